@@ -1,0 +1,2 @@
+name: direct
+path: null

@@ -1,0 +1,2 @@
+name: optimal
+may_wait: false

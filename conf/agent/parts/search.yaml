@@ -1,0 +1,7 @@
+max_depth: 100
+exploration: 100
+prior_visits: 10
+tree_observation: sighting
+rollout: random
+temperature: 0
+reuse_tree: false

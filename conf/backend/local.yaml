@@ -1,0 +1,1 @@
+name: local # `decisionsim list backend=local` shows the parameters

@@ -1,0 +1,1 @@
+name: ray # `decisionsim list backend=ray` shows the parameters

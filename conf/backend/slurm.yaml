@@ -1,0 +1,1 @@
+name: slurm # `decisionsim list backend=slurm` shows the parameters

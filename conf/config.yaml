@@ -1,0 +1,21 @@
+# `decisionsim list` explains every parameter.
+defaults:
+  - task: gridworld
+  - agent: null # null takes the task's first
+  - env: null
+  - backend: local
+  - _self_
+
+replicates: 10
+seed: 0
+out: null # null is runs/<experiment or task>
+dry_run: false
+device: cpu
+
+cells: null
+design: grid
+samples: 64
+precision:
+  output: null
+  width: null
+  max: 100000

@@ -1,0 +1,26 @@
+# @package _global_
+# Yardsticks that the paper lacks, in the worlds of mugan_terrestrial.
+defaults:
+  - override /task: gridworld
+  - override /env: terrestrial
+
+hydra:
+  sweeper:
+    params:
+      env.entropy: range(0,1,0.1)
+      env.map: range(20)
+      env.spawn: range(5)
+
+grids:
+  - agent: direct
+    replicates: 500
+  - agent: optimal
+    env.entropy: 0
+    replicates: 500
+  - agent: planner
+    agent.rollout: random,goal
+    agent.simulations: 100,1000
+    replicates: 50
+  - agent: habit
+    env.predator.omniscient: false,true
+    replicates: 10

@@ -1,0 +1,2 @@
+_target_: decisionsim.tasks.gridworld.terrain.Terrain
+image: null

@@ -1,0 +1,40 @@
+"""``decisionsim VERB`` is ``python -m decisionsim.VERB``."""
+
+import importlib
+import sys
+
+from decisionsim import __version__
+from decisionsim.errors import suggest
+
+VERBS = {
+    "sweep": "plan a grid, and run or submit what is missing",
+    "resume": "finish a folder's latest plan",
+    "status": "show progress and failures",
+    "cancel": "cancel a folder's Slurm jobs",
+    "aggregate": "write the replicate table and a summary",
+    "report": "write an HTML page with figures",
+    "replay": "animate one stored episode",
+    "list": "show tasks, agents, environments, experiments and parameters",
+    "new": "write an example task of your own",
+    "pack": "join a folder's shards into a few files",
+    "merge": "copy other folders' results into one",
+}
+
+
+def main() -> int:
+    verb, *arguments = sys.argv[1:] or ["--help"]
+    if verb in VERBS:
+        return int(importlib.import_module(f"decisionsim.{verb}").main(arguments))
+    if verb == "--version":
+        print(__version__)
+    elif verb in ("-h", "--help"):
+        print("usage: decisionsim VERB [--help] ...\n")
+        print("\n".join(f"  {name:<10} {text}" for name, text in VERBS.items()))
+    else:
+        print(f"error: {verb} is not a command: {suggest(verb, VERBS)}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

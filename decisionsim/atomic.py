@@ -1,0 +1,27 @@
+"""Writing a file so that it appears whole or not at all, without locks."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def publishing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside ``path``; once it is written, sync it and rename it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def publish(path: Path, data: bytes | memoryview) -> None:
+    """Write ``data`` to ``path`` atomically."""
+    with publishing(path) as draft:
+        draft.write_bytes(data)

@@ -1,0 +1,59 @@
+"""Handing a plan to the chosen back end."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from decisionsim.backends import allocation
+from decisionsim.backends.driver import Driver
+from decisionsim.backends.local import LocalPool
+from decisionsim.backends.messages import Pool
+from decisionsim.backends.settings import Backend, Ray, Slurm
+from decisionsim.backends.signals import Stop
+from decisionsim.errors import RunError
+from decisionsim.store.activity import drivers
+from decisionsim.store.folder import Failure, Folder
+from decisionsim.store.plan import Plan
+
+
+class Launched(NamedTuple):
+    computed: int = 0  # replicates
+    submitted: str = ""  # what was queued, in words
+    failed: Sequence[Failure] = ()  # one per cell
+
+
+@contextmanager
+def writing_to(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"cannot write to {folder.path}: {error.strerror or error}. What is stored is safe: "
+            "free some space or mend the permissions, then repeat the command"
+        ) from error
+
+
+def _open_pool(backend: Backend) -> Pool:
+    if isinstance(backend, Ray):
+        from decisionsim.backends.ray import RayPool
+
+        return RayPool(backend)
+    return LocalPool(backend.workers or allocation.workers())
+
+
+def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> Launched:
+    """Run or submit what is missing. ``rerun`` holds the arguments that chose the back end."""
+    with writing_to(folder):
+        drivers(folder, tidy=True)
+        if isinstance(backend, Slurm):
+            from decisionsim.backends.slurm import submit
+
+            return Launched(submitted=submit(folder, plan, backend, rerun))
+        with Stop() as stop:
+            driver = Driver(folder, plan, partial(_open_pool, backend), stop)
+            driver.run(plan.stages)
+    if stop.signal:
+        raise KeyboardInterrupt(signal.strsignal(stop.signal))
+    return Launched(driver.computed, failed=list(driver.failed.values()))

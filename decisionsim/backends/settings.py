@@ -1,0 +1,84 @@
+"""The ``backend.*`` parameters. Their defaults live here, so that resuming needs no config tree."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from decisionsim.errors import InputError, suggest
+from decisionsim.tasks.params import Params, param
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+class Backend(Params):
+    workers: int | None = param("null uses every CPU allowed", default=None, min=1, max=100_000)
+
+
+class Local(Backend):
+    """Processes on this machine."""
+
+    def __post_init__(self) -> None:
+        if self.workers and self.workers > 1024:
+            raise InputError(f"backend.workers={self.workers} is not allowed: use at most 1024")
+
+
+class Ray(Backend):
+    """Long-lived Ray actors, in a private Ray on this machine or on a running cluster."""
+
+    address: str | None = param("HOST:PORT of a cluster's head, or auto", default=None)
+
+
+class Slurm(Backend):
+    """Job arrays, submitted with submitit. The command returns at once."""
+
+    workers: int | None = param(
+        "CPUs in all, in place of array_size", default=None, min=1, max=1_000_000
+    )
+    partition: str | None = param("sbatch --partition", default=None)
+    account: str | None = param("sbatch --account", default=None)
+    qos: str | None = param("sbatch --qos", default=None)
+    constraint: str | None = param("sbatch --constraint", default=None)
+    time: str = param("limit of one task, such as 90m or 4h; it then requeues", default="1h")
+    memory: str | None = param("of one task, such as 4G; null is the site's default", default=None)
+    cpus_per_task: int = param("workers in one array task", default=1, min=1, max=1024)
+    array_size: int = param("array tasks, at most", default=32, min=1, max=100_000)
+    throttle: int | None = param("array tasks that may run at once", default=None, min=1)
+    setup: tuple[str, ...] | None = param("shell lines that each task runs first", default=None)
+    sbatch: tuple[str, ...] | None = param("further options, as '--key=value'", default=None)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"(\d+(\.\d+)?[dhms])+", self.time) or self.seconds < 60:
+            raise InputError(
+                f"backend.time={self.time} is not allowed: "
+                "use a minute or more, with a unit, such as 90m, 4h or 1d12h"
+            )
+        if self.memory is not None and not re.fullmatch(r"\d+[KMGT]B?", self.memory.upper()):
+            raise InputError(
+                f"backend.memory={self.memory} is not allowed: use a unit, such as 800M or 4G"
+            )
+        for option in self.sbatch or ():
+            if not re.fullmatch(r"--[a-z-]+(=.+)?", option):
+                raise InputError(f"backend.sbatch holds {option}: write --key or --key=value")
+
+    @property
+    def seconds(self) -> int:
+        spans = re.findall(r"([\d.]+)([dhms])", self.time)
+        return math.ceil(sum(float(number) * _UNITS[unit] for number, unit in spans))
+
+
+BACKENDS: dict[str, type[Backend]] = {kind.name: kind for kind in (Local, Ray, Slurm)}
+
+
+def backend_from(values: Mapping[str, Any]) -> Backend:
+    """``values`` holds ``name`` and any parameters, without the prefix ``backend.``."""
+    name = values.get("name")
+    if name not in BACKENDS:
+        raise InputError(f"a backend profile needs one of the names {', '.join(BACKENDS)}")
+    kind = BACKENDS[name]
+    for key in values.keys() - kind.fields().keys() - {"name"}:
+        owners = [other for other, each in BACKENDS.items() if key in each.fields()]
+        hint = f"add backend={owners[0]}" if owners else suggest(key, kind.fields())
+        raise InputError(f"backend={name} has no key backend.{key}: {hint}")
+    values = {key: None if value == [] else value for key, value in values.items()}
+    return kind.build(values, "backend.")

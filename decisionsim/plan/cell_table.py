@@ -1,0 +1,49 @@
+"""A table of cells: a config key per column, a cell per row."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from decisionsim.errors import InputError
+from decisionsim.plan import axes
+from decisionsim.plan.axes import UNSET, Axis
+from decisionsim.store.plan import GROUPS
+from decisionsim.tasks.params import Field
+from decisionsim.tasks.sheets import Sheet, read_sheet
+
+
+class Entry(NamedTuple):
+    """Text from the table, which is read only once the parameter's type is known."""
+
+    sheet: Sheet
+    row: int
+    key: str
+
+    def value(self, field: Field | None) -> Any:
+        text = self.sheet.columns[self.key][self.row]
+        if field is not None and field.type in (str, Path):
+            return text
+        try:
+            if field is not None and field.type in (int, float) and text.lower() != "null":
+                return field.check(self.key, self.sheet.number(self.key, self.row))
+            value = axes.parse(f"value={text.lower()}").value()
+            return field.check(self.key, value) if field else value
+        except InputError as error:
+            where = self.sheet.where(self.key, self.row)
+            raise InputError(f"{where}: {str(error).removeprefix(where + ': ')}") from None
+
+
+def _is_key(name: str) -> bool:
+    return name.partition(".")[0] in (*GROUPS, "seed", "replicates")
+
+
+def read_cell_table(path: Path) -> Axis:
+    """An empty entry leaves its key at the configured value."""
+    sheet = read_sheet(path, _is_key, "config keys such as agent.gamma")
+    keys = tuple(sheet.columns)
+
+    def entry(key: str, row: int) -> Any:
+        text = sheet.columns[key][row]
+        return UNSET if not text else text if key in GROUPS else Entry(sheet, row, key)
+
+    rows = [tuple(entry(key, row) for key in keys) for row in range(len(sheet.lines))]
+    return Axis(keys, rows, typed=True)

@@ -1,0 +1,149 @@
+"""Means and 95 % intervals per group, from one pass over the rows.
+
+A group's unit is the outermost sampling axis that varies in it. Each unit counts once, as the mean
+of its cells' means, and the interval is Student's across units. Without such an axis the unit is
+the replicate, and a proportion within one cell has Wilson's interval.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from decisionsim.errors import InputError, suggest
+from decisionsim.results.sweep import Results
+from decisionsim.store.moments import Moments, floats, interval
+from decisionsim.tasks.params import show
+
+STATISTICS = ["output", "n", "mean", "sem", "low", "high", "across", "replicates"]
+
+
+class Summary(NamedTuple):
+    task: str
+    by: list[str]
+    averaged_over: list[str]
+    frame: Any  # the columns of ``by``, then STATISTICS
+
+
+def numeric_outputs(results: Results, task: str) -> list[str]:
+    return [
+        name
+        for name, output in results.outputs(task).items()
+        if output.summary and output.type not in ("str", "bytes") and "." not in name
+    ]
+
+
+def cell_frame(results: Results, rows: Any, keys: Sequence[str]) -> Any:
+    """Some parameters of some cells in pandas, with lists as text and integers kept whole."""
+    table = results.cells.table.select(list(keys)).take(rows)
+    for at, field in enumerate(table.schema):
+        if pa.types.is_list(field.type):
+            texts = [value and show(value) for value in table[at].to_pylist()]
+            table = table.set_column(at, field.name, pa.array(texts, pa.string()))
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    frame = table.to_pandas(types_mapper=nullable.get) if keys else pd.DataFrame(index=rows)
+    return frame.set_axis(rows)
+
+
+def group_numbers(frame: Any, keys: Sequence[str]) -> Any:
+    """For each row, the rank of its combination of ``keys``."""
+    if not keys:
+        return np.zeros(len(frame), int)
+    return frame.groupby(list(keys), dropna=False, sort=True).ngroup().to_numpy()
+
+
+class Tally:
+    """Each cell's moments of each numeric output of a task."""
+
+    def __init__(self, results: Results, task: str) -> None:
+        self.results, self.task = results, task
+        self.rows = results.cells.of_task(task)
+        cells = len(results.cells.ids)
+        self.moments = {name: Moments(cells) for name in numeric_outputs(results, task)}
+
+    def add(self, cell: Any, chunk: pa.Table) -> None:
+        for name, moments in self.moments.items():
+            if chunk[name].null_count < len(chunk):
+                moments.add(cell, floats(chunk[name]))
+
+    @classmethod
+    def of(cls, results: Results, task: str) -> "Tally":
+        tally = cls(results, task)
+        for cell, chunk in results.stream(task, tally.rows, list(tally.moments)):
+            tally.add(cell, chunk)
+        return tally
+
+    def means(self) -> Any:
+        """A row per cell, indexed as the cell table: its parameters, and its outputs' means."""
+        keys = self.results.cells.table.column_names
+        means = {k: np.where(m.n > 0, m.mean, np.nan)[self.rows] for k, m in self.moments.items()}
+        return cell_frame(self.results, self.rows, keys).assign(**means)
+
+    def summary(
+        self, by: Sequence[str] | None = None, rows: Any = None, outputs: Sequence[str] = ()
+    ) -> Summary:
+        """``rows`` picks cells of the cell table; ``by`` defaults to all but the sampling axes."""
+        rows = self.rows if rows is None else np.asarray(rows)
+        varying = self.results.cells.varying(rows)
+        sampling = [key for key in self.results.sampling_axes(self.task) if key in varying]
+        by = [key for key in varying if key not in sampling] if by is None else list(by)
+        cells = cell_frame(self.results, rows, list(dict.fromkeys([*by, *sampling])))
+        group = group_numbers(cells, by)
+        labels = cells[by].iloc[np.unique(group, return_index=True)[1]].reset_index(drop=True)
+
+        across, unit = np.full(len(labels), "replicates", object), np.zeros(len(rows), int)
+        for key in reversed(sampling):  # so that the outermost has the last word
+            level = group_numbers(cells, [key])
+            varies = pd.Series(level).groupby(group).nunique().to_numpy() > 1
+            across[varies], unit = key, np.where(varies[group], level, unit)
+        frames = []
+        for name in outputs or self.moments:
+            statistics = self._statistics(name, rows, group, unit, across != "replicates")
+            frame = labels.assign(output=name, across=across, **statistics)
+            frames.append(frame[frame["n"] > 0])
+        frame = pd.concat(frames or [labels[:0].reindex(columns=[*by, *STATISTICS])])
+        frame = frame.sort_index(kind="stable").reset_index(drop=True)[[*by, *STATISTICS]]
+        return Summary(self.task, by, [key for key in varying if key not in by], frame)
+
+    def _statistics(self, name: str, rows: Any, group: Any, unit: Any, pooled: Any) -> Any:
+        moments, groups = self.moments[name], len(pooled)
+        filled = moments.n[rows] > 0
+        rows, group, unit = rows[filled], group[filled], unit[filled]
+        n, mean = moments.n[rows], moments.mean[rows]
+        replicates, cells = np.bincount(group, n, groups), np.bincount(group, minlength=groups)
+
+        levels = unit.max(initial=0) + 1
+        units, which = np.unique(group * levels + unit, return_inverse=True)
+        by_unit = Moments(groups)
+        by_unit.add(units // levels, np.bincount(which, mean) / np.bincount(which))
+        overall = np.bincount(group, mean * (n / replicates[group]), groups)
+        spread = moments.squares[rows] + n * (mean - overall[group]) ** 2
+
+        count = np.where(pooled, by_unit.n, replicates)
+        centre = np.where(pooled, by_unit.mean, overall)
+        squares = np.where(pooled, by_unit.squares, np.bincount(group, spread, groups))
+        is_share = self.results.outputs(self.task)[name].type in ("proportion", "bool")
+        binary = np.bincount(group, ~moments.binary[rows], groups) == 0
+        wilson = is_share & binary & ~pooled & (cells == 1) & (count > 1)
+        sem, low, high = interval(count, centre, squares, wilson)
+        if is_share:
+            low, high = np.clip(low, 0, 1), np.clip(high, 0, 1)
+        whole = {"n": count.astype(int), "replicates": replicates.astype(int)}
+        return whole | {"mean": centre, "sem": sem, "low": low, "high": high}
+
+
+def check_keys(results: Results, by: Sequence[str] | None) -> None:
+    names = results.cells.table.column_names
+    for key in by or ():
+        if key not in names:
+            raise InputError(f"cannot group by {key}: {suggest(key, names)}")
+
+
+def combine(summaries: Sequence[Summary]) -> pa.Table:
+    """One long table for all tasks."""
+    keys = dict.fromkeys(["task", *(key for summary in summaries for key in summary.by)])
+    frames = [summary.frame.assign(task=summary.task) for summary in summaries]
+    frame = pd.concat(frames, ignore_index=True)[[*keys, *STATISTICS]]
+    return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()

@@ -1,0 +1,144 @@
+"""A sweep's results, as tables. This is all that reports and studies see of a folder."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from decisionsim.errors import InputError, suggest
+from decisionsim.results.cells import Cells
+from decisionsim.store import rows, shards
+from decisionsim.store.catalog import Catalog
+from decisionsim.store.plan import Plan
+from decisionsim.tasks.contract import Output
+
+Folders = str | Path | Sequence[str | Path]
+
+
+class Results:
+    def __init__(self, folders: Folders, plan: str | None = None) -> None:
+        paths = [folders] if isinstance(folders, str | Path) else list(folders)
+        self.catalog = Catalog(paths, plan, verify=True)
+        self.cells = Cells(self.catalog)
+        self.tasks: list[str] = pc.unique(self.cells.table["task"]).to_pylist()
+
+    def plan_of(self, task: str) -> Plan:
+        """The latest plan with ``task``, which describes its current outputs."""
+        return next(plan for plan in reversed(self.catalog.plans) if task in plan.tasks)
+
+    def outputs(self, task: str) -> dict[str, Output]:
+        return self.plan_of(task).outputs(task)
+
+    def sampling_axes(self, task: str) -> list[str]:
+        return list(self.plan_of(task).tasks[task]["sampling_axes"])
+
+    def input(self, cell: int, name: str) -> Any:
+        """The value of an input of the cell in row ``cell``."""
+        plan = self.catalog.plans[self.catalog.plan[cell]]
+        return plan.inputs[plan.input_sets[plan.cells["inputs"][self.catalog.row[cell]]][name]]
+
+    @cached_property
+    def tables(self) -> list[str]:
+        names = (name for task in self.tasks for name in self.outputs(task) if "." in name)
+        return list(dict.fromkeys(name.partition(".")[0] for name in names))
+
+    def stream(self, task: str, cells: Any, columns: list[str]) -> Iterator[tuple[Any, pa.Table]]:
+        """Chunks of stored outputs of some rows of the cell table, with each replicate's row."""
+        catalog, declared = self.catalog, shards.schema_of(self.outputs(task))
+        found = [shard for shard in catalog.shards if shard.task == task]
+        for at, chunk in rows.stream(found, catalog.ids[cells], catalog.counts[cells], columns):
+            for name in columns:
+                if name not in chunk.column_names:  # an output added since this was stored
+                    chunk = chunk.append_column(
+                        name, pa.nulls(len(chunk), declared.field(name).type)
+                    )
+            yield cells[at], chunk
+
+    def output_schema(self, table: str | None) -> pa.Schema:
+        """The outputs of all tasks, in the replicate table or a further one."""
+        if table is not None and table not in self.tables:
+            hint = suggest(table, self.tables) if self.tables else "it has only the replicate table"
+            raise InputError(f"this sweep has no table {table}: {hint}")
+        types: dict[str, pa.DataType] = {}
+        for task in self.tasks:
+            for field in list(shards.schema_of(self.outputs(task)))[2:]:
+                owner, _, name = field.name.rpartition(".")
+                if owner == (table or ""):
+                    kind = field.type.value_type if table else field.type
+                    if types.setdefault(name, kind) != kind:
+                        is_text = {pa.string(), pa.binary()} & {kind, types[name]}
+                        types[name] = pa.string() if is_text else pa.float64()
+        return pa.schema(types)
+
+    def schema(self, table: str | None = None, columns: Sequence[str] | None = None) -> pa.Schema:
+        fields = [*self.cells.table.schema, pa.field("replicate", pa.int64())]
+        schema = pa.schema([*fields, *self.output_schema(table)])
+        for name in columns or ():
+            if name not in schema.names:
+                raise InputError(f"this sweep has no column {name}: {suggest(name, schema.names)}")
+        return schema if columns is None else pa.schema([schema.field(name) for name in columns])
+
+    def chunks(
+        self,
+        table: str | None = None,
+        columns: Sequence[str] | None = None,
+        cells: Any = None,
+    ) -> Iterator[tuple[Any, pa.Table]]:
+        """Outputs and replicate numbers, a row per replicate or per row of a further table.
+
+        Each chunk comes with its rows' places in the cell table. ``cells`` picks some of those.
+        """
+        outputs = self.output_schema(table)
+        wanted = [name for name in outputs.names if columns is None or name in columns]
+        prefix = f"{table}." if table else ""
+        for task in self.tasks:
+            own = self.outputs(task)
+            stored = [prefix + name for name in wanted if prefix + name in own]
+            if table:  # a table's length shows in whichever of its columns are present
+                stored = [name for name in own if name.startswith(prefix)]
+                if not stored:
+                    continue
+            chosen = self.cells.of_task(task)
+            chosen = chosen if cells is None else np.intersect1d(chosen, cells)
+            for cell, chunk in self.stream(task, chosen, stored):
+                if table:
+                    cell, chunk = _unnest(cell, chunk, stored)
+                arrays = {"replicate": chunk["replicate"]}
+                for field in map(outputs.field, wanted):
+                    is_there = prefix + field.name in stored
+                    values = chunk[prefix + field.name] if is_there else pa.nulls(len(cell))
+                    arrays[field.name] = values.cast(field.type)
+                yield cell, pa.table(arrays)
+
+    def widen(self, cell: Any, chunk: pa.Table, schema: pa.Schema) -> pa.Table:
+        """A chunk with its cells' parameters beside it, as ``schema`` lists them."""
+        at, own = pa.array(cell), set(chunk.column_names)
+        arrays = [chunk[n] if n in own else self.cells.table[n].take(at) for n in schema.names]
+        return pa.Table.from_arrays(arrays, schema=schema)
+
+    def frame(self, columns: Sequence[str], table: str | None = None, cells: Any = None) -> Any:
+        """Some columns as a pandas frame, with each row's place in the cell table as ``cell``."""
+        schema = self.schema(table, columns)
+        empty = schema.empty_table().append_column("cell", pa.array([], pa.int64()))
+        parts = [
+            self.widen(cell, chunk, schema).append_column("cell", pa.array(cell))
+            for cell, chunk in self.chunks(table, columns, cells)
+        ]
+        return pa.concat_tables([empty, *parts]).to_pandas()
+
+
+def _unnest(cell: Any, chunk: pa.Table, names: list[str]) -> tuple[Any, pa.Table]:
+    own = [pc.list_value_length(chunk[name]).fill_null(0).to_numpy() for name in names]
+    lengths = np.max(own, axis=0)
+    parent = np.repeat(np.arange(len(cell)), lengths)
+    arrays = {"replicate": chunk["replicate"].take(parent)}
+    for name, length in zip(names, own, strict=True):
+        values, present = pc.list_flatten(chunk[name]), length[parent] > 0
+        if not present.all():
+            values = values.take(pa.array(present.cumsum() - 1, mask=~present))
+        arrays[name] = values
+    return cell[parent], pa.table(arrays)

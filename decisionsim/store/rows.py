@@ -1,0 +1,75 @@
+"""Streaming the rows of chosen cells out of shards, each replicate once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from decisionsim.errors import RunError
+from decisionsim.store import shards
+from decisionsim.store.coverage import Coverage, Index
+from decisionsim.store.folder import all_spans
+from decisionsim.store.shards import Shard
+
+CHUNK_ROWS = 500_000
+CHUNK_BYTES = 50_000_000
+
+
+def stream(
+    found: list[Shard], ids: Any, counts: Any, columns: list[str] | None
+) -> Iterator[tuple[Any, pa.Table]]:
+    """Chunks of the first ``counts`` replicates of cells ``ids``, with each row's index in ``ids``.
+
+    A chunk is sorted by cell and replicate, so small results do not depend on how they were run.
+    """
+    index, coverage = Index(ids), Coverage(ids, counts, all_spans(found))
+    seen = np.zeros(int((counts + 1).sum()) if coverage.has_duplicates else 0, bool)
+    places: list[Any] = []
+    tables: list[pa.Table] = []
+    held_rows = held_bytes = 0
+    for shard in found:
+        cell = index.find(shard.spans["cell"])
+        if not ((cell >= 0) & (shard.spans["start"] < counts[cell])).any():
+            continue
+        try:
+            table = shards.read(shard.path, columns)
+        except FileNotFoundError:
+            raise RunError(f"{shard.path} was moved while being read: repeat the command") from None
+        cell = np.repeat(cell, shard.spans["stop"] - shard.spans["start"])
+        replicate = shards.integers(table["replicate"])
+        place = coverage.offsets[cell] + replicate
+        keep = (cell >= 0) & (replicate < counts[cell])
+        if coverage.has_duplicates:
+            keep[keep] = ~seen[place[keep]]
+            seen[place[keep]] = True
+        if not keep.all():
+            table, place = table.filter(keep), place[keep]
+        places.append(place)
+        tables.append(table)
+        held_rows, held_bytes = held_rows + len(place), held_bytes + table.nbytes
+        if held_rows >= CHUNK_ROWS or held_bytes >= CHUNK_BYTES:
+            yield _sorted(coverage, places, tables)
+            places, tables, held_rows, held_bytes = [], [], 0, 0
+    if held_rows:
+        yield _sorted(coverage, places, tables)
+
+
+def _sorted(coverage: Coverage, places: list[Any], tables: list[pa.Table]) -> tuple[Any, pa.Table]:
+    place = np.concatenate(places)
+    order = np.argsort(place, kind="stable")
+    table = pa.concat_tables(tables, promote_options="default").combine_chunks().take(order)
+    return np.searchsorted(coverage.offsets, place[order], side="right") - 1, table
+
+
+def gather(
+    found: list[Shard], ids: Any, counts: Any, columns: list[str] | None
+) -> tuple[Any, pa.Table | None]:
+    """All of ``stream`` as one sorted table, or ``None`` if there are no rows."""
+    chunks = list(stream(found, ids, counts, columns))
+    if len(chunks) < 2:
+        return chunks[0] if chunks else (np.empty(0, int), None)
+    cell = np.concatenate([cell for cell, _ in chunks])
+    table = pa.concat_tables([table for _, table in chunks], promote_options="default")
+    order = np.lexsort((shards.integers(table["replicate"]), cell))
+    return cell[order], table.take(order)

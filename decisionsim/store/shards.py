@@ -1,0 +1,120 @@
+"""Shards: immutable Arrow IPC files of one task's finished replicates.
+
+A shard's metadata lists the replicates in it, and its name ends in the CRC-32 of its bytes.
+"""
+
+import base64
+import json
+import secrets
+import socket
+import time
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from decisionsim import __version__
+from decisionsim.atomic import publish
+from decisionsim.store.coverage import SPAN, spans_in
+from decisionsim.tasks.contract import Output
+
+_TYPES = {
+    "float": pa.float64(),
+    "proportion": pa.float64(),
+    "int": pa.int64(),
+    "bool": pa.bool_(),
+    "str": pa.string(),
+    "bytes": pa.binary(),
+}
+
+
+class DamagedShard(Exception):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"shard {path.name} is damaged")
+        self.path = path
+
+
+class Shard(NamedTuple):
+    path: Path
+    task: str
+    spans: Any
+    origins: list[dict[str, Any]]  # the release, the workers' hosts and their seconds
+
+
+def schema_of(outputs: dict[str, Output]) -> pa.Schema:
+    columns = [("cell_id", pa.uint64()), ("replicate", pa.int64())]
+    for name, output in outputs.items():
+        columns.append(
+            (name, pa.list_(_TYPES[output.type]) if "." in name else _TYPES[output.type])
+        )
+    return pa.schema(columns)
+
+
+def integers(column: Any) -> Any:
+    """A null-free integer column as numpy. ``to_numpy`` would spend half a second on pandas."""
+    return np.from_dlpack(column.combine_chunks())
+
+
+def origin(seconds: float, host: str = "") -> dict[str, Any]:
+    return {"release": __version__, "host": host or socket.gethostname(), "seconds": seconds}
+
+
+def merge_origins(origins: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    seconds: dict[tuple[str, str], float] = {}
+    for each in origins:
+        key = each["release"], each["host"]
+        seconds[key] = seconds.get(key, 0.0) + each["seconds"]
+    return [{"release": r, "host": h, "seconds": s} for (r, h), s in seconds.items()]
+
+
+def encode(task: str, rows: pa.Table, origins: list[dict[str, Any]]) -> pa.Buffer:
+    spans = spans_in(integers(rows["cell_id"]), integers(rows["replicate"]))
+    metadata = {
+        "task": task,
+        "spans": base64.b64encode(zlib.compress(spans.tobytes(), 1)),
+        "origins": json.dumps(merge_origins(origins)),
+    }
+    rows = rows.combine_chunks().replace_schema_metadata(metadata)
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file(sink, rows.schema, options=options) as writer:
+        writer.write_table(rows)
+    return sink.getvalue()
+
+
+def write(folder: Path, task: str, rows: pa.Table, origins: list[dict[str, Any]]) -> Path:
+    data = memoryview(encode(task, rows, origins))
+    stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime())
+    path = folder / f"{stamp}-{secrets.token_hex(4)}-{zlib.crc32(data):08x}.arrow"
+    publish(path, data)
+    return path
+
+
+def describe(path: Path) -> Shard:
+    """Read a shard's metadata only."""
+    with pa.OSFile(str(path)) as file:
+        try:
+            metadata = pa.ipc.open_file(file).schema.metadata
+            spans = np.frombuffer(zlib.decompress(base64.b64decode(metadata[b"spans"])), SPAN)
+            return Shard(path, metadata[b"task"].decode(), spans, json.loads(metadata[b"origins"]))
+        except (ValueError, KeyError, TypeError, zlib.error, pa.ArrowException, OSError) as error:
+            if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
+                raise
+            raise DamagedShard(path) from None
+
+
+def checked_bytes(path: Path) -> bytes:
+    data = path.read_bytes()
+    if not path.stem.endswith(f"{zlib.crc32(data):08x}"):
+        raise DamagedShard(path)
+    return data
+
+
+def read(path: Path, columns: list[str] | None = None) -> pa.Table:
+    """A shard's rows, with those of ``columns`` that it has."""
+    data = pa.py_buffer(checked_bytes(path))
+    names = pa.ipc.open_file(data).schema.names
+    wanted = [i for i, name in enumerate(names) if i < 2 or columns is None or name in columns]
+    options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
+    return pa.ipc.open_file(data, options=options).read_all().replace_schema_metadata()

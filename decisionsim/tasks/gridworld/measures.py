@@ -1,0 +1,123 @@
+"""Measures of maps and of paths. Arrays over a map are indexed ``[y, x]``."""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from decisionsim.tasks.gridworld.maps import Grid
+
+PIXELS = 231
+BOXES = (1, 24, 47, 70, 93, 116, 139, 185, 231)
+HABITATS = {"coastal": (1.16, np.inf), "terrestrial": (0.23, 1.35), "structured": (0.12, 0.49)}
+"""Ranges of ln lacunarity, from the paper's survey of natural habitats. They overlap."""
+
+
+def blocked_cells(grid: Grid) -> Any:
+    return np.reshape(grid.blocked, (grid.height, -1))
+
+
+def complexity(degrees: Any) -> float:
+    """Entropy, in bits, of the histogram of degrees in the sight-line graph."""
+    shares = np.unique(degrees, return_counts=True)[1] / np.size(degrees)
+    return float(-(shares * np.log2(shares)).sum()) + 0.0
+
+
+def eigencentrality(grid: Grid) -> Any:
+    """The leading eigenvector of the prey's move graph, scaled to a maximum of 1; 0 elsewhere."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import eigsh
+
+    cells = sorted(grid.to_goal)
+    index = {cell: number for number, cell in enumerate(cells)}
+    steps = ((cell, grid.step(cell, action)) for cell in cells for action in range(4))
+    edges = np.array([(index[cell], index[to]) for cell, to in steps if to != cell])
+    moves = csr_array((np.ones(len(edges)), edges.T), shape=(len(cells), len(cells)))
+    vector = np.abs(eigsh(moves, k=1, which="LA", v0=np.ones(len(cells)))[1][:, 0])
+    centrality = np.zeros(len(grid.text))
+    centrality[cells] = vector / vector.max()
+    # Rounding makes mirror-image cells equal, whatever the linear algebra library.
+    return centrality.round(9).reshape(grid.height, -1)
+
+
+def steepness(field: Any) -> Any:
+    """Length of the gradient, by central differences, with zeros beyond the border."""
+    dy, dx = np.gradient(np.pad(field, 1))
+    return np.hypot(dx, dy)[1:-1, 1:-1].round(9)
+
+
+def morans_i(field: Any) -> float:
+    """Global Moran's I over all cells, with inverse-distance weights; NaN for a flat field."""
+    from scipy.spatial.distance import pdist, squareform
+
+    weights = squareform(1 / pdist(np.argwhere(np.ones(field.shape))))
+    deviation = (field - field.mean()).ravel()
+    if not deviation.any():
+        return np.nan
+    spread = deviation @ deviation
+    return float(field.size / weights.sum() * (deviation @ weights @ deviation) / spread)
+
+
+def render(image: Any) -> Any:
+    """A binary image resampled to 231 by 231 pixels, by nearest neighbour."""
+    rows, columns = (((np.arange(PIXELS) + 0.5) * n / PIXELS).astype(int) for n in image.shape)
+    return image[np.ix_(rows, columns)]
+
+
+def ln_lacunarity(image: Any) -> float:
+    """ln of the mean, over box sizes, of the gliding-box E[S^2] / E[S]^2; NaN for an empty image.
+
+    ``image`` is any two-dimensional array that is true where the view is blocked.
+    """
+    pixels = render(np.asarray(image, bool))
+    if not pixels.any():
+        return np.nan
+    sums = np.pad(pixels.cumsum(0).cumsum(1), ((1, 0), (1, 0))).astype(float)
+    masses = [sums[r:, r:] - sums[:-r, r:] - sums[r:, :-r] + sums[:-r, :-r] for r in BOXES]
+    return float(np.log(np.mean([(mass**2).mean() / mass.mean() ** 2 for mass in masses])))
+
+
+def habitats(lacunarity: float) -> dict[str, bool]:
+    """Which natural habitats a map resembles. An empty one is open water."""
+    value = np.inf if np.isnan(lacunarity) else lacunarity
+    return {name: bool(low <= value <= high) for name, (low, high) in HABITATS.items()}
+
+
+def path_use(grid: Grid, paths: Iterable[Sequence[int]]) -> Any:
+    """How many of ``paths``, given as cells, visit each cell."""
+    counts = np.zeros(len(grid.text), int)
+    for path in paths:
+        counts[list(set(path))] += 1
+    return counts.reshape(grid.height, -1)
+
+
+def path_occupancy(grid: Grid, paths: Iterable[Sequence[int]]) -> float:
+    """The share of all cells that lie on any path."""
+    return float((path_use(grid, paths) > 0).mean())
+
+
+def path_dissimilarity(paths: Collection[Sequence[int]]) -> float:
+    """The mean, over pairs of paths, of the share of their edges that they do not have in common."""
+    if len(paths) < 2:
+        return np.nan
+    numbers: dict[frozenset[int], int] = {}
+    edges = [
+        [numbers.setdefault(frozenset(edge), len(numbers)) for edge in pairwise(path)]
+        for path in paths
+    ]
+    uses = np.zeros((len(paths), len(numbers)), np.float32)
+    for row, used in zip(uses, edges, strict=True):
+        row[used] = 1
+    common, sizes = uses @ uses.T, uses.sum(axis=1)
+    apart = 1 - common / (sizes[:, None] + sizes - common)
+    return float(apart[np.triu_indices(len(paths), 1)].mean(dtype=float))
+
+
+def planning_benefit(budgets: Sequence[int], survival: Any) -> Any:
+    """The mean gain between successive budgets, along the last axis.
+
+    As in the paper, the gain from 1000 to 5000 is doubled, because that step is not a whole decade.
+    """
+    weights = [2 if step == (1000, 5000) else 1 for step in pairwise(budgets)]
+    return (np.diff(survival) * weights).mean(axis=-1)
