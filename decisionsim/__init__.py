@@ -10,7 +10,10 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from decisionsim.errors import InputError, RunError
+    from decisionsim.results.comparing import anova, compare
     from decisionsim.results.loading import load, summarise
+    from decisionsim.results.sensitivity import sobol_indices
+    from decisionsim.results.statistics import compare_samples, power, required_n
     from decisionsim.sweep import run
     from decisionsim.tasks.contract import Cell, Input, Need, Output, Task
     from decisionsim.tasks.function import generator
@@ -20,6 +23,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "errors": ("InputError", "RunError"),
     "results.loading": ("load", "summarise"),
+    "results.comparing": ("anova", "compare"),
+    "results.sensitivity": ("sobol_indices",),
+    "results.statistics": ("compare_samples", "power", "required_n"),
     "sweep": ("run",),
     "tasks.contract": ("Cell", "Input", "Need", "Output", "Task"),
     "tasks.function": ("generator",),
@@ -35,11 +41,17 @@ __all__ = [
     "Params",
     "RunError",
     "Task",
+    "anova",
+    "compare",
+    "compare_samples",
     "generator",
     "load",
     "param",
+    "power",
+    "required_n",
     "run",
     "shared_setup",
+    "sobol_indices",
     "summarise",
 ]
 

@@ -25,3 +25,13 @@ def publish(path: Path, data: bytes | memoryview) -> None:
     """Write ``data`` to ``path`` atomically."""
     with publishing(path) as draft:
         draft.write_bytes(data)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut, before anything that relies on it is deleted."""
+    if os.name == "posix":
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

@@ -79,6 +79,6 @@ class Batcher:
 
     def batch(self, pieces: list[Piece], seconds: float) -> Batch:
         specs = self.specs([piece.cell for piece in pieces])
-        keys = {part.code for spec in specs for part in (spec.task, spec.agent) if part}
+        keys = {part.code for spec in specs for part in (spec.task, spec.agent, spec.env) if part}
         code = {key: self._plan.code[key] for key in keys if key}
         return Batch(pieces, specs, seconds, code, self._prints)

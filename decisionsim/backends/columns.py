@@ -47,9 +47,9 @@ def table_of(chunks: Sequence[Chunk], outputs: Mapping[str, Output]) -> pa.Table
         columns = [column for column in given if column is not None]
         try:
             if "." in name:
-                items = [item for column in columns for item in column]
+                items, sizes = _items(columns)
                 lengths = np.zeros(len(absent), np.int32)
-                lengths[~absent] = list(map(len, items))
+                lengths[~absent] = sizes
                 _check_lengths(table_lengths, name.partition(".")[0], lengths, absent)
                 values = _values(items, kind.value_type, output)
                 offsets = pa.array(np.r_[0, lengths.cumsum()], pa.int32())
@@ -64,6 +64,19 @@ def table_of(chunks: Sequence[Chunk], outputs: Mapping[str, Output]) -> pa.Table
             raise ValueError(f"the output {name} is missing, None or NaN, but is not optional")
         arrays.append(array)
     return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _items(columns: list[Any]) -> tuple[list[Any], list[int]]:
+    """A further table's values, and each replicate's number of them."""
+    items, sizes = [], []
+    for column in columns:
+        if isinstance(column, np.ndarray) and column.ndim == 2:  # no need to take it apart
+            items.append(column.ravel())
+            sizes += [column.shape[1]] * len(column)
+        else:
+            items.extend(column)
+            sizes += map(len, column)
+    return items, sizes
 
 
 def _check_lengths(known: dict[str, Any], table: str, lengths: Any, absent: Any) -> None:

@@ -49,20 +49,22 @@ def fingerprint(name: str, code: Code) -> str:
     return model_code.file_digest(kind.__module__, inspect.getfile(kind))
 
 
-def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[int, Any]) -> Cell:
+def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -> Cell:
     """``classes`` holds the plan's loaded code; ``built`` remembers parts between cells."""
 
-    def params(part: Part | None, kinds: Any) -> Any:
-        if part is not None and id(part) not in built:
-            kind = (
-                classes[part.code] if part.code else next(k for k in kinds if k.name == part.name)
-            )
+    def params(part: Part | None, kinds: Any, adopt: Any = lambda kind: kind) -> Any:
+        if part is not None and (id(part), spec.task.name) not in built:
+            by_name = {kind.name: kind for kind in kinds}
+            kind = adopt(classes[part.code]) if part.code else by_name[part.name]
             later = {k: f.neutral for k, f in kind.fields().items() if k not in part.values}
-            built[id(part)] = kind.build(later | part.values)
-        return part and built[id(part)]
+            built[id(part), spec.task.name] = kind.build(later | part.values)
+        return part and built[id(part), spec.task.name]
 
     task = params(spec.task, ())
-    agent, env = params(spec.agent, task.agents), params(spec.env, task.envs)
+    agent, env = (
+        params(spec.agent, task.agents, task.adopt),
+        params(spec.env, task.envs, task.adopt),
+    )
     return Cell(task, agent, env, spec.seed, spec.inputs)
 
 
@@ -83,7 +85,7 @@ class Worker:
             return Refusal(str(error))
         result = Result({}, [], [], {}, socket.gethostname())
         chunks: dict[str, list[Chunk]] = {}
-        built: dict[int, Any] = {}
+        built: dict[Any, Any] = {}
         deadline, room = time.perf_counter() + batch.seconds, MAX_BATCH_ROWS
         for position, (piece, spec) in enumerate(zip(batch.pieces, batch.cells, strict=True)):
             reached, size, spent, in_time = piece.start, piece.chunk, 0.0, True

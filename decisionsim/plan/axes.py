@@ -1,6 +1,7 @@
 """Axes: what Hydra's override syntax says about one key, or about several that move together."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import cache
@@ -37,6 +38,9 @@ def _parser() -> OverridesParser:
 
 
 def parse(text: str) -> Override:
+    key, _, value = text.partition("=")
+    if re.fullmatch(r"\$\{\w+:[^']*\$\{[^']*\}", value):  # Hydra wants nested expressions quoted
+        text = f"{key}='{value}'"
     try:
         override = _parser().parse_overrides([text])[0]
     except HydraException as error:

@@ -49,6 +49,13 @@ class PlanBuilder:
         self._input_set_of: dict[str, int] = {}
         self.plan = Plan(None, [], {}, {}, {}, {}, [], {}, {}, None, None, [], __version__)
 
+    def introduce(self, cell: Cell) -> None:
+        """Make a grid's agent known, for tasks that set agents against each other."""
+        if cell.agent:
+            self._reader.agents.setdefault(cell.task.name, {}).setdefault(
+                cell.agent.name, cell.agent
+            )
+
     def add(self, cell: Cell, replicates: int) -> None:
         for prepared in cell.task.prepare(cell, self._reader):
             row, count = self._insert(prepared, replicates, 0)
@@ -123,8 +130,8 @@ class PlanBuilder:
             key, code = params.name, self._models.code_of(type(params))
             if key not in self.plan.tasks:
                 self.plan.tasks[key] = _describe(type(params))
-        elif type(params) in self._models.code:
-            key, code = f"agent {params.name}", self._models.code[type(params)]
+        elif (original := params.derived_from or type(params)) in self._models.code:
+            key, code = f"own {params.name}", self._models.code[original]
         else:
             return "", None
         if self.plan.code.setdefault(key, code).target != code.target:
@@ -151,4 +158,5 @@ def _describe(task: type[Task]) -> dict[str, Any]:
         "doc": (inspect.getdoc(task) or "").partition("\n")[0],
         "outputs": {name: dataclasses.asdict(output) for name, output in task.outputs.items()},
         "sampling_axes": list(task.sampling_axes),
+        "same_trials": task.same_trials,
     }

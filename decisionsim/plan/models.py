@@ -80,25 +80,24 @@ class Models:
             name = values.pop(f"{group}.name", names[group])
             target = values.pop(f"{group}._target_", None)
             by_name = {kind.name: kind for kind in kinds}
-            if group == "agent" and target and task.agent_base:
-                own = self.load(target)
-                if issubclass(own, task.agent_base):
-                    if own.name in by_name:
-                        raise InputError(f"{target} needs a name that no other agent has")
-                    name, by_name = own.name, {own.name: own}
+            if target and (own := task.adopt(self.load(target))):
+                if own.name in by_name:
+                    raise InputError(f"{target} needs a name that no other {group} has")
+                name, by_name = own.name, {own.name: own}
             if kinds and name not in by_name:
                 raise InputError(
                     f"{group}={names[group]} does not work with task={task.name}: "
                     f"use {' or '.join(by_name)}"
                 )
             if kinds:
-                classes[group] = by_name[name]
+                kind = classes[group] = by_name[name]
+                if kind.derived_from:  # one YAML file serves both classes
+                    for key in kind.derived_from.fields().keys() - kind.fields().keys():
+                        values.pop(f"{group}.{key}", None)
         return Model(classes, values)
 
     def _file(self, task: type[Task], group: str, option: str, kinds: Any) -> str | None:
-        """The option's YAML. A task's own subfolder comes first; a user's class may have none."""
-        if option in self._composer.options(f"{group}/{task.name}"):
-            return f"{task.name}/{option}"
+        """The option's YAML. A user's class may have none."""
         own = [kind for kind in kinds if kind.name == option and not code.is_ours(kind.__module__)]
         if own and not self._composer.is_users(group, option):
             return None

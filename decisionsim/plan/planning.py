@@ -43,6 +43,8 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
         builder = PlanBuilder(models)
         for expansion in expansions:
+            builder.introduce(next(expansion.cells())[0])
+        for expansion in expansions:
             for cell, replicates in expansion.cells():
                 builder.add(cell, replicates)
         plan = builder.finish()

@@ -8,21 +8,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from decisionsim.errors import InputError, suggest
 from decisionsim.results.sweep import Folders, Results
 
 
-def _open(out: Folders, plan: str | None) -> Results:
+def open_results(out: Folders, plan: str | None) -> Results:
     results = Results(out, plan)
     if results.catalog.coverage.missing.any() or results.catalog.superseded:
         warnings.warn(results.catalog.completeness, stacklevel=3)
     return results
 
 
+def _options(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set | range) else [value]
+
+
 def _expression(results: Results, table: str | None, wanted: Mapping[str, Any]) -> Any:
     expression = pc.scalar(True)
     for key, value in wanted.items():
         results.schema(table, [key])  # refuses a misspelt key
-        options = value if isinstance(value, list | tuple | set | range) else [value]
+        options = _options(value)
         either = pc.field(key).is_null() if None in options else pc.scalar(False)
         if present := [option for option in options if option is not None]:
             either |= pc.field(key).isin(present)
@@ -38,6 +43,20 @@ def _binds(expression: Any, schema: pa.Schema) -> bool:
     return True
 
 
+def rows_where(results: Results, wanted: Mapping[str, Any] | Any) -> Any:
+    """The rows of the cell table that match a filter on parameters."""
+    cells = results.cells.table
+    if isinstance(wanted, Mapping):
+        keep = np.ones(len(cells), bool)
+        for key, value in wanted.items():
+            if key not in cells.column_names:
+                raise InputError(f"no cell has the key {key}: {suggest(key, cells.column_names)}")
+            options = _options(value)
+            keep &= [each in options or each == value for each in cells[key].to_pylist()]
+        return np.flatnonzero(keep)
+    return cells.append_column("row", [np.arange(len(cells))]).filter(wanted)["row"].to_numpy()
+
+
 def load(
     out: Folders,
     table: str | None = None,
@@ -51,21 +70,23 @@ def load(
     ``filter`` is a mapping such as ``{"agent": "planner", "env.entropy": [0.4, 0.5]}``, or a
     ``pyarrow.compute`` expression. An unfinished sweep gives its rows so far, with a warning.
     """
-    results = _open(out, plan)
+    results = open_results(out, plan)
     schema = read = results.schema(table, columns)
     cells = None
     if isinstance(filter, Mapping):
-        filter = _expression(results, table, filter)
-    if filter is not None and _binds(filter, results.cells.table.schema):
-        numbered = results.cells.table.append_column("row", [np.arange(len(results.cells.ids))])
-        cells, filter = numbered.filter(filter)["row"].to_numpy(), None
+        parameters = {k: v for k, v in filter.items() if k in results.cells.table.column_names}
+        others = {key: value for key, value in filter.items() if key not in parameters}
+        cells = rows_where(results, parameters)
+        filter = _expression(results, table, others) if others else None
+    elif filter is not None and _binds(filter, results.cells.table.schema):
+        cells, filter = rows_where(results, filter), None
     if filter is not None:
         used = [name for name in results.schema(table).names if name in str(filter)]
         read = results.schema(table, list(dict.fromkeys([*schema.names, *used])))
 
     order = pa.schema([(" cell", pa.int64()), (" replicate", pa.int64())])
     parts = [pa.unify_schemas([schema, order]).empty_table()]
-    for cell, chunk in results.chunks(table, read.names, cells):
+    for _, cell, chunk in results.chunks(table, read.names, cells):
         wide = results.widen(cell, chunk, read).append_column(" cell", [cell])
         wide = wide.append_column(" replicate", chunk["replicate"])
         parts.append(
@@ -83,7 +104,7 @@ def summarise(
     """The summary that ``aggregate`` writes: a row per group and output."""
     from decisionsim.results.summary import Tally, check_keys, combine
 
-    results = _open(out, plan)
+    results = open_results(out, plan)
     by = by.split(",") if isinstance(by, str) else by
     check_keys(results, by)
     return combine([Tally.of(results, task).summary(by) for task in results.tasks])

@@ -5,7 +5,7 @@ of its cells' means, and the interval is Student's across units. Without such an
 the replicate, and a proportion within one cell has Wilson's interval.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from decisionsim.errors import InputError, suggest
 from decisionsim.results.sweep import Results
-from decisionsim.store.moments import Moments, floats, interval
+from decisionsim.store.moments import Moments, WeightedMoments, floats, interval
 from decisionsim.tasks.params import show
 
 STATISTICS = ["output", "n", "mean", "sem", "low", "high", "across", "replicates"]
@@ -47,6 +47,15 @@ def cell_frame(results: Results, rows: Any, keys: Sequence[str]) -> Any:
     return frame.set_axis(rows)
 
 
+def at_setting(cells: Any, setting: Mapping[str, Any]) -> Any:
+    """The cells with these values. One that lacks a key passes, and ``None`` asks for null."""
+    for key, value in setting.items():
+        if key in cells:
+            is_absent = cells[key].isna()
+            cells = cells[is_absent if value is None else is_absent | (cells[key] == value)]
+    return cells
+
+
 def group_numbers(frame: Any, keys: Sequence[str]) -> Any:
     """For each row, the rank of its combination of ``keys``."""
     if not keys:
@@ -61,12 +70,18 @@ class Tally:
         self.results, self.task = results, task
         self.rows = results.cells.of_task(task)
         cells = len(results.cells.ids)
-        self.moments = {name: Moments(cells) for name in numeric_outputs(results, task)}
+        self._weights = {name: output.weight for name, output in results.outputs(task).items()}
+        self.moments: dict[str, Any] = {
+            name: WeightedMoments(cells) if self._weights[name] else Moments(cells)
+            for name in numeric_outputs(results, task)
+        }
 
     def add(self, cell: Any, chunk: pa.Table) -> None:
         for name, moments in self.moments.items():
             if chunk[name].null_count < len(chunk):
-                moments.add(cell, floats(chunk[name]))
+                moments.add(
+                    cell, *(floats(chunk[key]) for key in (name, self._weights[name]) if key)
+                )
 
     @classmethod
     def of(cls, results: Results, task: str) -> "Tally":

@@ -20,9 +20,11 @@ Folders = str | Path | Sequence[str | Path]
 
 
 class Results:
-    def __init__(self, folders: Folders, plan: str | None = None) -> None:
+    def __init__(
+        self, folders: Folders, plan: str | None = None, *, inputs_too: bool = False
+    ) -> None:
         paths = [folders] if isinstance(folders, str | Path) else list(folders)
-        self.catalog = Catalog(paths, plan, verify=True)
+        self.catalog = Catalog(paths, plan, inputs_too=inputs_too, verify=True)
         self.cells = Cells(self.catalog)
         self.tasks: list[str] = pc.unique(self.cells.table["task"]).to_pylist()
 
@@ -87,10 +89,10 @@ class Results:
         table: str | None = None,
         columns: Sequence[str] | None = None,
         cells: Any = None,
-    ) -> Iterator[tuple[Any, pa.Table]]:
+    ) -> Iterator[tuple[str, Any, pa.Table]]:
         """Outputs and replicate numbers, a row per replicate or per row of a further table.
 
-        Each chunk comes with its rows' places in the cell table. ``cells`` picks some of those.
+        Each chunk comes with its task and its rows' places in the cell table, which ``cells`` picks.
         """
         outputs = self.output_schema(table)
         wanted = [name for name in outputs.names if columns is None or name in columns]
@@ -112,7 +114,7 @@ class Results:
                     is_there = prefix + field.name in stored
                     values = chunk[prefix + field.name] if is_there else pa.nulls(len(cell))
                     arrays[field.name] = values.cast(field.type)
-                yield cell, pa.table(arrays)
+                yield task, cell, pa.table(arrays)
 
     def widen(self, cell: Any, chunk: pa.Table, schema: pa.Schema) -> pa.Table:
         """A chunk with its cells' parameters beside it, as ``schema`` lists them."""
@@ -126,7 +128,7 @@ class Results:
         empty = schema.empty_table().append_column("cell", pa.array([], pa.int64()))
         parts = [
             self.widen(cell, chunk, schema).append_column("cell", pa.array(cell))
-            for cell, chunk in self.chunks(table, columns, cells)
+            for _, cell, chunk in self.chunks(table, columns, cells)
         ]
         return pa.concat_tables([empty, *parts]).to_pandas()
 

@@ -38,6 +38,35 @@ class Moments:
         self.binary[at] &= binary
 
 
+class WeightedMoments:
+    """A ratio estimate, sum(w x) / sum(w), with ``squares`` scaled to give its standard error."""
+
+    def __init__(self, groups: int) -> None:
+        self._sums = np.zeros((6, groups))
+        self.binary = np.zeros(groups, bool)
+
+    def add(self, group: Any, values: Any, weights: Any) -> None:
+        x, w = np.nan_to_num(values), np.where(np.isnan(values), 0, weights)
+        for sums, term in zip(
+            self._sums, (w > 0, w, w * x, w * w, w * w * x, (w * x) ** 2), strict=True
+        ):
+            np.add.at(sums, group, term)
+
+    @property
+    def n(self) -> Any:
+        return self._sums[0]
+
+    @property
+    def mean(self) -> Any:
+        return self._sums[2] / np.where(self.n, self._sums[1], 1)
+
+    @property
+    def squares(self) -> Any:
+        n, weight, _, w2, w2x, w2x2 = self._sums
+        residuals = np.maximum(w2x2 - 2 * self.mean * w2x + self.mean**2 * w2, 0)
+        return residuals * (n / np.where(n, weight, 1)) ** 2
+
+
 def interval(n: Any, mean: Any, squares: Any, wilson: Any) -> tuple[Any, Any, Any]:
     """The standard error and the 95 % limits: Student's, or Wilson's where ``wilson`` is true."""
     from scipy.special import stdtrit

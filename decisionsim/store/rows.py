@@ -23,6 +23,8 @@ def stream(
 
     A chunk is sorted by cell and replicate, so small results do not depend on how they were run.
     """
+    if not len(ids):
+        return
     index, coverage = Index(ids), Coverage(ids, counts, all_spans(found))
     seen = np.zeros(int((counts + 1).sum()) if coverage.has_duplicates else 0, bool)
     places: list[Any] = []

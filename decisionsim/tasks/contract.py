@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from decisionsim.tasks.params import Params
+from decisionsim.tasks.params import Params, param
 
 _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, allow_nan=False).encode
 
@@ -28,6 +28,7 @@ class Output:
 
     A ``proportion`` is a float from 0 to 1. Only an ``optional`` output may be NaN, ``None`` or
     left out, and is then stored as null. ``summary=False`` keeps a number out of summaries.
+    ``weight`` names the output that weights this one there, for a mean over a varying number.
     """
 
     type: Literal["float", "proportion", "int", "bool", "str", "bytes"]
@@ -35,6 +36,7 @@ class Output:
     unit: str = ""
     optional: bool = False
     summary: bool = True
+    weight: str = ""
 
 
 class Input:
@@ -114,6 +116,8 @@ class Reader:
     def __init__(self) -> None:
         self._results: dict[tuple[Any, ...], Any] = {}
         self.files: list[tuple[Path, tuple[Any, ...], Mapping[str, Input]]] = []
+        self.agents: dict[str, dict[str, Any]] = {}
+        """By task and name, the first setting of each agent that the command chose."""
         self.notes: dict[str, list[str]] = {}
         """Lines to show the user and keep in the plan, by heading: who was excluded, say."""
 
@@ -150,14 +154,19 @@ class Task(Params):
     envs: ClassVar[Sequence[type[Params]]] = ()
     """The environments that work here; the first is the default. May be empty."""
 
-    agent_base: ClassVar[type[Params] | None] = None
-    """Users' own agents work here if they derive from this class."""
-
     outputs: ClassVar[Mapping[str, Output]] = {}
     """Columns with one value per replicate. ``table.column`` declares a further table's column."""
 
     sampling_axes: ClassVar[Sequence[str]] = ()
     """Keys that sample a population, outermost first. Error bars are taken across them."""
+
+    same_trials: ClassVar[bool] = False
+    """Whether all agents meet the same trials in a replicate, so that tests can be paired."""
+
+    @classmethod
+    def adopt(cls, own: type[Params]) -> type[Params] | None:
+        """The class that stands here for a user's own agent or environment, or ``None`` if it cannot work."""
+        return None
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         """Check ``cell`` and attach its inputs. It may become several, say one per participant.
@@ -180,3 +189,12 @@ class Task(Params):
         Each replicate must depend on the cell and its own number alone, whatever range it is in.
         """
         raise TypeError(f"{type(self).__name__} defines no run method")
+
+
+class ExactTask(Task):
+    """A task that can also give expected values, with no sampling."""
+
+    exact: bool = param("give expected values in place of samples", default=False)
+
+    def deterministic(self, cell: Cell) -> bool:
+        return self.exact

@@ -84,6 +84,7 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
         "agents": kinds["agent"],
         "envs": kinds["env"],
         "outputs": outputs,
+        "same_trials": "rng" in arguments,
         "run": run,
     }
     if reserved := [name for name in own if hasattr(Task, name)]:

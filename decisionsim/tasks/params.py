@@ -31,15 +31,16 @@ def param(
     below: float | None = None,
     neutral: Any = MISSING,
     output_switch: bool = False,
+    fit: tuple[float, float] | None = None,
 ) -> Any:
     """Declare a parameter.
 
     ``min`` and ``max`` are inclusive limits, ``above`` and ``below`` exclusive ones; for a list
     they apply to each item. ``neutral`` is for a parameter added after results were stored: at
     that value it stays out of identities and random streams. An ``output_switch`` only chooses
-    what is recorded, so it stays out of the streams.
+    what is recorded, so it stays out of the streams. ``fit`` is the range that fitting searches.
     """
-    limits = {"min": min, "max": max, "above": above, "below": below}
+    limits = {"min": min, "max": max, "above": above, "below": below, "fit": fit}
     return dataclasses.field(
         default=default,
         metadata={"doc": doc, "neutral": neutral, "output_switch": output_switch, **limits},
@@ -60,6 +61,7 @@ class Field:
     below: float | None = None
     neutral: Any = dataclasses.field(default_factory=lambda: MISSING)
     output_switch: bool = False
+    fit: tuple[float, float] | None = None
 
     @property
     def allowed(self) -> str:
@@ -130,6 +132,9 @@ class Params:
 
     name: ClassVar[str] = ""
     """What it is called in configs and results: the class's name in lower case, unless set."""
+
+    derived_from: ClassVar[Any] = None
+    """For a class that a task makes from another: the original, whose code it runs."""
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or cls.__name__.lower()

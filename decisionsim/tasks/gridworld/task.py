@@ -74,6 +74,13 @@ class Gridworld(Task):
 
         return play.rows(cell, replicates, needed)
 
+    def replay(
+        self, cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows
+    ) -> bytes:
+        from decisionsim.tasks.gridworld.animation import animate
+
+        return animate(cell, replicate, episode, needed, stored)
+
 
 def _library_planner(library: Search) -> Planner:
     return Planner.build(library.flat)

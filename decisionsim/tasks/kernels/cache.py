@@ -10,6 +10,7 @@ import contextlib
 import hashlib
 import inspect
 import pickle
+import secrets
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -34,6 +35,21 @@ def _record_symbol(record: Any) -> tuple[str, tuple[str]]:
 # numba names a record type in symbols by a per-process counter, so entries compiled by different
 # processes for different layouts could share a symbol, and one would run the other's code.
 types.Record.mangling_args = property(_record_symbol)
+
+
+def closure_digest(function: Any) -> str:
+    """A digest of what a function closes over: compiled functions by their code, else by value."""
+
+    def describe(value: Any) -> Any:
+        value = getattr(value, "py_func", value)
+        if not inspect.isfunction(value):
+            return pickle.dumps(value)
+        file = value.__code__.co_filename
+        code = file_digest(value.__module__, file) if Path(file).is_file() else secrets.token_hex()
+        return value.__module__, value.__qualname__, code
+
+    parts = [describe(cell.cell_contents) for cell in function.__closure__]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 class KernelCache(NullCache):  # type: ignore[misc]

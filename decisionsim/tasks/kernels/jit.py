@@ -8,14 +8,21 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic, overload
 
-from decisionsim.tasks.kernels.cache import KernelCache
+from decisionsim.tasks.kernels.cache import KernelCache, closure_digest
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
 
 
+def _name_closure(function: Any) -> None:
+    """Kernels that a factory makes from different parts must differ in name, and so in symbol."""
+    if function.__closure__:
+        function.__qualname__ += f"_{closure_digest(function)}"
+
+
 def kernel(function: _F) -> _F:
     """Compile an entry point that Python calls. It may allocate, and is cached on disk."""
+    _name_closure(function)
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     if not numba.config.DISABLE_JIT and os.path.isfile(function.__code__.co_filename):
         dispatcher._cache = KernelCache(function)
@@ -28,6 +35,7 @@ def helper(function: _F) -> _F:
     Without ``_nrt=False``, every array handed to a helper is reference-counted atomically on
     every call, which made a rollout four times slower.
     """
+    _name_closure(function)
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(_F, numba.njit(_nrt=False, forceinline=True, **options)(function))
 

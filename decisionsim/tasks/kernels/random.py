@@ -4,7 +4,6 @@ A generator is a ``uint64`` array of length one, so helpers can advance it in pl
 the state in a local instead, and call ``advance`` and ``mix`` themselves.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -53,16 +52,18 @@ def uniform(rng: Rng) -> float:
 
 
 @helper
-def below(rng: Rng, count: Any) -> Any:
-    """A uniform integer from 0 to ``count`` - 1, for counts far below 2**32."""
-    return np.int64(((bits(rng) >> uint64(32)) * uint64(count)) >> uint64(32))
+def halves(word: uint64) -> tuple[uint64, uint64]:
+    """Two numbers of 32 bits."""
+    return word >> uint64(32), word & uint64(0xFFFFFFFF)
 
 
 @helper
-def normal(rng: Rng) -> float:
-    """Standard normal, by Marsaglia's polar method."""
-    while True:
-        x, y = 2.0 * uniform(rng) - 1.0, 2.0 * uniform(rng) - 1.0
-        radius = x * x + y * y
-        if 0.0 < radius < 1.0:
-            return x * math.sqrt(-2.0 * math.log(radius) / radius)
+def scaled(half: uint64, count: Any) -> uint64:
+    """32 random bits as an integer from 0 to ``count`` - 1, for counts far below 2**32."""
+    return half * uint64(count) >> uint64(32)
+
+
+@helper
+def below(rng: Rng, count: Any) -> Any:
+    """A uniform integer from 0 to ``count`` - 1."""
+    return np.int64(scaled(halves(bits(rng))[0], count))

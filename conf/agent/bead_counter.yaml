@@ -1,0 +1,3 @@
+name: bead_counter
+gamma: 0.55 # impulsive; the patient agent has 0.99
+q: 0.55

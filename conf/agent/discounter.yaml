@@ -1,0 +1,3 @@
+name: discounter
+gamma: 0.6 # impulsive; the patient agent has 0.99
+delta: 0.55

@@ -1,0 +1,5 @@
+name: mvt_learn
+alpha: 0.01
+beta: 1
+c: 0
+initial_rate: 7

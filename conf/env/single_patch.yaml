@@ -1,0 +1,6 @@
+defaults:
+  - parts/space@_here_
+  - _self_
+
+name: single_patch
+galaxy: 1

@@ -1,0 +1,7 @@
+name: urn
+q: 0.75
+c_draw: 0.1
+r_correct: 10
+r_error: -12
+max_draws: 20
+n_trials: 100

@@ -1,0 +1,8 @@
+# @package _global_
+# The same with a smaller loss for an error (Fig. S2).
+defaults:
+  - burk_4b
+  - _self_
+
+overrides:
+  env.r_error: -10

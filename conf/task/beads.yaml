@@ -1,0 +1,3 @@
+_target_: decisionsim.tasks.impulsivity.task.Beads
+exact: false
+sequence: null

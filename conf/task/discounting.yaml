@@ -1,0 +1,2 @@
+_target_: decisionsim.tasks.impulsivity.task.Discounting
+exact: false

@@ -1,0 +1,3 @@
+_target_: decisionsim.tasks.food.task.Food
+exact: false
+steps: false

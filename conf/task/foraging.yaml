@@ -1,0 +1,2 @@
+_target_: decisionsim.tasks.foraging.task.Foraging
+digs: false

@@ -1,0 +1,3 @@
+candidates: 1000
+simulations: 50
+cv_simulations: 30

@@ -1,0 +1,47 @@
+"""Run one node of a Ray cluster until it is told to stop: `ray start --block`, made quiet.
+
+  python -m decisionsim.backends.ray_node --head --node-ip-address=IP --port=6379
+  python -m decisionsim.backends.ray_node --address=HEAD:6379
+
+Other options go to `ray start`. CPUs and memory follow the allocation. Every node and the driver
+need the same token: RAY_AUTH_TOKEN, or the file that `ray get-auth-token --generate` writes.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from decisionsim import cli
+from decisionsim.backends import allocation
+from decisionsim.backends.ray import OBJECT_STORE_BYTES
+from decisionsim.backends.ray_setup import is_loopback, quiet_ray, scratch_folder
+
+
+@cli.command
+def main(arguments: list[str]) -> int:
+    parser = cli.Parser("ray node", __doc__)
+    parser.add_argument("--head", action="store_true")
+    parser.add_argument("--address")
+    parser.add_argument("--node-ip-address")
+    known, _ = parser.parse_known_args(arguments)
+    host = known.node_ip_address if known.head else (known.address or "").rpartition(":")[0]
+    if not host:
+        parser.error("give --head with --node-ip-address, or --address=HOST:PORT")
+    variables = {}
+    if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
+        variables["RAY_AUTH_TOKEN_PATH"] = str(Path.home() / ".ray" / "auth_token")
+    options = [f"--num-cpus={allocation.workers()}", f"--object-store-memory={OBJECT_STORE_BYTES}"]
+    options += [f"--memory={limit}"] if (limit := allocation.memory()) else []
+    with (
+        scratch_folder() as scratch,
+        quiet_ray(loopback=is_loopback(host), scratch=scratch, variables=variables),
+    ):
+        from ray.scripts.scripts import start
+
+        options += ["--include-dashboard=false", "--disable-usage-stats"] * known.head
+        start(["--block", f"--temp-dir={scratch}", *options, *arguments])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,26 @@
+"""Cancel a folder's Slurm jobs. Running tasks store what they have finished first."""
+
+import sys
+
+from decisionsim import cli
+from decisionsim.backends.slurm import cancel
+from decisionsim.store.activity import drivers
+from decisionsim.store.folder import Folder
+
+
+@cli.command
+def main(arguments: list[str]) -> int:
+    parser = cli.Parser("cancel", __doc__)
+    parser.add_argument("folder")
+    folder = Folder.open(parser.parse_args(arguments).folder)
+    if arrays := cancel(folder):
+        print(f"Cancelled job {', '.join(arrays)}. Finished work is kept.")
+    else:
+        print("This folder has no live Slurm jobs.")
+        if hosts := drivers(folder):
+            print(f"A sweep is running on {hosts[0]}: stop it there with Ctrl-C.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

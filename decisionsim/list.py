@@ -1,0 +1,105 @@
+"""Show the tasks with their agents and environments, and the experiments.
+
+decisionsim list                 everything, briefly
+decisionsim list gridworld       a task's parameters and outputs
+decisionsim list backend=slurm   a back end's parameters
+"""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from dataclasses import MISSING
+from typing import Any
+
+from decisionsim import cli
+from decisionsim.backends.settings import BACKENDS
+from decisionsim.errors import InputError, suggest
+from decisionsim.plan.composer import PACKAGED, Composer
+from decisionsim.plan.models import Models
+from decisionsim.plan.settings import Repeats, Settings
+from decisionsim.tasks.params import Params, show
+
+
+def _about(kind: Any) -> str:
+    return inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
+
+
+def _parameters(title: str, kind: type[Params], prefix: str, values: Mapping[str, Any]) -> None:
+    rows = []
+    for key, field in kind.fields().items():
+        value = values.get(prefix + key, field.default)
+        rows.append(
+            [prefix + key, "" if value is MISSING else show(value), field.doc, field.allowed]
+        )
+    title = f"{title}: {_about(kind)}"
+    if rows:
+        cli.print_table(["key", "default", "meaning", "allowed"], rows, title)
+    else:
+        print(f"\n{title}")
+
+
+def _task(models: Models, option: str, only: str | None = None) -> None:
+    task, _ = models.task({"task": option})
+    for group, kinds in (("task", [task]), ("agent", task.agents), ("env", task.envs)):
+        for kind in kinds:
+            if only in (None, kind.name):
+                chosen = {"task": option} | ({} if group == "task" else {group: kind.name})
+                _parameters(f"{group}={kind.name}", kind, f"{group}.", models.model(chosen).values)
+    if only is None:
+        rows = [[name, each.type, each.unit, each.doc] for name, each in task.outputs.items()]
+        cli.print_table(["output", "type", "unit", "meaning"], rows, "Outputs")
+
+
+def _overview(composer: Composer, tasks: Mapping[str, Any]) -> None:
+    rows = [
+        [option, *(", ".join(k.name for k in kinds) for kinds in (t.agents, t.envs)), _about(t)]
+        for option, t in tasks.items()
+    ]
+    cli.print_table(["task", "agent", "env", ""], rows, "Tasks (the first of each is its default)")
+    experiments, rows = composer.options("experiment"), []
+    for name in experiments:
+        if not (name.endswith("_quick") and name.removesuffix("_quick") in experiments):
+            files = (
+                folder / "experiment" / f"{name}.yaml" for folder in (*composer.folders, PACKAGED)
+            )
+            lines = next(f for f in files if f.exists()).read_text(encoding="utf-8").splitlines()
+            comments = [
+                line[1:].strip() for line in lines if line[:1] == "#" and "@package" not in line
+            ]
+            rows.append([name + " (_quick)" * (f"{name}_quick" in experiments), *comments[:1]])
+    cli.print_table(["+experiment", ""], rows, "Experiments")
+    values = composer.compose({}).values
+    _parameters("Every cell", Repeats, "", values)
+    _parameters("Every command", Settings, "", values)
+    print(f"\nBack ends: {', '.join(composer.options('backend'))}")
+    print("For parameters and outputs: decisionsim list NAME")
+
+
+@cli.command
+def main(arguments: Any) -> int:
+    parser = cli.Parser("list", __doc__)
+    parser.add_argument("name", nargs="?", help="a task, agent, environment or back end")
+    parser.add_config_dir()
+    options = parser.parse_args(arguments)
+    composer = Composer(options.config_dir)
+    models, name = Models(composer), (options.name or "").rpartition("=")[2]
+    if name in BACKENDS:
+        _parameters(f"backend={name}", BACKENDS[name], "backend.", {})
+    elif name in composer.options("task"):
+        _task(models, name)
+    else:
+        tasks = {option: models.task({"task": option})[0] for option in composer.options("task")}
+        members = {option: {k.name for k in (*t.agents, *t.envs)} for option, t in tasks.items()}
+        if not name:
+            _overview(composer, tasks)
+        elif not any(name in names for names in members.values()):
+            known = {*tasks, *BACKENDS}.union(*members.values())
+            raise InputError(f"nothing is called {name}: {suggest(name, known)}")
+        for option in (option for option in tasks if name in members[option]):
+            print(f"\nWith task={option}:")
+            _task(models, option, name)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

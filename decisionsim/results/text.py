@@ -1,0 +1,47 @@
+"""Numbers and values as they are shown to people."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from decisionsim.tasks.params import show
+
+
+def number(value: float) -> str:
+    if not math.isfinite(value):
+        return "n/a"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def estimate(value: float, low: float = math.nan, high: float = math.nan) -> str:
+    """With as many decimals as the interval's width calls for."""
+    if not math.isfinite(high - low):
+        return number(value)
+    if high - low <= 1e-12 * abs(value):
+        return f"{value:.6g}"
+    decimals = max(0, 1 - math.floor(math.log10(high - low)))
+    return f"{value:,.{decimals}f} [{low:,.{decimals}f}, {high:,.{decimals}f}]"
+
+
+def entry(value: Any) -> str:
+    """A parameter's value, or a table's entry."""
+    if pd.isna(value):
+        return ""
+    value = value.item() if hasattr(value, "item") else value
+    return f"{value:.6g}" if isinstance(value, float) else show(value)
+
+
+def labels(frame: Any, keys: Sequence[str]) -> list[str]:
+    """Each row's values of ``keys``, as a legend would name them."""
+
+    def name(key: str, value: Any) -> str:
+        is_choice = key in ("task", "agent", "env")
+        return entry(value) if is_choice else f"{key.split('.', 1)[-1]} {entry(value)}"
+
+    rows = frame[list(keys)].itertuples(index=False) if keys else [()] * len(frame)
+    return [
+        ", ".join(name(k, v) for k, v in zip(keys, row, strict=True) if not pd.isna(v)) or "other"
+        for row in rows
+    ]

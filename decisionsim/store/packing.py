@@ -1,0 +1,65 @@
+"""Joining shards, and merging folders. A kill at any point leaves duplicates at worst."""
+
+import shutil
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from decisionsim.atomic import publishing, sync_folder
+from decisionsim.store import shards
+from decisionsim.store.folder import Folder
+from decisionsim.store.shards import DamagedShard, Shard
+
+PACKED_BYTES = 128_000_000
+"""In memory. Readers hold one shard at a time, so this bounds what a laptop needs."""
+
+
+def _groups(folder: Folder) -> Iterator[list[tuple[Shard, pa.Table]]]:
+    """Shards of one task and one set of columns, as many as fit."""
+    held: dict[tuple[str, str], list[tuple[Shard, pa.Table]]] = {}
+    sizes: dict[tuple[str, str], int] = {}
+    for shard in sorted(folder.shards(), key=lambda shard: shard.task):
+        try:
+            table = shards.read(shard.path)
+        except DamagedShard:
+            folder.mark_damaged(shard.path)
+            continue
+        key = shard.task, str(table.schema)
+        if key in held and sizes[key] + table.nbytes > PACKED_BYTES:
+            yield held.pop(key)
+        sizes[key] = (sizes[key] if key in held else 0) + table.nbytes
+        held.setdefault(key, []).append((shard, table))
+    yield from held.values()
+
+
+def pack(folder: Folder) -> None:
+    for group in _groups(folder):
+        if len(group) == 1:
+            continue
+        rows = pa.concat_tables([table for _, table in group])
+        cell, replicate = shards.integers(rows["cell_id"]), shards.integers(rows["replicate"])
+        order = np.lexsort((replicate, cell))
+        is_first = np.r_[True, (np.diff(cell[order]) != 0) | (np.diff(replicate[order]) != 0)]
+        origins = [origin for shard, _ in group for origin in shard.origins]
+        path = shards.write(
+            folder.shard_folder, group[0][0].task, rows.take(order[is_first]), origins
+        )
+        shards.checked_bytes(path)  # the originals go only once their copy reads back
+        sync_folder(folder.shard_folder)
+        for shard, _ in group:
+            shard.path.unlink(missing_ok=True)
+    folder.set_damaged_aside()
+
+
+def merge(target: Folder, source: Folder) -> int:
+    """Copy what ``target`` lacks, rows before plans. Returns the number of files."""
+    target.create()
+    paths = [shard.path for shard in source.shards(verify=True)]
+    paths += source.files("failures", ".json") + source.files("plans", ".zip")
+    wanted = {path: target.path / path.relative_to(source.path) for path in paths}
+    new = {path: copy for path, copy in wanted.items() if not copy.exists()}
+    for path, copy in new.items():
+        with publishing(copy) as draft:
+            shutil.copyfile(path, draft)
+    return len(new)

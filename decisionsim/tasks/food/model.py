@@ -1,0 +1,191 @@
+"""Food-reward learning, simulated and exact.
+
+At each step an agent meets a pair of foods. It eats the one it values more, except with chance
+epsilon, and tosses a coin when the values are equal. Then V += alpha * (beta * p - V).
+
+V depends only on the number of meals of that food, so an agent's state is its meal counts. The
+responsivity beta is a power of two and changes no choice, so values are tabulated without it.
+Food 0 is the worst. Group 4 * top + 2 * responsive + odd holds the rows of one kind.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from decisionsim.tasks.kernels import helper, kernel, random, select
+
+GROUPS = 8
+V_HIGH, V_LOW, MEALS_HIGH, NEVER_HIGH, LOCKED_IN, LEARNED, TIME, LEARNED_LOW, TIME_LOW = range(9)
+MEASURES = 9
+BIN_WIDTH = 0.1
+
+
+class Model(NamedTuple):
+    pairs: Any  # [pair, 2] foods, the worse first
+    chances: Any  # [top, column, pair]
+    values: Any  # [odd, food, meals]
+    needed: Any  # [odd] meals until a value is learned
+    group: Any  # [row]
+    agents: Any  # [group]
+    beta: Any  # [group]
+    p_switch: float
+
+
+class Sums(NamedTuple):
+    """Over the agents of each group or half, for each replicate."""
+
+    final: Any  # [replicate, group, measure]
+    histogram: Any  # [replicate, top, bin]
+    course: Any  # [replicate, step, group, V_HIGH or V_LOW]; no steps unless wanted
+    world: Any  # [replicate, row, column] pairs; no rows unless wanted
+
+
+@helper
+def _chance_of_better(model: Model, worse: float, better: float) -> float:
+    """Of eating the second food of a pair, given both values."""
+    return select(better == worse, 0.5, select(better > worse, 1 - model.p_switch, model.p_switch))
+
+
+@helper
+def _add_values(model: Model, target: Any, group: int, meals: Any, weight: float) -> None:
+    values, best = model.values[group & 1], len(meals) - 1
+    target[V_HIGH] += weight * model.beta[group] * values[best, meals[best]]
+    target[V_LOW] += weight * model.beta[group] * values[0, meals[0]]
+
+
+@helper
+def _add_agent(model: Model, sums: Sums, index: int, group: int, meals: Any, weight: float) -> None:
+    values, best, target = model.values[group & 1], len(meals) - 1, sums.final[index, group]
+    high, outvalued = values[best, meals[best]], False
+    for food in range(best):
+        outvalued |= values[food, meals[food]] > high
+    _add_values(model, target, group, meals, weight)
+    target[MEALS_HIGH] += weight * meals[best]
+    target[NEVER_HIGH] += weight * (meals[best] == 0)
+    target[LOCKED_IN] += weight * outvalued
+    target[LEARNED] += weight * (meals[best] >= model.needed[group & 1])
+    target[LEARNED_LOW] += weight * (meals[0] >= model.needed[group & 1])
+    sums.histogram[index, group >> 2, int(model.beta[group] * high / BIN_WIDTH + 1e-9)] += weight
+
+
+@helper
+def _cross(model: Model, sums: Sums, index: int, stream: uint64, limits: Any, agents: Any) -> None:
+    """All rows take each step together, so that their chains of dependent loads overlap."""
+    meals, learned_at = agents[0], agents[1]
+    size, groups = len(model.group), model.group
+    for step in range(1, size):
+        for row in range(size):
+            odd, top = uint64(groups[row] & 1), uint64(groups[row] >> 2)
+            stream = random.advance(stream)
+            menu, whim = random.halves(random.mix(stream))
+            pair = uint64(0)
+            for boundary in range(len(model.pairs) - 1):
+                pair += uint64(menu >= limits[top, step, boundary])
+            worse, better = model.pairs[pair, 0], model.pairs[pair, 1]
+            chance = _chance_of_better(
+                model,
+                model.values[odd, worse, meals[row, worse]],
+                model.values[odd, better, meals[row, better]],
+            )
+            food = select(np.int64(whim) < chance * 2.0**32, better, worse)
+            meals[row, food] += uint64(1)
+            learns = meals[row, food] == model.needed[odd]
+            learned_at[row, food] = select(learns, uint64(step), learned_at[row, food])
+            if sums.course.shape[1]:
+                sums.world[index, row, step] = pair
+                _add_values(
+                    model, sums.course[index, step, groups[row]], groups[row], meals[row], 1.0
+                )
+    for row in range(size):
+        _add_agent(model, sums, index, groups[row], meals[row], 1.0)
+        sums.final[index, groups[row], TIME] += learned_at[row, meals.shape[1] - 1]
+        sums.final[index, groups[row], TIME_LOW] += learned_at[row, 0]
+
+
+@kernel
+def simulate(model: Model, sums: Sums, limits: Any, key: int, first: int) -> None:
+    """``limits[top, column, pair]`` is the cumulative chance, times 2**32."""
+    for index in range(len(sums.final)):
+        agents = np.zeros((2, len(model.group), model.values.shape[1]), uint64)
+        _cross(model, sums, index, random.substream(key, first + index), limits, agents)
+
+
+@helper
+def _count_down(meals: Any, size: int) -> None:
+    """To the state one lower. State s has the base-``size`` digits of s as meals of foods 1 up."""
+    food = 1
+    while food < len(meals) - 1 and meals[food] == 0:
+        meals[food], meals[0] = size - 1, meals[0] - (size - 1)
+        food += 1
+    meals[food], meals[0] = meals[food] - 1, meals[0] + 1
+
+
+@helper
+def _start_at_top(meals: Any, eaten: int, strides: Any) -> int:
+    """The highest state after ``eaten`` meals: all of them of the best food."""
+    for food in range(len(meals)):
+        meals[food] = 0
+    meals[len(meals) - 1] = eaten
+    return int(eaten * strides[len(meals) - 1])
+
+
+@helper
+def _push(
+    model: Model, sums: Sums, kind: int, mass: Any, strides: Any, meals: Any, eats: Any
+) -> None:
+    """Follow the distribution of meal counts, for the groups ``kind`` and ``kind`` + 2."""
+    size, best = len(model.group), len(meals) - 1
+    values, needed = model.values[kind & 1], np.int64(model.needed[kind & 1])
+    time = time_low = 0.0
+    for step in range(1, size):
+        # Mass only moves to higher states, so going down the states needs no second array.
+        for state in range(_start_at_top(meals, step - 1, strides), -1, -1):
+            here = mass[state]
+            if here > 0:
+                for pair, chance in enumerate(model.chances[kind >> 2, step]):
+                    worse, better = np.int64(model.pairs[pair, 0]), np.int64(model.pairs[pair, 1])
+                    share = _chance_of_better(
+                        model, values[worse, meals[worse]], values[better, meals[better]]
+                    )
+                    eats[worse] += here * chance * (1 - share)
+                    eats[better] += here * chance * share
+                time += step * eats[best] * (meals[best] + 1 == needed)
+                time_low += step * eats[0] * (meals[0] + 1 == needed)
+                mass[state] = 0.0
+                for food in range(len(meals)):
+                    mass[state + strides[food]] += eats[food]
+                    eats[food] = 0.0
+            _count_down(meals, size)
+        if step == size - 1 or sums.course.shape[1]:
+            _record(model, sums, kind, mass, strides, meals, step)
+    for group in (kind, kind + 2):
+        sums.final[0, group, TIME] = time * model.agents[group]
+        sums.final[0, group, TIME_LOW] = time_low * model.agents[group]
+
+
+@helper
+def _record(
+    model: Model, sums: Sums, kind: int, mass: Any, strides: Any, meals: Any, step: int
+) -> None:
+    for state in range(_start_at_top(meals, step, strides), -1, -1):
+        for group in (kind, kind + 2):
+            weight = mass[state] * model.agents[group]
+            if weight > 0:
+                if sums.course.shape[1]:
+                    _add_values(model, sums.course[0, step, group], group, meals, weight)
+                if step == len(model.group) - 1:
+                    _add_agent(model, sums, 0, group, meals, weight)
+        _count_down(meals, len(model.group))
+
+
+@kernel
+def expect(model: Model, sums: Sums) -> None:
+    size, foods = len(model.group), model.values.shape[1]
+    strides, meals, eats = np.zeros(foods, np.int64), np.zeros(foods, np.int64), np.zeros(foods)
+    for food in range(1, foods):
+        strides[food] = size ** (food - 1)
+    for kind in (0, 1, 4, 5):
+        mass = np.zeros(size ** (foods - 1))
+        mass[0] = 1.0
+        _push(model, sums, kind, mass, strides, meals, eats)

@@ -1,0 +1,133 @@
+"""From a cell to the food model's tables, and from its sums to rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.tasks.food import model as kernels
+from decisionsim.tasks.food.model import BIN_WIDTH, GROUPS, MEASURES, Model, Sums
+from decisionsim.tasks.food.params import Eater, FoodWorld
+from decisionsim.tasks.setup_cache import shared_setup
+
+NAMES = (
+    *("v_high", "v_low", "share_high", "never_high", "locked_in"),
+    *("share_learned", "time_to_learn", "share_learned_low", "time_to_learn_low"),
+)
+SHARES = [
+    kernels.MEALS_HIGH,
+    kernels.NEVER_HIGH,
+    kernels.LOCKED_IN,
+    kernels.LEARNED,
+    kernels.LEARNED_LOW,
+]
+_GROUP = np.arange(GROUPS)
+
+
+@shared_setup
+def _menus(env: FoodWorld) -> tuple[Any, Any, Any, Any]:
+    size, rows = env.grid_size, np.arange(env.grid_size)
+    chances = np.array([[env.pair_chances(top, x) for x in range(size)] for top in (False, True)])
+    limits = np.rint(chances.cumsum(axis=2) * 2**32).astype(np.uint64)
+    return np.array(env.pairs, np.uint64), chances, limits, 4 * (2 * rows >= size) + rows % 4
+
+
+@shared_setup
+def _values(alpha: float, foods: tuple[float, ...], size: int) -> Any:
+    """By the model's own recursion, not its closed form, so that ties fall where they would."""
+    table = np.zeros((len(foods), size))
+    for row, palatability in zip(table, foods, strict=True):
+        value = 0.0
+        for meals in range(1, size):
+            row[meals] = value = value + alpha * (palatability - value)
+    return table
+
+
+def _meals_needed(alpha: float, fraction: float) -> int:
+    if alpha in (0, 1):
+        return 1 if alpha else 2**62
+    return max(1, min(math.ceil(math.log1p(-fraction) / math.log1p(-alpha) - 1e-9), 2**62))
+
+
+def model_of(agent: Eater, env: FoodWorld) -> Model:
+    pairs, chances, _, group = _menus(env)
+    rates = agent.alpha_2, agent.alpha_1
+    return Model(
+        pairs,
+        chances,
+        np.array([_values(alpha, env.foods, env.grid_size) for alpha in rates]),
+        np.array([_meals_needed(alpha, agent.learn_fraction) for alpha in rates], np.uint64),
+        group,
+        np.bincount(group, minlength=GROUPS),
+        np.where(_GROUP & 2, 2.0, 0.5) if agent.heterogeneous_responsivity else np.ones(GROUPS),
+        agent.p_switch,
+    )
+
+
+def empty_sums(model: Model, count: int, steps: bool) -> Sums:
+    size = len(model.group) * steps
+    bins = int(model.beta.max() * model.values.max() / BIN_WIDTH + 1e-9) + 1
+    return Sums(
+        np.zeros((count, GROUPS, MEASURES)),
+        np.zeros((count, 2, bins)),
+        np.zeros((count, size, GROUPS, 2)),
+        np.zeros((count, size, size), np.uint8),
+    )
+
+
+def _means(sums: Any, agents: Any, meals: int) -> dict[str, Any]:
+    """``sums[replicate, part, measure]`` to a ``[replicate, part]`` array for each output."""
+    means = sums / agents[:, None]
+    means[..., kernels.MEALS_HIGH] /= meals
+    means[..., SHARES] = np.minimum(means[..., SHARES], 1)  # exact sums can round past it
+    for time, learned in ((kernels.TIME, kernels.LEARNED), (kernels.TIME_LOW, kernels.LEARNED_LOW)):
+        means[..., time] = sums[..., time] / np.where(
+            sums[..., learned], sums[..., learned], np.nan
+        )
+    return dict(zip(NAMES, np.moveaxis(means, 2, 0), strict=True))
+
+
+def rows(cell: Cell, replicates: range) -> Rows:
+    agent, size, count = cell.agent, cell.env.grid_size, len(replicates)
+    model = model_of(agent, cell.env)
+    sums = empty_sums(model, count, cell.task.steps)
+    if cell.task.exact:
+        kernels.expect(model, sums)
+    else:
+        kernels.simulate(model, sums, _menus(cell.env)[2], cell.world_stream(), replicates.start)
+
+    in_half = model.agents.reshape(2, -1).sum(axis=1)
+    halves = _means(sums.final.reshape(count, 2, -1, MEASURES).sum(axis=2), in_half, size - 1)
+    columns: dict[str, Any] = {"gap": halves["v_high"][:, 1] - halves["v_high"][:, 0]}
+    columns |= {
+        f"{half}_{name}": x[:, top]
+        for top, half in enumerate(("bottom", "top"))
+        for name, x in halves.items()
+    }
+
+    def repeated(values: Any) -> Any:
+        return values[None].repeat(count, axis=0)
+
+    present, bins = model.agents > 0, sums.histogram.shape[2]
+    labels = {
+        "top": _GROUP[present] >= 4,
+        "alpha": np.where(_GROUP & 1, agent.alpha_1, agent.alpha_2)[present],
+        "beta": model.beta[present],
+        "agents": model.agents[present],
+    }
+    groups = _means(sums.final[:, present], labels["agents"], size - 1)
+    columns |= {f"groups.{name}": x for name, x in groups.items()}
+    columns |= {f"groups.{name}": repeated(x) for name, x in labels.items()}
+    columns["histogram.top"] = repeated(np.arange(2 * bins) >= bins)
+    columns["histogram.v_high_from"] = repeated(np.arange(2 * bins) % bins / 10)
+    columns["histogram.share"] = (sums.histogram / in_half[:, None]).reshape(count, -1)
+    if cell.task.steps:
+        course = sums.course[:, :, present] / labels["agents"][:, None]
+        columns["steps.step"] = repeated(np.arange(size).repeat(present.sum()))
+        columns |= {f"steps.{name}": repeated(np.tile(x, size)) for name, x in labels.items()}
+        columns |= {f"steps.{NAMES[at]}": course[..., at].reshape(count, -1) for at in range(2)}
+        if not cell.task.exact:
+            digits = (model.pairs + ord("0")).astype(np.uint8)[sums.world[:, ::-1, 1:]]
+            columns["world"] = [b"\n".join(map(bytes, world)).decode() for world in digits]
+    return columns

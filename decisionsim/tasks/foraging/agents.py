@@ -1,0 +1,83 @@
+"""The paper's four foragers. The adaptive one's kernels are in ``adaptive.py``."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from decisionsim.tasks.foraging.model import Dig, ForagingModel
+from decisionsim.tasks.params import param
+
+Update = Literal["published", "printed"]
+
+
+class Mvt(ForagingModel):
+    """The marginal value theorem, told each planet's type. With participants, it scores their digs."""
+
+    @staticmethod
+    def stay(theta: Any, memory: Any, dig: Dig, rng: Any) -> bool:
+        return dig.benchmark_stays
+
+
+class Adaptive(ForagingModel):
+    """Infers clusters of planets, and discounts the future more when unsure which it is in."""
+
+    alpha: float = param("prior weight of a new cluster", min=0, max=1e9, fit=(0, 10))
+    gamma_base: float = param("logit of the discount factor when certain", fit=(-2, 10))
+    gamma_coef: float = param("its fall per nat of uncertainty", fit=(-1, 3))
+    n_particles: int = param("hypotheses about the clusters", min=1, max=1000)
+    update: Update = param("a cluster's update: the authors' code, or the conjugate form")
+    initial_time: float = param("seconds that the reward rate starts with", min=0)
+
+    def memory(self, planets: int) -> Any:
+        from decisionsim.tasks.foraging import adaptive
+
+        return adaptive.memory(self.n_particles, planets)
+
+    @classmethod
+    def functions(cls) -> tuple[Callable[..., Any], ...]:
+        from decisionsim.tasks.foraging import adaptive
+
+        return adaptive.start, adaptive.stay, adaptive.leave, adaptive.expect
+
+
+class MvtLearn(ForagingModel):
+    """Learns the reward rate by a delta rule and the decay by averaging; chooses by softmax."""
+
+    name = "mvt_learn"
+    alpha: float = param("learning rate, per second", min=0, max=1, fit=(0, 1))
+    beta: float = param("inverse temperature", min=0, fit=(0, 20))
+    c: float = param("bias toward staying", fit=(-3, 3))
+    initial_rate: float = param("reward per second expected at first")
+
+    def memory(self, planets: int) -> Any:
+        return np.zeros(
+            1, [(name, float) for name in ("rate", "decays", "count", "keep", "keep_far")]
+        )
+
+    @classmethod
+    def functions(cls) -> tuple[Callable[..., Any], ...]:
+        from decisionsim.tasks.foraging import learners
+
+        return learners.mvt_start, learners.mvt_stay, cls.leave, learners.mvt_expect
+
+
+class Td(ForagingModel):
+    """Learns the values of staying, by size of the last reward, and of leaving."""
+
+    alpha: float = param("learning rate", min=0, max=1, fit=(0, 1))
+    beta: float = param("inverse temperature", min=0, fit=(0, 20))
+    gamma: float = param("discount factor, per second", min=0, below=1, fit=(0, 1))
+    c: float = param("bias toward staying", fit=(-3, 3))
+    update: Update = param("which value learns: the authors' code, or their equation")
+    initial_rate: float = param("values start at this over 1 - gamma")
+
+    def memory(self, planets: int) -> Any:
+        scalars = [(name, float) for name in ("p_stay", "discount", "discount_far")]
+        return np.zeros(1, [("value", float, 10), ("last", int), *scalars])
+
+    @classmethod
+    def functions(cls) -> tuple[Callable[..., Any], ...]:
+        from decisionsim.tasks.foraging import learners
+
+        return learners.td_start, learners.td_stay, cls.leave, cls.expect

@@ -1,0 +1,134 @@
+"""What a foraging model is: parameters, and a few functions that numba can compile.
+
+    class Threshold(ForagingModel):
+        level: float = param("leave below this reward", default=30.0, fit=(0, 100))
+
+        @staticmethod
+        def stay(theta, memory, dig, rng):
+            return dig.reward > theta.level
+
+The functions are compiled on first use. They may use ``math`` and the samplers in
+``decisionsim.tasks.kernels``, but may not allocate.
+"""
+
+import math
+import typing
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from decisionsim.errors import InputError
+from decisionsim.tasks.params import Params, param
+
+
+class Dig(NamedTuple):
+    """What a forager has just met."""
+
+    number: int  # on this planet, from 1
+    reward: float
+    previous: float  # the reward before it on this planet; 0 on the first dig
+    decay: float  # as observed; NaN on the first dig
+    opens_block: bool  # whether this is the block's first planet
+    dig_time: float
+    travel_time: float
+    total_reward: float  # of the session, this dig included
+    total_time: float  # spent digging and travelling, this dig included
+    benchmark_stays: bool  # what the MVT benchmark, which knows the planet's type, would do
+
+
+class ForagingModel(Params):
+    """``theta`` has the parameters as attributes; an option's value is its index in the Literal."""
+
+    def memory(self, planets: int) -> Any:
+        """A workspace for one session: an array, or a named tuple of arrays."""
+        return np.zeros(32)
+
+    @staticmethod
+    def start(theta: Any, memory: Any) -> None:
+        """Reset ``memory`` for a new session. By default it is set to zero."""
+        for index in range(len(memory)):
+            memory[index] = 0
+
+    @staticmethod
+    def stay(theta: Any, memory: Any, dig: Dig, rng: Any) -> bool:
+        """Learn from a dig, and say whether to dig again."""
+        return False
+
+    @staticmethod
+    def leave(theta: Any, memory: Any, rng: Any) -> None:
+        """Called when a stay ends, by choice or not."""
+
+    @staticmethod
+    def expect(memory: Any) -> tuple[float, float]:
+        """The mean and SD of the decay that the forager expects next, for figures."""
+        return math.nan, math.nan
+
+    @classmethod
+    def functions(cls) -> tuple[Callable[..., Any], ...]:
+        return cls.start, cls.stay, cls.leave, cls.expect
+
+    @classmethod
+    def fitted(cls) -> list[str]:
+        """The parameters with a ``fit`` range, in the order of the Sobol dimensions."""
+        return [key for key, field in cls.fields().items() if field.fit]
+
+    @classmethod
+    def thetas(cls, values: Mapping[str, Any], count: int = 1) -> Any:
+        """``count`` records of the parameters; a value is one number, or one for each."""
+        kinds = {
+            key: np.float64 if f.type is float else np.int64 for key, f in cls.fields().items()
+        }
+        records = np.zeros(count, list(kinds.items()) or [("unused", np.int64)])
+        for key, field in cls.fields().items():
+            options = typing.get_args(field.type)
+            records[key] = options.index(values[key]) if options else values[key]
+        return records
+
+
+class Search(Params):
+    """A model as it is fitted: its fitted parameters give way to a ``box`` of ranges."""
+
+    derived_from: ClassVar[type[ForagingModel]]
+
+    def __post_init__(self) -> None:
+        for key, (low, high) in self.box_ranges.items():
+            if low > high:
+                raise InputError(
+                    f"agent.box.{key}=[{low},{high}] is not allowed: put the lower end first"
+                )
+
+    @property
+    def box_ranges(self) -> dict[str, tuple[float, float]]:
+        return {key: self.flat[f"box.{key}"] for key in self.derived_from.fitted()}
+
+    def at(self, values: Mapping[str, float]) -> ForagingModel:
+        return self.derived_from.assemble({**self.flat, **values})
+
+
+@cache
+def searchable(model: type[ForagingModel]) -> type[Search]:
+    if not model.fitted():
+        raise InputError(f"agent={model.name} has nothing to fit: give a parameter fit=(low, high)")
+    hints = typing.get_type_hints(model)
+    box: dict[str, Any] = {"__annotations__": {}}
+    rest: dict[str, Any] = {"__annotations__": {}, "__doc__": model.__doc__}
+    for key, field in model.fields().items():
+        limits = {name: getattr(field, name) for name in ("min", "max", "above", "below")}
+        if field.fit:
+            if field.type is not float:
+                raise InputError(f"{model.__name__}.{key} must be a float to be fitted")
+            # A search stays inside its box, so the box may touch an open limit.
+            low, high = (
+                limits[a] if limits[b] is None else limits[b]
+                for a, b in (("min", "above"), ("max", "below"))
+            )
+            box["__annotations__"][key] = tuple[float, float]
+            box[key] = param(f"range searched: {field.doc}", default=field.fit, min=low, max=high)
+        else:
+            rest["__annotations__"][key] = hints[key]
+            rest[key] = param(field.doc, default=field.default, neutral=field.neutral, **limits)
+    rest["__annotations__"]["box"] = type("Box", (Params,), box)
+    named = {"name": model.name, "derived_from": model, "__module__": model.__module__}
+    return type(model.__name__, (Search,), rest | named)

@@ -1,0 +1,145 @@
+"""Giving each participant a cell, with the inputs that it reads."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from decisionsim.errors import InputError
+from decisionsim.tasks.contract import Cell, Input, Reader, digest
+from decisionsim.tasks.foraging import jspsych, tidy
+from decisionsim.tasks.foraging.course import UNKNOWN
+
+EXAMPLE = Path(__file__).with_name("simulated_digs.csv")
+DEFAULT_FOLDS = 10
+
+
+def _note(read: Reader, heading: str, line: str) -> None:
+    if line not in read.notes.setdefault(heading, []):
+        read.notes[heading].append(line)
+
+
+def _data_path(env: Any) -> Path:
+    if env.data is None:
+        raise InputError(
+            "env.data needs a value: use a table of digs, a folder of jsPsych logs, or "
+            "env.data=example for simulated participants"
+        )
+    return EXAMPLE if env.data == Path("example") and not env.data.exists() else Path(env.data)
+
+
+def side_input(
+    env: Any, key: str, name: str, parse: Callable[..., Any], read: Reader
+) -> dict[str, Input]:
+    """The file that ``env.<key>`` names, else one called ``name`` beside the data, else nothing."""
+    path = getattr(env, key, None)
+    if path is None and hasattr(env, "data"):
+        data = _data_path(env)
+        path = next((p for p in (data / name, data.absolute().parent / name) if p.is_file()), None)
+        if path:
+            _note(read, "Found beside the data:", f"{name}, used as env.{key}")
+    return dict(read.file(parse, path)) if path else {}
+
+
+def order_input(env: Any, read: Reader) -> dict[str, Input]:
+    return side_input(env, "order", "planet_order.csv", tidy.read_order, read)
+
+
+def _parts(env: Any, read: Reader) -> Mapping[str, Input]:
+    path = _data_path(env)
+    if path == EXAMPLE:
+        _note(read, "Data:", "the example participants are simulated, not people")
+    if not path.is_dir():
+        return read.file(tidy.read_digs, path, env.columns)
+    if not (order := order_input(env, read)):
+        raise InputError(
+            "raw logs hold no planet types: set env.order to a table of true_planet and galaxy"
+        )
+    parts = read.file(
+        jspsych.read_logs, path, env.exclude, tuple(order["order"].value), env.planets_per_block
+    )
+    for line in parts[jspsych.EXCLUDED].value:
+        _note(read, "Excluded:", line)
+    return parts
+
+
+def _order_in(visits: list[Input]) -> Input:
+    """The planets' types as far as the participants saw them and agree."""
+    seen: dict[int, set[int]] = {}
+    for each in visits:
+        for number, galaxy in zip(each.value["true_planet"], each.value["galaxy"], strict=True):
+            seen.setdefault(number, set()).add(galaxy)
+    if any(len(kinds) > 1 for kinds in seen.values()):
+        return Input([])  # everyone had an order of their own
+    return Input([min(seen.get(number, {UNKNOWN})) for number in range(max(seen) + 1)])
+
+
+def _everyone(env: Any, read: Reader) -> tuple[Mapping[str, Input], list[str], dict[str, Input]]:
+    """The data's parts, the participants, and the order of planets if the clock needs it."""
+    parts, order = _parts(env, read), {}
+    names = [name for name in parts if name + tidy.TIMES in parts]
+    if env.visits == "clock":
+        order = order_input(env, read) or {"order": _order_in([parts[name] for name in names])}
+    return parts, names, order
+
+
+def cells(cell: Cell, read: Reader, *, times: bool = False) -> Iterator[Cell]:
+    env = cell.env
+    parts, names, order = read.once(_everyone, env.but(participant=None), read)
+    if env.participant is not None:
+        if env.participant + tidy.TIMES not in parts:
+            known = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+            raise InputError(f"env.participant={env.participant} is not in {env.data}: use {known}")
+        names = [env.participant]
+    shared = {} if times else order
+    for name in names:
+        inputs = {"visits": parts[name], **shared} | (
+            {"times": parts[name + tidy.TIMES]} if times else {}
+        )
+        if shared:
+            _check_numbering(env, name, parts[name].value)
+        yield replace(cell, env=env.but(participant=name), inputs=inputs)
+
+
+def _check_numbering(env: Any, name: str, visits: Mapping[str, Any]) -> None:
+    for number, block in zip(visits["true_planet"], visits["block"], strict=True):
+        if number // env.planets_per_block + 1 != block or block > env.blocks:
+            raise InputError(
+                f"participant {name} has planet {number} in block {block}, but env.visits=clock needs "
+                f"{env.blocks} blocks (env.blocks) of {env.planets_per_block} planets "
+                "(env.planets_per_block), blocks counted from 1 and planets from 0"
+            )
+
+
+def random_folds(seed: int, name: str, planets: tuple[int, ...], count: int) -> list[int]:
+    """Of nearly equal size, and the same for every model."""
+    shuffled = sorted(planets, key=lambda planet: digest(["fold", seed, name, planet]))
+    folds = {planet: place % count for place, planet in enumerate(shuffled)}
+    return [folds[planet] for planet in planets]
+
+
+def with_folds(cell: Cell, read: Reader) -> Cell:
+    env, planets = cell.env, tuple(cell.inputs["visits"].value["true_planet"])
+    count = int(env.folds.name) if str(env.folds).isdecimal() else DEFAULT_FOLDS
+    if not str(env.folds).isdecimal():
+        if given := read.file(tidy.read_folds, env.folds, env.columns).get(env.participant):
+            folds = dict(given.value)
+            for planet in set(planets) - set(folds):
+                raise InputError(
+                    f"{env.folds} has no fold for planet {planet} of participant {env.participant}"
+                )
+            labels = sorted({folds[planet] for planet in planets})
+            if len(labels) < 2:
+                raise InputError(f"{env.folds} gives participant {env.participant} only one fold")
+            return cell.reading(folds=Input([labels.index(folds[planet]) for planet in planets]))
+        _note(
+            read, f"Not in {env.folds.name}, so split at random:", f"participant {env.participant}"
+        )
+    if not 2 <= count <= len(planets):
+        raise InputError(
+            f"env.folds={count} is not allowed: use from 2 to the number of planets, "
+            f"which is {len(planets)} for participant {env.participant}"
+        )
+    return cell.reading(
+        folds=Input(read.once(random_folds, cell.seed, env.participant, planets, count))
+    )

@@ -1,0 +1,229 @@
+"""The foraging tasks: simulate, fit, check a fit's predictions, and recover."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar
+
+from decisionsim.errors import InputError, suggest
+from decisionsim.tasks.contract import Cell, Need, Output, Reader, Rows, Task
+from decisionsim.tasks.foraging import participants, tidy
+from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
+from decisionsim.tasks.foraging.model import ForagingModel, searchable
+from decisionsim.tasks.foraging.params import (
+    TYPES,
+    Galaxies,
+    Participants,
+    ParticipantsInFolds,
+    SinglePatch,
+)
+from decisionsim.tasks.params import Params, param
+
+FITTED = (Adaptive, MvtLearn, Td)
+PARAMETERS = tuple(dict.fromkeys(name for model in FITTED for name in model.fitted()))
+SESSION_OUTPUTS = {
+    "overharvest": Output("float", "mean PRT minus the benchmark's", "digs"),
+    "prt": Output("float", "mean planet residence time", "digs"),
+    "reward_rate": Output("float", "reward over time spent", "per second"),
+    **{
+        f"overharvest_{t}": Output("float", f"on {t} planets", "digs", optional=True) for t in TYPES
+    },
+    "total_reward": Output("float", "of the session"),
+    "planets_visited": Output("int", "in the session"),
+    "squared_error": Output("float", "from the participant's PRTs", "digs squared", optional=True),
+    **{f"planets.{name}": Output("int") for name in ("block", "true_planet", "galaxy")},
+    "planets.prt": Output("int", "digs, the first included"),
+    "planets.mvt_prt": Output("int", "the benchmark's"),
+    "planets.overharvest": Output("int", "prt minus mvt_prt"),
+    "planets.observed_prt": Output("int", "the participant's", optional=True),
+    "planets.switch": Output("bool", "the type differs from the last one visited"),
+    "planets.block_end": Output("bool", "the last planet of its block"),
+    "planets.expected_decay": Output("float", "the forager's belief on leaving", optional=True),
+    "planets.expected_sd": Output("float", "that belief's standard deviation", optional=True),
+    "planets.rt2_z": Output("float", "z-scored log time of the second decision", optional=True),
+    **{
+        f"digs.{n}": Output("int", optional=True)
+        for n in ("block", "true_planet", "galaxy", "stay_num")
+    },
+    "digs.reward": Output("float", "with task.digs=true", optional=True),
+}
+FIT_OUTPUTS = {
+    "cv": Output("float", "mean over folds of the summed test error", "digs squared"),
+    "loss": Output("float", "mean error per planet of the best candidate", "digs squared"),
+    "at_edge": Output("bool", "a parameter lies in the outer 2 % of its range"),
+    "share_scored": Output("proportion", "of the participant's planets, those the fit reaches"),
+    "candidate": Output("int", "the best one's number in the Sobol sequence", summary=False),
+    **{name: Output("float", "fitted value", optional=True) for name in PARAMETERS},
+    "parameters.name": Output("str", "every fitted parameter, of any model"),
+    "parameters.value": Output("float"),
+    "parameters.at_edge": Output("bool"),
+    "surface.candidate": Output("int", "with task.surface=true", optional=True),
+    "surface.loss": Output("float", optional=True),
+    "surface.point": Output(
+        "str", "the values, in the order of the parameters table", optional=True
+    ),
+    **{f"surface.{name}": Output("float", optional=True) for name in PARAMETERS},
+}
+
+
+def _with_benchmark(cell: Cell, read: Reader) -> Cell:
+    key, parse = "benchmark_decays", tidy.read_benchmark_decays
+    return cell.reading(**participants.side_input(cell.env, key, f"{key}.csv", parse, read))
+
+
+def _one_row(row: Rows, replicates: range) -> Rows:
+    return {name: [value] * len(replicates) for name, value in row.items()}
+
+
+class Foraging(Task):
+    """Dig at a depleting planet, or pay in time to move on."""
+
+    agents = (Adaptive, Mvt, MvtLearn, Td)
+    envs = (Galaxies, SinglePatch, Participants)
+    sampling_axes = ("env.participant",)
+    same_trials = True
+    outputs = SESSION_OUTPUTS
+
+    digs: bool = param("also store a row per dig", default=False, output_switch=True)
+
+    @classmethod
+    def adopt(cls, own: type[Params]) -> type[Params] | None:
+        return own if issubclass(own, ForagingModel) else None
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        if not isinstance(cell.env, Participants):
+            return (cell.reading(**participants.order_input(cell.env, read)),)
+        own = participants.cells(cell, read, times=self.deterministic(cell))
+        return (_with_benchmark(each, read) for each in own)
+
+    def deterministic(self, cell: Cell) -> bool:
+        return isinstance(cell.agent, Mvt) and isinstance(cell.env, Participants)
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.foraging import simulation
+
+        if self.deterministic(cell):
+            return simulation.score_participant(cell)
+        return simulation.simulate(cell, cell.agent, replicates)
+
+
+class _AboutFits(Task):
+    agents = tuple(map(searchable, FITTED))
+    envs = (ParticipantsInFolds,)
+    sampling_axes = ("env.participant",)
+    parameter_columns: ClassVar[tuple[str, ...]] = PARAMETERS
+
+    candidates: int = param("Sobol points tried", min=1, max=1_000_000)
+    simulations: int = param("of each candidate", min=1, max=100_000)
+    cv_simulations: int = param("fresh ones that score each fold", min=1, max=100_000)
+
+    @classmethod
+    def adopt(cls, own: type[Params]) -> type[Params] | None:
+        return searchable(own) if issubclass(own, ForagingModel) else None
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        return (participants.with_folds(each, read) for each in participants.cells(cell, read))
+
+    def _fit_of(self, cell: Cell, agent: Any) -> Need:
+        task = ForagingFit.build(self.flat | {"surface": False})
+        return Need(
+            Cell(task, agent, cell.env, cell.seed), 1, ("parameters.name", "parameters.value")
+        )
+
+
+class ForagingFit(_AboutFits):
+    """Fit a model to each participant by Sobol search, with cross-validation."""
+
+    name = "foraging_fit"
+    outputs = FIT_OUTPUTS
+
+    surface: bool = param("also store each candidate's loss", default=False, output_switch=True)
+
+    def deterministic(self, cell: Cell) -> bool:
+        return True
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.foraging.fitting import fit
+
+        return _one_row(
+            fit(cell, cell.inputs["visits"].value, cell.inputs["folds"].value), replicates
+        )
+
+
+def _fitted(rows: Rows) -> dict[str, float]:
+    return dict(zip(rows["parameters.name"][0], rows["parameters.value"][0], strict=True))
+
+
+class ForagingCheck(_AboutFits):
+    """Simulate each participant at their fitted parameters."""
+
+    name = "foraging_check"
+    same_trials = True
+    outputs = SESSION_OUTPUTS
+
+    digs: bool = param("also store a row per dig", default=False, output_switch=True)
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        return (_with_benchmark(each, read) for each in participants.cells(cell, read))
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        return (self._fit_of(cell, cell.agent),)
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.foraging.simulation import simulate
+
+        return simulate(cell, cell.agent.at(_fitted(needed[0])), replicates)
+
+
+class ForagingRecovery(ForagingFit):
+    """Fit a model to sessions simulated from each participant's fit of another, or of itself."""
+
+    name = "foraging_recovery"
+    sampling_axes = ("env.participant", "task.dataset")
+    outputs = FIT_OUTPUTS | {
+        "parameters.true": Output(
+            "float", "the generating value, in a model's own data", optional=True
+        )
+    }
+
+    generator: str | None = param("the model that makes the data; null is each agent", default=None)
+    dataset: int = param("number of the simulated session", default=0, min=0, max=10_000)
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
+        chosen = read.agents[self.name]
+        if self.generator not in (None, *chosen):
+            hint = suggest(str(self.generator), chosen)
+            raise InputError(f"task.generator={self.generator} must be among the agents: {hint}")
+        for generator in [self.generator] if self.generator else chosen:
+            yield from super().prepare(replace(cell, task=self.but(generator=generator)), read)
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        agent = (
+            cell.agent
+            if self.generator == cell.agent.name
+            else read.agents[self.name][str(self.generator)]
+        )
+        session = Cell(ForagingCheck.build(self.flat | {"digs": True}), agent, cell.env, cell.seed)
+        columns = (
+            "planets.true_planet",
+            "planets.block",
+            "planets.galaxy",
+            "planets.prt",
+            "digs.reward",
+        )
+        return self._fit_of(cell, agent), Need(session, self.dataset + 1, columns)
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.foraging.fitting import fit
+
+        session = {name.partition(".")[2]: column[-1] for name, column in needed[1].items()}
+        ends = [0, *accumulate(session["prt"])]
+        session["rewards"] = [session["reward"][first:end] for first, end in pairwise(ends)]
+        count = min(max(cell.inputs["folds"].value) + 1, len(session["prt"]))
+        folds = participants.random_folds(
+            cell.seed, cell.env.participant, tuple(session["true_planet"]), count
+        )
+        row = fit(cell, session, folds)
+        if self.generator == cell.agent.name:
+            row["parameters.true"] = list(_fitted(needed[0]).values())
+        return _one_row(row, replicates)

@@ -1,0 +1,94 @@
+"""One episode as a GIF: the map, both animals, what the prey sees and what it believes."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from PIL import Image
+
+from decisionsim.errors import InputError, RunError
+from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.tasks.gridworld import maps, placement, play
+from decisionsim.tasks.gridworld.params import Habit, Search
+from decisionsim.tasks.gridworld.sight import ALL_ROUND
+
+PREY, PREDATOR, GOAL = "#0072B2", "#D55E00", "#009E73"
+SEEN, UNSEEN, BLOCKED, BELIEF = np.array([(1, 1, 1), (0.8, 0.8, 0.8), (0.15,) * 3, (0.8, 0.3, 0.6)])
+FRAME_MS, LAST_FRAME_MS = 250, 2000
+
+
+def animate(
+    cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows
+) -> bytes:
+    episodes, library = getattr(cell.agent, "episodes", 1), play.library_of(needed)
+    if not 0 <= episode < episodes:
+        raise InputError(f"--episode {episode} is not allowed: use 0 to {episodes - 1}")
+    if isinstance(cell.agent, Habit) and not library:
+        raise InputError("this cell's library is empty, so it played no episode")
+    plans = isinstance(cell.agent, Search)
+    trial = play.play(cell, range(replicate, replicate + 1), library, beliefs=plans)
+    if abs(trial.episodes["discounted_return"].mean() - stored["discounted_return"]) > 1e-6:
+        raise RunError("the replay differs from the stored row: use the release that made it")
+
+    grid, record = maps.grid_of(cell.inputs["map"]), trial.episodes[episode]
+    moves, chase = (paths[episode] for paths in play.paths(trial))
+    prey, predator = grid.walk(grid.start, moves), grid.walk(placement.spawn_of(cell), chase)
+    facings = [ALL_ROUND, *maps.actions_of(moves)]
+    scene, frames = _Scene(grid, plans), []
+    for turn, (here, facing) in enumerate(zip(prey, facings, strict=True)):
+        reach, over = cell.env.visual_range, turn == len(moves)
+        seen = [placement.prey_sees(grid, here, facing, to, reach) for to in range(len(grid.text))]
+        belief = trial.beliefs[record["offset"] + turn] if plans and not over else None
+        title = f"{cell.agent.name}, turn {turn}" + f": {play.OUTCOMES[record['outcome']]}" * over
+        frames.append(scene.draw(title, seen, belief, prey[: turn + 1], predator[: 2 * turn + 1]))
+    buffer, lengths = io.BytesIO(), [FRAME_MS] * len(moves) + [LAST_FRAME_MS]
+    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=lengths, loop=0)
+    return buffer.getvalue()
+
+
+class _Scene:
+    def __init__(self, grid: maps.Grid, plans: bool) -> None:
+        self._grid = grid
+        figure = Figure((4.2, 4.8), dpi=100)
+        self._canvas = FigureCanvasAgg(figure)
+        axis = self._axis = figure.add_axes((0.04, 0.13, 0.92, 0.8), xticks=[], yticks=[])
+        self._image = axis.imshow(np.zeros((grid.height, grid.width, 3)), origin="lower")
+        size = 200 / max(grid.width, grid.height, 12)
+        (goal,) = axis.plot(*grid.xy(grid.goal), "*", color=GOAL, ms=1.3 * size, label="goal")
+        self._trails = [axis.plot([], [], color=c, lw=1.5, alpha=0.5)[0] for c in (PREY, PREDATOR)]
+        self._animals = [
+            axis.plot([], [], marker, color=colour, ms=size, mec="white", label=name)[0]
+            for marker, colour, name in (("o", PREY, "prey"), ("^", PREDATOR, "predator"))
+        ]
+        shades = {"blocked": BLOCKED, "out of sight": UNSEEN} | (
+            {"belief": BELIEF} if plans else {}
+        )
+        patches = [Patch(color=tuple(colour), label=name) for name, colour in shades.items()]
+        handles = [*self._animals, goal, *patches]
+        figure.legend(
+            handles=handles,
+            loc="lower center",
+            ncols=3,
+            frameon=False,
+            fontsize=9,
+            markerscale=9 / size,
+        )
+
+    def draw(self, title: str, seen: Any, belief: Any, *paths: list[int]) -> Image.Image:
+        grid = self._grid
+        colours = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
+        if belief is not None:  # the root keeps thinly spread belief visible
+            colours += np.sqrt(belief / belief.max())[:, None] * (BELIEF - colours)
+        colours[np.array(grid.blocked)] = BLOCKED
+        self._image.set_data(colours.reshape(grid.height, grid.width, 3).clip(0, 1))
+        for trail, animal, path in zip(self._trails, self._animals, paths, strict=True):
+            x, y = zip(*map(grid.xy, path), strict=True)
+            trail.set_data(x, y)
+            animal.set_data(x[-1:], y[-1:])
+        self._axis.set_title(title, fontsize=10)
+        self._canvas.draw()
+        return Image.fromarray(np.array(self._canvas.buffer_rgba())).convert("RGB")

@@ -1,0 +1,175 @@
+"""Picking the cells that each figure is about, and their means per map."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decisionsim.results.summary import Tally, at_setting
+from decisionsim.results.sweep import Results
+from decisionsim.tasks.gridworld import measures
+from decisionsim.tasks.gridworld.maps import Grid
+
+SEARCH = {
+    "max_depth": 100,
+    "exploration": 100,
+    "prior_visits": 10,
+    "tree_observation": "sighting",
+    "rollout": "random",
+    "temperature": 0,
+    "reuse_tree": False,
+}
+PAPER = {
+    "env.size": 15,
+    "env.layout": None,
+    "env.predator_start": None,
+    "env.spawn_exclusion": 4,
+    "env.max_steps": 200,
+    "env.discount": 0.95,
+    "env.predator.chase": 0.75,
+    "env.predator.sprint": 0.5,
+    "env.predator.omniscient": False,
+    "env.predator.pounce": False,
+    "env.predator.ties": "random",
+    "env.reward.turn": -1,
+    "env.reward.survived": 1000,
+    "env.reward.caught": -100,
+    "env.reward.wall": -25,
+    "task.image": None,
+    "agent.path": None,
+    "agent.may_wait": False,
+    "agent.tau_step": 0.001,
+    "agent.epsilon": 0.1,
+    **{f"agent.{within}{key}": x for key, x in SEARCH.items() for within in ("", "library.")},
+}
+CLUTTER = ["low", "mid", "high"]
+MAP = ["seed", "entropy", "map"]
+SHORT = {
+    "env.entropy": "entropy",
+    "env.map": "map",
+    "env.spawn": "spawn",
+    "env.visual_range": "range",
+    "agent.simulations": "budget",
+    "agent.library.simulations": "library",
+    "agent.switch_back": "switch_back",
+}
+OUTPUTS = ["survived", "caught", "timed_out", "planned", "complexity", "morans_i", "ln_lacunarity"]
+SURVIVAL, ENTROPY = "Survival (%)", "Clutter (entropy, bits)"
+RANGE, BUDGET = "Visual range (cells)", "Simulations per move"
+
+
+def by_clutter(frame: Any, column: str) -> dict[str, Any]:
+    return {name: frame.loc[frame["clutter"] == name, column] for name in CLUTTER}
+
+
+def with_clutter(frame: Any) -> Any:
+    return frame.assign(
+        clutter=pd.cut(frame["entropy"].astype(float), [-1, 0.35, 0.65, 1], labels=CLUTTER)
+    )
+
+
+def per_unit(cells: Any, unit: list[str], column: str = "survived") -> Any:
+    """Per cent, with a row per unit and a column per budget."""
+    table = cells.pivot_table(index=unit, columns="budget", values=column)
+    return 100 * table.rename(columns=int).rename_axis(columns=None)
+
+
+class Data:
+    def __init__(self, results: Results, tallies: Mapping[str, Tally]) -> None:
+        self.results = results
+        self._cells = {task: tally.means() for task, tally in tallies.items()}
+
+    def cells(self, task: str = "gridworld", changes: Mapping[str, Any] = {}, **wanted: Any) -> Any:
+        """Cells with results, at the paper's settings but for ``changes``; keys get short names."""
+        frame = self._cells.get(task, pd.DataFrame(columns=["agent", "env", "seed"]))
+        frame = at_setting(frame, {**PAPER, **changes}).rename(columns=SHORT)
+        frame = frame.assign(
+            **{name: np.nan for name in [*SHORT.values(), *OUTPUTS] if name not in frame}
+        )
+        for key, value in wanted.items():
+            frame = frame[frame[key].isna() if value is None else frame[key].isin([value])]
+        frame = frame.dropna(subset="survived" if task == "gridworld" else "complexity")
+        if frame["library"].notna().any():  # of several libraries, the best planner's
+            frame = frame[frame["library"] == frame["library"].max()]
+        return frame
+
+    def land(self, agent: str, changes: Mapping[str, Any] = {}) -> Any:
+        return self.cells("gridworld", changes, agent=agent, env="terrestrial", range=None)
+
+    @cached_property
+    def budgets(self) -> list[int]:
+        return sorted(map(int, self.land("planner")["budget"].unique()))
+
+    @cached_property
+    def terrain(self) -> Any:
+        frame = self.cells("terrain").drop_duplicates(MAP)
+        return with_clutter(
+            frame.assign(complexity=frame["complexity"] / frame["complexity"].max())
+        )
+
+    @cached_property
+    def maps(self) -> Any:
+        """A row per map: survival in per cent at each budget, and whatever else is known of it."""
+        planner = per_unit(self.land("planner"), MAP)
+        frame = planner.assign(
+            planner=planner[self.budgets[-1]] if self.budgets else np.nan,
+            benefit=benefit(planner),
+            habit=100 * self.land("habit").groupby(MAP)["survived"].mean(),
+        )
+        terrain = self.terrain[[*MAP, "complexity", "morans_i", "ln_lacunarity"]]
+        frame = frame.reset_index() if len(frame) else pd.DataFrame(columns=[*MAP, *frame.columns])
+        return with_clutter(frame.merge(terrain, how="outer")).astype(
+            {"planner": float, "habit": float, "benefit": float}
+        )
+
+    def grid(self, cell: int) -> Grid:
+        return Grid(self.results.input(cell, "map"))
+
+    def paths(self, cells: Any) -> tuple[list[list[int]], list[list[int]]]:
+        """On one map: the prey's cells when it survived, and the predator's when it caught it."""
+        grid, rows = self.grid(cells.index[0]), self._episodes.loc[cells.index]
+        survived, caught = (rows[rows["outcome"] == name] for name in ("survived", "caught"))
+        spawns = caught["predator_y"] * grid.width + caught["predator_x"]
+        return (
+            [grid.walk(grid.start, moves) for moves in survived["prey_path"]],
+            [grid.walk(*each) for each in zip(spawns, caught["predator_path"], strict=True)],
+        )
+
+    @cached_property
+    def _episodes(self) -> Any:
+        """Those of the planner at its highest budget in each environment."""
+        planners = self.cells(agent="planner")
+        group = planners.groupby(["env", "range"], dropna=False)["budget"]
+        top = planners.index[planners["budget"] == group.transform("max")].to_numpy()
+        columns = ["outcome", "prey_path", "predator_path", "predator_x", "predator_y"]
+        return self.results.frame(columns, cells=top).set_index("cell").sort_index()
+
+    @cached_property
+    def best_planner(self) -> dict[Any, Any]:
+        """Its cells on land, by map."""
+        cells = self.land("planner")
+        return dict(list(cells[cells["budget"] == cells["budget"].max()].groupby(MAP)))
+
+    @cached_property
+    def routes(self) -> Any:
+        """``maps``, with measures of the best planner's surviving paths."""
+        rows = []
+        for key, cells in self.best_planner.items():
+            grid, prey = self.grid(cells.index[0]), self.paths(cells)[0]
+            rows.append(
+                (
+                    *key,
+                    100 * measures.path_occupancy(grid, prey),
+                    100 * measures.path_dissimilarity(prey),
+                )
+            )
+        return self.maps.merge(pd.DataFrame(rows, columns=[*MAP, "occupancy", "dissimilarity"]))
+
+
+def benefit(survival: Any) -> Any:
+    """Each row's planning benefit, from a column per budget."""
+    if survival.shape[1] < 2:
+        return np.nan
+    return measures.planning_benefit(list(survival), survival.to_numpy(float))

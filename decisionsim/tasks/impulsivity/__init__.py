@@ -1,0 +1,1 @@
+"""Three tasks in which impulsive choice can pay, after Burk and Averbeck (2023)."""

@@ -1,0 +1,67 @@
+"""An arm's states, and their B-spline features.
+
+An arm with n pulls and r rewards has the state number n (n + 1) / 2 + r, and the mean
+(r + 1) / (n + 2). At the cap it stops learning.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionsim.errors import InputError
+from decisionsim.tasks.impulsivity.params import Spline
+
+MAX_GRID = 400
+MAX_FEATURE_VALUES = 20_000_000
+
+
+class ArmStates(NamedTuple):
+    pulls: Any
+    mean: Any
+    failed: Any  # the state after a pull without reward; one with reward is the next. 0 at the cap
+
+
+def arm_states(cap: int) -> ArmStates:
+    pulls, rewards = np.tril_indices(cap + 1)
+    failed = np.where(pulls < cap, np.arange(len(pulls)) + pulls + 1, 0)
+    return ArmStates(pulls, (rewards + 1) / (pulls + 2), failed)
+
+
+def _splines(x: Any, count: int, degree: int) -> Any:
+    from scipy.interpolate import BSpline
+
+    knots = np.r_[[0] * degree, np.linspace(0, 1, count - degree + 1), [1] * degree]
+    return BSpline.design_matrix(np.clip(x, 0, 1), knots, degree).toarray()
+
+
+def features(spline: Spline, cap: int, states: Any = slice(None)) -> Any:
+    """``[state, feature]``: clamped splines in the mean times those in the log count."""
+    arms = arm_states(cap)
+    by_mean = _splines(arms.mean[states], spline.mean_bases, 3)
+    by_count = _splines(np.log1p(arms.pulls[states]) / np.log1p(cap), spline.count_bases, 2)
+    return (by_mean[:, :, None] * by_count[:, None, :]).reshape(len(by_mean), -1)
+
+
+@lru_cache(maxsize=64)
+def fitting_grid(spline: Spline, cap: int) -> Any:
+    """The states that the value function is fitted on."""
+    steps, size = spline.grid_shares - 1, spline.mean_bases * spline.count_bases
+    grid = sorted(
+        {
+            n * (n + 1) // 2 + (2 * n * k + steps) // (2 * steps)
+            for n in (min(pulls, cap) for pulls in (*spline.grid_pulls, cap))
+            for k in range(steps + 1)
+        }
+    )
+    if len(grid) > MAX_GRID or size * cap * cap // 2 > MAX_FEATURE_VALUES:
+        raise InputError(
+            f"agent.spline needs too much memory or time: use at most {MAX_GRID} grid points, and "
+            "fewer bases or a lower agent.cap"
+        )
+    if np.linalg.matrix_rank(features(spline, cap, grid)) < size:
+        raise InputError(
+            f"the {len(grid)} grid points at agent.cap={cap} cannot determine {size} spline "
+            "features: raise the cap, add to agent.spline.grid_pulls, or use fewer bases"
+        )
+    return np.array(grid)

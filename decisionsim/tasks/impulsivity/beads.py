@@ -1,0 +1,128 @@
+"""The beads task. A state is (n, b): n beads seen, b of them blue. With the agent's q:
+
+    pi = P(blue urn) = 1 / (1 + (q / (1 - q))^(n - 2b));  p = P(next blue) = q pi + (1 - q)(1 - pi)
+    Q_blue = pi r_correct + (1 - pi) r_error, and Q_other likewise
+    Q_draw = -c_draw + gamma (p U(n + 1, b + 1) + (1 - p) U(n + 1, b));  U is the largest Q
+
+The agent draws while Q_draw is at least as large as both guesses, and then names the colour seen
+more often. By symmetry the true urn can be taken to be blue.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.tasks.kernels import helper, kernel, random
+
+BLUE, OTHER, DRAW = range(3)
+
+
+class Game(NamedTuple):
+    gamma: float
+    q_agent: float
+    q_env: float
+    c_draw: float
+    r_correct: float
+    r_error: float
+    max_draws: int
+
+
+@helper
+def _induct(game: Game, values: Any, draws: Any, posterior: Any) -> None:
+    most, q = game.max_draws, game.q_agent
+    for lead in range(most + 1):
+        odds = ((1 - q) / q) ** lead
+        posterior[most + lead], posterior[most - lead] = 1 / (1 + odds), odds / (1 + odds)
+    for seen in range(most, -1, -1):
+        for blue in range(seen + 1):
+            sure, unsure = posterior[most + 2 * blue - seen], posterior[most - 2 * blue + seen]
+            here = values[seen, blue]
+            here[BLUE] = sure * game.r_correct + unsure * game.r_error
+            here[OTHER] = unsure * game.r_correct + sure * game.r_error
+            here[DRAW] = -np.inf
+            if seen < most:
+                up, down = values[seen + 1, blue + 1], values[seen + 1, blue]
+                onward = (q * sure + (1 - q) * unsure) * max(up[0], up[1], up[2])
+                onward += (q * unsure + (1 - q) * sure) * max(down[0], down[1], down[2])
+                here[DRAW] = game.gamma * onward - game.c_draw
+            draws[seen, blue] = here[DRAW] >= max(here[BLUE], here[OTHER])
+
+
+@kernel
+def solve(game: Game) -> tuple[Any, Any]:
+    """``values[n, b, action]``, and ``draws[n, b]``: whether the agent draws there."""
+    size = game.max_draws + 1
+    values, draws = np.zeros((size, size, 3)), np.zeros((size, size), np.bool_)
+    _induct(game, values, draws, np.empty(2 * size))
+    return values, draws
+
+
+@kernel
+def _expect(game: Game, draws: Any) -> tuple[float, float, float, float]:
+    """Push state probabilities forward: the mean reward, its SD, the draws and the accuracy."""
+    mass = np.zeros(game.max_draws + 2)
+    mass[0], mean, squares, drawn, right = 1.0, 0.0, 0.0, 0.0, 0.0
+    for seen in range(game.max_draws + 1):
+        win, lose = game.r_correct - seen * game.c_draw, game.r_error - seen * game.c_draw
+        for blue in range(seen, -1, -1):
+            here, mass[blue] = mass[blue], 0.0
+            if draws[seen, blue]:
+                mass[blue + 1] += here * game.q_env
+                mass[blue] = here * (1 - game.q_env)
+            else:
+                correct = 0.5 if 2 * blue == seen else 1.0 * (2 * blue > seen)
+                mean += here * (correct * win + (1 - correct) * lose)
+                squares += here * (correct * win**2 + (1 - correct) * lose**2)
+                drawn, right = drawn + here * seen, right + here * correct
+    return mean, math.sqrt(max(squares - mean**2, 0.0)), drawn, min(right, 1.0)
+
+
+@kernel
+def _simulate(game: Game, draws: Any, trials: int, key: int, first: int, count: int) -> Any:
+    """Per replicate, the mean number of draws and the accuracy."""
+    means, blue_below = np.empty((2, count)), np.uint64(game.q_env * 2.0**32)
+    for index in range(count):
+        stream, drawn, right = random.substream(key, first + index), 0, 0
+        finished = seen = blue = 0
+        # One flat loop over beads: a branch for the end of a trial would be mispredicted each time.
+        while finished < trials:
+            stream = random.advance(stream)
+            bead, coin = random.halves(random.mix(stream))
+            goes_on = np.int64(draws[np.uint64(seen), np.uint64(blue)])
+            correct = 2 * blue + np.int64(coin & np.uint64(1)) > seen  # the coin settles a tie
+            finished, right = finished + 1 - goes_on, right + (1 - goes_on) * correct
+            drawn += goes_on
+            seen, blue = (seen + 1) & -goes_on, (blue + (bead < blue_below)) & -goes_on
+        means[0, index], means[1, index] = drawn / trials, right / trials
+    return means
+
+
+def _trace(sequence: str, values: Any, draws: Any) -> dict[str, Any]:
+    seen = np.arange(len(sequence) + 1)
+    blue = np.cumsum([0, *(bead in "Bb" for bead in sequence)])
+    along = np.where(np.isinf(values[seen, blue]), np.nan, values[seen, blue]).T
+    named = dict(zip(("q_blue", "q_other", "q_draw"), along, strict=True))
+    return {"draws": seen, **named, "stops": ~draws[seen, blue]}
+
+
+def rows(cell: Cell, replicates: range) -> Rows:
+    agent, env = cell.agent, cell.env
+    game = Game(agent.gamma, agent.q, env.q, env.c_draw, env.r_correct, env.r_error, env.max_draws)
+    values, draws = solve(game)
+    columns: dict[str, Any]
+    if cell.task.exact:
+        names = ("mean_reward", "sd_reward", "mean_draws", "accuracy")
+        columns = {name: [x] for name, x in zip(names, _expect(game, draws), strict=True)}
+        columns["u0"] = [max(values[0, 0].tolist())]
+    else:
+        drawn, right = _simulate(
+            game, draws, env.n_trials, cell.agent_stream(), replicates.start, len(replicates)
+        )
+        reward = right * env.r_correct + (1 - right) * env.r_error - drawn * env.c_draw
+        columns = {"mean_reward": reward, "mean_draws": drawn, "accuracy": right}
+    if cell.task.sequence:
+        trace = _trace(cell.task.sequence, values, draws)
+        columns |= {f"trace.{name}": [column] * len(replicates) for name, column in trace.items()}
+    return columns

@@ -1,0 +1,114 @@
+"""The paper's solver: value iteration, with a least-squares projection after each backup.
+
+U(s) is approximated by the sum over pairs of arms of psi(x_i)' B psi(x_j). Then
+
+    Q(s, i) = gamma V(s) + own(x_i) + sum over j != i of gain(x_i) . psi(x_j)
+
+where ``gain`` holds the expected change of psi from one pull, so a choice takes a few dot products.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from decisionsim.tasks.impulsivity.basis import arm_states, features, fitting_grid
+from decisionsim.tasks.impulsivity.params import Spline
+from decisionsim.tasks.impulsivity.tabular import MAX_SWEEPS, TOLERANCE, Solution, best_arm
+from decisionsim.tasks.kernels import helper, kernel, select
+
+
+class Policy(NamedTuple):
+    own: Any  # [state]
+    gain: Any  # [state, feature]
+    psi: Any  # [state, feature]
+
+
+@kernel
+def _back_up(common: Any, own: Any, cross: Any) -> Any:
+    """``[a, b]``: the sum, over the third arm, of the backed-up value."""
+    sums = np.zeros(common.shape)
+    for a in range(len(own)):
+        for b in range(a + 1):
+            for c in range(len(own)):
+                q_a, q_b = own[a] + cross[a, b] + cross[a, c], own[b] + cross[b, a] + cross[b, c]
+                q_c = own[c] + cross[c, a] + cross[c, b]
+                best = select(q_a > q_b, q_a, q_b)
+                sums[a, b] += (
+                    common[a, b] + common[a, c] + common[b, c] + select(best > q_c, best, q_c)
+                )
+            sums[b, a] = sums[a, b]
+    return sums
+
+
+@kernel
+def _extremes(pairwise: Any) -> tuple[float, float]:
+    """The least and the largest, over triples, of the sum over their pairs."""
+    low, high = np.inf, -np.inf
+    for a in range(len(pairwise)):
+        for b in range(a + 1):
+            for c in range(b + 1):
+                value = pairwise[a, b] + pairwise[a, c] + pairwise[b, c]
+                low, high = min(low, value), max(high, value)
+    return low, high
+
+
+def _project(sums: Any, psi: Any) -> Any:
+    """The least-squares B. With orthonormal features, and u the sum of them over the grid's N
+    points, the normal equations are N B + B u u' + u u' B = psi' sums psi."""
+    size, u, target = len(psi), psi.sum(axis=0), psi.T @ sums @ psi
+    along = (target @ u - u * (u @ target @ u) / (3 * size)) / (2 * size)
+    return (target - np.outer(along, u) - np.outer(u, along)) / size
+
+
+def solve(gamma: float, h: float, cap: int, spline: Spline) -> Solution:
+    arms, grid = arm_states(cap), fitting_grid(spline, cap)
+    raw = features(spline, cap)
+    psi = np.ascontiguousarray(np.linalg.solve(np.linalg.qr(raw[grid], mode="r").T, raw.T).T)
+    mean, learns = arms.mean[:, None], arms.failed[:, None] > 0
+    shift = learns * (mean * psi[arms.failed + 1] + (1 - mean) * psi[arms.failed] - psi)
+    kept, renewed = gamma * (1 - 2 * h / 3), gamma * 2 * h / 3  # a pair's weights in gamma V
+
+    def policy(weights: Any, states: Any) -> Policy:
+        moved = shift[states] @ weights
+        return Policy(arms.mean[states] + renewed * moved @ psi[0], kept * moved, psi[states])
+
+    weights, on_grid = np.zeros((psi.shape[1],) * 2), psi[grid]
+    for sweeps in range(1, MAX_SWEEPS + 1):
+        own, gain, _ = policy(weights, grid)
+        with_new = on_grid @ weights @ psi[0]
+        common = kept * on_grid @ weights @ on_grid.T + renewed / 2 * (with_new[:, None] + with_new)
+        change = _project(_back_up(common, own, gain @ on_grid.T), on_grid) - weights
+        weights = weights + change
+        low, high = _extremes(on_grid @ change @ on_grid.T)
+        if not high - low < 1e6 / (1 - gamma):
+            raise ArithmeticError("the spline solver diverged: use other agent.spline settings")
+        if high - low < TOLERANCE:
+            u0 = 3 * psi[0] @ weights @ psi[0] + gamma / (1 - gamma) * (low + high) / 2
+            return Solution(policy(weights, slice(None)), u0, sweeps, high - low)
+    raise ArithmeticError(f"the spline solver did not settle in {MAX_SWEEPS:,} sweeps")
+
+
+@helper
+def notice(policy: Policy, lane: Any, arm: uint64) -> None:
+    """Renew the four products that involve ``arm``."""
+    left, right = (arm + uint64(1)) % uint64(3), (arm + uint64(2)) % uint64(3)
+    x, y, z = lane.state[arm], lane.state[left], lane.state[right]
+    xy = xz = yx = zx = 0.0
+    for feature in range(policy.psi.shape[1]):
+        xy += policy.gain[x, feature] * policy.psi[y, feature]
+        xz += policy.gain[x, feature] * policy.psi[z, feature]
+        yx += policy.gain[y, feature] * policy.psi[x, feature]
+        zx += policy.gain[z, feature] * policy.psi[x, feature]
+    lane.terms[arm, arm], lane.terms[arm, left], lane.terms[arm, right] = policy.own[x], xy, xz
+    lane.terms[left, arm], lane.terms[right, arm] = yx, zx
+
+
+@helper
+def choose(policy: Policy, lane: Any) -> uint64:
+    terms = lane.terms
+    return best_arm(
+        terms[0, 0] + terms[0, 1] + terms[0, 2],
+        terms[1, 0] + terms[1, 1] + terms[1, 2],
+        terms[2, 0] + terms[2, 1] + terms[2, 2],
+    )

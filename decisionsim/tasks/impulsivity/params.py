@@ -1,0 +1,88 @@
+"""Each task has an agent that plans with its own belief, and a world that may differ from it."""
+
+from typing import Literal
+
+from decisionsim.errors import InputError
+from decisionsim.tasks.params import Params, param
+
+MAX_TRIALS = 100_000_000
+DEFAULT_CAP = {"tabular": 20, "bspline": 150}
+MAX_CAP = {"tabular": 40, "bspline": 1000}
+MAX_OFFERS = 10_000
+
+
+class Discounter(Params):
+    """Waits when the discounted, risk-weighted later reward beats the immediate one."""
+
+    gamma: float = param("discount factor per step", min=0, max=1)
+    delta: float = param("believed chance that an offer survives a step", min=0, max=1)
+
+
+class Offers(Params):
+    """An immediate reward against a later one that may be lost on the way."""
+
+    delta: float = param("chance that an offer survives a step", min=0, max=1)
+    beta: float = param("chance that it pays at all; the agent knows it", min=0, max=1)
+    r1: tuple[float, ...] | None = param(
+        "immediate rewards; null is 1, 1.5, ..., 51", min=0, max=1e12
+    )
+    r2: tuple[float, ...] | None = param(
+        "later rewards; null is 50, 60, ..., 1050", min=0, max=1e12
+    )
+    delays: tuple[int, ...] | None = param("in steps; null is 1 to 20", min=0, max=10**6)
+    n_trials: int = param("in one replicate", min=1, max=MAX_TRIALS)
+
+    def __post_init__(self) -> None:
+        for key in ("r1", "r2", "delays"):
+            if len(getattr(self, key) or ()) > MAX_OFFERS:
+                raise InputError(f"env.{key} may hold at most {MAX_OFFERS:,} values")
+
+
+class BeadCounter(Params):
+    """Draws beads while that is worth more than guessing, by backward induction."""
+
+    name = "bead_counter"
+    gamma: float = param("discount factor per draw", min=0, max=1)
+    q: float = param("believed share of the majority colour", min=0.5, below=1)
+
+
+class Urn(Params):
+    """Beads of two colours, drawn with replacement."""
+
+    q: float = param("share of the majority colour", min=0, max=1)
+    c_draw: float = param("cost of a draw", min=0, max=1e9)
+    r_correct: float = param("for guessing the majority colour", min=-1e9, max=1e9)
+    r_error: float = param("for guessing the other", min=-1e9, max=1e9)
+    max_draws: int = param("before a guess is forced", min=0, max=2000)
+    n_trials: int = param("in one replicate", min=1, max=MAX_TRIALS)
+
+    def __post_init__(self) -> None:
+        if self.r_error > self.r_correct:
+            raise InputError(
+                f"env.r_error={self.r_error} is not allowed: use at most env.r_correct={self.r_correct}"
+            )
+
+
+class Spline(Params):
+    mean_bases: int = param("cubic B-splines in an arm's mean", min=4, max=20)
+    count_bases: int = param("quadratic B-splines in its log count", min=3, max=10)
+    grid_pulls: tuple[int, ...] = param("counts fitted on; the cap is added", min=0)
+    grid_shares: int = param("shares of reward fitted on, per count", min=2, max=50)
+
+
+class Explorer(Params):
+    """Picks the arm of highest value, expecting arms to be replaced."""
+
+    gamma: float = param("discount factor per trial", min=0, max=0.9999)
+    p: float = param("believed chance of a replacement per trial", min=0, max=1)
+    solver: Literal["tabular", "bspline"] = param("exact on the capped model, or the paper's")
+    cap: int | None = param("pulls after which an arm stops learning; null is 20 or 150", min=1)
+    spline: Spline
+
+
+class Arms(Params):
+    """Three arms, of which one is now and then replaced by a new one."""
+
+    p: float = param("chance of a replacement per trial", min=0, max=1)
+    arm_probs: tuple[float, ...] = param("pay-off chances that a new arm may have", min=0, max=1)
+    n_trials: int = param("in one replicate", min=1, max=MAX_TRIALS)

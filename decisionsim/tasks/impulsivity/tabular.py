@@ -1,0 +1,133 @@
+"""The bandit's exact solution, for arms that stop learning at a cap. With h the replacement rate:
+
+    V(s) = (1 - h) U(s) + (h / 3) sum_j U(s with arm j new)
+    Q(s, i) = m_i + gamma (m_i V(s after i pays) + (1 - m_i) V(s after i fails));  U = max_i Q
+
+Hold W(a, b) = U(new, a, b) fixed. Counts then only grow, so one pass from high counts to low is
+exact. W is refreshed, with MacQueen's extrapolation, until it settles. Only triples a >= b >= c
+are stored.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from decisionsim.tasks.impulsivity.basis import ArmStates, arm_states
+from decisionsim.tasks.kernels import helper, kernel, select
+
+TOLERANCE = 1e-9
+MAX_SWEEPS = 20_000
+
+
+class Solution(NamedTuple):
+    policy: Any
+    u0: float
+    sweeps: int
+    residual: float
+
+
+@helper
+def best_arm(first: float, second: float, third: float) -> uint64:
+    """The arm with the largest value; within the tolerance, the lowest."""
+    enough = max(first, second, third) - TOLERANCE
+    return select(first >= enough, uint64(0), select(second >= enough, uint64(1), uint64(2)))
+
+
+@helper
+def _row(a: uint64, b: uint64) -> uint64:
+    """Where the triples of the pair (a, b), in either order, begin."""
+    a, b = max(a, b), min(a, b)
+    return a * (a + uint64(1)) * (a + uint64(2)) // uint64(6) + b * (b + uint64(1)) // uint64(2)
+
+
+@helper
+def _sweep(
+    arms: ArmStates,
+    gamma: float,
+    h: float,
+    rows: Any,
+    pairs: Any,
+    values: Any,
+    fresh: Any,
+    policy: Any,
+) -> None:
+    """One pass. ``pairs`` is W and ``values`` is V; ``fresh`` gets the new W.
+
+    A ``policy`` with room gets the best arm for every order of the three states.
+    """
+    one, stuck = uint64(1), 1 / (1 - gamma * (1 - h))
+    for a in range(len(rows) - 1, -1, -1):
+        mean_a, next_a = arms.mean[a], uint64(arms.failed[a])
+        for b in range(a, -1, -1):
+            mean_b, next_b, here = arms.mean[b], uint64(arms.failed[b]), rows[a, b]
+            a_fails, a_pays = rows[next_a, b], rows[next_a + one, b]
+            b_fails, b_pays = rows[a, next_b], rows[a, next_b + one]
+            for down in range(b + 1):
+                c = uint64(b - down)
+                mean_c, next_c = arms.mean[c], uint64(arms.failed[c])
+                renewal = h / 3 * (pairs[a, b] + pairs[a, c] + pairs[b, c])
+                onward_a = mean_a * values[a_pays + c] + (1 - mean_a) * values[a_fails + c]
+                onward_b = mean_b * values[b_pays + c] + (1 - mean_b) * values[b_fails + c]
+                if next_c < b:
+                    c_fails, c_pays = here + next_c, here + next_c + one
+                else:  # c overtakes b
+                    c_fails, c_pays = rows[a, next_c] + uint64(b), rows[a, next_c + one] + uint64(b)
+                onward_c = mean_c * values[c_pays] + (1 - mean_c) * values[c_fails]
+                # Pulling a capped arm changes nothing, so it is pulled until a replacement.
+                q_a = mean_a + gamma * onward_a if next_a else (mean_a + gamma * renewal) * stuck
+                q_b = mean_b + gamma * onward_b if next_b else (mean_b + gamma * renewal) * stuck
+                q_c = mean_c + gamma * onward_c if next_c else (mean_c + gamma * renewal) * stuck
+                best = select(q_a > q_b, q_a, q_b)
+                best = select(best > q_c, best, q_c)
+                values[here + c] = (1 - h) * best + renewal
+                if len(policy):
+                    _note(policy, uint64(a), uint64(b), c, q_a, q_b, q_c)
+            fresh[a, b] = fresh[b, a] = best  # the last c was the new arm
+
+
+@helper
+def _note(policy: Any, a: uint64, b: uint64, c: uint64, q_a: float, q_b: float, q_c: float) -> None:
+    policy[a, b, c], policy[a, c, b] = best_arm(q_a, q_b, q_c), best_arm(q_a, q_c, q_b)
+    policy[b, a, c], policy[b, c, a] = best_arm(q_b, q_a, q_c), best_arm(q_b, q_c, q_a)
+    policy[c, a, b], policy[c, b, a] = best_arm(q_c, q_a, q_b), best_arm(q_c, q_b, q_a)
+
+
+@kernel
+def _pass(arms: ArmStates, gamma: float, h: float, pairs: Any, values: Any, policy: Any) -> Any:
+    rows, fresh = np.empty(pairs.shape, uint64), np.empty(pairs.shape)
+    for a in range(len(rows)):
+        for b in range(len(rows)):
+            rows[a, b] = _row(uint64(a), uint64(b))
+    _sweep(arms, gamma, h, rows, pairs, values, fresh, policy)
+    return fresh
+
+
+def solve(gamma: float, h: float, cap: int) -> Solution:
+    """``policy[first, second, third]`` is the arm to pull: a byte per state."""
+    arms = arm_states(cap)
+    count = len(arms.mean)
+    pairs, values = (
+        np.zeros((count, count)),
+        np.zeros(count * (count + 1) * (count + 2) // 6 + count),
+    )
+    rho, no_policy = gamma * h / (1 - gamma * (1 - h)), np.empty((0, 0, 0), np.uint8)
+    for sweeps in range(1, MAX_SWEEPS + 1):
+        change = _pass(arms, gamma, h, pairs, values, no_policy) - pairs
+        pairs += change + rho / (1 - rho) * (change.max() + change.min()) / 2
+        if (residual := rho * np.ptp(change)) < TOLERANCE:
+            policy = np.empty((count,) * 3, np.uint8)
+            return Solution(
+                policy, _pass(arms, gamma, h, pairs, values, policy)[0, 0], sweeps, residual
+            )
+    raise ArithmeticError(f"the tabular solver did not settle in {MAX_SWEEPS:,} sweeps")
+
+
+@helper
+def notice(policy: Any, lane: Any, arm: uint64) -> None:
+    pass
+
+
+@helper
+def choose(policy: Any, lane: Any) -> uint64:
+    return uint64(policy[lane.state[0], lane.state[1], lane.state[2]])
