@@ -66,7 +66,7 @@ def hint(verb: str, *words: Any) -> str:
 
 
 def output_folder(folder: Path, to: Path | None, name: str) -> Path:
-    """Where derived files go: ``--to``, else the folder, else (if it is read-only) beside the user."""
+    """Where derived files go: ``--to``, else the folder or, if that is read-only, here."""
     target = to or folder / name
     if not to and not (os.access(folder, os.W_OK) and folder.stat().st_mode & 0o222):
         target = Path(f"{folder.resolve().name}-{name}")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from decisionsim.backends.batches import Batcher, fingerprints
 from decisionsim.backends.local import LocalPool
-from decisionsim.backends.messages import Batch, Piece, Pool, Refusal, Result
+from decisionsim.backends.messages import Batch, Piece, Refusal, Result
 from decisionsim.backends.progress import duration
 from decisionsim.errors import RunError
 from decisionsim.store import shards, targets
@@ -22,11 +22,8 @@ CELL_SECONDS = 0.01
 MOST_CELLS = 1_000
 
 
-def _ask(pool: Pool, batch: Batch) -> Result | None:
-    pool.submit(batch)
-    while not (answers := list(pool.collect(timeout=1))):
-        pass
-    answer = answers[0][1]
+def _ask(pool: LocalPool, batch: Batch) -> Result | None:
+    answer = pool.ask(batch)
     if isinstance(answer, Refusal):
         raise RunError(answer.reason)
     return answer if isinstance(answer, Result) and not answer.failures else None
@@ -60,7 +57,7 @@ def _extrapolate(batcher: Batcher, ready: list[int], missing: np.ndarray) -> lis
     with closing(LocalPool(1)) as pool:
         for cell in random.Random(0).sample(ready, min(len(ready), MOST_CELLS)):
             batch = batcher.batch([Piece(cell, 0, int(missing[cell]), 1)], CELL_SECONDS)
-            kind = tuple(part.name for part in batch.cells[0][1:4] if part)  # type: ignore[attr-defined]
+            kind = tuple(part.name for part in batch.cells[0][1:4] if part)
             if kind not in warm:  # its first call may compile
                 warm.add(kind)
                 _ask(pool, batch._replace(seconds=0))

@@ -79,6 +79,13 @@ class LocalPool:
             self._idle.append(child)
         yield batch, answer
 
+    def ask(self, batch: Batch) -> Answer:
+        """Run one batch on an idle pool, and wait for it."""
+        self.submit(batch)
+        while True:
+            for _, answer in self.collect(timeout=1):
+                return answer
+
     def close(self) -> None:
         for child in (*self._idle, *self._busy):
             child.end()

@@ -111,7 +111,7 @@ class Schedule:
         return total
 
     def died(self, pieces: list[Piece]) -> int | None:
-        """Retry a dead worker's batch in halves. Returns a cell once it has proved to be the cause."""
+        """Retry a dead worker's batch in halves. Returns a cell that proves to be the cause."""
         cell, start, stop, _ = pieces[0]
         if len(pieces) > 1:
             self._suspects.extend((pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]))

@@ -6,14 +6,14 @@ import numpy as np
 
 from decisionsim.store.coverage import spans_of
 
-HANDS_PER_TASK = 2_000
-"""With this many hands each, cutting cells finer no longer improves the balance."""
+MOST_HANDS = 1_000_000
+"""Every task works out the whole deal, so cells are cut no finer than this allows."""
 
 
 def hands(missing: Any, tasks: int, *, whole_cells: bool) -> Any:
     """Cut spans so that every task gets a slice of every cell, as far as the replicates go."""
     lengths = missing["stop"] - missing["start"]
-    cuts = 1 if whole_cells else min(tasks, -(-HANDS_PER_TASK * tasks // len(missing)))
+    cuts = 1 if whole_cells else min(tasks, max(1, MOST_HANDS // len(missing)))
     counts = np.minimum(lengths, cuts)
     span = np.repeat(np.arange(len(missing)), counts)
     number = np.arange(len(span)) - np.repeat(counts.cumsum() - counts, counts)

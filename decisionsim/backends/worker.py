@@ -125,7 +125,7 @@ class Worker:
             if fingerprint(name, code) != batch.fingerprints.get(name, ""):
                 raise RunError(
                     f"the code of {name} on {socket.gethostname()} has changed since the command "
-                    "was given, or differs from the driver's: use one release everywhere, and resume"
+                    "was given, or differs from the driver's: use one release, and resume"
                 )
             self._classes[key] = kind
         return self._classes[key]

@@ -74,19 +74,19 @@ def axes_of(
 
 
 def _values(override: Override, options: Callable[[str], list[str]]) -> list[Any]:
-    value = override.value()
+    value: Any = override.value()
     if isinstance(value, IntervalSweep):
-        return [Interval(value.start, value.end, "log" in value.tags)]
+        return [Interval(value.start or 0, value.end or 0, "log" in value.tags)]
     if isinstance(value, RangeSweep):
         return _clean_range(value, str(override.input_line))
     if isinstance(value, Glob):
         return value.filter(options(override.key_or_group))
     if override.is_sweep_override():
-        return [Override._convert_value(each) for each in value.list]  # type: ignore[union-attr]
+        return [Override._convert_value(each) for each in value.list]
     return [value]
 
 
-def _clean_range(sweep: RangeSweep, text: str) -> list[Any]:
+def _clean_range(sweep: Any, text: str) -> list[Any]:
     """Counted in decimal, so that ``range(0,1,0.1)`` neither drifts nor overshoots."""
     limits = (sweep.start, sweep.stop, sweep.step)
     if not sweep.step or not all(map(math.isfinite, limits)):
@@ -101,7 +101,7 @@ def _clean_range(sweep: RangeSweep, text: str) -> list[Any]:
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{key}.")

@@ -38,7 +38,7 @@ class Request:
         chosen = self._axes.pop("experiment", None)
         self.experiments = [str(row[0]) for row in chosen.rows] if chosen else []
 
-        fixed = {}
+        fixed: dict[str, Any] = {}
         for name, axis in list(self._axes.items()):
             if is_backend(name) or axis.keys[0] in Settings.fields():
                 if len(axis.rows) > 1:
@@ -75,7 +75,7 @@ class Request:
             for key in set(table.keys) & set(typed):
                 raise InputError(f"{key} is set both in {self.settings.cells} and by an override")
             typed |= dict.fromkeys(table.keys, table)
-        for experiment in self.experiments or [None]:
+        for experiment in self.experiments or [""]:
             choices = {"experiment": experiment} if experiment else {}
             composed = self._compose(choices)
             for entry in composed.grids or [{}]:

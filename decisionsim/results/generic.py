@@ -1,6 +1,7 @@
 """Findings that fit any sweep: each output against the axes that vary, and agents compared."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ MOST_BARS = 24
 MOST_MARGINALS = 9
 MOST_COMPARED = 200, 2_000_000  # groups, and replicates
 HEAT_MAP_LEVELS = 7
+BRIEF_FIGURES = 2
 
 
 def _label(tally: Tally, output: str) -> str:
@@ -172,8 +174,11 @@ def _sensitivity(tally: Tally, rows: Any, design: Any, stem: str) -> Iterator[Fi
         yield Figure(f"{stem}_{output}_sobol", f"Sobol indices of {output}", caption, figure, table)
 
 
-def findings(tally: Tally, rows: Any, design: Any, stem: str) -> Iterator[Finding]:
-    """For the cells ``rows`` of one task. ``stem`` starts the files' names."""
+def findings(tally: Tally, rows: Any, design: Any, stem: str, *, brief: bool) -> Iterator[Finding]:
+    """For the cells ``rows`` of one task. ``stem`` starts the files' names.
+
+    A ``brief`` account plots only the first outputs.
+    """
     if not tally.moments:
         return
     summary = tally.summary(rows=rows)
@@ -182,7 +187,7 @@ def findings(tally: Tally, rows: Any, design: Any, stem: str) -> Iterator[Findin
         summary = tally.summary(summary.averaged_over[:1], rows)
     if design and design["method"] == "saltelli":
         yield from _sensitivity(tally, rows, design, stem)
-    yield from _output_figures(tally, rows, summary, stem)
+    yield from islice(_output_figures(tally, rows, summary, stem), BRIEF_FIGURES if brief else None)
     yield Table(f"{stem}_summary", "Summary", "Means with 95 % intervals.", summary.frame)
     yield from _comparisons(tally, rows, summary, stem)
     yield from _anova(tally, rows, summary, stem)

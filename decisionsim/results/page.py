@@ -138,7 +138,10 @@ def write_report(results: Results, folder: Path) -> Path:
                 title = f"{task}: {commands[plan_id][:80]}" if plan_id else f"{task}: all outputs"
                 stem = "_".join(filter(None, (task, plan_id)))
                 about = results.plan_of(task).tasks[task]["doc"]
-                page.section(title, about, [generic.findings(tally, rows, design, stem)])
+                if plan_id:
+                    about += f" For every output of this plan, report with --plan {plan_id}."
+                found = generic.findings(tally, rows, design, stem, brief=bool(plan_id))
+                page.section(title, about, [found])
 
     name = catalog.folders[0].path.resolve().name
     origins = merge_origins([origin for shard in catalog.shards for origin in shard.origins])

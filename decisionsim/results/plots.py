@@ -15,6 +15,7 @@ from decisionsim.results.text import entry
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+ABOVE: Any = "outside upper center"
 MARKERS = "osD^vPX*"
 STYLE: Any = {
     "font.size": 9,
@@ -43,7 +44,7 @@ def panels(
     return figure, axes[:count]
 
 
-def estimates(frame: Any, by: Sequence[str], column: str, scale: float = 1) -> Any:
+def estimates(frame: Any, by: Sequence[str], column: Any, scale: float = 1) -> Any:
     """``mean``, ``low``, ``high`` and ``n`` of a column, across the rows of each group."""
     rows = [
         (*key, *Estimate.mean(scale * group[column]), group[column].count())
@@ -96,8 +97,9 @@ def lines(
         and np.median(values) < values[-1] / 4
     ):
         log_scale(axis, values)
-    elif len(values) and (values == values.round()).all():
-        axis.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    else:
+        whole = bool((values == values.round()).all())
+        axis.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
 
 
 def log_scale(axis: Any, values: Any) -> None:
@@ -131,13 +133,13 @@ def heat_map(axis: Any, frame: Any, x: str, y: str, value: str, **colours: Any) 
         grid.to_numpy(float, na_value=np.nan), origin="lower", aspect="auto", **colours
     )
     for ticks, labels in ((axis.set_xticks, grid.columns), (axis.set_yticks, grid.index)):
-        every = -(-len(labels) // 7)
+        every = -(-len(labels) // 6)
         ticks(range(0, len(labels), every), [f"{label:.4g}" for label in labels[::every]])
     return image
 
 
 def diverging(values: Any, *, compress: bool = False) -> Mapping[str, Any]:
-    """Colours for a difference: white at 0, red above, blue below. ``compress`` shows small ones."""
+    """Colours for a difference: red above 0, blue below. ``compress`` brings out small ones."""
     reach = float(np.nanmax(np.abs(values))) or 1.0
     knee = 10.0 ** np.floor(np.log10(reach / 10))
     scale = SymLogNorm(knee, vmin=-reach, vmax=reach) if compress else Normalize(-reach, reach)
@@ -155,7 +157,7 @@ def against_truth(axis: Any, true: Any, found: Any, title: str, colour: int) -> 
 
 def legend(figure: Figure, title: str = "") -> None:
     """One legend for all panels, above them."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -163,6 +165,4 @@ def legend(figure: Figure, title: str = "") -> None:
         longest = max(map(len, entries))
         columns = max(1, min(len(entries), int(figure.get_figwidth() * 15 / (longest + 8))))
         figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // columns))
-        figure.legend(
-            entries.values(), entries, loc="outside upper center", ncols=columns, title=title
-        )
+        figure.legend(list(entries.values()), list(entries), loc=ABOVE, ncols=columns, title=title)

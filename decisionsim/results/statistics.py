@@ -15,7 +15,7 @@ MOST_NEEDED = 10**9
 
 
 class Comparison(NamedTuple):
-    """First minus second. ``d_paired`` is NaN unless ``paired``. Without variance, t and d are NaN."""
+    """First minus second. Without variance t and d are NaN, as is ``d_paired`` if unpaired."""
 
     n: int
     first: float
@@ -58,7 +58,11 @@ def compare_samples(first: Any, second: Any, *, paired: bool) -> Comparison:
     t, reach = _ratio(gap, error), error and float(stats.t.ppf(1 - ALPHA / 2, df)) * error
     return Comparison(
         min(len(x), len(y)),
-        *map(float, (x.mean(), y.mean(), gap, gap - reach, gap + reach)),
+        float(x.mean()),
+        float(y.mean()),
+        float(gap),
+        float(gap - reach),
+        float(gap + reach),
         paired,
         t,
         df,
@@ -100,7 +104,7 @@ def anova_of_cells(cells: Any, first: str, second: str) -> Any:
     if means.size != len(cells) or min(means.shape) < 2 or (cells["n"] != n).any() or n < 2:
         raise InputError(
             f"an ANOVA needs each combination of {first} and {second} exactly once, with two or "
-            "more levels each and equally many replicates: filter the other axes, or finish the sweep"
+            "more levels each and equally many replicates: filter, or finish the sweep"
         )
     rows, columns = means.mean(1, keepdims=True), means.mean(0, keepdims=True)
     effects = [rows - means.mean(), columns - means.mean(), means - rows - columns + means.mean()]
@@ -127,7 +131,7 @@ def anova_of(frame: Any, output: str, first: str, second: str) -> Any:
 
 
 def rank_tests(groups: Mapping[str, Any]) -> Any:
-    """Kruskal-Wallis over all groups, then Mann-Whitney for each pair with Bonferroni's correction."""
+    """Kruskal-Wallis over all groups, then Mann-Whitney for each pair, after Bonferroni."""
     groups = {name: values.dropna() for name, values in groups.items() if values.count() > 1}
     rows = []
     if len(groups) > 1 and np.ptp(np.concatenate(list(groups.values()))):

@@ -92,7 +92,7 @@ class Results:
     ) -> Iterator[tuple[str, Any, pa.Table]]:
         """Outputs and replicate numbers, a row per replicate or per row of a further table.
 
-        Each chunk comes with its task and its rows' places in the cell table, which ``cells`` picks.
+        A chunk comes with its task and its places in the cell table, which ``cells`` picks.
         """
         outputs = self.output_schema(table)
         wanted = [name for name in outputs.names if columns is None or name in columns]

@@ -42,6 +42,6 @@ def labels(frame: Any, keys: Sequence[str]) -> list[str]:
 
     rows = frame[list(keys)].itertuples(index=False) if keys else [()] * len(frame)
     return [
-        ", ".join(name(k, v) for k, v in zip(keys, row, strict=True) if not pd.isna(v)) or "other"
+        ", ".join(name(k, v) for k, v in zip(keys, row, strict=True) if not pd.isna(v)) or "null"
         for row in rows
     ]

@@ -46,7 +46,7 @@ class Code(NamedTuple):
 
 
 class Precision(NamedTuple):
-    """Double a cell's replicates until the 95 % interval of ``output`` is narrower than ``width``."""
+    """Double a cell's replicates until ``output``'s 95 % interval is narrower than ``width``."""
 
     output: str
     width: float

@@ -165,7 +165,7 @@ class Task(Params):
 
     @classmethod
     def adopt(cls, own: type[Params]) -> type[Params] | None:
-        """The class that stands here for a user's own agent or environment, or ``None`` if it cannot work."""
+        """The class that stands here for a user's own agent or environment, if it can work."""
         return None
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:

@@ -136,6 +136,10 @@ class Params:
     derived_from: ClassVar[Any] = None
     """For a class that a task makes from another: the original, whose code it runs."""
 
+    if typing.TYPE_CHECKING:  # classes key caches, which mypy allows only with this
+
+        def __hash__(*self: Any) -> int: ...
+
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or cls.__name__.lower()
         dataclass(frozen=True, kw_only=True)(cls)
@@ -202,7 +206,7 @@ def _members(cls: Any) -> list[tuple[str, Any]]:
 @cache
 def _leaves(cls: Any) -> dict[str, Field]:
     hints = typing.get_type_hints(cls)
-    leaves = {}
+    leaves: dict[str, Field] = {}
     for (name, nested), declared in zip(_members(cls), dataclasses.fields(cls), strict=True):
         if nested:
             leaves |= {f"{name}.{key}": leaf for key, leaf in _leaves(nested).items()}

@@ -57,7 +57,7 @@ class FoodWorld(Params):
         raise InputError(f"env={self.name} needs a method menu(top, column)")
 
     def pair_chances(self, top: bool, column: int) -> list[float]:
-        """Of each of ``pairs``. HH is two of the best, LL two of the worst, HL any two that differ."""
+        """Per pair: HH is two of the best, LL two of the worst, HL two that differ."""
         high, mixed, low = chances = self.menu(top, column)
         if min(chances) < 0 or not math.isclose(sum(chances), 1, abs_tol=1e-6):
             raise InputError(

@@ -12,7 +12,7 @@ Update = Literal["published", "printed"]
 
 
 class Mvt(ForagingModel):
-    """The marginal value theorem, told each planet's type. With participants, it scores their digs."""
+    """The marginal value theorem, told each planet's type. It scores participants' own digs."""
 
     @staticmethod
     def stay(theta: Any, memory: Any, dig: Dig, rng: Any) -> bool:

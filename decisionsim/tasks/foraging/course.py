@@ -43,7 +43,7 @@ def course_of(
     *,
     clock: bool = True,
 ) -> Course:
-    """``visits`` are a participant's; ``order`` gives the types of planets that they did not see."""
+    """``visits`` are a participant's; ``order`` gives the types of the other planets."""
     seen = visits or {"true_planet": [], "block": [], "galaxy": [], "rewards": []}
     if clock:
         planets = np.zeros(env.blocks * env.planets_per_block, PLANET)

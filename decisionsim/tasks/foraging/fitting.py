@@ -15,7 +15,6 @@ from numpy import uint64
 
 from decisionsim.tasks.contract import Cell
 from decisionsim.tasks.foraging.course import Course
-from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.session import VISIT, Log, session_of
 from decisionsim.tasks.foraging.simulation import course_for
 from decisionsim.tasks.kernels import helper, kernel, random
@@ -63,7 +62,7 @@ def _has_lost(losses: Any, best: Any) -> bool:
 
 
 @cache
-def _evaluator(model: type[ForagingModel]) -> Callable[..., Any]:
+def _evaluator(model: Any) -> Callable[..., Any]:
     session = session_of(model)
 
     @kernel

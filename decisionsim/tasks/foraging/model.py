@@ -108,7 +108,7 @@ class Search(Params):
 
 
 @cache
-def searchable(model: type[ForagingModel]) -> type[Search]:
+def searchable(model: Any) -> type[Search]:
     if not model.fitted():
         raise InputError(f"agent={model.name} has nothing to fit: give a parameter fit=(low, high)")
     hints = typing.get_type_hints(model)

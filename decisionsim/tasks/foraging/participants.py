@@ -105,8 +105,9 @@ def _check_numbering(env: Any, name: str, visits: Mapping[str, Any]) -> None:
     for number, block in zip(visits["true_planet"], visits["block"], strict=True):
         if number // env.planets_per_block + 1 != block or block > env.blocks:
             raise InputError(
-                f"participant {name} has planet {number} in block {block}, but env.visits=clock needs "
-                f"{env.blocks} blocks (env.blocks) of {env.planets_per_block} planets "
+                f"participant {name} has planet {number} in block {block}, but "
+                f"env.visits=clock needs {env.blocks} blocks (env.blocks) of "
+                f"{env.planets_per_block} planets "
                 "(env.planets_per_block), blocks counted from 1 and planets from 0"
             )
 

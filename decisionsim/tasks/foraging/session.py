@@ -9,7 +9,7 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
-from decisionsim.tasks.foraging.model import Dig, ForagingModel
+from decisionsim.tasks.foraging.model import Dig
 from decisionsim.tasks.kernels import distributions, helper, kernel, random
 
 VISIT = np.dtype(
@@ -35,7 +35,7 @@ class Log(NamedTuple):
 def benchmark_stays(
     course: Course, galaxy: int, number: int, reward: float, total: float, time: float
 ) -> bool:
-    """In a mixed world a planet's type cannot be seen from its first dig, so poor counts as neutral."""
+    """In a mixed world the first dig does not show the type, so poor counts as neutral."""
     unseen = course.mixed and number == 1 and galaxy == POOR
     decay = course.nominal[NEUTRAL if unseen else galaxy]
     return bool(decay * reward > course.dig_time * total / (course.start_time + time))
@@ -70,7 +70,7 @@ def _next_reward(
 
 
 @cache
-def session_of(model: type[ForagingModel]) -> Callable[..., None]:
+def session_of(model: Any) -> Callable[..., None]:
     start, stay, leave, expect = (
         function if hasattr(function, "py_func") else helper(function)
         for function in model.functions()
@@ -80,7 +80,7 @@ def session_of(model: type[ForagingModel]) -> Callable[..., None]:
     def session(
         course: Course, theta: Any, memory: Any, log: Log, world_key: uint64, world: Any, own: Any
     ) -> None:
-        """Each planet has its own stream, so all foragers with one ``world_key`` meet the same rewards."""
+        """Each planet has its own stream, so one ``world_key`` gives all the same rewards."""
         random.seed(world, world_key, TYPES)
         _draw_types(course, log.visits, world)
         start(theta, memory)
@@ -159,7 +159,7 @@ def score(course: Course, log: Log, decays: Any, world_key: int, replicate: int)
 
 
 @cache
-def simulator(model: type[ForagingModel]) -> Callable[..., None]:
+def simulator(model: Any) -> Callable[..., None]:
     session = session_of(model)
 
     @kernel

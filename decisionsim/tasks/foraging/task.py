@@ -110,7 +110,7 @@ class Foraging(Task):
 class _AboutFits(Task):
     agents = tuple(map(searchable, FITTED))
     envs = (ParticipantsInFolds,)
-    sampling_axes = ("env.participant",)
+    sampling_axes: ClassVar[Sequence[str]] = ("env.participant",)
     parameter_columns: ClassVar[tuple[str, ...]] = PARAMETERS
 
     candidates: int = param("Sobol points tried", min=1, max=1_000_000)

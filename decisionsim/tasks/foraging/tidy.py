@@ -68,8 +68,8 @@ def read_digs(path: Path, mapping: Columns) -> dict[str, Input]:
     rows: dict[str, dict[int, dict[int, int]]] = {}
     for row in range(len(sheet.lines)):
         planets = rows.setdefault(_participant(sheet, who, row), {})
-        digs = planets.setdefault(_whole(sheet, planet, row, 0, MAX_PLANETS), {})
-        if (other := digs.setdefault(_whole(sheet, stay, row, 0, MAX_STAY), row)) != row:
+        by_stay = planets.setdefault(_whole(sheet, planet, row, 0, MAX_PLANETS), {})
+        if (other := by_stay.setdefault(_whole(sheet, stay, row, 0, MAX_STAY), row)) != row:
             raise InputError(
                 f"{sheet.where(stay, row)}: this dig is in row {sheet.lines[other]} too"
             )
@@ -108,11 +108,13 @@ def read_digs(path: Path, mapping: Columns) -> dict[str, Input]:
         for row, (before, after) in zip(firsts[1:], pairwise(visits), strict=True):
             if after[1] < before[1]:
                 raise InputError(
-                    f"{sheet.where(block, row)}: planet {after[0]} is in an earlier block than planet {before[0]}"
+                    f"{sheet.where(block, row)}: planet {after[0]} is in an earlier block "
+                    f"than planet {before[0]}"
                 )
             if after[1] == before[1] and after[0] != before[0] + 1:
                 raise InputError(
-                    f"{sheet.where(planet, row)}: planet {before[0] + 1} of participant {name} is missing"
+                    f"{sheet.where(planet, row)}: planet {before[0] + 1} of participant "
+                    f"{name} is missing"
                 )
         parts[name], parts[name + TIMES] = visits_input(visits), Input(times)
     return parts

@@ -80,7 +80,7 @@ class _Scene:
 
     def draw(self, title: str, seen: Any, belief: Any, *paths: list[int]) -> Image.Image:
         grid = self._grid
-        colours = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
+        colours: Any = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
         if belief is not None:  # the root keeps thinly spread belief visible
             colours += np.sqrt(belief / belief.max())[:, None] * (BELIEF - colours)
         colours[np.array(grid.blocked)] = BLOCKED

@@ -91,7 +91,7 @@ def throw(odds: Odds, bits: uint64) -> Dice:
 
 
 @helper
-def fill(cup: Any, odds: Odds, count: int, rng: random.Rng) -> None:
+def fill(cup: Any, odds: Odds, count: Any, rng: random.Rng) -> None:
     """Throw ``count`` turns' dice into a ``CUP``."""
     stream = rng[0]
     for index in range(count):

@@ -98,7 +98,7 @@ def path_occupancy(grid: Grid, paths: Iterable[Sequence[int]]) -> float:
 
 
 def path_dissimilarity(paths: Collection[Sequence[int]]) -> float:
-    """The mean, over pairs of paths, of the share of their edges that they do not have in common."""
+    """The mean, over pairs of paths, of the share of their edges that are not in common."""
     if len(paths) < 2:
         return np.nan
     numbers: dict[frozenset[int], int] = {}

@@ -167,7 +167,7 @@ def _simulate(
     start: uint64,
     rng: random.Rng,
 ) -> uint64:
-    """One simulation with the dice from ``start`` on. It may fill node ``new``; returns its turns."""
+    """Simulate with the dice from ``start``. It may fill node ``new``; returns its turns."""
     cup = mind.cup[0]
     node, die, end = root, start, start + uint64(mind.max_depth)
     while True:

@@ -62,7 +62,7 @@ def _layout(small: bool) -> np.dtype[Any]:
         ("sight", np.uint8, (room, room)),  # [prey, predator] a bit per facing, and PREDATOR_SEES
         ("chase", cell, (room, 2, room)),  # [guess, coin, predator] the neighbour nearest the guess
     ]
-    return np.dtype(fields, align=True)  # type: ignore[arg-type]
+    return np.dtype(fields, align=True)
 
 
 @shared_setup
@@ -126,12 +126,12 @@ def _fill_moves(world: World, blocked: Any, to_goal: Any, cell: int) -> None:
 
 
 @helper
-def _fill_chase(world: World, guess: int, predator: int) -> None:
+def _fill_chase(world: World, guess: Any, predator: Any) -> None:
     """At most two neighbours tie, unless the predator stands on its guess; then all do."""
     width = np.uint32(world.width)
     dx = np.int64(np.uint32(guess) % width) - np.int64(np.uint32(predator) % width)
     dy = np.int64(np.uint32(guess) // width) - np.int64(np.uint32(predator) // width)
-    best, preferred, other = -MAX_SIZE, predator, predator
+    best, preferred, other = np.int64(-MAX_SIZE), predator, predator
     for action in (3, 2, 1, 0):  # W, S, E, N
         if world.exits[predator] >> action & 1:
             # A unit step lowers the squared distance by twice this, less one.
@@ -146,7 +146,7 @@ def _fill_chase(world: World, guess: int, predator: int) -> None:
 
 @helper
 def _fill_view(
-    world: World, blocked: Any, first: int, second: int, reach: int, omniscient: bool
+    world: World, blocked: Any, first: Any, second: Any, reach: int, omniscient: bool
 ) -> None:
     width = world.width
     there = back = PREDATOR_SEES if omniscient else 0

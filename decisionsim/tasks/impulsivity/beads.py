@@ -84,8 +84,8 @@ def _simulate(game: Game, draws: Any, trials: int, key: int, first: int, count: 
     """Per replicate, the mean number of draws and the accuracy."""
     means, blue_below = np.empty((2, count)), np.uint64(game.q_env * 2.0**32)
     for index in range(count):
-        stream, drawn, right = random.substream(key, first + index), 0, 0
-        finished = seen = blue = 0
+        stream = random.substream(key, first + index)
+        drawn = right = finished = seen = blue = np.int64(0)
         # One flat loop over beads: a branch for the end of a trial would be mispredicted each time.
         while finished < trials:
             stream = random.advance(stream)

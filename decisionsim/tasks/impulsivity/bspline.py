@@ -64,7 +64,7 @@ def _project(sums: Any, psi: Any) -> Any:
 def solve(gamma: float, h: float, cap: int, spline: Spline) -> Solution:
     arms, grid = arm_states(cap), fitting_grid(spline, cap)
     raw = features(spline, cap)
-    psi = np.ascontiguousarray(np.linalg.solve(np.linalg.qr(raw[grid], mode="r").T, raw.T).T)
+    psi = np.ascontiguousarray(np.linalg.solve(np.linalg.qr(raw[grid]).R.T, raw.T).T)
     mean, learns = arms.mean[:, None], arms.failed[:, None] > 0
     shift = learns * (mean * psi[arms.failed + 1] + (1 - mean) * psi[arms.failed] - psi)
     kept, renewed = gamma * (1 - 2 * h / 3), gamma * 2 * h / 3  # a pair's weights in gamma V

@@ -59,7 +59,8 @@ class Urn(Params):
     def __post_init__(self) -> None:
         if self.r_error > self.r_correct:
             raise InputError(
-                f"env.r_error={self.r_error} is not allowed: use at most env.r_correct={self.r_correct}"
+                f"env.r_error={self.r_error} is not allowed: "
+                f"use at most env.r_correct={self.r_correct}"
             )
 
 

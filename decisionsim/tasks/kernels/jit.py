@@ -60,7 +60,7 @@ def _unpredictable_select(context: Any, condition: Any, if_true: Any, if_false: 
     return kind(numba.boolean, kind, kind), generate
 
 
-@overload(select, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+@overload(select, jit_options={"forceinline": True})
 def _compile_select(condition, if_true, if_false):  # type: ignore[no-untyped-def]
     return lambda condition, if_true, if_false: _unpredictable_select(condition, if_true, if_false)
 
@@ -81,6 +81,6 @@ def _expect_false(context: Any, condition: Any) -> Any:
     return numba.boolean(numba.boolean), generate
 
 
-@overload(rarely, inline="always")  # type: ignore[untyped-decorator]
+@overload(rarely, inline="always")
 def _compile_rarely(condition):  # type: ignore[no-untyped-def]
     return lambda condition: _expect_false(condition)

@@ -78,4 +78,6 @@ def gaps(results: Results, cells: Any) -> Iterator[Finding]:
                 axis.set(title=world, xlabel=keys[0], ylabel=keys[1])
             figure.colorbar(image, ax=axes, label=GAP)
         caption = "Other parameters are at their defaults."
+        if "env.grid_size" in keys:
+            caption += " The halves have the same mix of agents only where 8 divides the size."
         yield Figure(f"food_gap_{keys[0]}", f"The gap over {title}", caption, figure, part)

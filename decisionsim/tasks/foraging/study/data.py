@@ -30,7 +30,7 @@ class Data:
         self.results, self.tallies = results, tallies
 
     def cells(self, task: str, env: str = "participants") -> Any:
-        """``who`` tells participants apart, and ``model`` whatever else varies, ``visits`` aside."""
+        """``who`` tells participants apart, and ``model`` all else that varies but ``visits``."""
         if task not in self.tallies:
             return pd.DataFrame(columns=[*BY_PERSON, "agent"])
         frame = self.tallies[task].means()

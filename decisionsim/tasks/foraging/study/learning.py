@@ -46,11 +46,11 @@ def beliefs(data: Data) -> Iterator[Finding]:
         )
     plots.legend(figure, "Planet type")
     uncertainty, base = np.linspace(0, 6, 61), cells["agent.gamma_base"].iloc[0]
-    for coefficient, style in ((0, ":"), (1, "--"), (3, "-")):
+    for coefficient, dashes in ((0, ":"), (1, "--"), (3, "-")):
         last.plot(
             uncertainty,
             expit(base - coefficient * uncertainty),
-            style,
+            dashes,
             color="black",
             label=str(coefficient),
         )
@@ -81,7 +81,9 @@ def single_patch(data: Data) -> Iterator[Finding]:
     worlds = list(table.groupby("env.galaxy"))
     figure, axes = plots.panels(len(worlds), size=(3.1, 2.6))
     for axis, (galaxy, part) in zip(axes, worlds, strict=True):
-        image = plots.heat_map(axis, part, *keys[:0:-1], "mean", **plots.diverging(table["mean"]))
+        image = plots.heat_map(
+            axis, part, keys[2], keys[1], "mean", **plots.diverging(table["mean"])
+        )
         axis.set(title=TYPES[galaxy], xlabel="gamma_coef", ylabel="alpha")
     figure.colorbar(image, ax=axes, label=OVERHARVEST)
     caption = "Fig. 1E: worlds of one planet type."
@@ -92,5 +94,8 @@ def single_patch(data: Data) -> Iterator[Finding]:
     rows = data.results.frame([*keys, "replicate", "overharvest"], cells=cells.index.to_numpy())
     for galaxy, part in rows[rows["agent.gamma_coef"] >= 10].groupby("env.galaxy"):
         means = pd.pivot_table(part, "overharvest", "replicate", "agent.alpha")
-        text = f"Single patch, {TYPES[galaxy]}: at gamma_coef of 10 or more, overharvest rises with alpha (digs)"
+        text = (
+            f"Single patch, {TYPES[galaxy]}: at gamma_coef of 10 or more, overharvest rises with "
+            "alpha (digs)"
+        )
         yield Claim(text, Estimate.mean(means.iloc[:, -1] - means.iloc[:, 0]))

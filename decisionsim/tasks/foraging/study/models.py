@@ -59,9 +59,9 @@ def comparison(data: Data) -> Iterator[Finding]:
     axes[0].set(xlabel="env.visits", ylabel="Cross-validation score (digs squared)")
     axes[1].set(xlabel="env.visits", ylabel="Participants best predicted (%)")
     plots.legend(figure)
-    caption = "Fig. 4C; lower scores are better. Under clock, a model is scored only on planets that it reached."
+    caption = "Fig. 4C; lower scores are better. Under clock, only planets reached are scored."
     yield Figure("foraging_comparison", "Model comparison", caption, figure, table)
-    caption = "mean is the score and best the per cent of wins; at_edge is the share of fits at the edge of their box."
+    caption = "mean is the score, best the per cent of wins, and at_edge a share of the fits."
     yield Table("foraging_scores", "Cross-validation scores", caption, table)
 
     for visits, cv in scores.items():

@@ -136,7 +136,7 @@ def habit_against_planning(data: Data) -> Iterator[Finding]:
         yield Claim(text, Estimate.mean(unfair), *published)
     for level in ("low", "high"):
         yield Claim(
-            f"Land: habit does about as well as planning at {level} clutter (planner minus habit, points)",
+            f"Land: habit is about as good at {level} clutter (planner minus habit, points)",
             Estimate.mean(lead[level]) if comparable else Estimate(),
             *LEAD[level],
             direction=0,

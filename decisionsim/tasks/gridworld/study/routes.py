@@ -58,7 +58,7 @@ def _heat_maps(data: Data, name: str, title: str, source: str, worlds: Mapping[s
             tables.append(as_rows(share, world=label, animal=animal))
         own[0].set_ylabel("Predator, when it caught" if row else "Prey, when it survived")
         figure.colorbar(image, ax=own, label="Paths through cell (%)", shrink=0.85)
-    caption = f"{source}, for the planner at its highest budget. Circle: start. Star: goal. Black: blocked."
+    caption = f"{source}, at the highest budget. Circle: start. Star: goal. Black: blocked."
     return Figure(name, title, caption, figure, pd.concat(tables))
 
 

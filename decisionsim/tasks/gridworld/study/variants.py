@@ -60,7 +60,7 @@ def hybrid(data: Data) -> Iterator[Finding]:
             Estimate.difference(high[planned], low[planned]),
         )
         yield Claim(
-            f"Hybrid ({rule}): survives there as often as the planner (hybrid minus planner, points)",
+            f"Hybrid ({rule}): matches the planner there (hybrid minus planner, points)",
             Estimate.mean(high[agent] - high["planner"]),
             published=0,
             direction=0,
@@ -93,7 +93,7 @@ def short_sight(data: Data) -> Iterator[Finding]:
     plots.bars(axis, table, "sight", "agent", list(cells))
     axis.set(xlabel=RANGE, ylabel=SURVIVAL)
     plots.legend(figure)
-    caption = f"Supplementary Fig. 6, on the {len(chosen)} mid-clutter maps with the highest path occupancy."
+    caption = f"Supplementary Fig. 6: the {len(chosen)} mid-clutter maps of most varied paths."
     yield Figure("short_sight", "Short sight in clutter", caption, figure, table)
 
     wide = 100 * maps.pivot_table(index=MAP, columns=["agent", "sight"], values="survived")

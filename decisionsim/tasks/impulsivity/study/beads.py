@@ -79,6 +79,6 @@ def differences(data: Data) -> Iterator[Finding]:
     names = {"q_gap": "World's q minus the agent's", "env.c_draw": "Cost of a draw"}
     for error, part in table.groupby("env.r_error"):
         if figure := difference_maps(part, ["agent.gamma", "agent.q"], names, 3):
-            caption = "Figs. 4B and S2. Red: the impulsive agent earns more. The colour scale is compressed away from 0."
+            caption = "Figs. 4B and S2. Red: I earns more. The colour scale is logarithmic."
             title = f"Beads: where impulsivity pays, with {error:g} for an error"
             yield Figure(f"beads_differences_{error:g}", title, caption, figure, part)

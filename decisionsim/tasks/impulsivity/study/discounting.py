@@ -45,7 +45,7 @@ def differences(data: Data) -> Iterator[Finding]:
     table = data.differences(PAPER, ["agent.delta", "env.delta"])
     labels = {"env.delta": "World's delta", "agent.delta": "Agent's delta"}
     if figure := difference_maps(table, ["agent.gamma"], labels, 2):
-        caption = "Figs. 2D and S1. Red: the impulsive agent earns more. The colour scale is compressed away from 0."
+        caption = "Figs. 2D and S1. Red: I earns more. The colour scale is logarithmic."
         yield Figure(
             "discounting_differences", "Discounting: where impulsivity pays", caption, figure, table
         )
@@ -55,14 +55,12 @@ def differences(data: Data) -> Iterator[Finding]:
     )
     overrates, wins = exact["agent.delta"] > exact["env.delta"], exact["difference"] > 0
     whole = len(exact) == 121
-    text = "Discounting: NI wins wherever the world is at least as certain as believed (share of cells)"
+    text = "Discounting: NI always wins in worlds no less certain than believed (share of cells)"
     yield Claim(
         text, Estimate.exact((~wins[~overrates]).mean()) if whole else Estimate(), 1, direction=0
     )
-    text = (
-        "Discounting: I mostly wins where the world is less certain than believed (share of cells)"
-    )
+    text = "Discounting: I mostly wins in worlds less certain than believed (share of cells)"
     yield Claim(text, Estimate.exact(wins[overrates].mean()) if whole else Estimate(), null=0.5)
     corner = exact.loc[(exact["agent.delta"] == 0.55) & (exact["env.delta"] == 0.5), "difference"]
-    text = "Discounting: I does at least as well as NI at believed delta 0.55 and true delta 0.5 (reward)"
+    text = "Discounting: I is not behind at believed delta 0.55 and true delta 0.5 (reward)"
     yield Claim(text, Estimate.exact(corner.iloc[0]) if len(corner) else Estimate())

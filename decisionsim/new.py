@@ -1,0 +1,50 @@
+"""Write a folder with a working example to edit: a task of your own, or a foraging model."""
+
+import importlib.util
+import keyword
+import re
+import sys
+from pathlib import Path
+
+from decisionsim import cli
+from decisionsim.errors import InputError
+
+STARTER = Path(__file__).parent / "starter"
+FIRST_SWEEP = {
+    "task": "task=NAME agent.alpha=0.05,0.2,0.5 agent.beta=2,10 replicates=200",
+    "foraging": "task=foraging_fit agent=NAME,adaptive env.data=example",
+}
+
+
+@cli.command
+def main(arguments: list[str]) -> int:
+    parser = cli.Parser("new", __doc__)
+    parser.add_argument("name", help="of the folder, the module, and the task or model")
+    parser.add_argument("--foraging", action="store_true", help="a foraging model, not a task")
+    options = parser.parse_args(arguments)
+    name, kind = options.name, "foraging" if options.foraging else "task"
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or keyword.iskeyword(name):
+        raise InputError(f"{name} is not allowed: use lower-case letters, digits and underscores")
+    if Path(name).exists():
+        raise InputError(f"{name} exists already: choose another name")
+
+    from decisionsim.plan.composer import Composer
+
+    composer = Composer()
+    taken = {"conf", "np", *composer.options("task"), *composer.options("agent")}
+    if name in taken or importlib.util.find_spec(name):
+        raise InputError(f"{name} names a module, task or agent already: choose another name")
+    for source in sorted((STARTER / kind).rglob("*NAME.*")):
+        if source.suffix in (".py", ".yaml"):
+            target = Path(name, str(source.relative_to(STARTER / kind)).replace("NAME", name))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(source.read_text().replace("NAME", name))
+            print(f"Wrote {target}")
+    sweep = FIRST_SWEEP[kind].replace("NAME", name)
+    print(f"Next:\n  cd {name}\n  decisionsim sweep -m --config-dir conf {sweep} out=runs/first")
+    print("  decisionsim report runs/first\n  pytest")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

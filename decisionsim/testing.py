@@ -1,0 +1,65 @@
+"""The contract test, for our tasks and for yours."""
+
+import shlex
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from decisionsim.backends.batches import Batcher, fingerprints
+from decisionsim.backends.local import LocalPool
+from decisionsim.backends.messages import Piece, Result
+from decisionsim.errors import RunError
+from decisionsim.results.overview import failure_groups
+from decisionsim.store import rows
+from decisionsim.store.catalog import Catalog
+from decisionsim.sweep import run
+
+REPLICATES = 5
+
+
+def check_task(
+    overrides: str | Sequence[str], *, config_dir: str | Path | Sequence[str | Path] = ()
+) -> None:
+    """Raise ``AssertionError`` unless the task keeps the promises that resuming rests on.
+
+    The grid is swept. Then a fresh process computes it again in reverse order, first a replicate
+    at a time and then in one call. Outputs must be as declared, and the rows the same each time.
+    """
+    words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    with tempfile.TemporaryDirectory() as out, closing(LocalPool(1)) as pool:
+        try:
+            run([f"replicates={REPLICATES}", *words], out, config_dir=config_dir)
+        except RunError as error:
+            failures = failure_groups(Catalog([out], inputs_too=True))
+            raise AssertionError(
+                "\n".join([str(error), *(f["traceback"] for f in failures)])
+            ) from None
+        catalog = Catalog([out])
+        plan = catalog.plans[0]
+        batcher = Batcher(plan, fingerprints(plan))
+        batcher.read_needs(np.arange(len(plan.cells)), catalog.shards)
+        for cell in reversed(range(len(plan.cells))):
+            row, count = plan.cells[cell : cell + 1], int(plan.cells["replicates"][cell])
+            stored = rows.gather(catalog.shards, row["id"], row["replicates"], None)[1]
+            singly = [Piece(cell, number, number + 1, 1) for number in reversed(range(count))]
+            for pieces, how in (
+                (singly, "one by one"),
+                ([Piece(cell, 0, count, count)], "together"),
+            ):
+                answer = pool.ask(batcher.batch(pieces, seconds=3600))
+                if not isinstance(answer, Result) or answer.failures:
+                    raise AssertionError(f"computing replicates {how} failed: {answer}")
+                _compare(stored, *answer.tables.values(), how=how)
+
+
+def _compare(stored: pa.Table, again: pa.Table, *, how: str) -> None:
+    again = again.sort_by("replicate")
+    if differing := [name for name in stored.column_names if not stored[name].equals(again[name])]:
+        raise AssertionError(
+            f"{', '.join(differing)} changed when the replicates were computed again {how}. Draw "
+            "all randomness from the cell's streams and the replicate's number, and keep no state."
+        )

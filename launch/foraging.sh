@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Run and report the foraging study: model-free tests, fits, predictive checks and recovery.
+#   launch/foraging.sh DATA [env.folds=FILE backend=slurm ...]
+# DATA is a table of digs, a folder of jsPsych logs, or the word example.
+source "$(dirname "$0")/common.sh"
+data=${1:?"usage: $0 DATA [OVERRIDE...]"}
+shift
+
+# Of the arguments, only those that say where to run apply to the simulated worlds.
+placement=()
+for word in "$@"; do
+    [[ $word == env.* || $word == task.* || $word == agent* ]] || placement+=("$word")
+done
+sweep harhen_single_patch ${placement[@]+"${placement[@]}"}
+sweep harhen_participants "env.data='$data'" "$@"
+sweep harhen_recovery "env.data='$data'" "$@"
+report "$@"

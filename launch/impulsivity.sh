@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Run and report the three impulsivity tasks.
+#   launch/impulsivity.sh [backend=ray ...]
+source "$(dirname "$0")/common.sh"
+
+for figure in 2c 2d s1 3c 4a 4b s2 5d 5e 5f; do
+    sweep "burk_$figure" "$@"
+done
+report "$@"

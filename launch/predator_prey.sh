@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Run and report the predator-prey study. QUICK=1 takes the small sizes.
+#   launch/predator_prey.sh [backend=slurm backend.partition=short ...]
+source "$(dirname "$0")/common.sh"
+
+for experiment in mugan_aquatic mugan_terrestrial mugan_hybrid mugan_short_sight \
+    mugan_as_written gridworld_baselines; do
+    sweep "$experiment${QUICK:+_quick}" "$@"
+done
+report "$@"

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Bring up Ray across an allocation, and run one sweep in it. Arguments go to the sweep:
+#
+#   sbatch --nodes=4 --cpus-per-task=32 slurm/ray_sweep.sbatch +experiment=mugan_terrestrial out=runs/paper
+#
+# Near the time limit the sweep stores its work and stops: submit the same line to go on.
+# PYTHON names the interpreter (default: python on PATH). RAY_HEAD_IP picks the head's address
+# where a node has several networks.
+#
+#SBATCH --job-name=decisionsim-ray
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --time=01:00:00
+#SBATCH --signal=B:USR2@60
+set -euo pipefail
+python=${PYTHON:-python}
+
+# A token for this job alone keeps other users of the nodes out of its cluster.
+RAY_AUTH_TOKEN=$("$python" -c 'import secrets; print(secrets.token_hex(32))')
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
+ip=${RAY_HEAD_IP:-$("$python" -c 'import socket; print(socket.gethostbyname(socket.gethostname()))')}
+port=$("$python" -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+node=("$python" -m decisionsim.backends.ray_node)
+
+nodes=()
+trap 'kill "${nodes[@]}" 2>/dev/null || true; wait' EXIT
+
+"${node[@]}" --head "--node-ip-address=$ip" "--port=$port" &
+nodes+=($!)
+for _ in $(seq 120); do
+    (exec 3<>"/dev/tcp/$ip/$port") 2>/dev/null && break
+    kill -0 "${nodes[0]}"
+    sleep 1
+done
+
+if ((SLURM_JOB_NUM_NODES > 1)); then
+    others=$((SLURM_JOB_NUM_NODES - 1))
+    srun "--nodes=$others" "--ntasks=$others" "--exclude=$SLURMD_NODENAME" --kill-on-bad-exit=0 \
+        ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} "${node[@]}" "--address=$ip:$port" &
+    nodes+=($!)
+fi
+
+# The sweep uses nodes as they join.
+"$python" -m decisionsim.sweep -m "$@" backend=ray "backend.address=$ip:$port" &
+sweep=$!
+trap 'kill -TERM $sweep; wait $sweep' USR2 TERM
+wait $sweep

@@ -1,0 +1,30 @@
+# A site profile. Copy it to ~/.config/decisionsim/backend/mysite.yaml and edit it; then
+#   decisionsim sweep -m ... backend=mysite
+# Any key can still be changed for one command, as in backend.time=30m.
+name: slurm
+
+partition: null # null leaves each of these four to the site's default; `sinfo` lists partitions
+account: null
+qos: null
+constraint: null
+
+# A task that reaches its limit stores its work and requeues itself, so a short limit loses
+# nothing and is scheduled sooner. Give a unit: 90m, 4h, 1d12h.
+time: 1h
+
+# One worker runs on each CPU. Allow 500 MB a worker, and 300 MB more for the task.
+cpus_per_task: 1
+memory: 1G
+
+# The work is dealt to this many tasks, or to fewer if the site's MaxArraySize is lower.
+array_size: 32
+throttle: null # how many of them may run at once
+
+# Shell lines that each task runs first. Tasks use the Python that submitted them.
+setup: []
+#  - module load gcc
+#  - export DECISIONSIM_CACHE_DIR=$TMPDIR/decisionsim  # if nodes cannot write to your home
+
+# Further options for sbatch.
+sbatch: []
+#  - --mail-type=FAIL

@@ -1,0 +1,221 @@
+"""Against real Ray: embedded, and a cluster of three hosts in network namespaces of our own."""
+
+import ipaddress
+import os
+import re
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import ROOT, TOY, calls, cli, finish, start, stored, until
+
+import decisionsim
+
+GRID = f"sweep {TOY} agent=walker,echo env.site=range(4) env.offset=offset.txt replicates=25"
+HEAD = "10.77.0.1"
+
+
+@pytest.fixture
+def whole():
+    Path("offset.txt").write_text("5")
+    cli(f"{GRID} out=whole")
+    return decisionsim.load("whole")
+
+
+def slowly(seconds):
+    return {"TOY_SECONDS": str(seconds), "TOY_LOG": str(Path("log").absolute())}
+
+
+def scratch_folders():
+    return {
+        path for parent in ("/tmp", tempfile.gettempdir()) for path in Path(parent).glob("dsray*")
+    }
+
+
+def test_embedded_ray_stays_on_loopback_and_leaves_nothing(whole):
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+    Path("home").mkdir()
+    before = scratch_folders()
+    trace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-o",
+        "trace",
+        "-e",
+        "trace=bind,connect,sendto,sendmsg",
+    ]
+    cli(f"{GRID} backend=ray out=out", prefix=trace, env={"HOME": str(Path("home").absolute())})
+    assert decisionsim.load("out").equals(whole)
+    text = Path("trace").read_text()
+    addresses = [
+        ipaddress.ip_address(x)
+        for x in re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', text)
+    ]
+    assert "bind(" in text and len(addresses) > 10
+    assert all((getattr(x, "ipv4_mapped", None) or x).is_loopback for x in addresses), set(
+        addresses
+    )
+    assert scratch_folders() <= before
+    assert not Path("home/.ray").exists()
+
+
+def test_a_killed_actor_ctrl_c_and_a_killed_driver(whole):
+    before = scratch_folders()
+    line = f"{GRID} backend=ray backend.workers=2 out=out"
+    process = start(line, env=slowly(0.2), start_new_session=True)
+    until(lambda: calls("log")["pid"].nunique() == 2)
+    os.kill(int(calls("log")["pid"][0]), signal.SIGKILL)
+    until(lambda: calls("log")["pid"].nunique() == 3)
+    os.killpg(process.pid, signal.SIGINT)
+    finish(process, 130)
+    assert scratch_folders() <= before
+
+    kept = stored("out")
+    process = start(line, env=slowly(0.2))
+    until(lambda: stored("out") > kept)
+    process.kill()
+    process.wait()
+    actors = calls("log")["pid"].unique()
+    until(lambda: not any(Path("/proc", pid, "exe").exists() for pid in actors))
+    process.communicate()
+
+    kept = stored("out")
+    Path("log").unlink()
+    cli("resume out backend=ray", env=slowly(0))
+    assert calls("log")["count"].sum() == 200 - kept
+    assert decisionsim.load("out").equals(whole)
+    assert scratch_folders() <= before
+
+
+def test_the_python_api_can_start_ray_twice():
+    script = (
+        "import os, decisionsim\nhome = os.environ['HOME']\n"
+        "for count in (2, 4):\n    decisionsim.run(f'task=beads backend=ray replicates={count}', 'out')\n"
+        "assert os.environ['HOME'] == home"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
+    assert decisionsim.load("out").num_rows == 4
+
+
+def test_an_unreachable_address_fails_and_leaves_the_folder_resumable(whole):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        printed = cli(f"{GRID} backend=ray backend.address={address} out=out", code=1)
+    assert f"no Ray head answers at {address}: Connection refused" in printed
+    cli("resume out")
+    assert decisionsim.load("out").equals(whole)
+
+
+class Hosts:
+    """Three namespaces on a bridge, with no route to anywhere else."""
+
+    def __init__(self):
+        self.names = [f"ds{os.getpid()}-{number}" for number in range(3)]
+        self.variables = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "PYTHON": sys.executable}
+        self.processes = []
+
+    def ip(self, number, line):
+        subprocess.run(["ip", "-n", self.names[number], *line.split()], check=True)
+
+    def connect(self):
+        for number, name in enumerate(self.names):
+            subprocess.run(["ip", "netns", "add", name], check=True)
+            self.ip(number, "link set lo up")
+            if number == 0:
+                self.ip(0, "link add net type bridge")
+            else:
+                self.ip(0, f"link add to{number} type veth peer name net netns {name}")
+                self.ip(0, f"link set to{number} master net up")
+            self.ip(number, f"addr add 10.77.0.{number + 1}/24 dev net")
+            self.ip(number, "link set net up")
+
+    def prefix(self, number):
+        return ["ip", "netns", "exec", self.names[number]]
+
+    def node(self, number, script, *arguments, hide=()):
+        """Each node is a process tree of its own, to which the folders ``hide`` look empty."""
+        mounts = "".join(f"mount -t tmpfs none {folder} && " for folder in hide)
+        alone = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"] * bool(hide)
+        command = [*self.prefix(number), *alone, "sh", "-c", f'{mounts}exec "$@"', "-"]
+        command += [str(ROOT / "launch" / script), *arguments]
+        variables = {
+            "TOY_NODE": str(number),
+            "DECISIONSIM_CACHE_DIR": str(Path(f"cache{number}").absolute()),
+        }
+        with open(f"node{number}.log", "w") as log:
+            environment = os.environ | self.variables | slowly(0.25) | variables
+            self.processes.append(
+                subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+            )
+        until(
+            lambda: (
+                "block forever" in Path(f"node{number}.log").read_text()
+                or self.processes[-1].poll()
+            )
+        )
+        assert self.processes[-1].poll() is None, Path(f"node{number}.log").read_text()
+        return self.processes[-1]
+
+    def close(self):
+        for process in self.processes[1:]:
+            process.kill()
+        for process in self.processes:
+            process.terminate()
+            process.wait(60)
+        for name in self.names:
+            subprocess.run(["ip", "netns", "delete", name], capture_output=True)
+
+
+@pytest.fixture
+def hosts():
+    if (
+        not shutil.which("ip")
+        or subprocess.run(["unshare", "-n", "true"], capture_output=True).returncode
+    ):
+        pytest.skip("network namespaces need root on Linux, and iproute2")
+    made = Hosts()
+    try:
+        made.connect()
+        yield made
+    finally:
+        made.close()
+
+
+def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(hosts, whole):
+    Path("driver").mkdir()
+    shutil.copy("offset.txt", "driver")
+    hide = [Path("driver").absolute(), ROOT / "tests" / "toy", "/dev/shm"]
+    hide += [tempfile.mkdtemp(dir="/tmp")]  # Ray's own files, which a killed node cannot remove
+    hosts.node(0, "ray_head.sh", HEAD, "--num-cpus=0")
+    hosts.variables["TMPDIR"] = hide[-1]
+    first = hosts.node(
+        1, "ray_worker.sh", f"{HEAD}:6379", "--num-cpus=1", "--node-ip-address=10.77.0.2", hide=hide
+    )
+    line = f"{GRID} backend=ray backend.address={HEAD}:6379 out=out"
+    token = {"RAY_AUTH_TOKEN": hosts.variables["RAY_AUTH_TOKEN"]}
+
+    refusal = cli(
+        line, code=1, prefix=hosts.prefix(0), cwd="driver", env={"RAY_AUTH_TOKEN": "wrong"}
+    )
+    assert "cannot use Ray" in refusal and "token" in refusal.lower()
+
+    process = start(line, prefix=hosts.prefix(0), cwd="driver", env=token)
+    until(lambda: len(calls("log")) > 2)
+    hosts.node(
+        2, "ray_worker.sh", f"{HEAD}:6379", "--num-cpus=1", "--node-ip-address=10.77.0.3", hide=hide
+    )
+    until(lambda: set(calls("log")["node"]) == {"1", "2"})
+    first.kill()
+    assert stored("driver/out") < 200
+    finish(process)
+    assert decisionsim.load("driver/out").equals(whole)
+    os.rmdir(hide[-1])

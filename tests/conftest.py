@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("support")
+os.environ["DECISIONSIM_CONFIG_DIR"] = os.devnull  # keep the developer's own profiles out
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def foraging_data():
+    folder = Path(os.environ.get("DECISIONSIM_REFERENCE_DATA", ""), "foraging").absolute()
+    if not (folder / "digs.csv").exists():
+        pytest.skip("DECISIONSIM_REFERENCE_DATA does not name a folder with foraging/digs.csv")
+    return folder

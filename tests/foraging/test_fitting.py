@@ -1,0 +1,83 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_same_mean, cli, compute, plan, status
+
+import decisionsim
+from decisionsim.tasks.foraging.participants import EXAMPLE
+
+ONE = "env.data=example env.participant=simulated_adaptive_1"
+SMALL = "task.candidates=40 task.simulations=4 task.cv_simulations=3"
+
+
+@pytest.mark.parametrize("agent", ["adaptive", "mvt_learn", "td"])
+@pytest.mark.parametrize("visits", ["participant", "clock"])
+def test_dropping_candidates_changes_no_result(agent, visits):
+    fit = f"task=foraging_fit agent={agent} {ONE} env.visits={visits} task.candidates=150 task.simulations=12"
+    quick, full = compute(fit), compute(f"{fit} task.surface=true")
+    assert {k: str(v) for k, v in quick.items()} == {k: str(full[k]) for k in quick}
+    assert full["loss"][0] == full["surface.loss"][0].min()
+    assert full["candidate"][0] == full["surface.loss"][0].argmin() + 1
+
+
+def test_the_candidates_are_the_unscrambled_sobol_points():
+    rows = compute(f"task=foraging_fit {ONE} {SMALL} task.surface=true")
+    assert rows["surface.point"][0][:2] == ["5.0,4.0,1.0", "7.5,1.0,0.0"]
+
+
+def test_loss_and_cv_are_what_plain_simulation_gives():
+    fit = f"task=foraging_fit {ONE} task.candidates=1 task.simulations=40 task.cv_simulations=4"
+    fits = [compute(f"{fit} seed={seed}") for seed in range(25)]
+    rows = compute(
+        f"task=foraging env=participants {ONE} agent.alpha=5 agent.gamma_base=4 agent.gamma_coef=1",
+        1000,
+    )
+    assert_same_mean([each["loss"][0] for each in fits], rows["squared_error"])
+    assert_same_mean(
+        [each["cv"][0] for each in fits], rows["squared_error"] * rows["planets_visited"] / 10
+    )
+
+
+def test_a_fit_at_the_edge_of_its_box_is_flagged():
+    fit = f"task=foraging_fit {ONE} task.candidates=200 task.simulations=5 agent.box.alpha=[2,2] agent.box.gamma_coef=[1,1]"
+    assert compute(f"{fit} agent.box.gamma_base=[-300,3]")["at_edge"] == [True]
+    inside = compute(f"{fit} agent.box.gamma_base=[0,6]")
+    assert inside["at_edge"] == [False] and abs(inside["gamma_base"][0] - 3) < 1
+
+
+def test_folds_are_even_and_the_same_for_every_model():
+    made = plan(f"task=foraging_fit agent=adaptive,td {ONE}")
+    (folds,) = {each["folds"] for each in made.input_sets}
+    assert np.ptp(np.bincount(made.inputs[folds])) <= 1 and max(made.inputs[folds]) == 9
+
+
+def test_only_new_or_edited_participants_are_fitted_again():
+    def fitted(frame):
+        frame.to_csv("digs.csv", index=False)
+        printed = cli(f"sweep task=foraging_fit agent=td env.data=digs.csv {SMALL} out=out")
+        assert status("out")["done"] == frame["sub_num"].nunique()
+        return int(printed.split("computed ")[1].split()[0]) if "computed" in printed else 0
+
+    digs = pd.read_csv(EXAMPLE)
+    first, second, third = (part for _, part in list(digs.groupby("sub_num"))[:3])
+    assert fitted(pd.concat([first, second])) == 2
+    assert fitted(pd.concat([third, second, first])) == 1
+    assert fitted(pd.concat([first, second, third.assign(reward=third["reward"] + 1)])) == 1
+    assert fitted(pd.concat([first, second])) == 0
+
+
+def test_recovery_finds_the_generating_model_and_the_report_shows_it():
+    cli(
+        "sweep -m +experiment=harhen_recovery env.data=example task.candidates=128 task.simulations=6 replicates=5 out=out"
+    )
+    fits = decisionsim.load("out", filter={"task": "foraging_recovery"}).to_pandas()
+    assert len(fits) == 12 * 3 * 3
+    own = fits[fits["task.generator"] == "adaptive"].pivot_table(
+        index="env.participant", columns="agent", values="cv"
+    )
+    assert (own.idxmin(axis=1) == "adaptive").mean() > 0.6
+    assert "warning" not in cli("report out")
+    for name in ("recovery_participant", "confusion_participant", "predictions", "comparison"):
+        assert Path(f"out/report/foraging_{name}.png").exists()

@@ -1,0 +1,164 @@
+"""The kernel cache, and the samplers that all kernels share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import ROOT, cli, sweep
+
+from decisionsim.tasks.kernels import distributions, kernel, random
+
+CALLER = """
+from callee import scale
+from decisionsim.tasks.kernels import kernel
+
+@kernel
+def twice(x):
+    return 2 * scale(x)
+"""
+CALLEE = "from decisionsim.tasks.kernels import helper\n@helper\ndef scale(x):\n    return {} * x\n"
+
+
+def python(script, **variables):
+    env = (
+        os.environ | {"DECISIONSIM_CACHE_DIR": "cache", "PYTHONDONTWRITEBYTECODE": "1"} | variables
+    )
+    return subprocess.Popen(
+        [sys.executable, "-c", script], env=env, stdout=subprocess.PIPE, text=True
+    )
+
+
+def call(value):
+    return python(f"from caller import twice; print(twice({value}), len(twice.stats.cache_misses))")
+
+
+def answer(process):
+    return process.communicate()[0].split()
+
+
+@pytest.fixture
+def modules():
+    Path("caller.py").write_text(CALLER)
+    Path("callee.py").write_text(CALLEE.format(3))
+
+
+def test_a_second_process_compiles_nothing_until_a_callee_changes(modules):
+    assert answer(call(1)) == ["6", "1"]
+    assert answer(call(1)) == ["6", "0"]
+    Path("callee.py").write_text(CALLEE.format(5))
+    assert answer(call(1)) == ["10", "1"]
+
+
+def test_a_half_written_entry_is_not_served(modules):
+    answer(call(1))
+    (entry,) = Path("cache/kernels").glob("*/*")
+    entry.write_bytes(entry.read_bytes()[:-100])
+    assert answer(call(1)) == ["6", "1"]
+
+
+def test_signatures_compiled_at_once_stay_apart(modules):
+    assert [answer(p)[0] for p in [call(1), call(1.5)]] == ["6", "9.0"]
+    assert [answer(p) for p in [call(1.5), call(1)]] == [["9.0", "0"], ["6", "0"]]
+
+
+def test_record_layouts_compiled_by_different_processes_stay_apart():
+    Path("records.py").write_text(
+        "from decisionsim.tasks.kernels import kernel\n@kernel\ndef second(r):\n    return r[0].b\n"
+    )
+    use = "import numpy as np; from records import second\n"
+    layouts = [
+        f"print(second(np.array([(1, {n})], [('a', 'i{n}'), ('b', 'i8')])))\n" for n in (2, 8)
+    ]
+    for layout in layouts:
+        answer(python(use + layout))
+    assert answer(python(use + "".join(layouts))) == ["2", "8"]
+
+
+def test_no_shipped_kernel_is_compiled_by_a_second_process():
+    script = (
+        f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
+        "from numba.core import event\nfrom support import compute\n"
+        "with event.install_recorder('numba:compile') as seen:\n"
+        "    for task in ('agent.simulations=5', 'task=foraging', 'task=food', 'task=beads',\n"
+        "                 'task=bandit agent.cap=2', 'task=discounting'):\n"
+        "        compute(task)\n"
+        "print(len(seen.buffer))"
+    )
+    runs = [
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        for _ in range(2)
+    ]
+    assert runs[1].stdout == "0\n", runs[1].stderr
+
+
+EVERY_KERNEL = [
+    "agent=planner,habit,hybrid,direct env.size=7 env.entropy=0.4 env.spawn_exclusion=1 env.max_steps=15 "
+    "agent.simulations=12 agent.reuse_tree=true agent.tree_observation=cell agent.rollout=goal agent.episodes=3 "
+    "agent.library.simulations=12 agent.library.episodes=12 agent.library.spawns=2 env.visual_range=2",
+    "task=foraging agent=adaptive,td agent.n_particles=1,2 env.blocks=1",
+    "task=food,beads,discounting task.exact=true,false env.grid_size=6 env.palatability=[0.2,0.5,0.7] env.r1=[9,30]",
+    "task=bandit agent.cap=2 env.n_trials=50",
+]
+
+
+@pytest.mark.parametrize("grid", EVERY_KERNEL, ids=["gridworld", "foraging", "exact", "bandit"])
+def test_kernels_give_the_same_rows_as_plain_python_and_with_bounds_checks(grid):
+    import pandas as pd
+
+    compiled = sweep(f"{grid} replicates=2", "compiled")
+    checked = sweep(
+        f"{grid} replicates=2 backend.workers=1", "checked", env={"NUMBA_BOUNDSCHECK": "1"}
+    )
+    plain = sweep(
+        f"{grid} replicates=2", "plain", env={"NUMBA_DISABLE_JIT": "1", "PYTHONWARNINGS": "ignore"}
+    )
+    pd.testing.assert_frame_equal(compiled, checked)
+    pd.testing.assert_frame_equal(compiled, plain, rtol=1e-9)
+
+
+def test_an_unwritable_cache_only_costs_time():
+    Path("file").touch()
+    assert "computed 10" in cli(
+        "sweep task=beads out=out", env={"DECISIONSIM_CACHE_DIR": "file/cache"}
+    )
+
+
+@kernel
+def draw(kind, a, b, count):
+    rng, values = np.empty(1, np.uint64), np.empty(count)
+    random.seed(rng, 7, kind)
+    for index in range(count):
+        if kind == 0:
+            values[index] = distributions.normal(rng)
+        elif kind == 1:
+            values[index] = distributions.beta(rng, a, b)
+        else:
+            values[index] = distributions.binomial(rng, int(a), b)
+    return values
+
+
+def test_normal_draws_with_their_tails():
+    values = draw(0, 0.0, 0.0, 2_000_000)
+    assert stats.kstest(values[:300_000], "norm").pvalue > 0.001
+    assert (
+        stats.binomtest(int((abs(values) > 3.8).sum()), len(values), 2 * stats.norm.sf(3.8)).pvalue
+        > 0.001
+    )
+
+
+@pytest.mark.parametrize("shapes", [(13.0, 51.0), (50.0, 12.0), (1.0, 2.5)])
+def test_beta_draws(shapes):
+    assert stats.kstest(draw(1, *shapes, 100_000), stats.beta(*shapes).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("n", "p"), [(100, 0.004), (100, 0.03), (100, 0.5), (37, 0.81), (1, 0.3), (64, 0.999)]
+)
+def test_binomial_draws(n, p):
+    found = np.bincount(draw(2, float(n), p, 200_000).astype(int), minlength=n + 1)
+    expected = stats.binom(n, p).pmf(np.arange(n + 1)) * found.sum()
+    assert ((found - expected) ** 2 <= 20 * expected + 4).all()

@@ -1,0 +1,127 @@
+"""Ways to run the product from a test."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import decisionsim
+from decisionsim.backends.batches import Batcher
+from decisionsim.backends.worker import build_cell, load_model
+from decisionsim.plan.composer import Composer
+from decisionsim.plan.grids import Request
+from decisionsim.plan.planning import make_plan
+from decisionsim.store.coverage import Coverage
+from decisionsim.store.folder import Folder, all_spans
+
+ROOT = Path(__file__).parent.parent
+TOY_CONF = ROOT / "tests" / "toy" / "conf"
+TOY = f"-m --config-dir {shlex.quote(str(TOY_CONF))} task=toy"
+
+
+def start(line, *, env=(), prefix=(), **options):
+    verb, *words = shlex.split(line)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    command = [*prefix, sys.executable, "-m", f"decisionsim.{verb}", *words]
+    return subprocess.Popen(command, env=os.environ | dict(env), **options)
+
+
+def finish(process, code=0, timeout=900):
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert process.returncode == code, f"{out}\n{err}"
+    return out + err
+
+
+def cli(line, code=0, **options):
+    """Run a command, check its exit code, and return all that it printed."""
+    return finish(start(line, **options), code)
+
+
+def status(folder):
+    return json.loads(start(f"status {folder} --json").communicate()[0])
+
+
+def sweep(overrides, out="out", **options):
+    """Sweep through the command line, and return the rows as a frame."""
+    cli(f"sweep -m {overrides} out={out}", **options)
+    return decisionsim.load(out).to_pandas()
+
+
+def stored(folder):
+    """Distinct replicates in a folder's shards; cheap enough to poll."""
+    spans = all_spans(Folder(folder).shards())
+    ids = np.unique(spans["cell"])
+    return int(Coverage(ids, np.full(len(ids), 10**9), spans).done.sum())
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.1)
+    return result
+
+
+def calls(log):
+    """What the toy task logged: a row per call of its ``run``."""
+    lines = Path(log).read_text().splitlines() if Path(log).exists() else []
+    return pd.DataFrame(map(str.split, lines), columns=["count", "pid", "node"]).astype(
+        {"count": int}
+    )
+
+
+@cache
+def _composer():
+    return Composer([TOY_CONF])
+
+
+def plan(overrides, composer=None):
+    words = shlex.split(overrides)
+    return make_plan(Request(words, composer or _composer()), words)
+
+
+def planned(overrides, composer=None):
+    """The parameters of the cells that a command asks for."""
+    made = plan(overrides, composer)
+    asked = np.flatnonzero(made.cells["asked"])
+    return [dict(made.values(at), replicates=made.cells["asked"][at]) for at in asked]
+
+
+def cell_of(overrides):
+    """The last cell of a plan, for running in this process."""
+    made = plan(overrides)
+    made.needs = {}
+    classes = {name: load_model(name, code) for name, code in made.code.items()}
+    return build_cell(Batcher(made, {}).specs([len(made.cells) - 1])[0], classes, {})
+
+
+def compute(overrides, replicates=1, needed=()):
+    cell = cell_of(overrides)
+    return cell.task.run(cell, range(replicates), needed)
+
+
+def assert_mean(values, expected):
+    """Within four standard errors."""
+    values = np.asarray(values, float)
+    error = values.std(ddof=1) / np.sqrt(len(values))
+    assert abs(values.mean() - expected) <= 4 * error + 1e-9, (values.mean(), expected, error)
+
+
+def assert_same_mean(first, second):
+    first, second = np.asarray(first, float), np.asarray(second, float)
+    error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
+    assert abs(first.mean() - second.mean()) <= 4 * error + 1e-9, (
+        first.mean(),
+        second.mean(),
+        error,
+    )
