@@ -70,8 +70,9 @@ def _sweep(arguments: list[str], out: str | Path | None = None) -> Path:
         print(*dry_run(folder, plan), sep="\n")
         return folder.path
 
-    from decisionsim.backends.launch import writing_to
+    from decisionsim.backends.launch import check_devices, writing_to
 
+    check_devices(plan, backend)
     with writing_to(folder):
         folder.add_plan(plan)
     placement = [word for word in options.overrides if word.lstrip("+").startswith("backend")]

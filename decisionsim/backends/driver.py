@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from decisionsim.backends import gpus
 from decisionsim.backends.batches import Batcher, fingerprints
 from decisionsim.backends.messages import Death, Pool, Refusal
 from decisionsim.backends.progress import Progress
@@ -117,16 +118,22 @@ class Driver:
 
     def _work(self, schedule: Schedule, batcher: Batcher, progress: Progress) -> None:
         pool = self._pool = self._pool or self._open_pool()
+        on_gpu = gpus.wanted_by(self._plan)
         in_flight, done, give_up = 0, 0, np.inf
         while time.monotonic() < give_up:
             workers, drained = max(pool.size, 1), False
             seconds = float(np.clip(workers * SECONDS_PER_WORKER, *BATCH_SECONDS))
+            count = on_gpu and min(gpus.BATCH_REPLICATES, int(schedule.left.sum()) // workers + 1)
             while not (drained or self._stop.signal) and pool.has_room():
                 # Batches shrink toward the end, so that the workers finish together.
                 target = min(seconds, max(schedule.seconds_left / (2 * workers), TAIL_SECONDS))
-                pieces = schedule.take(target)
+                pieces = schedule.take(target, count)
                 if not (drained := not pieces):
-                    pool.submit(batcher.batch(pieces, min(seconds, 2 * target)))
+                    pool.submit(
+                        batcher.batch(
+                            pieces, BATCH_SECONDS[1] if count else min(seconds, 2 * target)
+                        )
+                    )
                     in_flight += 1
             if self._stop.signal and give_up == np.inf:
                 self._writer.flush()

@@ -7,6 +7,7 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
+from decisionsim.backends import gpus
 from decisionsim.backends.batches import Batcher, fingerprints
 from decisionsim.backends.local import LocalPool
 from decisionsim.backends.messages import Batch, Piece, Refusal, Result
@@ -20,6 +21,7 @@ from decisionsim.store.plan import Plan
 SAMPLE_SECONDS = 4.0
 CELL_SECONDS = 0.01
 MOST_CELLS = 1_000
+ON_GPU = "No estimate is made for device=cuda: single cells say nothing about a full GPU."
 
 
 def _ask(pool: LocalPool, batch: Batch) -> Result | None:
@@ -42,7 +44,7 @@ def dry_run(folder: Folder, plan: Plan) -> list[str]:
     waiting = batcher.read_needs(unfinished, found)
     ready = [cell for cell in unfinished.tolist() if cell not in waiting]
     if ready:
-        lines += _extrapolate(batcher, ready, missing)
+        lines += [ON_GPU] if gpus.wanted_by(plan) else _extrapolate(batcher, ready, missing)
     if waiting:
         lines.append(f"Not estimated: {len(waiting):,} cells that read results not yet computed.")
     if plan.precision:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from decisionsim.backends import allocation
+from decisionsim.backends import gpus
 from decisionsim.backends.driver import Driver
-from decisionsim.backends.local import LocalPool
+from decisionsim.backends.local import local_pool
 from decisionsim.backends.messages import Pool
 from decisionsim.backends.settings import Backend, Ray, Slurm
 from decisionsim.backends.signals import Stop
@@ -35,12 +35,22 @@ def writing_to(folder: Folder) -> Iterator[None]:
         ) from error
 
 
-def _open_pool(backend: Backend) -> Pool:
+def check_devices(plan: Plan, backend: Backend) -> None:
+    """Refuse, before anything is stored, a plan that this machine is to run but cannot."""
+    if (
+        gpus.wanted_by(plan)
+        and not isinstance(backend, Slurm)
+        and not getattr(backend, "address", None)
+    ):
+        gpus.visible()
+
+
+def _open_pool(plan: Plan, backend: Backend) -> Pool:
     if isinstance(backend, Ray):
         from decisionsim.backends.ray import RayPool
 
-        return RayPool(backend)
-    return LocalPool(backend.workers or allocation.workers())
+        return RayPool(backend, on_gpu=gpus.wanted_by(plan))
+    return local_pool(plan, backend.workers)
 
 
 def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> Launched:
@@ -52,7 +62,7 @@ def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> La
 
             return Launched(submitted=submit(folder, plan, backend, rerun))
         with Stop() as stop:
-            driver = Driver(folder, plan, partial(_open_pool, backend), stop)
+            driver = Driver(folder, plan, partial(_open_pool, plan, backend), stop)
             driver.run(plan.stages)
     if stop.signal:
         raise KeyboardInterrupt(signal.strsignal(stop.signal))

@@ -7,23 +7,26 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from decisionsim.backends.allocation import ONE_THREAD
+from decisionsim.backends import allocation, gpus
 from decisionsim.backends.messages import Answer, Batch, Death
+from decisionsim.store.plan import Plan
 
 
 class _Child:
-    def __init__(self) -> None:
+    def __init__(self, gpu: str | None) -> None:
+        self.gpu = gpu
+        own = {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
         # Not multiprocessing: forking is unsafe beside threads, and spawning reruns the script.
         path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "decisionsim.backends.child"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **ONE_THREAD, "PYTHONPATH": path},
+            env={**os.environ, **allocation.ONE_THREAD, **own, "PYTHONPATH": path},
         )
 
     def ask(self, batch: Batch) -> Answer:
@@ -51,8 +54,9 @@ class _Child:
 class LocalPool:
     """Processes start as batches need them, and a dead one is replaced."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, gpus: Sequence[str] = ()) -> None:
+        """With ``gpus``, each process gets one of them."""
+        self.size, self._gpus = min(size, len(gpus) or size), set(gpus)
         self._idle: list[_Child] = []
         self._busy: set[_Child] = set()
         self._answers: queue.SimpleQueue[tuple[_Child, Batch, Answer]] = queue.SimpleQueue()
@@ -61,7 +65,8 @@ class LocalPool:
         return len(self._busy) < self.size
 
     def submit(self, batch: Batch) -> None:
-        child = self._idle.pop() if self._idle else _Child()
+        free = self._gpus - {child.gpu for child in self._busy}
+        child = self._idle.pop() if self._idle else _Child(min(free, default=None))
         self._busy.add(child)
 
         def converse() -> None:
@@ -89,3 +94,9 @@ class LocalPool:
     def close(self) -> None:
         for child in (*self._idle, *self._busy):
             child.end()
+
+
+def local_pool(plan: Plan, workers: int | None = None) -> LocalPool:
+    """A worker for each CPU allowed or, if the plan wants them, for each GPU."""
+    devices = gpus.visible() if gpus.wanted_by(plan) else []
+    return LocalPool(workers or len(devices) or allocation.workers(), devices)

@@ -39,8 +39,8 @@ class Batch(NamedTuple):
 
 class Result(NamedTuple):
     tables: dict[str, Any]  # task to Arrow rows
-    reached: list[int]  # per piece begun, the first replicate not done
-    seconds: list[float]  # per piece begun, the time inside the task
+    reached: list[int]  # per piece, the first replicate not done
+    seconds: list[float]  # per piece, the time inside the task
     failures: dict[int, Failure]  # by position of the piece
     host: str
 

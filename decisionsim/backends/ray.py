@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from decisionsim.backends import allocation
+from decisionsim.backends import allocation, gpus
 from decisionsim.backends.messages import Answer, Batch, Death
 from decisionsim.backends.ray_setup import is_loopback, quiet_ray, scratch_folder
 from decisionsim.backends.settings import Ray
@@ -83,7 +83,7 @@ def _check_head(address: str) -> None:
         raise error
 
 
-def _connect(backend: Ray, stack: ExitStack) -> Any:
+def _connect(backend: Ray, stack: ExitStack, on_gpu: bool) -> Any:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return sys.modules["ray"]  # the caller's own Ray, which is theirs to shut down
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": True}
@@ -96,7 +96,7 @@ def _connect(backend: Ray, stack: ExitStack) -> Any:
         setup = quiet_ray(loopback=True, scratch=scratch, variables=variables)
         options |= {
             "num_cpus": backend.workers or allocation.workers(),
-            "num_gpus": 0,
+            "num_gpus": len(gpus.visible()) if on_gpu else 0,
             "include_dashboard": False,
             "object_store_memory": OBJECT_STORE_BYTES,
         }
@@ -115,13 +115,16 @@ def _connect(backend: Ray, stack: ExitStack) -> Any:
 
 
 class RayPool:
-    """An actor per CPU of the cluster. It follows nodes as they leave and join."""
+    """An actor per CPU, or GPU, of the cluster. It follows nodes as they leave and join."""
 
-    def __init__(self, backend: Ray) -> None:
+    def __init__(self, backend: Ray, *, on_gpu: bool = False) -> None:
         with ExitStack() as stack:
-            self._ray = _connect(backend, stack)
+            self._ray = _connect(backend, stack, on_gpu)
             self._stack = stack.pop_all()
-        self._class = self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Actor)
+        self._resource = "GPU" if on_gpu else "CPU"
+        self._class = self._ray.remote(
+            num_cpus=1, num_gpus=int(on_gpu), scheduling_strategy="SPREAD"
+        )(Actor)
         self._limit = backend.workers or sys.maxsize
         self._actors: set[Any] = set()  # starting, idle or busy
         self._idle: list[Any] = []
@@ -135,14 +138,14 @@ class RayPool:
     def _recruit(self) -> None:
         if time.monotonic() > self._census_due:
             self._census_due = time.monotonic() + CENSUS_SECONDS
-            self.size = min(int(self._ray.cluster_resources().get("CPU", 0)), self._limit)
+            self.size = min(int(self._ray.cluster_resources().get(self._resource, 0)), self._limit)
         while len(self._actors) < self.size:
             actor = self._class.remote()
             self._actors.add(actor)
             self._watch(actor, None, actor.ready.remote())
         if time.monotonic() > self._warning_due:
             self._warning_due = float("inf")
-            warn("waiting for a free CPU on the Ray cluster")
+            warn(f"waiting for a free {self._resource} on the Ray cluster")
 
     def _watch(self, actor: Any, batch: Batch | None, reference: Any) -> None:
         # Callbacks cost the same for any number of actors; ray.wait scans them all each time.

@@ -62,20 +62,23 @@ class Schedule:
             order = cells = [c for c in cells if self._ranges[c] and c not in self._failed]
             gain *= 2
 
-    def take(self, seconds: float) -> list[Piece]:
-        """The next batch; empty if all remaining work is in flight."""
+    def take(self, seconds: float, replicates: int = 0) -> list[Piece]:
+        """The next batch, of about ``seconds`` or, if given, of ``replicates``.
+
+        It is empty if all remaining work is in flight.
+        """
         while self._suspects:
             if pieces := [p for p in self._suspects.popleft() if p.cell not in self._failed]:
                 return pieces
-        pieces, room = [], seconds
-        while room > 0 and len(pieces) < min(MAX_PIECES, 1 + 4 * self._pieces_seen):
+        pieces, room = [], replicates or seconds
+        while room > 0 and len(pieces) < (replicates or min(MAX_PIECES, 1 + 4 * self._pieces_seen)):
             item = self._returned.popleft() if self._returned else next(self._fresh, None)
             if item is None:
                 break
             cell, start, stop = item
             if cell in self._failed:
                 continue
-            cost = float(self._cost[cell]) or self._typical
+            cost = 1 if replicates else float(self._cost[cell]) or self._typical
             fitting = max(1, int(room / cost))
             if start + fitting < stop:
                 self._returned.appendleft((cell, start + fitting, stop))
@@ -90,7 +93,7 @@ class Schedule:
         """Note a worker's answer and take back what it left undone. Returns replicates done."""
         undone, total = [], 0
         for position, (cell, start, stop, _) in enumerate(pieces):
-            reached = result.reached[position] if position < len(result.reached) else start
+            reached = result.reached[position]
             if position in result.failures:
                 self.fail(cell)
                 continue
@@ -105,7 +108,7 @@ class Schedule:
                 self._cost[cell] = max(seconds / (weight + count), 1e-9)
                 self._measured[cell] = weight + count
         self._returned.extendleft(reversed(undone))
-        self._pieces_seen += len(result.reached)
+        self._pieces_seen += len(pieces) - len(undone) + 1
         if total:
             self._typical = max(sum(result.seconds) / total, 1e-9)
         return total

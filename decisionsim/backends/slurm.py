@@ -17,6 +17,7 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from decisionsim.atomic import publish
+from decisionsim.backends import gpus
 from decisionsim.backends.batches import fingerprints
 from decisionsim.backends.settings import Slurm
 from decisionsim.backends.shares import hands
@@ -77,7 +78,7 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
             publish(logs / f"stage{stage}.npy", buffer.getvalue())
             tasks = min(most, len(hands(missing, most, whole_cells=bool(plan.precision))))
             task = ArrayTask(str(folder.path.absolute()), str(logs), stage, tasks, prints)
-            after = [_submit_array(logs, name, backend, after, task)]
+            after = [_submit_array(logs, name, backend, after, task, gpus.wanted_by(plan))]
             queued.append(f"job {after[0]} ({tasks} tasks)")
     except BaseException:
         with suppress(RunError):
@@ -88,8 +89,10 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
     return f"{', then '.join(queued)} to {site['ClusterName']}{behind}"
 
 
-def _submit_array(logs: Path, name: str, backend: Slurm, after: list[str], task: ArrayTask) -> str:
-    extra: dict[str, Any] = {"requeue": True}
+def _submit_array(
+    logs: Path, name: str, backend: Slurm, after: list[str], task: ArrayTask, on_gpu: bool
+) -> str:
+    extra: dict[str, Any] = {"requeue": True} | ({"gres": "gpu:1"} if on_gpu else {})
     for option in backend.sbatch or ():
         key, _, value = option.removeprefix("--").partition("=")
         extra[key] = value or True

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from decisionsim.backends import allocation
 from decisionsim.backends.driver import Driver
-from decisionsim.backends.local import LocalPool
+from decisionsim.backends.local import local_pool
 from decisionsim.backends.shares import share
 from decisionsim.backends.signals import Stop
-from decisionsim.errors import RunError
+from decisionsim.errors import RunError, UserError
 from decisionsim.store.activity import slurm
 from decisionsim.store.folder import Failure, Folder
 from decisionsim.store.plan import Plan
@@ -36,13 +35,13 @@ class ArrayTask:
             folder, plan = Folder.open(self.folder), Plan.read(Path(self.logs, "plan.zip"))
             missing = np.load(Path(self.logs, f"stage{self.stage}.npy"))
             mine = share(missing, self.tasks, number, whole_cells=bool(plan.precision))
-            pool = partial(LocalPool, allocation.workers())
+            pool = partial(local_pool, plan)
             driver = Driver(folder, plan, pool, stop, share=mine, prints=self.fingerprints)
             try:
                 driver.run([self.stage])
                 if not driver.finished and stop.signal == signal.SIGUSR2:
                     _requeue(driver.computed)
-            except RunError as error:  # so that status shows the cause
+            except UserError as error:  # so that status shows the cause
                 ids = set(mine["cell"].tolist()) - {int(plan.cells["id"][c]) for c in driver.failed}
                 folder.add_failures(dict.fromkeys(ids, Failure(str(error), "")))
                 raise

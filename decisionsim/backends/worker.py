@@ -15,7 +15,7 @@ from decisionsim.errors import RunError
 from decisionsim.store.folder import Failure
 from decisionsim.store.plan import Code, Part
 from decisionsim.tasks import code as model_code
-from decisionsim.tasks.contract import Cell
+from decisionsim.tasks.contract import Cell, Rows
 from decisionsim.tasks.function import as_task
 
 MAX_BATCH_ROWS = 200_000
@@ -83,40 +83,10 @@ class Worker:
             classes = {name: self._load(name, code, batch) for name, code in batch.code.items()}
         except RunError as error:
             return Refusal(str(error))
-        result = Result({}, [], [], {}, socket.gethostname())
-        chunks: dict[str, list[Chunk]] = {}
-        built: dict[Any, Any] = {}
-        deadline, room = time.perf_counter() + batch.seconds, MAX_BATCH_ROWS
-        for position, (piece, spec) in enumerate(zip(batch.pieces, batch.cells, strict=True)):
-            reached, size, spent, in_time = piece.start, piece.chunk, 0.0, True
-            try:
-                cell = build_cell(spec, classes, built)
-                while reached < piece.stop and in_time:
-                    replicates = range(reached, min(piece.stop, reached + min(size, MAX_CALL_ROWS)))
-                    began = time.perf_counter()
-                    rows = cell.task.run(cell, replicates, spec.needed)
-                    now = time.perf_counter()
-                    check_shape(rows, cell.task.outputs, len(replicates))
-                    chunk = Chunk(position, spec.id, replicates, rows)
-                    chunks.setdefault(spec.task.code, []).append(chunk)
-                    reached, spent, room = (
-                        replicates.stop,
-                        spent + now - began,
-                        room - len(replicates),
-                    )
-                    in_time = now < deadline and room > 0
-                    fitting = len(replicates) * (deadline - now) / max(now - began, 1e-9)
-                    size = max(1, min(int(fitting), CALL_GROWTH * len(replicates)))
-            except (Exception, SystemExit) as error:
-                result.failures[position] = _failure(error)
-            result.reached.append(reached)
-            result.seconds.append(spent)
-            if not in_time:
-                break
-        for task, found in chunks.items():
-            if tables := _convert(found, classes[task].outputs, result):
-                result.tables[task] = pa.concat_tables(tables)
-        return result
+        job = _Job(batch, classes)
+        job.run_on_gpu()
+        job.run_in_turn()
+        return job.finish()
 
     def _load(self, name: str, code: Code, batch: Batch) -> Any:
         key = code.target, code.version
@@ -129,6 +99,85 @@ class Worker:
                 )
             self._classes[key] = kind
         return self._classes[key]
+
+
+class _Job:
+    """One batch, while it is being worked on."""
+
+    def __init__(self, batch: Batch, classes: dict[str, Any]) -> None:
+        self._batch, self._classes = batch, classes
+        self._built: dict[Any, Any] = {}
+        self._chunks: dict[str, list[Chunk]] = {}
+        self._on_gpu: set[int] = set()
+        self._room = MAX_BATCH_ROWS
+        starts = [piece.start for piece in batch.pieces]
+        self._result = Result({}, starts, [0.0] * len(starts), {}, socket.gethostname())
+
+    def _cell(self, position: int) -> Cell:
+        return build_cell(self._batch.cells[position], self._classes, self._built)
+
+    def _keep(self, position: int, count: int, rows: Rows, seconds: float) -> None:
+        spec, first = self._batch.cells[position], self._result.reached[position]
+        check_shape(rows, self._classes[spec.task.code].outputs, count)
+        chunk = Chunk(position, spec.id, range(first, first + count), rows)
+        self._chunks.setdefault(spec.task.code, []).append(chunk)
+        self._result.reached[position] += count
+        self._result.seconds[position] += seconds
+        self._room -= count
+
+    def run_on_gpu(self) -> None:
+        by_task: dict[Any, dict[int, tuple[Cell, range]]] = {}
+        for position, (piece, spec) in enumerate(
+            zip(self._batch.pieces, self._batch.cells, strict=True)
+        ):
+            if spec.task.values.get("device") == "cuda":
+                cell = self._cell(position)
+                if cell.task.uses_gpu(cell):
+                    by_task.setdefault(cell.task, {})[position] = (
+                        cell,
+                        range(piece.start, piece.stop),
+                    )
+        for task, work in by_task.items():
+            self._on_gpu.update(work)
+            began = time.perf_counter()
+            try:
+                answers = task.run_together(list(work.values()), self._batch.seconds)
+                counts = [len(next(iter(rows.values()), ())) for rows in answers]
+                cost = (time.perf_counter() - began) / sum(counts)
+                for position, count, rows in zip(work, counts, answers, strict=True):
+                    if count:
+                        self._keep(position, count, rows, count * cost)
+            except Exception as error:
+                self._result.failures.update(dict.fromkeys(work, _failure(error)))
+
+    def run_in_turn(self) -> None:
+        """Calls grow as their cost becomes known, and none starts after the batch's time is up."""
+        deadline, reached = time.perf_counter() + self._batch.seconds, self._result.reached
+        for position, piece in enumerate(self._batch.pieces):
+            if position in self._on_gpu:
+                continue
+            try:
+                cell, size = self._cell(position), piece.chunk
+                while count := min(piece.stop - reached[position], size, MAX_CALL_ROWS):
+                    replicates = range(reached[position], reached[position] + count)
+                    began = time.perf_counter()
+                    rows = cell.task.run(cell, replicates, self._batch.cells[position].needed)
+                    now = time.perf_counter()
+                    self._keep(position, count, rows, now - began)
+                    if now > deadline or self._room <= 0:
+                        return
+                    fitting = count * (deadline - now) / max(now - began, 1e-9)
+                    size = max(1, min(int(fitting), CALL_GROWTH * count))
+            except (Exception, SystemExit) as error:
+                self._result.failures[position] = _failure(error)
+                if time.perf_counter() > deadline:
+                    return
+
+    def finish(self) -> Result:
+        for task, chunks in self._chunks.items():
+            if tables := _convert(chunks, self._classes[task].outputs, self._result):
+                self._result.tables[task] = pa.concat_tables(tables)
+        return self._result
 
 
 def _convert(chunks: list[Chunk], outputs: Any, result: Result) -> list[pa.Table]:

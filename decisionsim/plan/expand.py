@@ -133,6 +133,8 @@ def refuse_unknown_keys(expansions: list[Expansion]) -> None:
         for key, typed in keys.items():
             if key in (used if typed else possible):
                 continue
+            if key == "task.device":
+                raise InputError("device=cuda is not allowed: only task=gridworld can use a GPU")
             if key in possible:
                 group = key.partition(".")[0]
                 chosen = {

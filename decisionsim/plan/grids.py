@@ -70,6 +70,8 @@ class Request:
 
     def grids(self) -> Iterator[Grid]:
         typed = dict(self._axes)
+        if self.settings.device != "cpu":
+            typed["task.device"] = Axis(("task.device",), [(self.settings.device,)], typed=True)
         if self.settings.cells:
             table = read_cell_table(Path(self.settings.cells))
             for key in set(table.keys) & set(typed):

@@ -80,7 +80,7 @@ def _precision(stopping: Stopping, plan: Plan) -> Precision | None:
 
 def _is_placement(word: str) -> bool:
     """Whether an override says only where the work is done, which changes no number."""
-    return bool(re.match(r"\+*(out|dry_run|device|backend(\.[\w.]+)?)=", word))
+    return bool(re.match(r"\+*(out|dry_run|backend(\.[\w.]+)?)=", word))
 
 
 def _portable(word: str) -> str:

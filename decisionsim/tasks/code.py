@@ -88,7 +88,7 @@ def _digest(sources: Sources) -> str:
 def file_digest(module: str, file: str) -> str:
     """A digest of all the code that a kernel defined in ``file`` can call."""
     path = Path(file)
-    ours = [*SHARED_KERNELS.glob("*.py")]
+    ours = [*SHARED_KERNELS.glob("*.py"), SHARED_KERNELS.with_name("records.py")]
     if is_ours(module):
         ours += path.parent.glob("*.py")
         theirs: Sources = {}

@@ -190,6 +190,17 @@ class Task(Params):
         """
         raise TypeError(f"{type(self).__name__} defines no run method")
 
+    def uses_gpu(self, cell: Cell) -> bool:
+        """Whether ``cell`` goes to ``run_together``. Such a task has the parameter ``device``."""
+        return False
+
+    def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
+        """Compute many cells side by side, starting no replicate after about ``seconds``.
+
+        Each answer holds the first replicates of its range: all of them, some, or none.
+        """
+        return [self.run(cell, replicates, ()) for cell, replicates in work]
+
 
 class ExactTask(Task):
     """A task that can also give expected values, with no sampling."""

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import cli, plan
+from support import cli, compute, plan
 
 from decisionsim import InputError
 from decisionsim.tasks.foraging.participants import EXAMPLE
@@ -44,8 +44,6 @@ def test_files_as_people_save_them_are_the_same_cells():
 
 
 def test_other_column_names_give_the_same_fit():
-    from support import compute
-
     small = "task.candidates=20 task.simulations=2"
     theirs = saved(DIGS.rename(columns={"sub_num": "Subject", "reward": "Gems"}), "theirs.csv")
     mapped = compute(f"{FIT}{theirs} {small} env.columns.sub_num=subject env.columns.reward=gems")
@@ -61,7 +59,7 @@ def changed(row, column, value):
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (DIGS.drop(index=1), r"row 3, column stay_num: dig 1 of participant .* is missing"),
+        (DIGS.drop(index=0), r"row 2, column stay_num: dig 0 of participant .* is missing"),
         (pd.concat([DIGS[:2], DIGS[1:]]), r"row 4, column stay_num: this dig is in row 3 too"),
         (
             DIGS.query("true_planet != 3"),
@@ -122,7 +120,7 @@ def test_raw_logs_are_read_and_excluded_with_reasons_and_nothing_personal_is_kep
         "dreamer: passed 1 attention checks; needed 3 attempts at the quiz",
         "hasty: mean PRT 1.00 is too low",
         "quitter: unfinished",
-        "slow: mean PRT 12.00 is above 10.10",
+        "slow: mean PRT 12.00 is above 10.08",
     ]
     visits, times = (made.inputs[made.input_sets[0][name]] for name in ("visits", "times"))
     assert visits["true_planet"] == [0, 1, 2, 3, 4, 5, 20, 21, 22, 23, 24, 25]

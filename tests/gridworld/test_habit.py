@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from naive_gridworld import World
-from support import assert_mean, assert_same_mean, compute, plan
+from support import assert_mean, assert_same_mean, cell_of, compute, plan
 
 from decisionsim.tasks.gridworld import maps, play
 
@@ -39,7 +39,7 @@ def test_learning_agrees_with_a_model_of_known_chances():
 
     found = compute(OPEN, 6000, library(STRAIGHT, AROUND))["survived"]
     assert_same_mean(found, [run() for _ in range(6000)])
-    assert found.mean() > 0.195  # 0.174 without learning
+    assert np.mean(found) > 0.195  # 0.174 without learning
 
 
 def test_an_empty_library_survives_nothing_and_is_flagged():
@@ -85,26 +85,24 @@ IN_HALL = "agent=hybrid env.layout=hall.txt env.predator_start=[0,9] agent.simul
 
 
 def test_the_hybrid_switches_at_the_rooms_doors():
-    from support import cell_of
-
     Path("hall.txt").write_text("\n".join(HALL))
     centrality, steepness = (
         x.reshape(10, 7)[:, 3] for x in play._openness(cell_of(IN_HALL).inputs["map"])
     )
-    # Going north, the gradient peaks in the doorways at y = 2 and y = 6.
+    # Going north, the gradient peaks just inside the doors, at y = 3 and y = 5.
     assert [y for y in range(1, 9) if steepness[y] > max(steepness[y - 1], steepness[y + 1])] == [
-        2,
-        6,
+        3,
+        5,
     ]
-    assert centrality[3] - centrality[2] > 0.1 and centrality[6] - centrality[7] > 0.1
+    assert centrality[4] - centrality[3] > 0.1 and centrality[5] - centrality[6] > 0.1
 
     def habit_moves(overrides):
         rows = compute(f"{IN_HALL} {overrides}", 30, library("N" * 9))
         assert rows["survived"].all()
         return np.rint(rows["steps"] * (1 - rows["planned"]))
 
-    assert np.median(habit_moves("")) == 5  # two before the first door, three from the second
-    assert np.median(habit_moves("agent.switch_back=paper")) == 2
+    assert np.median(habit_moves("")) == 7  # three up to the first door, four from the second
+    assert np.median(habit_moves("agent.switch_back=paper")) == 3
     assert set(habit_moves("agent.epsilon=0.9")) == {9}
 
 

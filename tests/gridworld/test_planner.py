@@ -49,7 +49,7 @@ def test_the_belief_follows_the_exact_filter():
     )
     trial = play.play(cell, range(1), (), beliefs=True)
     prey, facing, mass = world.start, None, Counter()
-    for turn, action in enumerate(play.paths(trial)[0][0]):
+    for turn, action in enumerate(play.paths(*trial.log)[0][0]):
         unseen = [place for place in world.free if not world.prey_sees(prey, facing, place)]
         mass = {s: p for s, p in mass.items() if not isinstance(s, str) and s[0] in unseen}
         mass = Counter({state: 0.9 * p / sum(mass.values()) for state, p in mass.items()})
@@ -74,7 +74,7 @@ def test_the_planner_never_reads_the_true_state():
     for spawn in (224, 210):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(play, "spawn_of", lambda _, spawn=spawn: spawn)
-            moves.append(play.paths(play.play(cell, range(50), ()))[0])
+            moves.append(play.paths(*play.play(cell, range(50), ()).log)[0])
     assert moves[0] == moves[1] and len(set(moves[0])) == 3
 
 

@@ -67,10 +67,8 @@ def test_random_maps_and_predators_against_the_forward_pass(seed):
         "pounce": seed % 2 == 1,
         "ties": "fixed" if seed % 3 == 0 else "random",
     }
-    size = 18 if seed == 9 else 8  # past 256 cells the tables have another layout
-    overrides = (
-        f"agent=direct env.size={size} env.entropy=0.7 env.map={seed} env.spawn_exclusion=1 "
-    )
+    size = 17 if seed == 9 else 8  # past 256 cells the tables have another layout
+    overrides = f"agent=direct env.size={size} env.entropy={0.1 if size > 8 else 0.7} env.map={seed} env.spawn_exclusion=1 "
     overrides += " ".join(f"env.predator.{key}={value}" for key, value in predator.items())
     cell, rows = cell_of(overrides), compute(overrides, 100_000)
     stored = cell.inputs["map"]

@@ -41,11 +41,11 @@ def test_the_schedule_hands_out_each_missing_replicate_once(counts, spans, chanc
     coverage, _ = coverage_of(counts, spans)
     schedule, done = Schedule(coverage), []
     while len(coverage.cell) and (pieces := schedule.take(1.0)):
-        begun = pieces[: chance.randint(1, len(pieces))]  # a worker may run out of time anywhere
-        reached = [chance.randint(piece.start + 1, piece.stop) for piece in begun]
-        done += replicates([p.cell for p in begun], [p.start for p in begun], reached)
+        # A worker may run out of time anywhere after its first replicate.
+        reached = [chance.randint(p.start + (p is pieces[0]), p.stop) for p in pieces]
+        done += replicates([p.cell for p in pieces], [p.start for p in pieces], reached)
         schedule.finished(
-            pieces, Result({}, reached, [10 ** chance.uniform(-5, 0) for _ in begun], {}, "")
+            pieces, Result({}, reached, [10 ** chance.uniform(-5, 0) for _ in pieces], {}, "")
         )
     assert sorted(done) == replicates(coverage.cell, coverage.start, coverage.stop)
     assert not schedule.left.any()

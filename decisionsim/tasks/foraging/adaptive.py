@@ -19,6 +19,7 @@ import numpy as np
 from decisionsim.tasks.foraging.learners import PRINTED, logistic
 from decisionsim.tasks.foraging.model import Dig
 from decisionsim.tasks.kernels import distributions, helper, random
+from decisionsim.tasks.records import record
 
 SAMPLES = 100
 SURE = 7.0
@@ -26,9 +27,9 @@ SURE = 7.0
 NEGLIGIBLE = -40.0
 """A log weight this far below the largest is lost in rounding, so its exp is not taken."""
 
-CLUSTER = np.dtype(
+CLUSTER = record(
     [
-        *((name, np.float64) for name in ("mean", "variance", "strength", "decays", "planets")),
+        *((name, np.float64) for name in ("mu", "variance", "strength", "decays", "planets")),
         ("log_prior", np.float64),
         ("log_peak", np.float64),  # of its density
         ("steepness", np.float64),  # 1 / (2 variance)
@@ -37,10 +38,10 @@ CLUSTER = np.dtype(
         ("order", np.int64),  # of creation, within its particle
     ]
 )
-STAY = np.dtype(
+STAY = record(
     [
         *((name, np.int64) for name in ("clusters", "top", "decays")),
-        *((name, np.float64) for name in ("mean", "squares", "total")),
+        *((name, np.float64) for name in ("decay_mean", "squares", "total")),
     ]
 )
 
@@ -79,7 +80,7 @@ def _refresh(cluster: Any, prior: float) -> None:
 
 @helper
 def _propose(cluster: Any, order: int, prior: float) -> None:
-    cluster.mean, cluster.variance, cluster.strength = 0.5, 0.25, 1.0
+    cluster.mu, cluster.variance, cluster.strength = 0.5, 0.25, 1.0
     cluster.decays, cluster.planets, cluster.order = 0.0, 0.0, order
     _refresh(cluster, prior)
 
@@ -97,17 +98,17 @@ def _observe(memory: Memory, dig: Dig) -> None:
     stay = memory.stay[0]
     clusters = memory.clusters[: stay.clusters]
     if dig.number == 1:
-        stay.decays, stay.mean, stay.squares = 0, 0.0, 0.0
+        stay.decays, stay.decay_mean, stay.squares = 0, 0.0, 0.0
         for cluster in clusters:
             cluster.log_weight = cluster.log_prior
     else:
         stay.decays += 1
-        gap = dig.decay - stay.mean
-        stay.mean += gap / stay.decays
-        stay.squares += gap * (dig.decay - stay.mean)
+        gap = dig.decay - stay.decay_mean
+        stay.decay_mean += gap / stay.decays
+        stay.squares += gap * (dig.decay - stay.decay_mean)
         for cluster in clusters:
             cluster.log_weight += (
-                cluster.log_peak - cluster.steepness * (dig.decay - cluster.mean) ** 2
+                cluster.log_peak - cluster.steepness * (dig.decay - cluster.mu) ** 2
             )
     largest = -np.inf
     for index, cluster in enumerate(clusters):
@@ -124,8 +125,8 @@ def _observe(memory: Memory, dig: Dig) -> None:
 def expect(memory: Memory) -> tuple[float, float]:
     stay, first, second = memory.stay[0], 0.0, 0.0
     for cluster in memory.clusters[: stay.clusters]:
-        first += cluster.weight * cluster.mean
-        second += cluster.weight * (cluster.variance + cluster.mean**2)
+        first += cluster.weight * cluster.mu
+        second += cluster.weight * (cluster.variance + cluster.mu**2)
     mean = first / stay.total
     return mean, math.sqrt(max(second / stay.total - mean * mean, 0.0))
 
@@ -137,18 +138,18 @@ def _sample(memory: Memory, rng: random.Rng) -> tuple[float, float]:
     top, mass = memory.clusters[stay.top], stay.total - 1
     left = distributions.binomial(rng, SAMPLES, mass / stay.total)
     if left == 0:
-        return top.mean + math.sqrt(top.variance / SAMPLES) * distributions.normal(rng), 0.0
+        return top.mu + math.sqrt(top.variance / SAMPLES) * distributions.normal(rng), 0.0
     mean = variance = 0.0
     drawn, orders = 0, top.order + 1
     for index, cluster in enumerate(memory.clusters[: stay.clusters]):
         if left and index != stay.top and cluster.weight > 0:
             count = distributions.binomial(rng, left, cluster.weight / max(mass, cluster.weight))
             left, drawn, mass = left - count, drawn + count, mass - cluster.weight
-            mean, variance = mean + count * cluster.mean, variance + count * cluster.variance
+            mean, variance = mean + count * cluster.mu, variance + count * cluster.variance
             pooled[cluster.order] += count
             orders = max(orders, cluster.order + 1)
     count = SAMPLES - drawn
-    mean, variance = mean + count * top.mean, variance + count * top.variance
+    mean, variance = mean + count * top.mu, variance + count * top.variance
     pooled[top.order] += count
     uncertainty = -ENTROPY_TERMS[SAMPLES]  # that is, -ln 100!
     for order in range(orders):
@@ -189,9 +190,9 @@ def _assign(theta: Any, stay: Any, clusters: Any, index: int, end: int) -> int:
         end += 1
     # The authors' code counts the new decays as prior weight too.
     prior = cluster.decays + (0 if theta.update == PRINTED else seen)
-    shift = prior * seen / (prior + seen) * (cluster.mean - stay.mean) ** 2
+    shift = prior * seen / (prior + seen) * (cluster.mu - stay.decay_mean) ** 2
     scatter = cluster.strength * cluster.variance + stay.squares + shift
-    cluster.mean = (prior * cluster.mean + seen * stay.mean) / (prior + seen)
+    cluster.mu = (prior * cluster.mu + seen * stay.decay_mean) / (prior + seen)
     cluster.strength += seen
     cluster.variance = scatter / cluster.strength
     cluster.decays += seen

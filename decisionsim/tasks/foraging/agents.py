@@ -7,6 +7,7 @@ import numpy as np
 
 from decisionsim.tasks.foraging.model import Dig, ForagingModel
 from decisionsim.tasks.params import param
+from decisionsim.tasks.records import record
 
 Update = Literal["published", "printed"]
 
@@ -52,7 +53,7 @@ class MvtLearn(ForagingModel):
 
     def memory(self, planets: int) -> Any:
         return np.zeros(
-            1, [(name, float) for name in ("rate", "decays", "count", "keep", "keep_far")]
+            1, record([(name, float) for name in ("rate", "decays", "count", "keep", "keep_far")])
         )
 
     @classmethod
@@ -74,7 +75,7 @@ class Td(ForagingModel):
 
     def memory(self, planets: int) -> Any:
         scalars = [(name, float) for name in ("p_stay", "discount", "discount_far")]
-        return np.zeros(1, [("value", float, 10), ("last", int), *scalars])
+        return np.zeros(1, record([("value", float, 10), ("last", int), *scalars]))
 
     @classmethod
     def functions(cls) -> tuple[Callable[..., Any], ...]:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decisionsim.tasks.foraging.params import SinglePatch, Space
+from decisionsim.tasks.records import record
 
 UNKNOWN = -1
-PLANET = np.dtype(
+PLANET = record(
     [
         ("number", np.int64),  # true_planet
         ("block", np.int64),

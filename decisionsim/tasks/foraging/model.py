@@ -80,7 +80,9 @@ class ForagingModel(Params):
         kinds = {
             key: np.float64 if f.type is float else np.int64 for key, f in cls.fields().items()
         }
-        records = np.zeros(count, list(kinds.items()) or [("unused", np.int64)])
+        records = np.zeros(
+            count, np.dtype((np.record, list(kinds.items()) or [("unused", np.int64)]))
+        )
         for key, field in cls.fields().items():
             options = typing.get_args(field.type)
             records[key] = options.index(values[key]) if options else values[key]

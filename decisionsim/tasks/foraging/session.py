@@ -11,8 +11,9 @@ from numpy import uint64
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
 from decisionsim.tasks.foraging.model import Dig
 from decisionsim.tasks.kernels import distributions, helper, kernel, random
+from decisionsim.tasks.records import record
 
-VISIT = np.dtype(
+VISIT = record(
     [
         ("galaxy", np.int64),
         ("prt", np.int64),  # 0 for a planet not reached

@@ -35,7 +35,7 @@ def animate(
         raise RunError("the replay differs from the stored row: use the release that made it")
 
     grid, record = maps.grid_of(cell.inputs["map"]), trial.episodes[episode]
-    moves, chase = (paths[episode] for paths in play.paths(trial))
+    moves, chase = (paths[episode] for paths in play.paths(*trial.log))
     prey, predator = grid.walk(grid.start, moves), grid.walk(placement.spawn_of(cell), chase)
     facings = [ALL_ROUND, *maps.actions_of(moves)]
     scene, frames = _Scene(grid, plans), []

@@ -12,6 +12,7 @@ from numpy import uint64
 from decisionsim.tasks.gridworld.params import Predator
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, STAY
 from decisionsim.tasks.kernels import helper, random, select
+from decisionsim.tasks.records import record
 
 
 class Dice(NamedTuple):
@@ -47,7 +48,7 @@ class Odds(NamedTuple):
 
 CHASES = 0xFFFF
 CUP_SIZE = 1024
-CUP = np.dtype(
+CUP = record(
     [(name, np.uint16 if name.endswith("chases") else np.uint8, CUP_SIZE) for name in Dice._fields]
 )
 

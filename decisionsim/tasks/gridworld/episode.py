@@ -18,8 +18,9 @@ from decisionsim.tasks.gridworld.rules import (
 from decisionsim.tasks.gridworld.sight import ALL_ROUND
 from decisionsim.tasks.gridworld.world import PICK, World
 from decisionsim.tasks.kernels import helper, random
+from decisionsim.tasks.records import record
 
-EPISODE = np.dtype(
+EPISODE = record(
     [
         ("outcome", np.int64),
         ("offset", np.int64),  # of its first turn in the log
@@ -46,6 +47,10 @@ class Trial(NamedTuple):
     prey_moves: Any  # [turn] letters, the episodes one after another
     predator_moves: Any  # [turn, 2] letters; NO_MOVE for a step not taken
     beliefs: Any  # [turn, cell] chance of the predator being there; no rows unless replaying
+
+    @property
+    def log(self) -> tuple[Any, Any, Any]:
+        return self.episodes, self.prey_moves, self.predator_moves
 
 
 @helper

@@ -41,17 +41,36 @@ def move_and_observe(
     return after
 
 
+@helper
+def begin_episode(
+    world: World, trial: Trial, mind: Mind, index: int, world_rng: random.Rng, agent_rng: random.Rng
+) -> State:
+    random.seed(world_rng, trial.world_key, trial.first + index)
+    random.seed(agent_rng, trial.agent_key, trial.first + index)
+    state = open_episode(world, trial, index, world_rng)
+    belief.begin(world, mind, state, agent_rng)
+    return state
+
+
+@helper
+def planned_turn(
+    world: World,
+    trial: Trial,
+    mind: Mind,
+    episode: Any,
+    state: State,
+    world_rng: random.Rng,
+    agent_rng: random.Rng,
+) -> State:
+    action = plan_move(world, trial.rules, mind, episode, state, agent_rng)
+    return move_and_observe(world, trial, mind, episode, state, action, world_rng, agent_rng)
+
+
 @kernel
 def run_planner(worlds: Any, trial: Trial, mind: Mind) -> None:
     world = worlds[0]
     world_rng, agent_rng = np.empty(1, uint64), np.empty(1, uint64)
     for index, episode in enumerate(trial.episodes):
-        random.seed(world_rng, trial.world_key, trial.first + index)
-        random.seed(agent_rng, trial.agent_key, trial.first + index)
-        state = open_episode(world, trial, index, world_rng)
-        belief.begin(world, mind, state, agent_rng)
+        state = begin_episode(world, trial, mind, index, world_rng, agent_rng)
         while is_running(trial, episode):
-            action = plan_move(world, trial.rules, mind, episode, state, agent_rng)
-            state = move_and_observe(
-                world, trial, mind, episode, state, action, world_rng, agent_rng
-            )
+            state = planned_turn(world, trial, mind, episode, state, world_rng, agent_rng)

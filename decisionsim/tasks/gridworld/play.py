@@ -74,12 +74,13 @@ def _openness(stored: Input) -> tuple[Any, Any]:
     return centrality.ravel(), measures.steepness(centrality).ravel()
 
 
-def paths(trial: Trial) -> tuple[list[str], list[str]]:
+def paths(episodes: Any, prey_moves: Any, predator_moves: Any) -> tuple[list[str], list[str]]:
     """Each episode's moves, for the prey and for the predator."""
-    spans = trial.episodes[["offset", "steps"]].tolist()
+    spans = episodes[["offset", "steps"]].tolist()
     end = sum(spans[-1])
-    prey = trial.prey_moves[:end].tobytes().decode()
-    predator = trial.predator_moves[:end].tobytes().decode()
+    prey, predator = (
+        moves[:end].tobytes().decode("latin-1") for moves in (prey_moves, predator_moves)
+    )
     return (
         [prey[first : first + steps] for first, steps in spans],
         [predator[2 * first : 2 * (first + steps)] for first, steps in spans],
@@ -93,19 +94,23 @@ def rows(cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
             half = len(replicates) // 2
             low, high = (rows(cell, r, needed) for r in (replicates[:half], replicates[half:]))
             return {name: [*low[name], *high[name]] for name in low}
-    count = len(replicates)
-    x, y = maps.grid_of(cell.inputs["map"]).xy(spawn_of(cell))
-    columns = {"predator_x": [x] * count, "predator_y": [y] * count}
     if isinstance(cell.agent, Habit):
-        return columns | _run_columns(cell, replicates, library_of(needed))
-    trial = play(cell, replicates, ())
-    prey, predator = paths(trial)
-    outcome = [OUTCOMES[code] for code in trial.episodes["outcome"].tolist()]
-    return columns | _measured(trial.episodes) | {
-        "outcome": outcome,
-        "prey_path": prey,
-        "predator_path": predator,
-    }  # fmt: skip
+        return _spawn_columns(cell, len(replicates)) | _run_columns(
+            cell, replicates, library_of(needed)
+        )
+    return episode_rows(cell, *play(cell, replicates, ()).log)
+
+
+def episode_rows(cell: Cell, episodes: Any, prey_moves: Any, predator_moves: Any) -> Rows:
+    prey, predator = paths(episodes, prey_moves, predator_moves)
+    outcome = [OUTCOMES[code] for code in episodes["outcome"].tolist()]
+    texts = {"outcome": outcome, "prey_path": prey, "predator_path": predator}
+    return _spawn_columns(cell, len(episodes)) | _measured(episodes) | texts
+
+
+def _spawn_columns(cell: Cell, count: int) -> dict[str, Any]:
+    x, y = maps.grid_of(cell.inputs["map"]).xy(spawn_of(cell))
+    return {"predator_x": [x] * count, "predator_y": [y] * count}
 
 
 def _measured(episodes: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.tasks.gridworld.dice import CUP, CUP_SIZE, fill, take
-from decisionsim.tasks.gridworld.params import Arena, Search
+from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena, Search
 from decisionsim.tasks.gridworld.rules import (
     CAUGHT,
     SURVIVED,
@@ -32,10 +32,11 @@ from decisionsim.tasks.gridworld.tree import (
 )
 from decisionsim.tasks.gridworld.world import PICK, ROLLS, World, reverse_of
 from decisionsim.tasks.kernels import helper, random, rarely, select
+from decisionsim.tasks.records import record
 from decisionsim.tasks.setup_cache import shared_setup
 
-PARTICLE = np.dtype([("predator", np.uint16), ("guess", np.uint16)])
-MEMORY = np.dtype([("root", np.uint32), ("nodes", np.uint32), ("particles", np.uint32)])
+PARTICLE = record([("predator", np.uint16), ("guess", np.uint16)])
+MEMORY = record([("root", np.uint32), ("nodes", np.uint32), ("particles", np.uint32)])
 GOAL_SHARE = 0.75
 LIKELY_TURNS = 16
 """A guess at a simulation's length, so that a small search throws few dice in vain."""
@@ -62,6 +63,10 @@ class Mind(NamedTuple):
     memory: Any  # one MEMORY: the kept root (0 for none), and nodes and particles in use
 
 
+WORKSPACE = Mind._fields[Mind._fields.index("tree") :]
+"""The fields that a search writes to."""
+
+
 @shared_setup
 def mind_of(agent: Search, env: Any) -> Mind:
     """``env`` is ``game_of(an Arena)``, which leaves out what differs from map to map."""
@@ -86,7 +91,7 @@ def mind_of(agent: Search, env: Any) -> Mind:
         np.empty(1, CUP),
         np.empty(agent.simulations, PARTICLE),
         np.empty(agent.simulations, PARTICLE),
-        np.empty(2**13, np.uint16),
+        np.empty(MAX_SIZE**2, np.uint16),
         np.zeros(1, MEMORY),
     )
 
@@ -215,7 +220,7 @@ def _appeal(root: Any, action: int, temperature: float, rng: random.Rng) -> floa
     if root.visits[action] == 0:
         return -np.inf
     noise = -math.log(-math.log(random.uniform(rng) + 2.0**-60)) if temperature > 0 else 0.0
-    return float(root.mean[action] + temperature * noise)
+    return float(root.value[action] + temperature * noise)
 
 
 @helper

@@ -1,6 +1,7 @@
 """The ``gridworld`` task: its outputs, its checks, and what a habit reads."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from decisionsim.errors import InputError
 from decisionsim.tasks.contract import Cell, Need, Output, Reader, Rows, Task
@@ -15,6 +16,7 @@ from decisionsim.tasks.gridworld.params import (
     Search,
     Terrestrial,
 )
+from decisionsim.tasks.params import param
 
 MAX_KEPT_NODES = 20_000_000
 MAX_POLICY_BYTES = 250_000_000
@@ -45,6 +47,11 @@ class Gridworld(Task):
         "predator_path": Output("str", "two letters per turn; a dot is no step", optional=True),
     }
 
+    # A GPU rounds differently, which can turn a close choice, so its cells are other cells.
+    device: Literal["cpu", "cuda"] = param(
+        "set by the top-level key device", default="cpu", neutral="cpu", output_switch=True
+    )
+
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         cell = placement.with_map(cell, read)
         placement.check_spawn(cell)
@@ -73,6 +80,14 @@ class Gridworld(Task):
         from decisionsim.tasks.gridworld import play
 
         return play.rows(cell, replicates, needed)
+
+    def uses_gpu(self, cell: Cell) -> bool:
+        return self.device == "cuda" and isinstance(cell.agent, Planner)
+
+    def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
+        from decisionsim.tasks.gridworld import gpu
+
+        return gpu.run_together(work, seconds)
 
     def replay(
         self, cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows

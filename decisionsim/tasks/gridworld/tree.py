@@ -12,10 +12,11 @@ from numpy import float32, uint64
 
 from decisionsim.tasks.gridworld.world import PICK
 from decisionsim.tasks.kernels import helper, select
+from decisionsim.tasks.records import record
 
-NODE = np.dtype(
+NODE = record(
     [
-        ("mean", np.float32, 4),  # [action] mean return; -inf for an action the node lacks
+        ("value", np.float32, 4),  # [action] mean return; -inf for an action the node lacks
         ("spread", np.float32, 4),  # [action] 1 / sqrt(visits)
         ("visits", np.uint32, 4),  # [action] the prior's included
         ("child", np.uint32, (4, 2)),  # [action, predator seen]; 0 for none
@@ -24,8 +25,7 @@ NODE = np.dtype(
         ("observed", np.uint16),  # the predator's cell, when branching on cells
         ("best", np.uint16),  # mask of the actions that tie while the node is new
         ("action", np.uint32),  # one of the best, for the next simulation
-    ],
-    align=True,
+    ]
 )
 PRIOR_VALUE = 1.0
 UNTRIED = 1e25
@@ -46,7 +46,7 @@ def fresh_nodes(prior_visits: int) -> Any:
     reverse = (np.arange(5)[:, None] < 4) & (np.arange(5)[:, None] == (np.arange(4) + 2) % 4)
     untried = present & (reverse | (prior_visits == 0))
     tried = present & ~untried
-    nodes["mean"] = np.where(present, tried * PRIOR_VALUE, -np.inf)
+    nodes["value"] = np.where(present, tried * PRIOR_VALUE, -np.inf)
     nodes["visits"] = tried * prior_visits
     nodes["spread"] = untried * UNTRIED + tried / math.sqrt(max(prior_visits, 1))
     nodes["best"] = np.where(untried.any(axis=2), untried @ bit, present @ bit)
@@ -63,7 +63,7 @@ def highest(a: Any, b: Any, c: Any, d: Any) -> uint64:
 
 @helper
 def rank(node: Any, weight: float32, roll: uint64) -> None:
-    mean, spread = node.mean, node.spread
+    mean, spread = node.value, node.spread
     best = highest(
         mean[0] + weight * spread[0],
         mean[1] + weight * spread[1],
@@ -79,7 +79,7 @@ def back_up(node: Any, value: float32, weights: Any, roll: uint64) -> None:
     node.total += 1
     node.visits[action] += 1
     share = float32(1) / float32(node.visits[action])
-    node.mean[action] += (value - node.mean[action]) * share
+    node.value[action] += (value - node.value[action]) * share
     node.spread[action] = math.sqrt(share)
     rank(node, weights[node.total], roll)
 
@@ -88,8 +88,8 @@ def back_up(node: Any, value: float32, weights: Any, roll: uint64) -> None:
 def restrict(node: Any, fresh: Any, weights: Any, roll: uint64) -> None:
     """Give a reused node the actions of ``fresh``: it was made for another predator cell."""
     for action in range(4):
-        if fresh.mean[action] == -np.inf or node.mean[action] == -np.inf:
-            node.mean[action] = fresh.mean[action]
+        if fresh.value[action] == -np.inf or node.value[action] == -np.inf:
+            node.value[action] = fresh.value[action]
             node.spread[action] = fresh.spread[action]
             node.visits[action] = fresh.visits[action]
     rank(node, weights[node.total], roll)

@@ -17,6 +17,7 @@ from decisionsim.tasks.gridworld import sight
 from decisionsim.tasks.gridworld.maps import OFFSETS, grid_of
 from decisionsim.tasks.gridworld.params import MAX_SIZE
 from decisionsim.tasks.kernels import helper, kernel
+from decisionsim.tasks.records import record
 from decisionsim.tasks.setup_cache import shared_setup
 
 World = Any
@@ -62,7 +63,7 @@ def _layout(small: bool) -> np.dtype[Any]:
         ("sight", np.uint8, (room, room)),  # [prey, predator] a bit per facing, and PREDATOR_SEES
         ("chase", cell, (room, 2, room)),  # [guess, coin, predator] the neighbour nearest the guess
     ]
-    return np.dtype(fields, align=True)
+    return record(fields)
 
 
 @shared_setup

@@ -15,10 +15,11 @@ from decisionsim.tasks.contract import Cell, Rows
 from decisionsim.tasks.impulsivity import bspline, tabular
 from decisionsim.tasks.impulsivity.params import Explorer
 from decisionsim.tasks.kernels import helper, kernel, random, select
+from decisionsim.tasks.records import record
 from decisionsim.tasks.setup_cache import shared_setup
 
 LANES, NO_ARM = 8, 3
-LANE = np.dtype(
+LANE = record(
     [
         ("stream", np.uint64),
         ("pulls", np.uint64, 3),
