@@ -1,4 +1,4 @@
-"""A laptop's commands on a large folder. Its rows are random numbers, written straight to shards."""
+"""A laptop's commands on a large folder. Its rows are random numbers, written as shards."""
 
 import numpy as np
 import pyarrow as pa

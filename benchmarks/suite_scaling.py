@@ -79,7 +79,8 @@ def figures():
             "digs.csv", index=False
         )
         cost = command(
-            f"sweep task=foraging_fit env.data=digs.csv task.candidates=50 task.simulations=5 out=fit{count}"
+            "sweep task=foraging_fit env.data=digs.csv task.candidates=50 "
+            f"task.simulations=5 out=fit{count}"
         )
         yield f"{count:,} participants, a small search each", str(cost), ""
     for count in (100, 1000):

@@ -110,7 +110,7 @@ class World:
         return after
 
     def survival(self, path, predators):
-        """Of a fixed path, by a forward pass, with the predator starting uniformly on ``predators``."""
+        """Of a fixed path, by a forward pass; the predator starts uniformly on ``predators``."""
         prey, mass = self.start, Counter()
         for predator in predators:
             guesses = self.first_guesses(prey, predator)

@@ -98,7 +98,8 @@ def test_a_killed_actor_ctrl_c_and_a_killed_driver(whole):
 def test_the_python_api_can_start_ray_twice():
     script = (
         "import os, decisionsim\nhome = os.environ['HOME']\n"
-        "for count in (2, 4):\n    decisionsim.run(f'task=beads backend=ray replicates={count}', 'out')\n"
+        "for count in (2, 4):\n"
+        "    decisionsim.run(f'task=beads backend=ray replicates={count}', 'out')\n"
         "assert os.environ['HOME'] == home"
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)

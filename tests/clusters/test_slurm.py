@@ -126,6 +126,7 @@ def test_scancel_and_a_killed_task_leave_their_shares_to_resume(cluster, whole):
     submit_slow(0.15)
     worker = int(calls("log")["pid"][0])
     driver = int(Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()[1])
+    assert "submitit" in Path(f"/proc/{driver}/cmdline").read_text()
     os.kill(driver, signal.SIGKILL)
     until(lambda: len(tasks("R")) == 1)
     run("scancel", *tasks("R"))
@@ -186,7 +187,8 @@ def test_a_refused_submission_quotes_the_cause_and_leaves_nothing(cluster, whole
 
 def test_ray_across_an_allocation(cluster, whole):
     script = str(ROOT / "slurm/ray_sweep.sbatch")
-    variables = f"ALL,PYTHON={sys.executable},RAY_HEAD_IP=127.0.0.1,TOY_SECONDS=0.15,TOY_LOG={Path('log').absolute()}"
+    variables = f"ALL,PYTHON={sys.executable},RAY_HEAD_IP=127.0.0.1,TOY_SECONDS=0.15"
+    variables += f",TOY_LOG={Path('log').absolute()}"
     arguments = [*GRID.replace("'", "").split()[2:], "out=out"]
     run(
         "sbatch",

@@ -96,7 +96,10 @@ tenths = st.integers(1, 10).map(lambda n: n / 10)
     st.lists(tenths, min_size=2, max_size=4).map(sorted),
 )
 def test_sampling_agrees_with_exact_mode(world, size, first, second, switch, foods):
-    setting = f"task=food task.steps=true env={world} env.grid_size={size} agent.alpha_1={first} agent.alpha_2={second}"
+    setting = (
+        f"task=food task.steps=true env={world} env.grid_size={size} "
+        f"agent.alpha_1={first} agent.alpha_2={second}"
+    )
     setting += f" agent.p_switch={switch} env.palatability={str(foods).replace(' ', '')}"
     exact, sampled = compute(f"{setting} task.exact=true"), compute(setting, 4000)
     for name in ("gap", "bottom_v_low", "bottom_share_high", "top_share_high"):
@@ -161,7 +164,8 @@ def test_a_users_own_world():
     Path("conf/env/desert.yaml").write_text("_target_: desert.Desert")
     Path("desert.py").write_text(
         "from decisionsim.tasks.food.params import FoodWorld\n\nclass Desert(FoodWorld):\n"
-        "    def menu(self, top, column):\n        return (1, 0, 0) if top and column < 14 else (0, 0, 1)\n"
+        "    def menu(self, top, column):\n"
+        "        return (1, 0, 0) if top and column < 14 else (0, 0, 1)\n"
     )
     rows = sweep("--config-dir conf task=food env=desert,uniform task.exact=true").set_index("env")
     assert (rows["top_share_high"]["desert"], rows["bottom_never_high"]["desert"]) == pytest.approx(

@@ -83,7 +83,10 @@ def test_the_benchmark_on_a_trajectory_worked_by_hand():
 
 
 def test_replay_pays_what_the_participant_got_and_stops_where_their_block_did():
-    replay = "task=foraging env=participants env.data=example env.participant=simulated_td_0 task.digs=true"
+    replay = (
+        "task=foraging env=participants env.data=example "
+        "env.participant=simulated_td_0 task.digs=true"
+    )
     own, greedy = (
         compute(f"{replay} agent=mvt"),
         compute(f"{replay} agent=td agent.beta=0 agent.c=50"),

@@ -15,7 +15,10 @@ SMALL = "task.candidates=40 task.simulations=4 task.cv_simulations=3"
 @pytest.mark.parametrize("agent", ["adaptive", "mvt_learn", "td"])
 @pytest.mark.parametrize("visits", ["participant", "clock"])
 def test_dropping_candidates_changes_no_result(agent, visits):
-    fit = f"task=foraging_fit agent={agent} {ONE} env.visits={visits} task.candidates=150 task.simulations=12"
+    fit = (
+        f"task=foraging_fit agent={agent} {ONE} env.visits={visits} "
+        "task.candidates=150 task.simulations=12"
+    )
     quick, full = compute(fit), compute(f"{fit} task.surface=true")
     assert {k: str(v) for k, v in quick.items()} == {k: str(full[k]) for k in quick}
     assert full["loss"][0] == full["surface.loss"][0].min()
@@ -41,7 +44,10 @@ def test_loss_and_cv_are_what_plain_simulation_gives():
 
 
 def test_a_fit_at_the_edge_of_its_box_is_flagged():
-    fit = f"task=foraging_fit {ONE} task.candidates=200 task.simulations=5 agent.box.alpha=[2,2] agent.box.gamma_coef=[1,1]"
+    fit = (
+        f"task=foraging_fit {ONE} task.candidates=200 task.simulations=5 "
+        "agent.box.alpha=[2,2] agent.box.gamma_coef=[1,1]"
+    )
     assert compute(f"{fit} agent.box.gamma_base=[-300,3]")["at_edge"] == [True]
     inside = compute(f"{fit} agent.box.gamma_base=[0,6]")
     assert inside["at_edge"] == [False] and abs(inside["gamma_base"][0] - 3) < 1
@@ -70,7 +76,8 @@ def test_only_new_or_edited_participants_are_fitted_again():
 
 def test_recovery_finds_the_generating_model_and_the_report_shows_it():
     cli(
-        "sweep -m +experiment=harhen_recovery env.data=example task.candidates=128 task.simulations=6 replicates=5 out=out"
+        "sweep -m +experiment=harhen_recovery env.data=example task.candidates=128 "
+        "task.simulations=6 replicates=5 out=out"
     )
     fits = decisionsim.load("out", filter={"task": "foraging_recovery"}).to_pandas()
     assert len(fits) == 12 * 3 * 3

@@ -39,7 +39,8 @@ def test_the_benchmark_and_the_model_free_tests(foraging_data):
 def test_the_raw_samples(foraging_data):
     raw = plan(f"task=foraging agent=mvt env=participants env.data={foraging_data}/raw_samples")
     tidy = plan(
-        f"task=foraging agent=mvt env=participants env.data={foraging_data}/digs.csv env.participant=40"
+        "task=foraging agent=mvt env=participants "
+        f"env.data={foraging_data}/digs.csv env.participant=40"
     )
     assert len(raw.cells) == 1 and raw.input_sets[0]["visits"] == tidy.input_sets[0]["visits"]
     assert raw.notes["Excluded:"] == [
@@ -67,7 +68,8 @@ def test_overharvest_at_the_published_parameters(foraging_data):
         "cells.csv", index=False
     )
     rows = sweep(
-        f"task=foraging env=participants env.data={foraging_data}/digs.csv env.visits=clock cells=cells.csv replicates=50"
+        f"task=foraging env=participants env.data={foraging_data}/digs.csv "
+        "env.visits=clock cells=cells.csv replicates=50"
     )
     ours = numbered(rows).groupby(["model", "sub_num"]).mean(numeric_only=True)
     theirs = pd.read_csv(foraging_data / "published_overharvest.csv").pivot_table(

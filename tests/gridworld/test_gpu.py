@@ -26,8 +26,10 @@ from support import cell_of
 from decisionsim.tasks.gridworld import gpu
 
 # Device functions ask the current GPU which architecture to compile for.
-sys.modules["numba.cuda.dispatcher"].get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))
-given = gpu.arguments([(cell_of("agent.simulations=5"), range(2))], 1, 10**9, lambda shape, kind, _: np.zeros(shape, kind))
+card = types.SimpleNamespace(compute_capability=(9, 0))
+sys.modules["numba.cuda.dispatcher"].get_current_device = lambda: card
+work = [(cell_of("agent.simulations=5"), range(2))]
+given = gpu.arguments(work, 1, 10**9, lambda shape, kind, _: np.zeros(shape, kind))
 signature = tuple(map(cuda.typing.typeof.typeof, given))
 print(cuda.compile_ptx(gpu.play_queue, signature, cc=(9, 0))[0])
 """
@@ -46,7 +48,8 @@ def test_the_kernel_compiles_to_ptx():
 @pytest.mark.parametrize(
     "extra",
     [
-        "agent=planner,habit agent.library.simulations=6 agent.library.episodes=3 agent.library.spawns=1 agent.episodes=2",
+        "agent=planner,habit agent.library.simulations=6 agent.library.episodes=3 "
+        "agent.library.spawns=1 agent.episodes=2",
         "agent.reuse_tree=true agent.tree_observation=cell agent.temperature=5 backend=ray",
     ],
 )
@@ -67,7 +70,8 @@ def test_a_small_card_and_a_short_batch_leave_a_prefix_of_each_cell(monkeypatch)
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
         "from support import cell_of\nfrom decisionsim.tasks.gridworld import gpu\n"
         "cell = cell_of('env.size=7 env.spawn_exclusion=1 env.max_steps=5 agent.simulations=3')\n"
-        "gpu.MEMORY_SHARE, whole = 330_000 / 2**50, cell.task.run(cell, range(40), ())['prey_path']\n"
+        "gpu.MEMORY_SHARE = 330_000 / 2**50\n"
+        "whole = cell.task.run(cell, range(40), ())['prey_path']\n"
         "assert gpu.run_together([(cell, range(40))], 100)[0]['prey_path'] == whole\n"
         "first, second = gpu.run_together([(cell, range(30)), (cell, range(30, 40))], 0)\n"
         "assert 0 < len(first['prey_path']) < 30 and not second\n"

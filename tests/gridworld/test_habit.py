@@ -81,7 +81,10 @@ HALL = [
     "###.###",
     "###S###",
 ]
-IN_HALL = "agent=hybrid env.layout=hall.txt env.predator_start=[0,9] agent.simulations=300 agent.episodes=1"
+IN_HALL = (
+    "agent=hybrid env.layout=hall.txt env.predator_start=[0,9] "
+    "agent.simulations=300 agent.episodes=1"
+)
 
 
 def test_the_hybrid_switches_at_the_rooms_doors():

@@ -45,7 +45,8 @@ def test_a_search_agrees_in_distribution_with_a_recursive_reference(overrides, o
 def test_the_belief_follows_the_exact_filter():
     world = World(ROOM, reach=1)
     cell = cell_of(
-        "env.layout=room.txt env.predator_start=[0,6] env.visual_range=1 agent.simulations=40000 env.max_steps=3"
+        "env.layout=room.txt env.predator_start=[0,6] env.visual_range=1 "
+        "agent.simulations=40000 env.max_steps=3"
     )
     trial = play.play(cell, range(1), (), beliefs=True)
     prey, facing, mass = world.start, None, Counter()
@@ -86,7 +87,10 @@ def test_a_high_temperature_plays_every_move_alike():
 
 
 def test_a_kept_tree_helps_and_never_walks_into_the_predator_or_a_wall():
-    search = f"{IN_ROOM} env.predator.chase=0.2 env.predator.sprint=0 agent.simulations=8 agent.prior_visits=0"
+    search = (
+        f"{IN_ROOM} env.predator.chase=0.2 env.predator.sprint=0 "
+        "agent.simulations=8 agent.prior_visits=0"
+    )
     kept, fresh = (
         compute(f"{search} agent.reuse_tree={reuse}", 20_000) for reuse in ("true", "false")
     )
@@ -115,7 +119,8 @@ PROTOTYPE = {
 @pytest.mark.parametrize(("budget", "episodes"), [(100, 4), (1000, 1)])
 def test_survival_in_clutter_is_near_an_independent_prototypes(budget, episodes):
     rows = sweep(
-        f"env.entropy=range(0,1,0.1) env.map=range(20) env.spawn=range(5) agent.simulations={budget} replicates={episodes}"
+        "env.entropy=range(0,1,0.1) env.map=range(20) env.spawn=range(5) "
+        f"agent.simulations={budget} replicates={episodes}"
     )
     levels = 100 * rows.groupby("env.entropy")["survived"].mean().to_numpy()
     for group in (slice(0, 4), slice(4, 7), slice(7, 10)):

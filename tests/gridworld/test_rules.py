@@ -49,7 +49,8 @@ def test_exact_survival_through_the_command_line(rows, path, predator, omniscien
     if predator:
         where = f"env.predator_start=[{predator[0]},{predator[1]}] replicates=100000"
     found = sweep(
-        f"agent=direct agent.path={path} env.layout=map.txt env.predator.omniscient={omniscient} {where}"
+        f"agent=direct agent.path={path} env.layout=map.txt "
+        f"env.predator.omniscient={omniscient} {where}"
     )
     assert_mean(found["survived"], exact)
     assert set(zip(found["predator_x"], found["predator_y"], strict=True)) == set(
@@ -68,7 +69,10 @@ def test_random_maps_and_predators_against_the_forward_pass(seed):
         "ties": "fixed" if seed % 3 == 0 else "random",
     }
     size = 17 if seed == 9 else 8  # past 256 cells the tables have another layout
-    overrides = f"agent=direct env.size={size} env.entropy={0.1 if size > 8 else 0.7} env.map={seed} env.spawn_exclusion=1 "
+    overrides = (
+        f"agent=direct env.size={size} env.entropy={0.1 if size > 8 else 0.7} "
+        f"env.map={seed} env.spawn_exclusion=1 "
+    )
     overrides += " ".join(f"env.predator.{key}={value}" for key, value in predator.items())
     cell, rows = cell_of(overrides), compute(overrides, 100_000)
     stored = cell.inputs["map"]
@@ -133,7 +137,10 @@ def test_the_optimal_policy_meets_its_exact_values_and_nothing_beats_it():
 
     world = "env.entropy=0 env.predator_start=[2,10]"
     assert_mean(sweep(f"agent=optimal {world} replicates=100000")["survived"], 0.317351)
-    rivals = "agent=planner,direct,habit,hybrid agent.rollout=random,goal agent.simulations=100 agent.episodes=2 agent.library.simulations=500"
+    rivals = (
+        "agent=planner,direct,habit,hybrid agent.rollout=random,goal agent.simulations=100 "
+        "agent.episodes=2 agent.library.simulations=500"
+    )
     for _, rival in sweep(f"{rivals} {world} replicates=1500", "rivals").groupby("cell_id")[
         "survived"
     ]:

@@ -60,7 +60,10 @@ def test_the_tabular_solver_against_plain_value_iteration(gamma, h, cap):
 
 
 def test_the_spline_solver_against_plain_least_squares():
-    setting = "agent.cap=6 agent.spline.mean_bases=4 agent.spline.grid_pulls=[0,1,2,4] agent.spline.grid_shares=4"
+    setting = (
+        "agent.cap=6 agent.spline.mean_bases=4 agent.spline.grid_pulls=[0,1,2,4] "
+        "agent.spline.grid_shares=4"
+    )
     agent = cell_of(f"task=bandit agent.solver=bspline agent.gamma=0.5 {setting}").agent
     arms = [(n, r) for n in range(7) for r in range(n + 1)]
     psi, grid = (

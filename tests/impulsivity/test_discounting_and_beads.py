@@ -57,7 +57,10 @@ def test_where_impulsive_discounting_wins():
 @given(hundredths(0.3, 1), hundredths(0.3, 1), hundredths(0.3, 1), hundredths(0.5, 1))
 def test_discounting_by_brute_force_and_by_sampling(gamma, believed, true, beta):
     now, later, delays = [30, 2, 11], [40, 12, 90, 25], [1, 2, 5]
-    setting = f"task=discounting agent.gamma={gamma} agent.delta={believed} env.delta={true} env.beta={beta}"
+    setting = (
+        f"task=discounting agent.gamma={gamma} agent.delta={believed} "
+        f"env.delta={true} env.beta={beta}"
+    )
     setting += f" env.r1={now} env.r2={later} env.delays={delays}".replace(", ", ",")
     offers = list(itertools.product(now, later, delays))
     paid = [
@@ -136,7 +139,10 @@ def test_beads_by_brute_force_and_by_sampling(gamma, believed, true, cost, most)
             return true * reward(beads + "B") + (1 - true) * reward(beads + "O") - cost
         return -1 + 11 * np.sign(beads.count("B") - beads.count("O"))
 
-    setting = f"task=beads agent.gamma={gamma} agent.q={believed} env.q={true} env.c_draw={cost} env.max_draws={most}"
+    setting = (
+        f"task=beads agent.gamma={gamma} agent.q={believed} env.q={true} "
+        f"env.c_draw={cost} env.max_draws={most}"
+    )
     sequence = "BOBBOBB"[:most]
     exact = compute(f"{setting} task.exact=true task.sequence={sequence or 'null'}")
     assert (exact["u0"][0], exact["mean_reward"][0]) == pytest.approx((max(values("")), reward("")))

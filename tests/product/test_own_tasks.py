@@ -12,14 +12,19 @@ import decisionsim
 from decisionsim.testing import check_task
 
 SMALL = {
-    "gridworld": "agent=planner,habit,hybrid,direct,optimal env.entropy=0 env.size=7 env.spawn_exclusion=2 agent.simulations=20 agent.library.simulations=20 agent.episodes=4 agent.reuse_tree=true,false",
+    "gridworld": (
+        "agent=planner,habit,hybrid,direct,optimal env.entropy=0 env.size=7 "
+        "env.spawn_exclusion=2 agent.simulations=20 agent.library.simulations=20 "
+        "agent.episodes=4 agent.reuse_tree=true,false"
+    ),
     "terrain": "env.map=0,1",
     "foraging": "agent=adaptive,mvt,mvt_learn,td agent.n_particles=1,2 task.digs=true",
     "bandit": "agent.solver=tabular,bspline agent.gamma=0.5 env.n_trials=300",
     **dict.fromkeys(("discounting", "beads", "food"), "task.exact=true,false"),
     **dict.fromkeys(
         ("foraging_fit", "foraging_check", "foraging_recovery"),
-        "agent=adaptive,td env.data=example env.participant=simulated_td_1 task.candidates=8 task.simulations=2",
+        "agent=adaptive,td env.data=example env.participant=simulated_td_1 "
+        "task.candidates=8 task.simulations=2",
     ),
 }
 
@@ -83,7 +88,8 @@ def test_a_numba_function_is_a_task(mine):
     edit(
         "qlearning/qlearning.py",
         "def qlearning(",
-        "import numba\n\n@numba.njit\ndef compiled(rng, scale: float = 2.0) -> Session:\n    return Session(scale * rng.random(), True)\n\ndef qlearning(",
+        "import numba\n\n@numba.njit\ndef compiled(rng, scale: float = 2.0) -> Session:\n"
+        "    return Session(scale * rng.random(), True)\n\ndef qlearning(",
     )
     Path("qlearning/conf/task/compiled.yaml").write_text("_target_: qlearning.compiled")
     check_task("task=compiled task.scale=1,3", config_dir="qlearning/conf")
@@ -111,7 +117,10 @@ def test_a_mistake_in_a_task_is_named(mine, old, new, message):
 
 def test_a_users_foraging_model_is_fitted_and_recovered_beside_ours():
     cli("new satisficer --foraging")
-    grid = "sweep -m --config-dir satisficer/conf +experiment=harhen_recovery agent=satisficer,td env.data=example"
+    grid = (
+        "sweep -m --config-dir satisficer/conf +experiment=harhen_recovery "
+        "agent=satisficer,td env.data=example"
+    )
     cli(f"{grid} task.candidates=128 task.simulations=4 replicates=3 out=out")
     own = decisionsim.load(
         "out",

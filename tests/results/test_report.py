@@ -105,7 +105,8 @@ def test_the_foraging_study():
         "agent=hybrid agent.simulations=3 agent.library.simulations=30 env.map=0,1",
         "task=terrain env.entropy=0",
         "task=foraging agent=mvt,td",
-        "task=foraging_check agent=td env.data=example env.participant=simulated_td_0 task.candidates=4",
+        "task=foraging_check agent=td env.data=example "
+        "env.participant=simulated_td_0 task.candidates=4",
         "task=food,beads,discounting task.exact=true",
         "task=bandit agent.cap=2 env.n_trials=9 env.p=0,0.5",
     ],
@@ -132,7 +133,8 @@ def test_the_page_in_a_browser():
     from playwright.sync_api import sync_playwright
 
     cli(
-        f"sweep {TOY} agent.drift=range(0,1,0.1) agent.noise=range(1,9) env.trouble=none,raise env.at=3 replicates=5 out=out",
+        f"sweep {TOY} agent.drift=range(0,1,0.1) agent.noise=range(1,9) "
+        "env.trouble=none,raise env.at=3 replicates=5 out=out",
         code=1,
     )
     cli("report out")
@@ -179,7 +181,9 @@ def test_the_reports_command_reproduces_the_sweep():
 
 def test_replay_animates_what_was_stored():
     cli(
-        "sweep -m agent=planner,hybrid agent.simulations=50 agent.episodes=2 agent.library.simulations=300 env.entropy=0.3 env.visual_range=4 env.max_steps=30 replicates=2 out=out"
+        "sweep -m agent=planner,hybrid agent.simulations=50 agent.episodes=2 "
+        "agent.library.simulations=300 env.entropy=0.3 env.visual_range=4 "
+        "env.max_steps=30 replicates=2 out=out"
     )
     row = decisionsim.load("out", filter={"agent": "planner", "replicate": 1}).to_pylist()[0]
     cli(f"replay out {row['cell_id'][:8]} 1 --to planner.gif")
@@ -187,7 +191,8 @@ def test_replay_animates_what_was_stored():
     assert "matches 0 cells" in cli("replay out agent=direct 0", code=2)
     assert "replicate 5 is not stored" in cli("replay out agent=hybrid 5", code=2)
     cli(
-        "sweep agent=habit env=aquatic env.predator_start=[0,0] env.visual_range=null agent.library.simulations=200 out=habit"
+        "sweep agent=habit env=aquatic env.predator_start=[0,0] env.visual_range=null "
+        "agent.library.simulations=200 out=habit"
     )
     cli("replay habit agent=habit 3 --episode 7")
     assert Image.open(next(Path("habit/replays").iterdir())).n_frames > 1

@@ -47,7 +47,8 @@ def test_sobol_indices_of_the_ishigami_function():
     Path("conf/task/ishigami.yaml").write_text("_target_: ishigami.ishigami")
     box = " ".join(f"task.x{n}=interval({-np.pi},{np.pi})" for n in (1, 2, 3))
     cli(
-        f"sweep -m --config-dir conf task=ishigami {box} design=saltelli samples=4096 replicates=1 out=out"
+        f"sweep -m --config-dir conf task=ishigami {box} design=saltelli "
+        "samples=4096 replicates=1 out=out"
     )
     first, second, mixed = (1 + 0.1 * np.pi**4 / 5) ** 2 / 2, 49 / 8, 0.01 * np.pi**8 * 8 / 225
     known = np.array([first, second, 0, first + mixed, second, mixed]) / (first + second + mixed)
@@ -58,7 +59,10 @@ def test_sobol_indices_of_the_ishigami_function():
     assert Path("out/report/ishigami_y_sobol.pdf").exists()
 
 
-PRECISE = f"sweep {TOY} agent.noise=0.1,1,3 precision.output=value precision.width=0.5 precision.max=300 replicates=10"
+PRECISE = (
+    f"sweep {TOY} agent.noise=0.1,1,3 precision.output=value precision.width=0.5 "
+    "precision.max=300 replicates=10"
+)
 
 
 def test_each_cell_stops_at_the_first_round_that_is_narrow_enough():

@@ -96,11 +96,15 @@ def test_no_shipped_kernel_is_compiled_by_a_second_process():
 
 
 EVERY_KERNEL = [
-    "agent=planner,habit,hybrid,direct env.size=7 env.entropy=0.4 env.spawn_exclusion=1 env.max_steps=15 "
-    "agent.simulations=12 agent.reuse_tree=true agent.tree_observation=cell agent.rollout=goal agent.episodes=3 "
-    "agent.library.simulations=12 agent.library.episodes=12 agent.library.spawns=2 env.visual_range=2",
+    "agent=planner,habit,hybrid,direct env.size=7 env.entropy=0.4 "
+    "env.spawn_exclusion=1 env.max_steps=15 "
+    "agent.simulations=12 agent.reuse_tree=true agent.tree_observation=cell "
+    "agent.rollout=goal agent.episodes=3 "
+    "agent.library.simulations=12 agent.library.episodes=12 "
+    "agent.library.spawns=2 env.visual_range=2",
     "task=foraging agent=adaptive,td agent.n_particles=1,2 env.blocks=1",
-    "task=food,beads,discounting task.exact=true,false env.grid_size=6 env.palatability=[0.2,0.5,0.7] env.r1=[9,30]",
+    "task=food,beads,discounting task.exact=true,false env.grid_size=6 "
+    "env.palatability=[0.2,0.5,0.7] env.r1=[9,30]",
     "task=bandit agent.cap=2 env.n_trials=50",
 ]
 

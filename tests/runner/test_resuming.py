@@ -153,7 +153,10 @@ def test_a_really_full_disk():
     ],
 )
 def test_one_bad_cell_does_not_sink_the_sweep(trouble, message):
-    grid = f"sweep {TOY} agent=walker,echo env.trouble=none,{trouble} env.at=1 env.site=0,1 replicates=6 out=out"
+    grid = (
+        f"sweep {TOY} agent=walker,echo env.trouble=none,{trouble} "
+        "env.at=1 env.site=0,1 replicates=6 out=out"
+    )
     assert "4 of 8 cells failed" in cli(grid, code=1)
     shown = cli("status out")
     assert message in shown and "a cell that it reads failed" in shown
@@ -293,7 +296,10 @@ def test_a_folder_of_format_1_opens():
 def test_a_folder_of_format_1_is_extended_without_changing_its_rows():
     """Identities and streams are part of the format: the same command must find the same rows."""
     shutil.copytree(Path(__file__).parent / "format_1", "old")
-    grid = "sweep -m agent=planner,habit env.entropy=0.3 agent.simulations=20 agent.library.simulations=300 replicates=4"
+    grid = (
+        "sweep -m agent=planner,habit env.entropy=0.3 agent.simulations=20 "
+        "agent.library.simulations=300 replicates=4"
+    )
     assert "nothing was missing" in cli(f"{grid} out=old")
     cli(f"{grid} out=new")
     assert decisionsim.load("old").equals(decisionsim.load("new"))
