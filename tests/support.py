@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -70,6 +71,12 @@ def until(condition, seconds=120):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.1)
     return result
+
+
+def has_test_slurm():
+    """Only the throwaway cluster will do: tests cancel and preempt jobs."""
+    conf = Path(os.environ.get("SLURM_CONF", os.devnull))
+    return shutil.which("sbatch") and "ClusterName=sandbox" in conf.read_text()
 
 
 def calls(log):

@@ -1,5 +1,5 @@
 # @package _global_
-# The same for milder impulsivity (Fig. S1).
+# Discounting over uncertainty, for milder impulsivity (Fig. S1).
 defaults:
   - override /task: discounting
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The same with a smaller loss for an error (Fig. S2).
+# Beads over cost and belief, with a smaller loss for an error (Fig. S2).
 defaults:
   - burk_4b
   - _self_

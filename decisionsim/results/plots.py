@@ -60,7 +60,7 @@ def _errors(rows: Any) -> Any:
 
 def _series(frame: Any, key: str | None, order: Sequence[Any]) -> list[tuple[int, str, Any]]:
     if key is None:
-        return [(0, "", frame)]
+        return [(0, "", frame)] if len(frame) else []
     names = list(order) or list(frame[key].unique())
     found = ((number, name, frame[frame[key] == name]) for number, name in enumerate(names))
     return [(n % len(COLOURS), entry(name), rows) for n, name, rows in found if len(rows)]

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, TOY, TOY_CONF, calls, cli, status, stored, until
+from support import ROOT, TOY, TOY_CONF, calls, cli, has_test_slurm, status, stored, until
 
 import decisionsim
 
@@ -31,9 +31,7 @@ def logged():
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    # Only the throwaway cluster will do: these tests cancel and preempt jobs.
-    conf = Path(os.environ.get("SLURM_CONF", os.devnull))
-    if not shutil.which("sbatch") or "ClusterName=sandbox" not in conf.read_text():
+    if not has_test_slurm():
         pytest.skip('no test Slurm: run .ci/slurm-sandbox start; eval "$(.ci/slurm-sandbox env)"')
     out = tmp_path_factory.mktemp("whole")
     cli(f"{GRID} out={out}")

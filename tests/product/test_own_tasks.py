@@ -135,6 +135,5 @@ def test_a_users_foraging_model_is_fitted_and_recovered_beside_ours():
     assert "computed 12 " in cli(
         f"{grid} task=foraging_fit task.candidates=128 task.simulations=4 out=out"
     )
-    assert (
-        status("out")["superseded"] == 12 * 5
-    )  # its fits, its checks, and three kinds of recovery
+    # Its fits, its checks, the sessions simulated from it, and three kinds of recovery.
+    assert status("out")["superseded"] == 12 * 6

@@ -68,7 +68,7 @@ def test_aggregate_writes_files_that_other_programs_open(folder):
     )
     assert duckdb.sql(
         "select count(*) from 'here/steps.parquet' where agent = 'walker'"
-    ).fetchone() == (480,)
+    ).fetchall()[0] == (480,)
     pd.testing.assert_frame_equal(
         pd.read_csv("here/summary.csv"), pd.read_parquet("here/summary.parquet"), check_dtype=False
     )

@@ -105,9 +105,8 @@ class Data:
     @cached_property
     def terrain(self) -> Any:
         frame = self.cells("terrain").drop_duplicates(MAP)
-        return with_clutter(
-            frame.assign(complexity=frame["complexity"] / frame["complexity"].max())
-        )
+        largest = frame["complexity"].max() or 1  # on empty maps it is 0
+        return with_clutter(frame.assign(complexity=frame["complexity"] / largest))
 
     @cached_property
     def maps(self) -> Any:
@@ -120,9 +119,9 @@ class Data:
         )
         terrain = self.terrain[[*MAP, "complexity", "morans_i", "ln_lacunarity"]]
         frame = frame.reset_index() if len(frame) else pd.DataFrame(columns=[*MAP, *frame.columns])
-        return with_clutter(frame.merge(terrain, how="outer")).astype(
-            {"planner": float, "habit": float, "benefit": float}
-        )
+        types = {"seed": int, "entropy": float, "map": int}  # either table may be empty
+        both = frame.astype(types).merge(terrain.astype(types), how="outer")
+        return with_clutter(both).astype({"planner": float, "habit": float, "benefit": float})
 
     def grid(self, cell: int) -> Grid:
         return Grid(self.results.input(cell, "map"))
