@@ -42,7 +42,7 @@ def figures():
         seconds = cpu(lambda cell=cell: bandit.solve.__wrapped__(cell.agent))[0]
         yield f"bandit: solve at gamma 0.99, {solver}", f"{seconds:.2f} s", f"target: {target} s"
     for solver, target in (("tabular", 6), ("bspline", 20)):
-        seconds = per_replicate(f"task=bandit agent.solver={solver} env.p=0.1", 16)
+        seconds = per_replicate(f"task=bandit agent.solver={solver} env.p=0.1", 50)
         yield f"  trial, {solver}", f"{seconds / 250_000 * 1e9:.1f} ns", f"target: {target} ns"
 
     figure = "+experiment=burk_5d agent.solver=tabular env.n_trials=250000"

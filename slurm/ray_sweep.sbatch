@@ -4,8 +4,8 @@
 #   sbatch --nodes=4 --cpus-per-task=32 slurm/ray_sweep.sbatch +experiment=mugan_terrestrial out=runs/paper
 #
 # Near the time limit the sweep stores its work and stops: submit the same line to go on.
-# PYTHON names the interpreter (default: python on PATH). RAY_HEAD_IP picks the head's address
-# where a node has several networks.
+# PYTHON names the interpreter (default: python on PATH). The head has the address that Slurm uses
+# for the job's first node, unless RAY_HEAD_IP gives another.
 #
 #SBATCH --job-name=decisionsim-ray
 #SBATCH --nodes=2
@@ -18,7 +18,12 @@ python=${PYTHON:-python}
 # A token for this job alone keeps other users of the nodes out of its cluster.
 RAY_AUTH_TOKEN=$("$python" -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
-ip=${RAY_HEAD_IP:-$("$python" -c 'import socket; print(socket.gethostbyname(socket.gethostname()))')}
+host=$(scontrol show node "$SLURMD_NODENAME" | grep -o 'NodeAddr=[^ ]*')
+ip=${RAY_HEAD_IP:-$("$python" -c 'import socket, sys; print(socket.gethostbyname(sys.argv[1]))' "${host#*=}")}
+if ((SLURM_JOB_NUM_NODES > 1)) && [[ $ip == 127.* ]]; then
+    echo "error: other nodes cannot reach this one at $ip: set RAY_HEAD_IP" >&2
+    exit 2
+fi
 port=$("$python" -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
 node=("$python" -m decisionsim.backends.ray_node)
 
@@ -28,7 +33,7 @@ trap 'kill "${nodes[@]}" 2>/dev/null || true; wait' EXIT
 "${node[@]}" --head "--node-ip-address=$ip" "--port=$port" &
 nodes+=($!)
 for _ in $(seq 120); do
-    (exec 3<>"/dev/tcp/$ip/$port") 2>/dev/null && break
+    "$python" -c "import socket; socket.create_connection(('$ip', $port))" 2>/dev/null && break
     kill -0 "${nodes[0]}"
     sleep 1
 done

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -117,27 +118,10 @@ def test_an_unreachable_address_fails_and_leaves_the_folder_resumable(whole):
 
 
 class Hosts:
-    """Three namespaces on a bridge, with no route to anywhere else."""
-
-    def __init__(self):
-        self.names = [f"ds{os.getpid()}-{number}" for number in range(3)]
+    def __init__(self, names):
+        self.names = names
         self.variables = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "PYTHON": sys.executable}
         self.processes = []
-
-    def ip(self, number, line):
-        subprocess.run(["ip", "-n", self.names[number], *line.split()], check=True)
-
-    def connect(self):
-        for number, name in enumerate(self.names):
-            subprocess.run(["ip", "netns", "add", name], check=True)
-            self.ip(number, "link set lo up")
-            if number == 0:
-                self.ip(0, "link add net type bridge")
-            else:
-                self.ip(0, f"link add to{number} type veth peer name net netns {name}")
-                self.ip(0, f"link set to{number} master net up")
-            self.ip(number, f"addr add 10.77.0.{number + 1}/24 dev net")
-            self.ip(number, "link set net up")
 
     def prefix(self, number):
         return ["ip", "netns", "exec", self.names[number]]
@@ -172,23 +156,12 @@ class Hosts:
         for process in self.processes:
             process.terminate()
             process.wait(60)
-        for name in self.names:
-            subprocess.run(["ip", "netns", "delete", name], capture_output=True)
 
 
 @pytest.fixture
-def hosts():
-    if (
-        not shutil.which("ip")
-        or subprocess.run(["unshare", "-n", "true"], capture_output=True).returncode
-    ):
-        pytest.skip("network namespaces need root on Linux, and iproute2")
-    made = Hosts()
-    try:
-        made.connect()
+def hosts(namespaces):
+    with closing(Hosts(namespaces)) as made:
         yield made
-    finally:
-        made.close()
 
 
 def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(hosts, whole):

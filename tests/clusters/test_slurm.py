@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -183,22 +184,21 @@ def test_a_refused_submission_quotes_the_cause_and_leaves_nothing(cluster, whole
     assert_whole(whole)
 
 
-def test_ray_across_an_allocation(cluster, whole):
-    script = str(ROOT / "slurm/ray_sweep.sbatch")
-    variables = f"ALL,PYTHON={sys.executable},RAY_HEAD_IP=127.0.0.1,TOY_SECONDS=0.15"
-    variables += f",TOY_LOG={Path('log').absolute()}"
-    arguments = [*GRID.replace("'", "").split()[2:], "out=out"]
-    run(
-        "sbatch",
-        "--wait",
-        "--nodes=2",
-        f"--export={variables}",
-        "-o",
-        "job.log",
-        script,
-        *arguments,
+def test_ray_across_an_allocation(cluster, whole, namespaces):
+    python = Path("python").absolute()  # it puts node n1 on the first host, and n2 on the second
+    host = f"{namespaces[0][:-1]}$((${{SLURMD_NODENAME#n}} - 1))"
+    python.write_text(
+        f'#!/bin/sh\nTOY_NODE=$SLURMD_NODENAME exec ip netns exec {host} {sys.executable} "$@"'
     )
-    assert calls("log")["pid"].nunique() == 2, Path("job.log").read_text()  # a CPU on each node
+    python.chmod(0o755)
+    variables = f"ALL,PYTHON={python},TOY_SECONDS=0.15,TOY_LOG={Path('log').absolute()}"
+    job = ["--wait", "-o", "job.log", ROOT / "slurm/ray_sweep.sbatch"]
+    job += [*shlex.split(GRID)[2:], "out=out"]
+
+    assert subprocess.run(["sbatch", f"--export={variables}", *job]).returncode
+    assert "set RAY_HEAD_IP" in Path("job.log").read_text()
+    run("sbatch", f"--export={variables},RAY_HEAD_IP=10.77.0.1", *job)
+    assert set(calls("log")["node"]) == {"n1", "n2"}, Path("job.log").read_text()
     assert_whole(whole)
 
 

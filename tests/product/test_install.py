@@ -38,7 +38,8 @@ def clone():
     [([], ".", "venv"), ([], "clone", "clone"), (["--editable"], ".", "clone")],
     ids=["plain", "plain, inside the clone", "editable"],
 )
-def test_an_install_works(clone, options, where, imported):
+def test_an_install_works(clone, options, where, imported, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
     (packages,) = Path("venv/lib").glob("*/site-packages")
     # A path in a .pth file lends our dependencies, but not the editable install among them.

@@ -24,6 +24,8 @@ BIN_WIDTH = 0.1
 class Model(NamedTuple):
     pairs: Any  # [pair, 2] foods, the worse first
     chances: Any  # [top, column, pair]
+    foods: Any  # palatabilities
+    rates: Any  # [odd]
     values: Any  # [odd, food, meals]
     needed: Any  # [odd] meals until a value is learned
     group: Any  # [row]
@@ -69,46 +71,75 @@ def _add_agent(model: Model, sums: Sums, index: int, group: int, meals: Any, wei
     sums.histogram[index, group >> 2, int(model.beta[group] * high / BIN_WIDTH + 1e-9)] += weight
 
 
+class Column(NamedTuple):
+    """The agents at one step. With rows as the last axis, loops vectorise: three times faster."""
+
+    luck: Any  # 32 bits that decide the menu
+    whim: Any  # 32 bits that decide the choice
+    menu: Any
+    eaten: Any
+    value: Any  # [food, row]
+    meals: Any  # [food, row]
+    unsure: Any  # [food, row] steps that ended with its value not yet learned
+
+
 @helper
-def _cross(model: Model, sums: Sums, index: int, stream: uint64, limits: Any, agents: Any) -> None:
-    """All rows take each step together, so that their chains of dependent loads overlap."""
-    meals, learned_at = agents[0], agents[1]
+def _choose(model: Model, limits: Any, step: int, now: Column) -> None:
+    """Each row's menu is the last pair whose limit its luck reaches."""
+    size = len(model.group)
+    for pair in range(len(model.pairs)):
+        worse, better = model.pairs[pair, 0], model.pairs[pair, 1]
+        bottom, top = limits[0, step, pair], limits[1, step, pair]
+        for row in range(size):
+            reached = now.luck[row] >= select(2 * row >= size, top, bottom)
+            chance = _chance_of_better(model, now.value[worse, row], now.value[better, row])
+            food = select(now.whim[row] < chance * 2.0**32, better, worse)
+            now.menu[row] = select(reached, pair, now.menu[row])
+            now.eaten[row] = select(reached, food, now.eaten[row])
+
+
+@helper
+def _eat(model: Model, now: Column) -> None:
+    even_rate, odd_rate = model.rates[0], model.rates[1]
+    even_needs, odd_needs = model.needed[0], model.needed[1]
+    for food, palatability in enumerate(model.foods):
+        for row in range(len(model.group)):
+            eats, value = now.eaten[row] == food, now.value[food, row]
+            learnt = value + select(row & 1, odd_rate, even_rate) * (palatability - value)
+            now.value[food, row] = select(eats, learnt, value)
+            meals = now.meals[food, row] = now.meals[food, row] + eats
+            now.unsure[food, row] += meals < select(row & 1, odd_needs, even_needs)
+
+
+@helper
+def _cross(model: Model, sums: Sums, index: int, stream: uint64, limits: Any, now: Column) -> None:
     size, groups = len(model.group), model.group
     for step in range(1, size):
         for row in range(size):
-            odd, top = uint64(groups[row] & 1), uint64(groups[row] >> 2)
             stream = random.advance(stream)
-            menu, whim = random.halves(random.mix(stream))
-            pair = uint64(0)
-            for boundary in range(len(model.pairs) - 1):
-                pair += uint64(menu >= limits[top, step, boundary])
-            worse, better = model.pairs[pair, 0], model.pairs[pair, 1]
-            chance = _chance_of_better(
-                model,
-                model.values[odd, worse, meals[row, worse]],
-                model.values[odd, better, meals[row, better]],
-            )
-            food = select(np.int64(whim) < chance * 2.0**32, better, worse)
-            meals[row, food] += uint64(1)
-            learns = meals[row, food] == model.needed[odd]
-            learned_at[row, food] = select(learns, uint64(step), learned_at[row, food])
-            if sums.course.shape[1]:
-                sums.world[index, row, step] = pair
-                _add_values(
-                    model, sums.course[index, step, groups[row]], groups[row], meals[row], 1.0
-                )
-    for row in range(size):
-        _add_agent(model, sums, index, groups[row], meals[row], 1.0)
-        sums.final[index, groups[row], TIME] += learned_at[row, meals.shape[1] - 1]
-        sums.final[index, groups[row], TIME_LOW] += learned_at[row, 0]
+            now.luck[row], now.whim[row] = random.halves(random.mix(stream))
+        _choose(model, limits, step, now)
+        _eat(model, now)
+        if sums.course.shape[1]:
+            for row, group in enumerate(groups):
+                sums.world[index, row, step] = now.menu[row]
+                _add_values(model, sums.course[index, step, group], group, now.meals[:, row], 1.0)
+    for row, group in enumerate(groups):
+        _add_agent(model, sums, index, group, now.meals[:, row], 1.0)
+        for measure, food in ((TIME, len(model.foods) - 1), (TIME_LOW, 0)):
+            if now.meals[food, row] >= model.needed[row & 1]:
+                sums.final[index, group, measure] += now.unsure[food, row] + 1
 
 
 @kernel
 def simulate(model: Model, sums: Sums, limits: Any, key: int, first: int) -> None:
-    """``limits[top, column, pair]`` is the cumulative chance, times 2**32."""
+    """``limits[top, column, pair]`` is the chance of the pairs before it, times 2**32."""
+    size, foods = len(model.group), len(model.foods)
+    ints, counts = np.empty((4, size), np.int64), np.empty((2, foods, size), np.int64)
+    now = Column(ints[0], ints[1], ints[2], ints[3], np.empty((foods, size)), counts[0], counts[1])
     for index in range(len(sums.final)):
-        agents = np.zeros((2, len(model.group), model.values.shape[1]), uint64)
-        _cross(model, sums, index, random.substream(key, first + index), limits, agents)
+        now.value[:], counts[:] = 0, 0
+        _cross(model, sums, index, random.substream(key, first + index), limits, now)
 
 
 @helper
@@ -136,7 +167,7 @@ def _push(
 ) -> None:
     """Follow the distribution of meal counts, for the groups ``kind`` and ``kind`` + 2."""
     size, best = len(model.group), len(meals) - 1
-    values, needed = model.values[kind & 1], np.int64(model.needed[kind & 1])
+    values, needed = model.values[kind & 1], model.needed[kind & 1]
     time = time_low = 0.0
     for step in range(1, size):
         # Mass only moves to higher states, so going down the states needs no second array.
@@ -144,7 +175,7 @@ def _push(
             here = mass[state]
             if here > 0:
                 for pair, chance in enumerate(model.chances[kind >> 2, step]):
-                    worse, better = np.int64(model.pairs[pair, 0]), np.int64(model.pairs[pair, 1])
+                    worse, better = model.pairs[pair, 0], model.pairs[pair, 1]
                     share = _chance_of_better(
                         model, values[worse, meals[worse]], values[better, meals[better]]
                     )

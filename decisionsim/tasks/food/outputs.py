@@ -23,14 +23,15 @@ SHARES = [
     kernels.LEARNED_LOW,
 ]
 _GROUP = np.arange(GROUPS)
+_HALVES, _ALONE = np.array([_GROUP < 4, _GROUP >= 4]), np.eye(GROUPS, dtype=bool)
 
 
 @shared_setup
 def _menus(env: FoodWorld) -> tuple[Any, Any, Any, Any]:
     size, rows = env.grid_size, np.arange(env.grid_size)
     chances = np.array([[env.pair_chances(top, x) for x in range(size)] for top in (False, True)])
-    limits = np.rint(chances.cumsum(axis=2) * 2**32).astype(np.uint64)
-    return np.array(env.pairs, np.uint64), chances, limits, 4 * (2 * rows >= size) + rows % 4
+    limits = np.rint((chances.cumsum(axis=2) - chances) * 2**32).astype(np.int64)
+    return np.array(env.pairs), chances, limits, 4 * (2 * rows >= size) + rows % 4
 
 
 @shared_setup
@@ -56,8 +57,10 @@ def model_of(agent: Eater, env: FoodWorld) -> Model:
     return Model(
         pairs,
         chances,
+        np.array(env.foods),
+        np.array(rates),
         np.array([_values(alpha, env.foods, env.grid_size) for alpha in rates]),
-        np.array([_meals_needed(alpha, agent.learn_fraction) for alpha in rates], np.uint64),
+        np.array([_meals_needed(alpha, agent.learn_fraction) for alpha in rates]),
         group,
         np.bincount(group, minlength=GROUPS),
         np.where(_GROUP & 2, 2.0, 0.5) if agent.heterogeneous_responsivity else np.ones(GROUPS),
@@ -85,7 +88,7 @@ def _means(sums: Any, agents: Any, meals: int) -> dict[str, Any]:
         means[..., time] = sums[..., time] / np.where(
             sums[..., learned], sums[..., learned], np.nan
         )
-    return dict(zip(NAMES, np.moveaxis(means, 2, 0), strict=True))
+    return dict(zip(NAMES, means.transpose(2, 0, 1), strict=True))
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
@@ -97,31 +100,27 @@ def rows(cell: Cell, replicates: range) -> Rows:
     else:
         kernels.simulate(model, sums, _menus(cell.env)[2], cell.world_stream(), replicates.start)
 
-    in_half = model.agents.reshape(2, -1).sum(axis=1)
-    halves = _means(sums.final.reshape(count, 2, -1, MEASURES).sum(axis=2), in_half, size - 1)
-    columns: dict[str, Any] = {"gap": halves["v_high"][:, 1] - halves["v_high"][:, 0]}
-    columns |= {
-        f"{half}_{name}": x[:, top]
-        for top, half in enumerate(("bottom", "top"))
-        for name, x in halves.items()
-    }
+    present, bins = model.agents > 0, sums.histogram.shape[2]
+    parts = np.concatenate([_HALVES, _ALONE[present]])  # [part, group]: the halves, then the groups
+    agents = parts @ model.agents
+    means = _means(np.einsum("pg,rgm->rpm", parts, sums.final), agents, size - 1)
+    columns: dict[str, Any] = {"gap": means["v_high"][:, 1] - means["v_high"][:, 0]}
+    for name, x in means.items():
+        columns |= {f"bottom_{name}": x[:, 0], f"top_{name}": x[:, 1], f"groups.{name}": x[:, 2:]}
 
     def repeated(values: Any) -> Any:
         return values[None].repeat(count, axis=0)
 
-    present, bins = model.agents > 0, sums.histogram.shape[2]
     labels = {
         "top": _GROUP[present] >= 4,
         "alpha": np.where(_GROUP & 1, agent.alpha_1, agent.alpha_2)[present],
         "beta": model.beta[present],
         "agents": model.agents[present],
     }
-    groups = _means(sums.final[:, present], labels["agents"], size - 1)
-    columns |= {f"groups.{name}": x for name, x in groups.items()}
     columns |= {f"groups.{name}": repeated(x) for name, x in labels.items()}
     columns["histogram.top"] = repeated(np.arange(2 * bins) >= bins)
     columns["histogram.v_high_from"] = repeated(np.arange(2 * bins) % bins / 10)
-    columns["histogram.share"] = (sums.histogram / in_half[:, None]).reshape(count, -1)
+    columns["histogram.share"] = (sums.histogram / agents[:2, None]).reshape(count, -1)
     if cell.task.steps:
         course = sums.course[:, :, present] / labels["agents"][:, None]
         columns["steps.step"] = repeated(np.arange(size).repeat(present.sum()))

@@ -1,7 +1,7 @@
 """The bandit's world. In a trial: choose, be paid, count; then perhaps one arm is replaced.
 
 The world's random numbers do not depend on the choices, so all agents meet the same trials.
-Several replicates run side by side, as each one is a chain of dependent loads.
+Replicates run side by side, in the lanes of one record, so that all but the choice is vectorised.
 """
 
 from collections.abc import Callable
@@ -18,18 +18,18 @@ from decisionsim.tasks.kernels import helper, kernel, random, select
 from decisionsim.tasks.records import record
 from decisionsim.tasks.setup_cache import shared_setup
 
-LANES, NO_ARM = 8, 3
-LANE = record(
+LANES, NO_ARM = 32, 3
+TOTALS = ("reward", "best", "novelties", "taken", "novel")
+SESSIONS = record(
     [
-        ("stream", np.uint64),
-        ("pulls", np.uint64, 3),
-        ("wins", np.uint64, 3),
-        ("state", np.uint64, 3),  # as the policy sees it
-        ("pays_below", np.uint64, 3),  # the true chance, times 2**32
-        ("terms", np.float64, (3, 3)),  # the spline policy's workspace
-        ("novel", np.uint64),  # the arm that has just come in
-        *((name, np.uint64) for name in ("reward", "best", "novelties", "taken")),
-        ("best_now", np.uint64),
+        ("stream", np.uint64, LANES),
+        ("pulls", np.int64, (3, LANES)),
+        ("wins", np.int64, (3, LANES)),
+        ("state", np.uint64, (3, LANES)),  # as the policy sees it
+        ("pays_below", np.uint64, (4, LANES)),  # the true chance, times 2**32; NO_ARM's is unused
+        ("chosen", np.uint64, LANES),
+        ("kind", np.uint64, LANES),  # 32 bits that pick the novel arm's chance
+        *((name, np.uint64, LANES) for name in TOTALS),  # novel is the arm that has just come in
     ]
 )
 
@@ -43,66 +43,80 @@ def solve(agent: Explorer) -> tabular.Solution:
 
 
 @helper
-def presented(pulls: uint64, wins: uint64, cap: uint64) -> uint64:
+def presented(pulls: int, wins: int, cap: int) -> uint64:
     """An arm's state number. Past the cap it is the capped state with the nearest mean."""
-    one, two = uint64(1), uint64(2)
-    nearest = (two * (wins + one) * (cap + two) + pulls + two) // (two * (pulls + two))
-    shown = select(pulls > cap, min(max(nearest, one) - one, cap), wins)
+    nearest = int((wins + 1) * (cap + 2) / (pulls + 2) + 0.5)  # exact at these sizes
+    shown = select(pulls > cap, min(max(nearest, 1) - 1, cap), wins)
     pulls = min(pulls, cap)
-    return pulls * (pulls + one) // two + shown
+    return uint64((pulls * (pulls + 1) >> 1) + shown)
+
+
+@helper
+def _of(values: Any, arm: uint64, lane: int) -> Any:
+    return select(arm == 0, values[0, lane], select(arm == 1, values[1, lane], values[2, lane]))
+
+
+@helper
+def _update(now: Any, lane: int, arm: int, pulls: int, wins: int, state: uint64) -> None:
+    """The chosen arm takes these values, and the novel one starts afresh."""
+    chosen, kept = now.chosen[lane] == arm, now.novel[lane] != arm
+    now.pulls[arm, lane] = select(kept, select(chosen, pulls, now.pulls[arm, lane]), 0)
+    now.wins[arm, lane] = select(kept, select(chosen, wins, now.wins[arm, lane]), 0)
+    now.state[arm, lane] = select(kept, select(chosen, state, now.state[arm, lane]), 0)
+
+
+@helper
+def _trial(now: Any, lane: int, cap: int, replaced_below: uint64) -> None:
+    now.stream[lane] = random.advance(now.stream[lane])
+    bits, arm, chance = random.mix(now.stream[lane]), now.chosen[lane], now.pays_below
+    luck, fate = random.halves(bits)
+    won = luck < _of(chance, arm, lane)
+    now.reward[lane] += uint64(won)
+    now.best[lane] += max(chance[0, lane], chance[1, lane], chance[2, lane])
+    now.taken[lane] += uint64(arm == now.novel[lane])
+
+    which, now.kind[lane] = random.halves(random.mix(bits))
+    now.novel[lane] = select(fate < replaced_below, random.scaled(which, 3), NO_ARM)
+    now.novelties[lane] += uint64(fate < replaced_below)
+    pulls, wins = _of(now.pulls, arm, lane) + 1, _of(now.wins, arm, lane) + won
+    state = presented(pulls, wins, cap)
+    _update(now, lane, 0, pulls, wins, state)
+    _update(now, lane, 1, pulls, wins, state)
+    _update(now, lane, 2, pulls, wins, state)
 
 
 @cache
-def _simulator(notice: Any, choose: Any) -> Callable[..., None]:
-    @helper
-    def renew(policy: Any, lane: Any, arm: uint64, chances: Any, bits: uint64) -> None:
-        lane.pulls[arm] = lane.wins[arm] = lane.state[arm] = 0
-        lane.pays_below[arm] = chances[random.scaled(bits, len(chances))]
-        lane.best_now = max(lane.pays_below[0], lane.pays_below[1], lane.pays_below[2])
-        notice(policy, lane, arm)
-
-    @helper
-    def trial(policy: Any, lane: Any, cap: uint64, chances: Any, replaced_below: uint64) -> None:
-        lane.stream = random.advance(lane.stream)
-        bits = random.mix(lane.stream)
-        luck, fate = random.halves(bits)
-        arm = choose(policy, lane)
-        won = uint64(luck < lane.pays_below[arm])
-        lane.reward += won
-        lane.best += lane.best_now
-        lane.taken += uint64(arm == lane.novel)
-        lane.pulls[arm] += uint64(1)
-        lane.wins[arm] += won
-        lane.state[arm] = presented(lane.pulls[arm], lane.wins[arm], cap)
-        notice(policy, lane, arm)
-        lane.novel = NO_ARM
-        if fate < replaced_below:
-            which, kind = random.halves(random.mix(bits))
-            lane.novel = random.scaled(which, 3)
-            lane.novelties += uint64(1)
-            renew(policy, lane, lane.novel, chances, kind)
-
+def _simulator(choose: Any) -> Callable[..., None]:
     @kernel
     def simulate(
         policy: Any,
-        lanes: Any,
+        groups: Any,
         cap: int,
         chances: Any,
         replaced_below: int,
         trials: int,
         key: int,
-        first: int,
+        replicates: tuple[int, int],
     ) -> None:
-        for index, lane in enumerate(lanes):
-            lane.stream, lane.novel = random.substream(key, first + index), NO_ARM
-            for arm in range(3):
-                lane.stream = random.advance(lane.stream)
-                renew(policy, lane, uint64(arm), chances, random.halves(random.mix(lane.stream))[0])
-        for start in range(0, len(lanes), LANES):
-            side_by_side = range(uint64(start), uint64(min(start + LANES, len(lanes))))
+        for group, now in enumerate(groups):
+            first = replicates[0] + group * LANES
+            lanes = min(LANES, replicates[1] - first)
+            for lane in range(lanes):
+                now.stream[lane], now.novel[lane] = random.substream(key, first + lane), NO_ARM
+                for arm in range(3):
+                    now.stream[lane] = random.advance(now.stream[lane])
+                    kind = random.halves(random.mix(now.stream[lane]))[0]
+                    now.pays_below[arm, lane] = chances[random.scaled(kind, len(chances))]
             for _ in range(trials):
-                for index in side_by_side:
-                    trial(policy, lanes[index], uint64(cap), chances, uint64(replaced_below))
+                for lane in range(lanes):
+                    kind = random.scaled(now.kind[lane], len(chances))
+                    now.pays_below[now.novel[lane], lane] = chances[kind]
+                    state = now.state
+                    now.chosen[lane] = choose(
+                        policy, state[0, lane], state[1, lane], state[2, lane]
+                    )
+                for lane in range(lanes):
+                    _trial(now, lane, cap, uint64(replaced_below))
 
     return simulate
 
@@ -110,20 +124,21 @@ def _simulator(notice: Any, choose: Any) -> Callable[..., None]:
 def rows(cell: Cell, replicates: range) -> Rows:
     agent, env, count = cell.agent, cell.env, len(replicates)
     solution, solver = solve(agent), tabular if agent.solver == "tabular" else bspline
-    lanes, chances = np.zeros(count, LANE), np.rint(np.array(env.arm_probs) * 2**32).astype(uint64)
-    _simulator(solver.notice, solver.choose)(
+    groups = np.zeros(-(-count // LANES), SESSIONS)
+    chances = np.rint(np.array(env.arm_probs) * 2**32).astype(uint64)
+    _simulator(solver.choose)(
         solution.policy,
-        lanes,
+        groups,
         agent.cap,
         chances,
         round(env.p * 2**32),
         env.n_trials,
         cell.world_stream(),
-        replicates.start,
+        (replicates.start, replicates.stop),
     )
-    offered = lanes["novelties"] - (
-        lanes["novel"] != NO_ARM
-    )  # one after the last trial meets no choice
+    lanes = {name: groups[name].ravel()[:count] for name in TOTALS}
+    # An arm that comes in after the last trial meets no choice.
+    offered = lanes["novelties"] - (lanes["novel"] != NO_ARM)
     with np.errstate(invalid="ignore"):
         return {
             "mean_reward": lanes["reward"] / env.n_trials,

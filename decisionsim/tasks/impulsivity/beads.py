@@ -79,22 +79,40 @@ def _expect(game: Game, draws: Any) -> tuple[float, float, float, float]:
     return mean, math.sqrt(max(squares - mean**2, 0.0)), drawn, min(right, 1.0)
 
 
+@helper
+def _hits(rng: random.Rng, tries: int, chance: float) -> int:
+    """A uniform for each try. The stream is a local, so that the loop is vectorised."""
+    stream, hits, below = rng[0], 0, np.uint64(chance * 2.0**32)
+    for _ in range(tries):
+        stream = random.advance(stream)
+        hits += 1 if random.halves(random.mix(stream))[0] < below else 0
+    rng[0] = stream
+    return hits
+
+
 @kernel
 def _simulate(game: Game, draws: Any, trials: int, key: int, first: int, count: int) -> Any:
-    """Per replicate, the mean number of draws and the accuracy."""
-    means, blue_below = np.empty((2, count)), np.uint64(game.q_env * 2.0**32)
+    """Per replicate, the mean number of draws and the accuracy.
+
+    All trials draw their nth bead together; ``going[b]`` counts those that have seen b blue ones.
+    """
+    means, rng = np.empty((2, count)), np.empty(1, np.uint64)
+    going = np.zeros(game.max_draws + 2, np.int64)
     for index in range(count):
-        stream = random.substream(key, first + index)
-        drawn = right = finished = seen = blue = np.int64(0)
-        # One flat loop over beads: a branch for the end of a trial would be mispredicted each time.
-        while finished < trials:
-            stream = random.advance(stream)
-            bead, coin = random.halves(random.mix(stream))
-            goes_on = np.int64(draws[np.uint64(seen), np.uint64(blue)])
-            correct = 2 * blue + np.int64(coin & np.uint64(1)) > seen  # the coin settles a tie
-            finished, right = finished + 1 - goes_on, right + (1 - goes_on) * correct
-            drawn += goes_on
-            seen, blue = (seen + 1) & -goes_on, (blue + (bead < blue_below)) & -goes_on
+        random.seed(rng, key, first + index)
+        going[0] = left = trials
+        seen = drawn = right = 0
+        while left:
+            for blue in range(seen, -1, -1):
+                here, going[blue] = going[blue], 0
+                if here and draws[seen, blue]:
+                    more = _hits(rng, here, game.q_env)
+                    going[blue + 1] += more
+                    going[blue] = here - more
+                elif here:
+                    right += _hits(rng, here, 0.5) if 2 * blue == seen else here * (2 * blue > seen)
+                    left, drawn = left - here, drawn + here * seen
+            seen += 1
         means[0, index], means[1, index] = drawn / trials, right / trials
     return means
 

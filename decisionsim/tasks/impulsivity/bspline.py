@@ -90,25 +90,11 @@ def solve(gamma: float, h: float, cap: int, spline: Spline) -> Solution:
 
 
 @helper
-def notice(policy: Policy, lane: Any, arm: uint64) -> None:
-    """Renew the four products that involve ``arm``."""
-    left, right = (arm + uint64(1)) % uint64(3), (arm + uint64(2)) % uint64(3)
-    x, y, z = lane.state[arm], lane.state[left], lane.state[right]
-    xy = xz = yx = zx = 0.0
+def choose(policy: Policy, x: uint64, y: uint64, z: uint64) -> uint64:
+    first = second = third = 0.0
     for feature in range(policy.psi.shape[1]):
-        xy += policy.gain[x, feature] * policy.psi[y, feature]
-        xz += policy.gain[x, feature] * policy.psi[z, feature]
-        yx += policy.gain[y, feature] * policy.psi[x, feature]
-        zx += policy.gain[z, feature] * policy.psi[x, feature]
-    lane.terms[arm, arm], lane.terms[arm, left], lane.terms[arm, right] = policy.own[x], xy, xz
-    lane.terms[left, arm], lane.terms[right, arm] = yx, zx
-
-
-@helper
-def choose(policy: Policy, lane: Any) -> uint64:
-    terms = lane.terms
-    return best_arm(
-        terms[0, 0] + terms[0, 1] + terms[0, 2],
-        terms[1, 0] + terms[1, 1] + terms[1, 2],
-        terms[2, 0] + terms[2, 1] + terms[2, 2],
-    )
+        a, b, c = policy.psi[x, feature], policy.psi[y, feature], policy.psi[z, feature]
+        first += policy.gain[x, feature] * (b + c)
+        second += policy.gain[y, feature] * (a + c)
+        third += policy.gain[z, feature] * (a + b)
+    return best_arm(first + policy.own[x], second + policy.own[y], third + policy.own[z])

@@ -124,10 +124,5 @@ def solve(gamma: float, h: float, cap: int) -> Solution:
 
 
 @helper
-def notice(policy: Any, lane: Any, arm: uint64) -> None:
-    pass
-
-
-@helper
-def choose(policy: Any, lane: Any) -> uint64:
-    return uint64(policy[lane.state[0], lane.state[1], lane.state[2]])
+def choose(policy: Any, x: uint64, y: uint64, z: uint64) -> uint64:
+    return uint64(policy[x, y, z])
