@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import io
 import os
 import shlex
 import sys
@@ -43,6 +44,8 @@ def command(function: Callable[[list[str]], int]) -> Callable[..., int]:
     def main(arguments: list[str] | None = None) -> int:
         # Commands do no linear algebra, and starting its threads costs more than some of them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return function(sys.argv[1:] if arguments is None else arguments)
         except UserError as error:

@@ -39,7 +39,8 @@ def main(arguments: list[str]) -> int:
         from ray.scripts.scripts import start
 
         options += ["--include-dashboard=false", "--disable-usage-stats"] * known.head
-        start(["--block", f"--temp-dir={scratch}", *options, *arguments])
+        # Ray opens its folder to all users, so that goes inside our private one.
+        start(["--block", f"--temp-dir={scratch}/ray", *options, *arguments])
     return 0
 
 

@@ -1,5 +1,6 @@
 """A table of cells: a config key per column, a cell per row."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,14 +37,16 @@ def _is_key(name: str) -> bool:
     return name.partition(".")[0] in (*GROUPS, "seed", "replicates")
 
 
-def read_cell_table(path: Path) -> Axis:
-    """An empty entry leaves its key at the configured value."""
+def read_cell_table(path: Path, options: Callable[[str], list[str]]) -> Axis:
+    """An empty entry leaves its key at the configured value. ``options`` lists a config group."""
     sheet = read_sheet(path, _is_key, "config keys such as agent.gamma")
-    keys = tuple(sheet.columns)
+    keys, names = tuple(sheet.columns), {group: options(group) for group in GROUPS}
 
     def entry(key: str, row: int) -> Any:
         text = sheet.columns[key][row]
-        return UNSET if not text else text if key in GROUPS else Entry(sheet, row, key)
+        if text and key in GROUPS:
+            return text if text in names[key] else text.lower()
+        return Entry(sheet, row, key) if text else UNSET
 
     rows = [tuple(entry(key, row) for key in keys) for row in range(len(sheet.lines))]
     return Axis(keys, rows, typed=True)

@@ -73,7 +73,7 @@ class Request:
         if self.settings.device != "cpu":
             typed["task.device"] = Axis(("task.device",), [(self.settings.device,)], typed=True)
         if self.settings.cells:
-            table = read_cell_table(Path(self.settings.cells))
+            table = read_cell_table(Path(self.settings.cells), self.composer.options)
             for key in set(table.keys) & set(typed):
                 raise InputError(f"{key} is set both in {self.settings.cells} and by an override")
             typed |= dict.fromkeys(table.keys, table)

@@ -82,6 +82,7 @@ class Claim(NamedTuple):
     ``direction`` says on which side of ``null`` the paper puts it. ``margin`` is the half-width
     of the published value's own 95 % interval, or its rounding. A claim without a direction is
     about a value, and is judged only if our interval's half-width is within ``resolution``.
+    If that value is as good as ``null``, our interval must include ``null`` too.
     """
 
     text: str
@@ -102,7 +103,8 @@ class Claim(NamedTuple):
             reach = high - value if self.published > value else value - low
             agrees = abs(self.published - value) <= math.hypot(reach, self.margin)
         if not self.direction:
-            if not agrees:
+            found_none = abs((self.published or 0) - self.null) <= self.margin
+            if not agrees or (found_none and not low <= self.null <= high):
                 return NOT_REPRODUCED
             return REPRODUCED if (high - low) / 2 <= self.resolution else TOO_LITTLE_DATA
         nearest, furthest = sorted(self.direction * (limit - self.null) for limit in (low, high))

@@ -13,6 +13,11 @@ from decisionsim.store.plan import cell_name
 from decisionsim.tasks.params import show
 
 
+def _quoted(word: str) -> str:
+    """For a shell. Hydra's own quotes read better inside double ones, where that is safe."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
+
+
 def plan_rows(catalog: Catalog) -> list[dict[str, Any]]:
     spans, rows = all_spans(catalog.shards), []
     for plan, wanted, stale in zip(catalog.plans, catalog.wanted, catalog.stale, strict=True):
@@ -26,7 +31,7 @@ def plan_rows(catalog: Catalog) -> list[dict[str, Any]]:
                 "cells": int(np.count_nonzero(counts)),
                 "done": int(coverage.done.sum()),
                 "planned": int(counts.sum()),
-                "overrides": shlex.join(plan.command),
+                "overrides": " ".join(map(_quoted, plan.command)),
                 "release": plan.release,
             }
         )

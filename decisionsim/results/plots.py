@@ -133,7 +133,7 @@ def heat_map(axis: Any, frame: Any, x: str, y: str, value: str, **colours: Any) 
         grid.to_numpy(float, na_value=np.nan), origin="lower", aspect="auto", **colours
     )
     for ticks, labels in ((axis.set_xticks, grid.columns), (axis.set_yticks, grid.index)):
-        every = -(-len(labels) // 6)
+        every = 1 if len(labels) <= 7 else -(-len(labels) // 6)
         ticks(range(0, len(labels), every), [f"{label:.4g}" for label in labels[::every]])
     return image
 

@@ -169,7 +169,9 @@ def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(hosts, whole
     shutil.copy("offset.txt", "driver")
     hide = [Path("driver").absolute(), ROOT / "tests" / "toy", "/dev/shm"]
     hide += [tempfile.mkdtemp(dir="/tmp")]  # Ray's own files, which a killed node cannot remove
+    before = scratch_folders()
     hosts.node(0, "ray_head.sh", HEAD, "--num-cpus=0")
+    assert not any(path.stat().st_mode & 0o077 for path in scratch_folders() - before)
     hosts.variables["TMPDIR"] = hide[-1]
     first = hosts.node(
         1, "ray_worker.sh", f"{HEAD}:6379", "--num-cpus=1", "--node-ip-address=10.77.0.2", hide=hide

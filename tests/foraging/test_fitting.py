@@ -85,6 +85,8 @@ def test_recovery_finds_the_generating_model_and_the_report_shows_it():
         index="env.participant", columns="agent", values="cv"
     )
     assert (own.idxmin(axis=1) == "adaptive").mean() > 0.6
+    values = decisionsim.load("out", "parameters").to_pandas().dropna(subset="true")
+    assert len(values) == 12 * 10 and (values["true"] != values["value"]).all()
     assert "warning" not in cli("report out")
     for name in ("recovery_participant", "confusion_participant", "predictions", "comparison"):
         assert Path(f"out/report/foraging_{name}.png").exists()

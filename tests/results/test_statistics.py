@@ -91,6 +91,8 @@ def test_compare_pairs_by_the_sampling_axis_and_only_in_one_world():
         (Claim("", Estimate(0, -1, 1), 0, direction=0, resolution=2), "reproduced"),
         (Claim("", Estimate(0, -9, 9), 0, direction=0, resolution=2), "too little data"),
         (Claim("", Estimate(5, 4, 6), 0, direction=0), "not reproduced"),
+        (Claim("", Estimate(3, 1, 5), 1, margin=2, direction=0), "not reproduced"),
+        (Claim("", Estimate(4, 2, 6), 3, margin=2, direction=0), "reproduced"),
     ],
 )
 def test_verdicts(claim, verdict):

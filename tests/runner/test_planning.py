@@ -120,7 +120,7 @@ def test_the_papers_grids_have_their_sizes():
     [
         "agent,env.spawn,agent.simulations\nplanner,1,10\ndirect,2,\n",
         "\ufeffMy cells\n\nAgent;Env.Spawn;Agent.Simulations\r\n"
-        "planner;1,0;10\r\n;;\r\ndirect;2;\r\n",
+        "planner;1,0;10\r\n;;\r\nDirect;2;\r\n",
     ],
 )
 def test_a_table_of_cells(text):

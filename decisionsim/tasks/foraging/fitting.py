@@ -17,6 +17,7 @@ from decisionsim.tasks.contract import Cell
 from decisionsim.tasks.foraging.course import Course
 from decisionsim.tasks.foraging.session import VISIT, Log, session_of
 from decisionsim.tasks.foraging.simulation import course_for
+from decisionsim.tasks.function import generator
 from decisionsim.tasks.kernels import helper, kernel, random
 from decisionsim.tasks.setup_cache import shared_setup
 
@@ -106,12 +107,17 @@ def _evaluator(model: Any) -> Callable[..., Any]:
     return evaluate
 
 
-def fit(cell: Cell, visits: Any, folds: list[int]) -> dict[str, Any]:
-    """One row of outputs. ``folds`` gives each visited planet's fold, from 0."""
+def fit(cell: Cell, visits: Any, folds: list[int], *, shifted: bool = False) -> dict[str, Any]:
+    """One row of outputs. ``folds`` gives each visited planet's fold, from 0.
+
+    ``shifted`` moves all candidates by one random offset, wrapping round the box.
+    """
     task, search, count = cell.task, cell.agent, cell.task.candidates
     model, ranges = search.derived_from, search.box_ranges
     low, high = np.array(list(ranges.values())).T
     unit = sobol_points(len(ranges), count)
+    if shifted:
+        unit = (unit + generator(cell.agent_stream(), 0).random(len(ranges))) % 1
     points = low + unit * (high - low)
     values = dict(zip(ranges, points.T, strict=True))
     thetas = model.thetas(search.flat | values, count)

@@ -223,7 +223,8 @@ class ForagingRecovery(ForagingFit):
         folds = participants.random_folds(
             cell.seed, cell.env.participant, tuple(session["true_planet"]), count
         )
-        row = fit(cell, session, folds)
+        # The generating values are a candidate of the plain search, which no person's are.
+        row = fit(cell, session, folds, shifted=True)
         if self.generator == cell.agent.name:
             row["parameters.true"] = list(_fitted(needed[0]).values())
         return _one_row(row, replicates)

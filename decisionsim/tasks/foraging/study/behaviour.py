@@ -101,9 +101,9 @@ def model_free(data: Data) -> Iterator[Finding]:
             },
         ),
         (
-            OVERHARVEST + ", by block",
+            OVERHARVEST,
             {
-                str(b): gap(planets, "overharvest", planets["block"] == b)
+                f"block {b}": gap(planets, "overharvest", planets["block"] == b)
                 for b in sorted(set(planets["block"]))
             },
         ),

@@ -25,7 +25,10 @@ def parameters(data: Data) -> Iterator[Finding]:
             axis.set(xlabel="True", ylabel="Fitted")
             error = part["value"] - part["true"]
             rows.append((visits, model, name, len(part), r, error.mean(), error.abs().median()))
-        caption = "Sessions simulated at each participant's fit, and fitted again in the same way."
+        caption = (
+            "Sessions simulated at each participant's fit, and fitted again with candidates "
+            "that are shifted, so that the true values are not among them."
+        )
         title = f"Parameter recovery, env.visits={visits}"
         yield Figure(
             f"foraging_recovery_{visits}", title, caption, figure, setting.drop(columns="cell")
