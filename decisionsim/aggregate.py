@@ -7,7 +7,6 @@ intervals are taken across these.
 import sys
 from typing import Any
 
-import pandas as pd
 import pyarrow.parquet as pq
 
 from decisionsim import cli
@@ -26,12 +25,11 @@ def _print(summary: Summary, outputs: list[str]) -> None:
     frame = summary.frame[summary.frame["output"].isin(outputs)]
     if frame.empty:
         return
-    outputs = [name for name in outputs if name in set(frame["output"])]
+    outputs = [name for name in outputs if (frame["output"] == name).any()]
     first = ~frame[["output"]].assign(output=0).join(frame[summary.by]).duplicated()
     shown: dict[int, list[Any]] = {}
-    for number, (_, row) in zip(first.cumsum(), frame.iterrows(), strict=True):
-        if number > SHOWN_GROUPS:
-            break
+    numbers = first.cumsum()
+    for number, (_, row) in zip(numbers, frame[numbers <= SHOWN_GROUPS].iterrows(), strict=False):
         labels = [*(entry(row[key]) for key in summary.by), f"{row['n']:,}"]
         cells = shown.setdefault(number, labels + [""] * len(outputs))
         cells[len(labels) + outputs.index(row["output"])] = estimate(*row[["mean", "low", "high"]])
@@ -72,11 +70,11 @@ def main(arguments: list[str]) -> int:
     combined = combine(summaries)
     with publishing(target / "summary.parquet") as draft:
         pq.write_table(combined, draft)
-    write_csv(combined.to_pandas(types_mapper=pd.ArrowDtype), target / "summary.csv")
+    write_csv(combined, target / "summary.csv")
 
     print(results.catalog.completeness)
     for summary in summaries:
-        present = set(summary.frame["output"])
+        present = set(summary.frame["output"].unique())
         outputs = [name for name in numeric_outputs(results, summary.task) if name in present]
         _print(summary, show or outputs[:SHOWN_OUTPUTS])
     print(f"\nWrote {', '.join([*written, 'summary.parquet', 'summary.csv'])} to {target}")

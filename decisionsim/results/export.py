@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from decisionsim.atomic import publishing
@@ -15,17 +16,20 @@ from decisionsim.results.sweep import Results
 WIDE_ROWS = 250_000
 
 
-def _inert(value: Any) -> Any:
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+def _inert(texts: Any) -> Any:
+    return pc.replace_substring_regex(texts, r"^(\s*[=+@-])", r"'\1")
 
 
-def write_csv(frame: Any, path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    texts = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    safe = frame.assign(**{name: frame[name].map(_inert) for name in texts})
+def write_csv(rows: Any, path: Path) -> None:
+    """Of a table or a frame. Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if not isinstance(rows, pa.Table):
+        texts = [name for name in rows if not pd.api.types.is_numeric_dtype(rows[name])]
+        rows = rows.astype(dict.fromkeys(texts, "string")).rename(columns=str)
+        rows = pa.Table.from_pandas(rows, preserve_index=False)
+    columns = [_inert(x) if x.type in (pa.string(), pa.large_string()) else x for x in rows.columns]
+    names = _inert(pa.array(rows.column_names, pa.string())).to_pylist()
     with publishing(path) as draft:
-        safe.rename(columns=_inert).to_csv(draft, index=False)
+        pyarrow.csv.write_csv(pa.table(columns, names), draft)
 
 
 def write_rows(results: Results, table: str | None, path: Path, tallies: list[Tally]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -40,8 +41,10 @@ def labels(frame: Any, keys: Sequence[str]) -> list[str]:
         is_choice = key in ("task", "agent", "env")
         return entry(value) if is_choice else f"{key.split('.', 1)[-1]} {entry(value)}"
 
+    @cache
+    def label(*row: Any) -> str:
+        names = (name(k, v) for k, v in zip(keys, row, strict=True) if not pd.isna(v))
+        return ", ".join(names) or "null"
+
     rows = frame[list(keys)].itertuples(index=False) if keys else [()] * len(frame)
-    return [
-        ", ".join(name(k, v) for k, v in zip(keys, row, strict=True) if not pd.isna(v)) or "null"
-        for row in rows
-    ]
+    return [label(*row) for row in rows]

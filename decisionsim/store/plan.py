@@ -72,7 +72,7 @@ class Plan:
 
     @cached_property
     def id(self) -> str:
-        work = np.sort(self.cells, order="id")
+        work = self.cells[np.argsort(self.cells["id"])]
         sha = hashlib.sha256(repr(self.precision and tuple(self.precision)).encode())
         for column in ("id", "asked", "replicates"):
             sha.update(work[column].tobytes())

@@ -1,5 +1,6 @@
 """The world's rules against exact survival chances."""
 
+import math
 import random
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from support import assert_mean, cell_of, compute, plan, sweep
 
 from decisionsim import InputError
 from decisionsim.tasks.gridworld import maps, optimal, placement
-from decisionsim.tasks.gridworld.world import PREDATOR_SEES, build_world
+from decisionsim.tasks.gridworld.world import PREDATOR_SEES, build_world, chase_row
+from decisionsim.tasks.kernels import kernel
 
 EMPTY = maps.empty_map(15).value
 MAP_A = [
@@ -94,6 +96,23 @@ def test_sight_tables_against_naive_lines_and_cones(reach):
                 predator, prey
             )
             assert table[prey[1] * 9 + prey[0], predator[1] * 9 + predator[0]] == expected
+
+
+@pytest.mark.parametrize("size", [16, 32, 33])
+def test_each_layouts_chase_table_against_plain_distances(size):
+    stored = maps.generate(0, size, 0.6, 1)
+    world, chance = build_world(stored, None, False), random.Random(0)
+    row_of = kernel(lambda worlds, guess, predator: chase_row(worlds[0], guess, predator))
+    free = set(World(stored.value).free)
+    cells = sorted(free)
+    for _ in range(3000):
+        (x, y), guess = chance.sample(cells, 2)
+        near = [c for c in ((x - 1, y), (x, y - 1), (x + 1, y), (x, y + 1)) if c in free]
+        least = min((math.dist(c, guess) for c in near), default=0)
+        best = [b * size + a for a, b in near if math.isclose(math.dist((a, b), guess), least)]
+        row = row_of(world, guess[1] * size + guess[0], y * size + x)
+        other, preferred = world[0]["chase"][row, :, y * size + x]
+        assert not best or ({other, preferred}, preferred) == (set(best), best[0])
 
 
 def test_rewards_walls_and_timeouts():

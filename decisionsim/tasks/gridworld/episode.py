@@ -71,8 +71,7 @@ def is_running(trial: Trial, episode: Any) -> Any:
 def _log_predator(world: World, trial: Trial, episode: Any, half: int, old: Any, new: Any) -> None:
     letter = NO_MOVE if new == old else LETTERS[PICK[actions_onto(world, old, new), 0]]
     trial.predator_moves[episode.offset + episode.steps, half] = letter
-    cell, spawn, width = np.int64(new), np.int64(trial.spawn), world.width
-    away = max(abs(cell % width - spawn % width), abs(cell // width - spawn // width))
+    away = max(abs(world.x[new] - world.x[trial.spawn]), abs(world.y[new] - world.y[trial.spawn]))
     episode.roamed = max(episode.roamed, away)
 
 

@@ -16,7 +16,7 @@ from numpy import uint64
 
 from decisionsim.tasks.gridworld.dice import Dice, Odds, odds_of
 from decisionsim.tasks.gridworld.params import Arena
-from decisionsim.tasks.gridworld.world import PREDATOR_SEES, STAY, World
+from decisionsim.tasks.gridworld.world import PREDATOR_SEES, STAY, World, chase_row
 from decisionsim.tasks.kernels import helper, random, rarely, select
 
 TIMEOUT, CAUGHT, SURVIVED = 0, 1, 2
@@ -98,7 +98,7 @@ def _predator_step(
     if rarely(rules.pounce) and not chases and roll != STAY and actions_onto(world, cell, prey):
         return prey
     at_random = uint64(world.wander[roll, cell])
-    toward = uint64(world.chase[guess, roll & uint64(1), cell])
+    toward = uint64(world.chase[chase_row(world, guess, cell), roll & uint64(1), cell])
     # On the guess itself all neighbours tie, so chasing is wandering. One test covers both.
     return select((cell ^ guess) & chases, toward, at_random)
 

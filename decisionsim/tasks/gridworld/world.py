@@ -27,6 +27,9 @@ ROLLS = 12
 STAY, PREFERRED = ROLLS, ROLLS + 1
 """Further rows of ``wander``: no step, and the first free neighbour of W, S, E, N."""
 PREDATOR_SEES = 1 << 7
+BEARINGS = 27
+SMALL, MEDIUM, LARGE = 16**2, 32**2, MAX_SIZE**2
+"""The most cells of each layout. Kernels are compiled once for each."""
 
 PICK = np.array(
     [
@@ -42,10 +45,10 @@ _in_view = helper(sight.in_view)
 
 
 @cache
-def _layout(small: bool) -> np.dtype[Any]:
+def _layout(most: int) -> np.dtype[Any]:
     # One-byte cells keep the tables of the paper's grid near the first-level cache. Large rows
     # are padded so that they do not all fall into one cache set.
-    cell, room = (np.uint8, 256) if small else (np.uint16, MAX_SIZE**2 + 32)
+    cell, room = (np.uint8, most) if most == SMALL else (np.uint16, most + 32)
     fields = [
         ("width", np.int64),
         ("cells", np.int64),
@@ -55,13 +58,16 @@ def _layout(small: bool) -> np.dtype[Any]:
         ("free_cells", cell, room),
         ("hides", np.bool_),  # whether the predator can ever lose sight of the prey
         ("obscures", np.bool_),  # whether the prey can ever lose sight of the predator
+        ("x", np.int16, room),  # [cell]
+        ("y", np.int16, room),
         ("exits", np.uint8, room),  # [cell] actions that meet no wall
         ("homeward", np.uint8, room),  # [cell] actions on a shortest path to the goal
         ("move", cell, (4, room)),  # [action, cell]
         ("wander", cell, (PREFERRED + 1, room)),  # [roll, cell] a uniform free neighbour
         ("stroll", np.uint8, (ROLLS, 4, room)),  # [roll, facing, cell] an action, not the reverse
         ("sight", np.uint8, (room, room)),  # [prey, predator] a bit per facing, and PREDATOR_SEES
-        ("chase", cell, (room, 2, room)),  # [guess, coin, predator] the neighbour nearest the guess
+        # [chase_row, coin, predator] the neighbour nearest the guess
+        ("chase", cell, (BEARINGS if most == LARGE else room, 2, room)),
     ]
     return record(fields)
 
@@ -73,7 +79,7 @@ def build_world(stored: Input, visual_range: int | None, omniscient: bool) -> An
     blocked = np.array(grid.blocked)
     to_goal = np.full(blocked.size, -1)
     to_goal[list(grid.to_goal)] = list(grid.to_goal.values())
-    worlds = np.zeros(1, _layout(blocked.size <= 256))
+    worlds = np.zeros(1, _layout(min(n for n in (SMALL, MEDIUM, LARGE) if n >= blocked.size)))
     world = worlds[0]
     world["width"], world["cells"] = grid.width, blocked.size
     world["start"], world["goal"] = grid.start, grid.goal
@@ -89,10 +95,26 @@ def reverse_of(facing: Any) -> Any:
     return np.uint64(0x02184 >> (4 * np.int64(facing)) & 15)
 
 
+@helper
+def _sign(number: Any) -> Any:
+    """0, 1 or 2."""
+    return np.int64(number > 0) + np.int64(number >= 0)
+
+
+@helper
+def chase_row(world: World, guess: Any, predator: Any) -> Any:
+    """The guess itself. On a large map it is the bearing, whose small table is twice as fast."""
+    if world.chase.shape[0] != BEARINGS:  # known when compiling
+        return np.uint64(guess)
+    dx, dy = world.x[guess] - world.x[predator], world.y[guess] - world.y[predator]
+    return np.uint64(9 * _sign(dx) + 3 * _sign(dy) + _sign(abs(dx) - abs(dy)))
+
+
 @kernel
 def _fill(worlds: Any, blocked: Any, to_goal: Any, reach: int, omniscient: bool) -> None:
     world = worlds[0]
     for cell in range(world.cells):
+        world.y[cell], world.x[cell] = divmod(cell, world.width)
         if not blocked[cell]:
             world.free_cells[world.free_count] = cell
             world.free_count += 1
@@ -129,9 +151,7 @@ def _fill_moves(world: World, blocked: Any, to_goal: Any, cell: int) -> None:
 @helper
 def _fill_chase(world: World, guess: Any, predator: Any) -> None:
     """At most two neighbours tie, unless the predator stands on its guess; then all do."""
-    width = np.uint32(world.width)
-    dx = np.int64(np.uint32(guess) % width) - np.int64(np.uint32(predator) % width)
-    dy = np.int64(np.uint32(guess) // width) - np.int64(np.uint32(predator) // width)
+    dx, dy = world.x[guess] - world.x[predator], world.y[guess] - world.y[predator]
     best, preferred, other = np.int64(-MAX_SIZE), predator, predator
     for action in (3, 2, 1, 0):  # W, S, E, N
         if world.exits[predator] >> action & 1:
@@ -141,19 +161,19 @@ def _fill_chase(world: World, guess: Any, predator: Any) -> None:
                 best, preferred = gain, world.move[action, predator]
             if gain == best:
                 other = world.move[action, predator]
-    world.chase[guess, PREFERRED & 1, predator] = preferred
-    world.chase[guess, ~PREFERRED & 1, predator] = other
+    row = chase_row(world, guess, predator)
+    world.chase[row, PREFERRED & 1, predator] = preferred
+    world.chase[row, ~PREFERRED & 1, predator] = other
 
 
 @helper
 def _fill_view(
     world: World, blocked: Any, first: Any, second: Any, reach: int, omniscient: bool
 ) -> None:
-    width = world.width
     there = back = PREDATOR_SEES if omniscient else 0
-    if _line_is_clear(blocked, width, first, second):
+    if _line_is_clear(blocked, world.width, first, second):
         there = back = PREDATOR_SEES
-        dx, dy = second % width - first % width, second // width - first // width
+        dx, dy = world.x[second] - world.x[first], world.y[second] - world.y[first]
         for facing in range(sight.ALL_ROUND + 1):
             there |= _in_view(dx, dy, facing, reach) << facing
             back |= _in_view(-dx, -dy, facing, reach) << facing
