@@ -17,7 +17,7 @@ from decisionsim.backends.signals import Stop
 from decisionsim.store import shards
 from decisionsim.store.folder import Folder
 
-GRID = "env.entropy=0.2,0.5,0.7 env.map=range(10) agent.simulations=10,100,3000 replicates=60"
+GRID = "env.entropy=0.2,0.5,0.7 env.map=range(10) agent.simulations=10,100,3000 replicates=180"
 BATCHES = 3000
 
 

@@ -20,6 +20,7 @@ from decisionsim.plan.axes import flatten
 _PACKAGE = Path(__file__).parent.parent
 # In a clone, and in an editable install, the tree lies beside the package.
 PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+NEEDS_HEADER = "an experiment file must have '# @package _global_' as its first line"
 USE_A_BACKEND = (
     "Hydra launchers are not used: choose backend=slurm (for submitit), backend=ray or "
     "backend=local (for joblib and basic)"
@@ -98,11 +99,15 @@ class Composer:
             reason = " ".join(reason.partition("Config search path")[0].split())
             if "hydra/launcher" in reason:
                 raise InputError(USE_A_BACKEND) from None
+            if "@experiment." in reason:
+                raise InputError(NEEDS_HEADER) from None
             raise InputError(f"cannot compose {' '.join(overrides)}: {reason}") from None
         tree: Any = OmegaConf.to_container(config)
         hydra = tree.pop("hydra")
         if hydra["runtime"]["choices"]["hydra/launcher"] != "basic":
             raise InputError(USE_A_BACKEND)
+        if isinstance(tree.get("experiment"), dict):
+            raise InputError(NEEDS_HEADER)
         grids = tree.pop("grids", None) or []
         if not isinstance(grids, list) or not all(isinstance(grid, dict) for grid in grids):
             raise InputError("grids must be a list, each item a mapping from keys to their values")

@@ -84,6 +84,20 @@ def test_an_experiment_is_a_union_whose_values_the_command_line_replaces():
     assert column("+experiment=mine agent=direct", "agent", composer) == ["direct"] * 2
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "grids:\n- env.map: 0,1",
+        "# My sweep\n# @package _global_\ndefaults:\n- override /task: beads",
+    ],
+)
+def test_an_experiment_without_its_header_is_told_so(text):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/mine.yaml").write_text(text)
+    with pytest.raises(InputError, match="'# @package _global_' as its first line"):
+        planned("+experiment=mine", Composer(["conf"]))
+
+
 def test_two_experiments_are_both_swept():
     assert len(planned("+experiment=burk_2c,burk_4a")) == 8
 
