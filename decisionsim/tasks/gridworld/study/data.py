@@ -57,7 +57,7 @@ SHORT = {
 }
 OUTPUTS = ["survived", "caught", "timed_out", "planned", "complexity", "morans_i", "ln_lacunarity"]
 SURVIVAL, ENTROPY = "Survival (%)", "Clutter (entropy, bits)"
-RANGE, BUDGET = "Visual range (cells)", "Simulations per move"
+RANGE = "Visual range (cells)"
 
 
 def by_clutter(frame: Any, column: str) -> dict[str, Any]:
