@@ -175,6 +175,8 @@ def _push(
             here = mass[state]
             if here > 0:
                 for pair, chance in enumerate(model.chances[kind >> 2, step]):
+                    if chance == 0:
+                        continue
                     worse, better = model.pairs[pair, 0], model.pairs[pair, 1]
                     share = _chance_of_better(
                         model, values[worse, meals[worse]], values[better, meals[better]]

@@ -15,13 +15,8 @@ NAMES = (
     *("v_high", "v_low", "share_high", "never_high", "locked_in"),
     *("share_learned", "time_to_learn", "share_learned_low", "time_to_learn_low"),
 )
-SHARES = [
-    kernels.MEALS_HIGH,
-    kernels.NEVER_HIGH,
-    kernels.LOCKED_IN,
-    kernels.LEARNED,
-    kernels.LEARNED_LOW,
-]
+_CEILINGS = np.array([np.inf if name.startswith(("v_", "time_")) else 1 for name in NAMES])
+_LEARNED, _TIMES = slice(kernels.LEARNED, None, 2), slice(kernels.TIME, None, 2)  # best, worst
 _GROUP = np.arange(GROUPS)
 _HALVES, _ALONE = np.array([_GROUP < 4, _GROUP >= 4]), np.eye(GROUPS, dtype=bool)
 
@@ -83,11 +78,9 @@ def _means(sums: Any, agents: Any, meals: int) -> dict[str, Any]:
     """``sums[replicate, part, measure]`` to a ``[replicate, part]`` array for each output."""
     means = sums / agents[:, None]
     means[..., kernels.MEALS_HIGH] /= meals
-    means[..., SHARES] = np.minimum(means[..., SHARES], 1)  # exact sums can round past it
-    for time, learned in ((kernels.TIME, kernels.LEARNED), (kernels.TIME_LOW, kernels.LEARNED_LOW)):
-        means[..., time] = sums[..., time] / np.where(
-            sums[..., learned], sums[..., learned], np.nan
-        )
+    np.minimum(means, _CEILINGS, out=means)  # an exact share can round past 1
+    learned = sums[..., _LEARNED]
+    means[..., _TIMES] = sums[..., _TIMES] / np.where(learned, learned, np.nan)
     return dict(zip(NAMES, means.transpose(2, 0, 1), strict=True))
 
 
@@ -106,7 +99,8 @@ def rows(cell: Cell, replicates: range) -> Rows:
     means = _means(np.einsum("pg,rgm->rpm", parts, sums.final), agents, size - 1)
     columns: dict[str, Any] = {"gap": means["v_high"][:, 1] - means["v_high"][:, 0]}
     for name, x in means.items():
-        columns |= {f"bottom_{name}": x[:, 0], f"top_{name}": x[:, 1], f"groups.{name}": x[:, 2:]}
+        columns["bottom_" + name], columns["top_" + name] = x[:, 0], x[:, 1]
+        columns["groups." + name] = x[:, 2:]
 
     def repeated(values: Any) -> Any:
         return values[None].repeat(count, axis=0)
