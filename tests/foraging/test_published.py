@@ -84,7 +84,7 @@ def test_overharvest_at_the_published_parameters(foraging_data):
         for galaxy, name in enumerate(("poor", "neutral", "rich")):
             found = ours.loc[model, f"overharvest_{name}"]
             assert found.mean() == pytest.approx(means[galaxy], abs=tolerance)
-            assert found.corr(theirs.loc[model, galaxy]) >= 0.88
+            assert found.corr(theirs.loc[model][galaxy]) >= 0.88
         assert stats.ttest_1samp(ours.loc[model, "overharvest"], 0).statistic == pytest.approx(
             t, abs=0.5
         )
