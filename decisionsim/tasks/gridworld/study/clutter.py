@@ -68,7 +68,7 @@ def survival(data: Data) -> Iterator[Finding]:
         axes[0].plot([level / 10 for level in range(10)], PUBLISHED[top], **style)
     if len(gain):
         plots.lines(axes[2], gain, "entropy")
-        axes[2].set(xlabel=ENTROPY, ylabel="Planning benefit (points per step in budget)")
+        axes[2].set(xlabel=ENTROPY, ylabel="Planning benefit (points)")
     plots.legend(figure, "Simulations per move")
     caption = (
         "Fig. 3a and b, with timeouts apart from deaths. Means with 95 % intervals across maps."
