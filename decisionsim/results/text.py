@@ -23,7 +23,7 @@ def estimate(value: float, low: float = math.nan, high: float = math.nan) -> str
     if high - low <= 1e-12 * abs(value):
         return f"{value:.6g}"
     decimals = max(0, 1 - math.floor(math.log10(high - low)))
-    return f"{value:,.{decimals}f} [{low:,.{decimals}f}, {high:,.{decimals}f}]"
+    return f"{value:z,.{decimals}f} [{low:,.{decimals}f}, {high:,.{decimals}f}]"
 
 
 def entry(value: Any) -> str:
