@@ -103,7 +103,7 @@ def short_sight(data: Data) -> Iterator[Finding]:
         Estimate.mean(wide["planner", "unlimited"] - wide["planner", "5"]),
     )
     yield Claim(
-        "Short sight: planning at range 5 is no better than habit (planner minus habit, points)",
+        "Short sight: planning at range 5 is level with habit (planner minus habit, points)",
         Estimate.mean(wide["planner", "5"] - wide["habit", "unlimited"]),
         published=0,
         direction=0,
