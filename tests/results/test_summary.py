@@ -111,7 +111,7 @@ def test_overlapping_folders_count_each_replicate_once(folder):
 
 def test_packing_is_safe_under_a_kill():
     cli(f"{GRID} replicates=1 out=whole")
-    (shard,) = Path("whole/shards").iterdir()
+    shard = min(Path("whole/shards").iterdir())
     for number in range(300):  # duplicates, so that packing has many files to remove
         shutil.copy(shard, shard.with_name(f"{number}-{shard.name}"))
     cli(f"{GRID} out=whole")
