@@ -83,7 +83,7 @@ HALL = [
 ]
 IN_HALL = (
     "agent=hybrid env.layout=hall.txt env.predator_start=[0,9] "
-    "agent.simulations=300 agent.episodes=1"
+    "agent.simulations=300 agent.episodes=1 agent.prior_visits=0"  # with priors, it dithers
 )
 
 
@@ -101,7 +101,7 @@ def test_the_hybrid_switches_at_the_rooms_doors():
 
     def habit_moves(overrides):
         rows = compute(f"{IN_HALL} {overrides}", 30, library("N" * 9))
-        assert not rows["caught"].any()  # it may time out: the priors make a safe planner dither
+        assert rows["survived"].all()
         return np.rint(rows["steps"] * (1 - rows["planned"]))
 
     assert np.median(habit_moves("")) == 7  # three up to the first door, four from the second
