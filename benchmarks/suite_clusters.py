@@ -9,11 +9,11 @@ import numpy as np
 from timing import command, plan, task_seconds
 
 import decisionsim
-from decisionsim.backends import driver, writer
-from decisionsim.backends.messages import Result
-from decisionsim.backends.ray import RayPool
+from decisionsim.backends.ray.pool import RayPool
 from decisionsim.backends.settings import Ray
-from decisionsim.backends.signals import Stop
+from decisionsim.engine import driver, writer
+from decisionsim.engine.messages import Result
+from decisionsim.engine.signals import Stop
 from decisionsim.store import shards
 from decisionsim.store.folder import Folder
 

@@ -4,60 +4,60 @@ Names are imported on first use, so that each command loads only what it needs.
 """
 
 import importlib
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from decisionsim.common.release import __version__ as __version__
 
 if TYPE_CHECKING:
-    from decisionsim.errors import InputError, RunError
-    from decisionsim.results.comparing import anova, compare
-    from decisionsim.results.loading import load, summarise
-    from decisionsim.results.sensitivity import sobol_indices
-    from decisionsim.results.statistics import compare_samples, power, required_n
-    from decisionsim.sweep import run
-    from decisionsim.tasks.contract import Cell, Input, Need, Output, Task
-    from decisionsim.tasks.function import generator
-    from decisionsim.tasks.params import Params, param
-    from decisionsim.tasks.setup_cache import shared_setup
+    from decisionsim.common.errors import InputError as InputError
+    from decisionsim.common.errors import RunError as RunError
+    from decisionsim.contract.function import generator as generator
+    from decisionsim.contract.params import Params as Params
+    from decisionsim.contract.params import param as param
+    from decisionsim.contract.setup_cache import shared_setup as shared_setup
+    from decisionsim.contract.task import Cell as Cell
+    from decisionsim.contract.task import Input as Input
+    from decisionsim.contract.task import Need as Need
+    from decisionsim.contract.task import Output as Output
+    from decisionsim.contract.task import Task as Task
+    from decisionsim.results.comparing import anova as anova
+    from decisionsim.results.comparing import compare as compare
+    from decisionsim.results.loading import load as load
+    from decisionsim.results.loading import summarise as summarise
+    from decisionsim.results.sensitivity import sobol_indices as sobol_indices
+    from decisionsim.stats.inference import compare_samples as compare_samples
+    from decisionsim.stats.inference import power as power
+    from decisionsim.stats.inference import required_n as required_n
+    from decisionsim.sweep import run as run
 
 _HOMES = {
-    "errors": ("InputError", "RunError"),
-    "results.loading": ("load", "summarise"),
+    "common.errors": ("InputError", "RunError"),
+    "contract.function": ("generator",),
+    "contract.params": ("Params", "param"),
+    "contract.setup_cache": ("shared_setup",),
+    "contract.task": ("Cell", "Input", "Need", "Output", "Task"),
     "results.comparing": ("anova", "compare"),
+    "results.loading": ("load", "summarise"),
     "results.sensitivity": ("sobol_indices",),
-    "results.statistics": ("compare_samples", "power", "required_n"),
+    "stats.inference": ("compare_samples", "power", "required_n"),
     "sweep": ("run",),
-    "tasks.contract": ("Cell", "Input", "Need", "Output", "Task"),
-    "tasks.function": ("generator",),
-    "tasks.params": ("Params", "param"),
-    "tasks.setup_cache": ("shared_setup",),
 }
-__all__ = [
-    "Cell",
-    "Input",
-    "InputError",
-    "Need",
-    "Output",
-    "Params",
-    "RunError",
-    "Task",
-    "anova",
-    "compare",
-    "compare_samples",
-    "generator",
-    "load",
-    "param",
-    "power",
-    "required_n",
-    "run",
-    "shared_setup",
-    "sobol_indices",
-    "summarise",
-]
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"decisionsim.{module}"), name)
-    raise AttributeError(f"module 'decisionsim' has no attribute {name!r}")
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'decisionsim' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"decisionsim.{_HOME_OF[name]}"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing a command's module must not hide the function of the same name."""
+        if not (name in _HOME_OF and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

@@ -3,8 +3,8 @@
 import importlib
 import sys
 
-from decisionsim import __version__
-from decisionsim.errors import suggest
+from decisionsim.common.errors import suggest
+from decisionsim.common.release import __version__
 
 VERBS = {
     "sweep": "plan a grid, and run or submit what is missing",

@@ -9,9 +9,9 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from decisionsim import cli
-from decisionsim.atomic import publishing
-from decisionsim.errors import InputError, suggest
+from decisionsim.common import cli
+from decisionsim.common.atomic import publishing
+from decisionsim.common.errors import InputError, suggest
 from decisionsim.results.export import write_csv, write_rows
 from decisionsim.results.summary import Summary, Tally, check_keys, combine, numeric_outputs
 from decisionsim.results.sweep import Results

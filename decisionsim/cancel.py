@@ -2,8 +2,8 @@
 
 import sys
 
-from decisionsim import cli
-from decisionsim.backends.slurm import cancel
+from decisionsim.backends.slurm.submit import cancel
+from decisionsim.common import cli
 from decisionsim.store.activity import drivers
 from decisionsim.store.folder import Folder
 

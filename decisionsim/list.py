@@ -11,13 +11,13 @@ from collections.abc import Mapping
 from dataclasses import MISSING
 from typing import Any
 
-from decisionsim import cli
 from decisionsim.backends.settings import BACKENDS
-from decisionsim.errors import InputError, suggest
-from decisionsim.plan.composer import PACKAGED, Composer
-from decisionsim.plan.models import Models
-from decisionsim.plan.settings import Repeats, Settings
-from decisionsim.tasks.params import Params, show
+from decisionsim.common import cli
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.params import Params, show
+from decisionsim.grid.composer import PACKAGED, Composer
+from decisionsim.grid.models import Models
+from decisionsim.grid.settings import Repeats, Settings
 
 
 def _about(kind: Any) -> str:

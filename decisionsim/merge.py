@@ -2,8 +2,8 @@
 
 import sys
 
-from decisionsim import cli
-from decisionsim.store.catalog import Catalog
+from decisionsim.common import cli
+from decisionsim.results.catalog import Catalog
 from decisionsim.store.folder import Folder
 from decisionsim.store.packing import merge
 

@@ -6,8 +6,8 @@ import re
 import sys
 from pathlib import Path
 
-from decisionsim import cli
-from decisionsim.errors import InputError
+from decisionsim.common import cli
+from decisionsim.common.errors import InputError
 
 STARTER = Path(__file__).parent / "starter"
 FIRST_SWEEP = {
@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> int:
     if Path(name).exists():
         raise InputError(f"{name} exists already: choose another name")
 
-    from decisionsim.plan.composer import Composer
+    from decisionsim.grid.composer import Composer
 
     composer = Composer()
     taken = {"conf", "np", *composer.options("task"), *composer.options("agent")}

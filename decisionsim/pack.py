@@ -2,8 +2,8 @@
 
 import sys
 
-from decisionsim import cli
-from decisionsim.errors import RunError
+from decisionsim.common import cli
+from decisionsim.common.errors import RunError
 from decisionsim.store.activity import drivers
 from decisionsim.store.folder import Folder
 from decisionsim.store.packing import pack

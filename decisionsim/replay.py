@@ -12,16 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from decisionsim import cli
-from decisionsim.atomic import publish
-from decisionsim.backends.batches import Batcher
-from decisionsim.backends.worker import build_cell, load_model
-from decisionsim.errors import InputError
-from decisionsim.plan import axes
+from decisionsim.common import cli
+from decisionsim.common.atomic import publish
+from decisionsim.common.errors import InputError
+from decisionsim.common.sources import is_ours
+from decisionsim.engine.batches import Batcher
+from decisionsim.engine.worker import build_cell, load_model
+from decisionsim.grid import axes
 from decisionsim.results.loading import rows_where
 from decisionsim.results.sweep import Results
 from decisionsim.store.plan import cell_name
-from decisionsim.tasks.code import is_ours
 
 
 def _find(results: Results, wanted: str) -> int:

@@ -2,8 +2,9 @@
 
 import sys
 
-from decisionsim import cli
-from decisionsim.results.page import write_report
+from decisionsim import studies
+from decisionsim.common import cli
+from decisionsim.reporting.page import write_report
 from decisionsim.results.sweep import Results
 
 
@@ -15,7 +16,7 @@ def main(arguments: list[str]) -> int:
     results = Results(options.folders, options.plan)
     print(results.catalog.completeness)
     target = cli.output_folder(results.catalog.folders[0].path, options.to, "report")
-    print(f"Wrote {write_report(results, target)}")
+    print(f"Wrote {write_report(results, target, studies.packaged(results))}")
     return 0
 
 

@@ -7,14 +7,14 @@ decisionsim resume runs/paper --all backend=slurm backend.partition=short
 import sys
 from typing import Any
 
-from decisionsim import cli
 from decisionsim.backends.settings import BACKENDS, backend_from
-from decisionsim.errors import InputError, RunError
-from decisionsim.plan import axes
-from decisionsim.plan.composer import Composer
-from decisionsim.plan.grids import Request, is_backend, refuse_hydra_key
-from decisionsim.store.catalog import superseded
+from decisionsim.common import cli
+from decisionsim.common.errors import InputError, RunError
+from decisionsim.grid import axes
+from decisionsim.grid.composer import Composer
+from decisionsim.grid.grids import Request, is_backend, refuse_hydra_key
 from decisionsim.store.folder import Folder
+from decisionsim.store.superseding import superseded
 from decisionsim.sweep import carry_out
 
 

@@ -6,11 +6,12 @@ import time
 from collections import Counter
 from typing import Any
 
-from decisionsim import cli
-from decisionsim.errors import RunError
+from decisionsim.backends.slurm.queue import live_arrays
+from decisionsim.common import cli
+from decisionsim.common.errors import RunError
+from decisionsim.results.catalog import Catalog
 from decisionsim.results.overview import failure_groups, plan_rows
 from decisionsim.store import activity
-from decisionsim.store.catalog import Catalog
 from decisionsim.store.folder import Folder
 
 SHOWN_FAILURES = 5
@@ -23,7 +24,7 @@ def _state(catalog: Catalog) -> dict[str, Any]:
     jobs: Counter[str] = Counter()
     queue_error = None
     try:
-        jobs = sum(activity.live_arrays(submissions).values(), jobs)
+        jobs = sum(live_arrays(submissions).values(), jobs)
     except RunError as error:
         queue_error = str(error)
     drivers = activity.drivers(folder)
@@ -41,7 +42,7 @@ def _wait(path: str) -> None:
     folder, (pause, longest) = Folder.open(path), POLL_SECONDS
     while True:
         try:
-            queued = bool(activity.live_arrays(list(folder.records("jobs"))))
+            queued = bool(live_arrays(list(folder.records("jobs"))))
         except RunError as error:  # a busy controller is no reason to stop waiting
             queued = "not on PATH" not in str(error)
         if not (queued or activity.drivers(folder)):

@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from decisionsim import cli
-from decisionsim.errors import RunError
+from decisionsim.common import cli
+from decisionsim.common.errors import RunError
 
 if TYPE_CHECKING:
     from decisionsim.backends.settings import Backend
@@ -48,9 +48,9 @@ def _sweep(arguments: list[str], out: str | Path | None = None) -> Path:
     options = parser.parse_intermixed_args(arguments)
 
     from decisionsim.backends.settings import backend_from
-    from decisionsim.plan.composer import Composer
-    from decisionsim.plan.grids import Request
-    from decisionsim.plan.planning import default_folder, first_cell_as_yaml, make_plan
+    from decisionsim.grid.composer import Composer
+    from decisionsim.grid.grids import Request
+    from decisionsim.grid.planning import default_folder, first_cell_as_yaml, make_plan
     from decisionsim.store.folder import Folder
 
     request = Request(options.overrides, Composer(options.config_dir))
@@ -83,7 +83,7 @@ def _sweep(arguments: list[str], out: str | Path | None = None) -> Path:
 def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[str]) -> None:
     """Run or submit a stored plan, and say what to do next."""
     from decisionsim.backends.launch import launch
-    from decisionsim.backends.progress import duration
+    from decisionsim.engine.progress import duration
 
     began = time.monotonic()
     launched = launch(folder, plan, backend, rerun)

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.backends.batches import Batcher, fingerprints
 from decisionsim.backends.local import LocalPool
-from decisionsim.backends.messages import Piece, Result
-from decisionsim.errors import RunError
+from decisionsim.common.errors import RunError
+from decisionsim.engine.batches import Batcher, fingerprints
+from decisionsim.engine.messages import Piece, Result
+from decisionsim.results.catalog import Catalog
 from decisionsim.results.overview import failure_groups
 from decisionsim.store import rows
-from decisionsim.store.catalog import Catalog
 from decisionsim.sweep import run
 
 REPLICATES = 5

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 import decisionsim
-from decisionsim.backends.batches import Batcher
-from decisionsim.backends.worker import build_cell, load_model
-from decisionsim.plan.composer import Composer
-from decisionsim.plan.grids import Request
-from decisionsim.plan.planning import make_plan
+from decisionsim.engine.batches import Batcher
+from decisionsim.engine.worker import build_cell, load_model
+from decisionsim.grid.composer import Composer
+from decisionsim.grid.grids import Request
+from decisionsim.grid.planning import make_plan
 from decisionsim.store.coverage import Coverage
 from decisionsim.store.folder import Folder, all_spans
 

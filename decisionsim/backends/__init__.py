@@ -1,1 +1,1 @@
-"""Running a plan. The worker and the driver are shared; a back end only places workers."""
+"""Where workers live: on this machine, on Ray, or on Slurm."""

@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import Any
 
-from decisionsim.backends.signals import STOPPING
+from decisionsim.engine.signals import STOPPING
 
 
 def _listen(source: Any, batches: "queue.SimpleQueue[Any]") -> None:
@@ -27,7 +27,7 @@ def main() -> None:
     os.dup2(2, 1)  # whatever a task prints must stay out of the channel
     sys.stdout = sys.stderr
 
-    from decisionsim.backends.worker import Worker
+    from decisionsim.engine.worker import Worker
 
     worker = Worker()
     batches: queue.SimpleQueue[Any] = queue.SimpleQueue()

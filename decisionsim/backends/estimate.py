@@ -7,13 +7,13 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.backends import gpus
-from decisionsim.backends.batches import Batcher, fingerprints
 from decisionsim.backends.local import LocalPool
-from decisionsim.backends.messages import Batch, Piece, Refusal, Result
-from decisionsim.backends.progress import duration
-from decisionsim.errors import RunError
-from decisionsim.store import shards, targets
+from decisionsim.common.errors import RunError
+from decisionsim.engine import gpus, targets
+from decisionsim.engine.batches import Batcher, fingerprints
+from decisionsim.engine.messages import Batch, Piece, Refusal, Result
+from decisionsim.engine.progress import duration
+from decisionsim.store import shards
 from decisionsim.store.coverage import Coverage
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from decisionsim.backends import gpus
-from decisionsim.backends.driver import Driver
 from decisionsim.backends.local import local_pool
-from decisionsim.backends.messages import Pool
 from decisionsim.backends.settings import Backend, Ray, Slurm
-from decisionsim.backends.signals import Stop
-from decisionsim.errors import RunError
+from decisionsim.common.errors import RunError
+from decisionsim.engine import gpus
+from decisionsim.engine.driver import Driver
+from decisionsim.engine.messages import Pool
+from decisionsim.engine.signals import Stop
 from decisionsim.store.activity import drivers
 from decisionsim.store.folder import Failure, Folder
 from decisionsim.store.plan import Plan
@@ -47,7 +47,7 @@ def check_devices(plan: Plan, backend: Backend) -> None:
 
 def _open_pool(plan: Plan, backend: Backend) -> Pool:
     if isinstance(backend, Ray):
-        from decisionsim.backends.ray import RayPool
+        from decisionsim.backends.ray.pool import RayPool
 
         return RayPool(backend, on_gpu=gpus.wanted_by(plan))
     return local_pool(plan, backend.workers)
@@ -58,7 +58,7 @@ def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> La
     with writing_to(folder):
         drivers(folder, tidy=True)
         if isinstance(backend, Slurm):
-            from decisionsim.backends.slurm import submit
+            from decisionsim.backends.slurm.submit import submit
 
             return Launched(submitted=submit(folder, plan, backend, rerun))
         with Stop() as stop:

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from decisionsim.backends import allocation, gpus
-from decisionsim.backends.messages import Answer, Batch, Death
+from decisionsim.backends import allocation
+from decisionsim.engine import gpus
+from decisionsim.engine.messages import Answer, Batch, Death
 from decisionsim.store.plan import Plan
 
 

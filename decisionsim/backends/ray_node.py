@@ -11,10 +11,10 @@ import os
 import sys
 from pathlib import Path
 
-from decisionsim import cli
 from decisionsim.backends import allocation
-from decisionsim.backends.ray import OBJECT_STORE_BYTES
-from decisionsim.backends.ray_setup import is_loopback, quiet_ray, scratch_folder
+from decisionsim.backends.ray.pool import OBJECT_STORE_BYTES
+from decisionsim.backends.ray.setup import is_loopback, quiet_ray, scratch_folder
+from decisionsim.common import cli
 
 
 @cli.command

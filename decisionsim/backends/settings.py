@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from decisionsim.errors import InputError, suggest
-from decisionsim.tasks.params import Params, param
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.params import Params, param
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 

@@ -1,1 +1,1 @@
-"""Reading results: tables, summaries, statistics and the report. Imports neither Ray nor numba."""
+"""Reading a folder: its current cells, their rows, summaries and comparisons."""

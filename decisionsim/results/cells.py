@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.store.catalog import Catalog
+from decisionsim.contract.params import show
+from decisionsim.results.catalog import Catalog
 from decisionsim.store.plan import GROUPS, Part, cell_name
-from decisionsim.tasks.params import show
 
 
 def _column(values: list[Any]) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from decisionsim.atomic import publishing
+from decisionsim.common.atomic import publishing
 from decisionsim.results.summary import Tally
 from decisionsim.results.sweep import Results
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from decisionsim.errors import InputError, suggest
+from decisionsim.common.errors import InputError, suggest
 from decisionsim.results.sweep import Folders, Results
 
 

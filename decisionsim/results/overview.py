@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.store.catalog import Catalog
+from decisionsim.contract.params import show
+from decisionsim.results.catalog import Catalog
 from decisionsim.store.coverage import Coverage
 from decisionsim.store.folder import all_spans
 from decisionsim.store.plan import cell_name
-from decisionsim.tasks.params import show
 
 
 def _quoted(word: str) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import stats
 
-from decisionsim.errors import InputError, suggest
+from decisionsim.common.errors import InputError, suggest
 from decisionsim.results.loading import open_results
 from decisionsim.results.summary import Tally, group_numbers
 from decisionsim.results.sweep import Folders

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from decisionsim.errors import InputError, suggest
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.params import show
 from decisionsim.results.sweep import Results
-from decisionsim.store.moments import Moments, WeightedMoments, floats, interval
-from decisionsim.tasks.params import show
+from decisionsim.stats.moments import Moments, WeightedMoments, floats, interval
 
 STATISTICS = ["output", "n", "mean", "sem", "low", "high", "across", "replicates"]
 

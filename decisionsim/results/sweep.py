@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from decisionsim.errors import InputError, suggest
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.task import Output
+from decisionsim.results.catalog import Catalog
 from decisionsim.results.cells import Cells
 from decisionsim.store import rows, shards
-from decisionsim.store.catalog import Catalog
 from decisionsim.store.plan import Plan
-from decisionsim.tasks.contract import Output
 
 Folders = str | Path | Sequence[str | Path]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from decisionsim.tasks.params import show
+from decisionsim.contract.params import show
 
 
 def number(value: float) -> str:

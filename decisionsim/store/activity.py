@@ -1,22 +1,16 @@
-"""Whether anything is working on a folder: drivers leave a heartbeat, Slurm is asked."""
+"""Which drivers are working on a folder: each leaves a heartbeat."""
 
 import contextlib
 import json
 import os
-import re
-import shutil
 import socket
-import subprocess
 import time
-from collections import Counter
 from typing import Any
 
-from decisionsim.errors import RunError
 from decisionsim.store.folder import Folder
 
 BEAT_SECONDS = 30
 SILENT_SECONDS = 120
-SLURM_TIMEOUT = 30
 
 
 class Heartbeat:
@@ -58,32 +52,3 @@ def _may_be_alive(record: dict[str, Any]) -> bool:
     if record["host"] != socket.gethostname() or not os.path.isdir("/proc/self"):
         return True
     return os.path.isdir(f"/proc/{int(record['pid'])}")
-
-
-def slurm(*command: str) -> str:
-    """Run one of Slurm's commands. A failure quotes its cause."""
-    if not shutil.which(command[0]):
-        raise RunError(f"Slurm is not available here: {command[0]} is not on PATH")
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=SLURM_TIMEOUT)
-    except subprocess.TimeoutExpired:
-        raise RunError(f"{command[0]} did not answer within {SLURM_TIMEOUT} s") from None
-    if done.returncode:
-        raise RunError(f"{command[0]} failed: {' '.join((done.stderr or done.stdout).split())}")
-    return done.stdout
-
-
-def live_arrays(submissions: list[dict[str, Any]]) -> dict[str, Counter[str]]:
-    """For each unfinished array of ``submissions``, its tasks by state. One query covers all.
-
-    Jobs are found by their name, which is random: Slurm reuses ids, but this does not repeat.
-    """
-    names = {s["name"] for s in submissions if re.fullmatch(r"decisionsim-\w+", str(s["name"]))}
-    if not names:
-        return {}
-    query = ["--noheader", "--all", "--array", f"--name={','.join(sorted(names))}"]
-    arrays: dict[str, Counter[str]] = {}
-    for line in slurm("squeue", *query, "--format=%F %T").splitlines():
-        array, state = line.split()
-        arrays.setdefault(array, Counter())[state.lower()] += 1
-    return arrays

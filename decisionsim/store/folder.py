@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import secrets
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.atomic import publish
-from decisionsim.errors import InputError
+from decisionsim.common.atomic import publish
+from decisionsim.common.errors import InputError, warn
 from decisionsim.store import shards
 from decisionsim.store.coverage import SPAN
 from decisionsim.store.plan import Plan, cell_name
@@ -26,10 +25,6 @@ MARKER = "decisionsim.json"
 class Failure(NamedTuple):
     message: str
     traceback: str
-
-
-def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
 
 
 class Folder:

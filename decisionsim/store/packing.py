@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.atomic import publishing, sync_folder
+from decisionsim.common.atomic import publishing, sync_folder
 from decisionsim.store import shards
 from decisionsim.store.folder import Folder
 from decisionsim.store.shards import DamagedShard, Shard

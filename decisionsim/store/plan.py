@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.tasks.contract import Output
+from decisionsim.contract.task import Output
 
 GROUPS = ("task", "agent", "env")
 CELL = np.dtype(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.errors import RunError
+from decisionsim.common.errors import RunError
 from decisionsim.store import shards
 from decisionsim.store.coverage import Coverage, Index
 from decisionsim.store.folder import all_spans

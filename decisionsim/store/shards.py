@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from decisionsim import __version__
-from decisionsim.atomic import publish
+from decisionsim.common.atomic import publish
+from decisionsim.common.release import __version__
+from decisionsim.contract.task import Output
 from decisionsim.store.coverage import SPAN, spans_in
-from decisionsim.tasks.contract import Output
 
 _TYPES = {
     "float": pa.float64(),

@@ -1,5 +1,5 @@
-"""The task contract, and one folder per study.
+"""The packaged models, a folder per paper.
 
-In a study's folder only the kernel modules import numba, and ``task.py`` imports them inside
+In such a folder only the kernel modules import numba, and ``task.py`` imports them inside
 ``run``, so that planning and reporting stay light.
 """

@@ -12,9 +12,9 @@ from naive_gridworld import World
 from support import assert_mean, cell_of, compute, plan, sweep
 
 from decisionsim import InputError
+from decisionsim.kernels.jit import kernel
 from decisionsim.tasks.gridworld import maps, optimal, placement
 from decisionsim.tasks.gridworld.world import PREDATOR_SEES, build_world, chase_row
-from decisionsim.tasks.kernels import kernel
 
 EMPTY = maps.empty_map(15).value
 MAP_A = [

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, has_test_slurm
 
-from decisionsim.tasks.code import cache_folder
+from decisionsim.common.cache import cache_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w+)\n(.*?)^```$", re.M | re.S)

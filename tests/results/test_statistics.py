@@ -11,7 +11,7 @@ from support import TOY, sweep
 
 import decisionsim
 from decisionsim import compare_samples, power, required_n
-from decisionsim.results.findings import Claim, Estimate
+from decisionsim.reporting.findings import Claim, Estimate
 
 X, Y = np.random.default_rng(0).normal([[0.5], [0]], [[1], [2]], (2, 30))
 

@@ -14,8 +14,8 @@ from scipy import stats
 from support import TOY, cli, finish, start
 
 import decisionsim
+from decisionsim.stats.moments import Moments, WeightedMoments
 from decisionsim.store import rows as stored_rows
-from decisionsim.store.moments import Moments, WeightedMoments
 
 GRID = f"sweep {TOY} agent.drift=0,1 agent.noise=1,2 env.site=range(4) replicates=30"
 

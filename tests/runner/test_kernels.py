@@ -10,11 +10,12 @@ import pytest
 from scipy import stats
 from support import ROOT, cli, sweep
 
-from decisionsim.tasks.kernels import distributions, kernel, random
+from decisionsim.kernels import distributions, random
+from decisionsim.kernels.jit import kernel
 
 CALLER = """
 from callee import scale
-from decisionsim.tasks.kernels import kernel
+from decisionsim.kernels.jit import kernel
 
 @kernel
 def twice(x):

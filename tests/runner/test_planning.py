@@ -9,9 +9,9 @@ from support import ROOT, TOY, cell_of, cli, plan, planned
 
 import decisionsim
 from decisionsim import InputError, Params, param
-from decisionsim.plan.axes import flatten
-from decisionsim.plan.composer import Composer
-from decisionsim.tasks.contract import Cell
+from decisionsim.contract.task import Cell
+from decisionsim.grid.axes import flatten
+from decisionsim.grid.composer import Composer
 
 
 def column(overrides, key, composer=None):

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from decisionsim.backends import allocation
-from decisionsim.backends.messages import Result
-from decisionsim.backends.schedule import Schedule
-from decisionsim.backends.shares import share
+from decisionsim.backends.slurm.shares import share
+from decisionsim.engine.messages import Result
+from decisionsim.engine.schedule import Schedule
 from decisionsim.store.coverage import SPAN, Coverage, spans_of
 
 counts = st.lists(st.integers(0, 30), min_size=1, max_size=6)

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
-from decisionsim.tasks.kernels import helper, kernel, random, select
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel, select
 
 GROUPS = 8
 V_HIGH, V_LOW, MEALS_HIGH, NEVER_HIGH, LOCKED_IN, LEARNED, TIME, LEARNED_LOW, TIME_LOW = range(9)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Cell, Rows
 from decisionsim.tasks.food import model as kernels
 from decisionsim.tasks.food.model import BIN_WIDTH, GROUPS, MEASURES, Model, Sums
 from decisionsim.tasks.food.params import Eater, FoodWorld
-from decisionsim.tasks.setup_cache import shared_setup
 
 NAMES = (
     *("v_high", "v_low", "share_high", "never_high", "locked_in"),

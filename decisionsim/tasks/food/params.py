@@ -7,8 +7,8 @@ To add a world, derive from ``FoodWorld``, define ``menu``, and name the class i
 import math
 from itertools import combinations_with_replacement
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.params import Params, param, show
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import Params, param, show
 
 MAX_FOODS = 10
 Menu = tuple[float, float, float]

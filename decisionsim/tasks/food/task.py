@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Cell, ExactTask, Output, Reader, Rows
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import Params, param
+from decisionsim.contract.task import Cell, ExactTask, Output, Reader, Rows
 from decisionsim.tasks.food.params import (
     Eater,
     FoodWorld,
@@ -16,7 +17,6 @@ from decisionsim.tasks.food.params import (
     Switch,
     Uniform,
 )
-from decisionsim.tasks.params import Params, param
 
 MAX_EXACT_STATES, MAX_EXACT_WORK = 20_000_000, 2e10
 

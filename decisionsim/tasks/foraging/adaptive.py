@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from decisionsim.kernels import distributions, random
+from decisionsim.kernels.jit import helper
+from decisionsim.kernels.records import record
 from decisionsim.tasks.foraging.learners import PRINTED, logistic
 from decisionsim.tasks.foraging.model import Dig
-from decisionsim.tasks.kernels import distributions, helper, random
-from decisionsim.tasks.records import record
 
 SAMPLES = 100
 SURE = 7.0

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from decisionsim.contract.params import param
+from decisionsim.kernels.records import record
 from decisionsim.tasks.foraging.model import Dig, ForagingModel
-from decisionsim.tasks.params import param
-from decisionsim.tasks.records import record
 
 Update = Literal["published", "printed"]
 

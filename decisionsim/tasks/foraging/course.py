@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from decisionsim.kernels.records import record
 from decisionsim.tasks.foraging.params import SinglePatch, Space
-from decisionsim.tasks.records import record
 
 UNKNOWN = -1
 PLANET = record(

@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from decisionsim.tasks.contract import Cell
+from decisionsim.contract.function import generator
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Cell
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
 from decisionsim.tasks.foraging.course import Course
 from decisionsim.tasks.foraging.session import VISIT, Log, session_of
 from decisionsim.tasks.foraging.simulation import course_for
-from decisionsim.tasks.function import generator
-from decisionsim.tasks.kernels import helper, kernel, random
-from decisionsim.tasks.setup_cache import shared_setup
 
 EDGE = 0.02
 """A fit is at the edge when it lies within this share of its range from either end."""

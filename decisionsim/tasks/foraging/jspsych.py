@@ -9,11 +9,11 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Input
+from decisionsim.common.errors import InputError
+from decisionsim.contract.task import Input
+from decisionsim.inputs.sheets import SEPARATORS, Sheet, plain_name
 from decisionsim.tasks.foraging.params import Exclusions
 from decisionsim.tasks.foraging.tidy import TIMES, natural_order, visits_input
-from decisionsim.tasks.sheets import SEPARATORS, Sheet, plain_name
 
 SIDE_FILES = ("planet_order.csv", "benchmark_decays.csv")
 EXCLUDED = " excluded"

@@ -14,8 +14,9 @@ state and action, and P is the current state's.
 import math
 from typing import Any
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper
 from decisionsim.tasks.foraging.model import Dig
-from decisionsim.tasks.kernels import helper, random
 
 PRINTED = 1
 LEAVE, NO_ACTION = 9, -1

@@ -19,8 +19,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.params import Params, param
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import Params, param
 
 
 class Dig(NamedTuple):

@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 from typing import Literal
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.params import Params, param
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import Params, param
 
 TYPES = ("poor", "neutral", "rich")
 MAX_PLANETS = 10_000

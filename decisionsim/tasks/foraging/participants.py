@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Cell, Input, Reader, digest
+from decisionsim.common.errors import InputError
+from decisionsim.contract.task import Cell, Input, Reader, digest
 from decisionsim.tasks.foraging import jspsych, tidy
 from decisionsim.tasks.foraging.course import UNKNOWN
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels import distributions, random
+from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.records import record
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
 from decisionsim.tasks.foraging.model import Dig
-from decisionsim.tasks.kernels import distributions, helper, kernel, random
-from decisionsim.tasks.records import record
 
 VISIT = record(
     [

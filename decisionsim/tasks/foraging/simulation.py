@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.contract.task import Cell, Rows
 from decisionsim.tasks.foraging.course import Course, course_of
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import TYPES

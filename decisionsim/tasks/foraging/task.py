@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
-from decisionsim.errors import InputError, suggest
-from decisionsim.tasks.contract import Cell, Need, Output, Reader, Rows, Task
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.params import Params, param
+from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.tasks.foraging import participants, tidy
 from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
 from decisionsim.tasks.foraging.model import ForagingModel, searchable
@@ -17,7 +18,6 @@ from decisionsim.tasks.foraging.params import (
     ParticipantsInFolds,
     SinglePatch,
 )
-from decisionsim.tasks.params import Params, param
 
 FITTED = (Adaptive, MvtLearn, Td)
 PARAMETERS = tuple(dict.fromkeys(name for model in FITTED for name in model.fitted()))

@@ -6,10 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from decisionsim.errors import InputError, suggest
-from decisionsim.tasks.contract import Input
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.task import Input
+from decisionsim.inputs.sheets import Sheet, plain_name, read_sheet
 from decisionsim.tasks.foraging.params import MAX_PLANETS, MAX_STAY, TYPES, Columns
-from decisionsim.tasks.sheets import Sheet, plain_name, read_sheet
 
 TIMES = " times"
 """Added to a participant's id, it names their decision times, which fitting does not read."""

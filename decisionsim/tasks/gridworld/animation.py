@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from PIL import Image
 
-from decisionsim.errors import InputError, RunError
-from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.common.errors import InputError, RunError
+from decisionsim.contract.task import Cell, Rows
 from decisionsim.tasks.gridworld import maps, placement, play
 from decisionsim.tasks.gridworld.params import Habit, Search
 from decisionsim.tasks.gridworld.sight import ALL_ROUND

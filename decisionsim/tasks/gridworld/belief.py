@@ -7,18 +7,12 @@ from typing import Any
 
 from numpy import uint64
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper
 from decisionsim.tasks.gridworld.dice import throw
-from decisionsim.tasks.gridworld.rules import (
-    TIMEOUT,
-    Rules,
-    State,
-    first_guess,
-    prey_sees,
-    turn,
-)
+from decisionsim.tasks.gridworld.rules import TIMEOUT, Rules, State, first_guess, prey_sees, turn
 from decisionsim.tasks.gridworld.search import Mind
 from decisionsim.tasks.gridworld.world import World
-from decisionsim.tasks.kernels import helper, random
 
 TRIES_PER_PARTICLE = 4
 SCATTERED_ONE_IN = 10

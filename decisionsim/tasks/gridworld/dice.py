@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, select
+from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld.params import Predator
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, STAY
-from decisionsim.tasks.kernels import helper, random, select
-from decisionsim.tasks.records import record
 
 
 class Dice(NamedTuple):

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
 from decisionsim.tasks.gridworld.episode import Trial, is_running, open_episode, take_turn
 from decisionsim.tasks.gridworld.world import World
-from decisionsim.tasks.kernels import helper, kernel, random
 
 
 @helper

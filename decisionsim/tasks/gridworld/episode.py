@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper
+from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld.dice import throw
 from decisionsim.tasks.gridworld.rules import (
     TIMEOUT,
@@ -17,8 +20,6 @@ from decisionsim.tasks.gridworld.rules import (
 )
 from decisionsim.tasks.gridworld.sight import ALL_ROUND
 from decisionsim.tasks.gridworld.world import PICK, World
-from decisionsim.tasks.kernels import helper, random
-from decisionsim.tasks.records import record
 
 EPISODE = record(
     [

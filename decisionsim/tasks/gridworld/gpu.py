@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.contract.task import Cell, Rows
+from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld import play
 from decisionsim.tasks.gridworld.episode import EPISODE, Trial, is_running
 from decisionsim.tasks.gridworld.placement import spawn_of
@@ -19,7 +20,6 @@ from decisionsim.tasks.gridworld.planner import begin_episode, planned_turn
 from decisionsim.tasks.gridworld.rules import Rules, State, rules_of
 from decisionsim.tasks.gridworld.search import WORKSPACE, Mind, game_of, mind_of
 from decisionsim.tasks.gridworld.world import build_world
-from decisionsim.tasks.records import record
 
 JOB = record(
     [

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
 from decisionsim.tasks.gridworld.direct import follow
 from decisionsim.tasks.gridworld.episode import Trial
 from decisionsim.tasks.gridworld.maps import actions_of
 from decisionsim.tasks.gridworld.rules import SURVIVED
-from decisionsim.tasks.kernels import helper, kernel, random
 
 
 class Habits(NamedTuple):

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
 from decisionsim.tasks.gridworld import belief
 from decisionsim.tasks.gridworld.episode import Trial, is_running, open_episode
 from decisionsim.tasks.gridworld.habit import Habits, choose, choose_at_start, learn, seed_episode
 from decisionsim.tasks.gridworld.planner import move_and_observe, plan_move
 from decisionsim.tasks.gridworld.search import Mind
 from decisionsim.tasks.gridworld.world import World
-from decisionsim.tasks.kernels import helper, kernel, random
 
 PLANNING = -1
 """In place of a position in the library's actions."""

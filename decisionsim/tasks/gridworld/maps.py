@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Input, digest
+from decisionsim.common.errors import InputError
+from decisionsim.contract.task import Input, digest
 from decisionsim.tasks.gridworld.params import MAX_SIZE
 
 MOVES = "NESW"

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from decisionsim.tasks.contract import Input
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Input
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
 from decisionsim.tasks.gridworld.episode import Trial, is_running, open_episode, take_turn
 from decisionsim.tasks.gridworld.params import Predator
 from decisionsim.tasks.gridworld.rules import actions_onto
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, World, build_world
-from decisionsim.tasks.kernels import helper, kernel, random
-from decisionsim.tasks.setup_cache import shared_setup
 
 SETTLED = 1e-14
 WORTHWHILE = 1e-12

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from decisionsim.tasks.params import Params, param
+from decisionsim.contract.params import Params, param
 
 MAX_SIZE = 64
 MAX_SIMULATIONS = 2_000_000

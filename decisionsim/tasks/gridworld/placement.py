@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Cell, Input, Reader
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import show
+from decisionsim.contract.task import Cell, Input, Reader
 from decisionsim.tasks.gridworld import maps, sight
-from decisionsim.tasks.params import show
 
 
 def with_map(cell: Cell, read: Reader) -> Cell:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.tasks.contract import Cell, Input, Rows
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Cell, Input, Rows
 from decisionsim.tasks.gridworld import maps, measures, optimal
 from decisionsim.tasks.gridworld.direct import run_direct
 from decisionsim.tasks.gridworld.episode import EPISODE, Trial
@@ -17,7 +18,6 @@ from decisionsim.tasks.gridworld.planner import run_planner
 from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, TIMEOUT, rules_of
 from decisionsim.tasks.gridworld.search import game_of, mind_of
 from decisionsim.tasks.gridworld.world import build_world
-from decisionsim.tasks.setup_cache import shared_setup
 
 OUTCOMES = {TIMEOUT: "timeout", CAUGHT: "caught", SURVIVED: "survived"}
 TRAPPED_WITHIN = 2

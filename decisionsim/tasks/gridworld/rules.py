@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.tasks.gridworld.dice import Dice, Odds, odds_of
 from decisionsim.tasks.gridworld.params import Arena
 from decisionsim.tasks.gridworld.world import PREDATOR_SEES, STAY, World, chase_row
-from decisionsim.tasks.kernels import helper, random, rarely, select
 
 TIMEOUT, CAUGHT, SURVIVED = 0, 1, 2
 """Outcomes. An episode that is still going has the outcome it would have if time ran out."""

@@ -10,6 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, rarely, select
+from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld.dice import CUP, CUP_SIZE, fill, take
 from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena, Search
 from decisionsim.tasks.gridworld.rules import (
@@ -31,9 +35,6 @@ from decisionsim.tasks.gridworld.tree import (
     restrict,
 )
 from decisionsim.tasks.gridworld.world import PICK, ROLLS, World, reverse_of
-from decisionsim.tasks.kernels import helper, random, rarely, select
-from decisionsim.tasks.records import record
-from decisionsim.tasks.setup_cache import shared_setup
 
 PARTICLE = record([("predator", np.uint16), ("guess", np.uint16)])
 MEMORY = record([("root", np.uint32), ("nodes", np.uint32), ("particles", np.uint32)])

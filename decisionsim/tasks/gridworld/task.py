@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Cell, Need, Output, Reader, Rows, Task
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import param
+from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.tasks.gridworld import maps, placement
 from decisionsim.tasks.gridworld.params import (
     Aquatic,
@@ -16,7 +17,6 @@ from decisionsim.tasks.gridworld.params import (
     Search,
     Terrestrial,
 )
-from decisionsim.tasks.params import param
 
 MAX_KEPT_NODES = 20_000_000
 MAX_POLICY_BYTES = 250_000_000

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Cell, Input, Output, Reader, Rows, Task
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import param
+from decisionsim.contract.task import Cell, Input, Output, Reader, Rows, Task
 from decisionsim.tasks.gridworld import maps, measures, placement
 from decisionsim.tasks.gridworld.params import Terrestrial
-from decisionsim.tasks.params import param
 
 
 class Terrain(Task):

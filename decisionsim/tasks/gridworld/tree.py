@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy import float32, uint64
 
+from decisionsim.kernels.jit import helper, select
+from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld.world import PICK
-from decisionsim.tasks.kernels import helper, select
-from decisionsim.tasks.records import record
 
 NODE = record(
     [

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.tasks.contract import Input
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Input
+from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld import sight
 from decisionsim.tasks.gridworld.maps import OFFSETS, grid_of
 from decisionsim.tasks.gridworld.params import MAX_SIZE
-from decisionsim.tasks.kernels import helper, kernel
-from decisionsim.tasks.records import record
-from decisionsim.tasks.setup_cache import shared_setup
 
 World = Any
 """A record with the fields of ``_layout``."""

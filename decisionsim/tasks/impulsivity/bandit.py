@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from decisionsim.tasks.contract import Cell, Rows
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Cell, Rows
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel, select
+from decisionsim.kernels.records import record
 from decisionsim.tasks.impulsivity import bspline, tabular
 from decisionsim.tasks.impulsivity.params import Explorer
-from decisionsim.tasks.kernels import helper, kernel, random, select
-from decisionsim.tasks.records import record
-from decisionsim.tasks.setup_cache import shared_setup
 
 LANES, NO_ARM = 32, 3
 TOTALS = ("reward", "best", "novelties", "taken", "novel")

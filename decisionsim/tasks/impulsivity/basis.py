@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.errors import InputError
+from decisionsim.common.errors import InputError
 from decisionsim.tasks.impulsivity.params import Spline
 
 MAX_GRID = 400

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.tasks.contract import Cell, Rows
-from decisionsim.tasks.kernels import helper, kernel, random
+from decisionsim.contract.task import Cell, Rows
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
 
 BLUE, OTHER, DRAW = range(3)
 

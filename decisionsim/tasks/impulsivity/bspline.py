@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels.jit import helper, kernel, select
 from decisionsim.tasks.impulsivity.basis import arm_states, features, fitting_grid
 from decisionsim.tasks.impulsivity.params import Spline
 from decisionsim.tasks.impulsivity.tabular import MAX_SWEEPS, TOLERANCE, Solution, best_arm
-from decisionsim.tasks.kernels import helper, kernel, select
 
 
 class Policy(NamedTuple):

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.tasks.contract import Cell, Rows
-from decisionsim.tasks.kernels import helper, kernel, random, select
-from decisionsim.tasks.setup_cache import shared_setup
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Cell, Rows
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel, select
 
 TIE_MARGIN = 1 + 1e-9
 

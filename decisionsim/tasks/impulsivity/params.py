@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.params import Params, param
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import Params, param
 
 MAX_TRIALS = 100_000_000
 DEFAULT_CAP = {"tabular": 20, "bspline": 150}

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.kernels.jit import helper, kernel, select
 from decisionsim.tasks.impulsivity.basis import ArmStates, arm_states
-from decisionsim.tasks.kernels import helper, kernel, select
 
 TOLERANCE = 1e-9
 MAX_SWEEPS = 20_000

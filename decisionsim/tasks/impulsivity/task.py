@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from decisionsim.errors import InputError
-from decisionsim.tasks.contract import Cell, ExactTask, Output, Reader, Rows, Task
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import param
+from decisionsim.contract.task import Cell, ExactTask, Output, Reader, Rows, Task
 from decisionsim.tasks.impulsivity.params import (
     DEFAULT_CAP,
     MAX_CAP,
@@ -15,7 +16,6 @@ from decisionsim.tasks.impulsivity.params import (
     Offers,
     Urn,
 )
-from decisionsim.tasks.params import param
 
 MEAN_REWARD = Output("float", "undiscounted", "per trial")
 SD_REWARD = Output("float", "exact mode: of one trial's reward", optional=True)

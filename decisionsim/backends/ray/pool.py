@@ -1,0 +1,186 @@
+"""Workers as long-lived Ray actors, in a private Ray or on a running cluster."""
+
+import logging
+import os
+import pickle
+import queue
+import secrets
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from decisionsim.backends import allocation
+from decisionsim.backends.ray.setup import is_loopback, quiet_ray, scratch_folder
+from decisionsim.backends.settings import Ray
+from decisionsim.common.errors import InputError, RunError, warn
+from decisionsim.engine import gpus
+from decisionsim.engine.messages import Answer, Batch, Death
+from decisionsim.engine.worker import Worker
+
+OBJECT_STORE_BYTES = 300_000_000
+CONNECT_SECONDS = 5
+JOIN_SECONDS = 25
+CENSUS_SECONDS = 1.0
+PATIENCE_SECONDS = 30
+FALSE_STARTS = 5
+
+_TOKEN = secrets.token_hex(32)
+"""Ray reads its token once per process, so every private Ray that this one starts shares it."""
+
+
+class Actor:
+    """Batches travel as plain pickles, which costs the driver less than Ray's own serialiser."""
+
+    def __init__(self) -> None:
+        os.environ.update(allocation.ONE_THREAD)
+        self._worker = Worker()
+
+    def ready(self) -> None:
+        pass
+
+    def run(self, batch: bytes) -> bytes:
+        return pickle.dumps(self._worker.run(pickle.loads(batch)), pickle.HIGHEST_PROTOCOL)
+
+
+def _reach(address: str) -> bool:
+    """Fail at once where Ray would retry for minutes. Returns whether the head is on loopback."""
+    if address == "auto":
+        return False
+    host, _, port = address.rpartition("://")[2].rpartition(":")
+    if not host or not port.isdigit() or int(port) > 65535:
+        raise InputError(f"backend.address={address} is not allowed: use HOST:PORT or auto")
+    try:
+        socket.create_connection((host, int(port)), CONNECT_SECONDS).close()
+        return is_loopback(host)
+    except OSError as error:
+        raise RunError(f"no Ray head answers at {address}: {error.strerror or error}") from None
+
+
+def _check_head(address: str) -> None:
+    """Something listens there; but if it is not Ray's head, Ray would wait for ever."""
+    from ray._raylet import GcsClient
+
+    answer: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def ask() -> None:
+        try:
+            GcsClient(address=address).get_all_node_info(timeout=CONNECT_SECONDS)
+            answer.put(None)
+        except Exception as error:
+            answer.put(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        error = answer.get(timeout=JOIN_SECONDS)
+    except queue.Empty:
+        error = TimeoutError(f"it did not answer as a Ray head within {JOIN_SECONDS} s")
+    if error:
+        raise error
+
+
+def _connect(backend: Ray, stack: ExitStack, on_gpu: bool) -> Any:
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return sys.modules["ray"]  # the caller's own Ray, which is theirs to shut down
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": True}
+    if backend.address:
+        setup = quiet_ray(loopback=_reach(backend.address))
+    else:
+        path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN, "PYTHONPATH": path}
+        scratch = stack.enter_context(scratch_folder())
+        setup = quiet_ray(loopback=True, scratch=scratch, variables=variables)
+        options |= {
+            "num_cpus": backend.workers or allocation.workers(),
+            "num_gpus": len(gpus.visible()) if on_gpu else 0,
+            "include_dashboard": False,
+            "object_store_memory": OBJECT_STORE_BYTES,
+        }
+    ray, ours = stack.enter_context(setup), signal.getsignal(signal.SIGTERM)
+    stack.callback(ray.shutdown)
+    try:
+        if backend.address and backend.address != "auto" and "://" not in backend.address:
+            _check_head(backend.address)
+        ray.init(address=backend.address or "local", **options)
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise RunError(f"cannot use Ray at {backend.address or 'this machine'}: {cause}") from error
+    if ours and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, ours)  # Ray's handler would exit without flushing
+    return ray
+
+
+class RayPool:
+    """An actor per CPU, or GPU, of the cluster. It follows nodes as they leave and join."""
+
+    def __init__(self, backend: Ray, *, on_gpu: bool = False) -> None:
+        with ExitStack() as stack:
+            self._ray = _connect(backend, stack, on_gpu)
+            self._stack = stack.pop_all()
+        self._resource = "GPU" if on_gpu else "CPU"
+        self._class = self._ray.remote(
+            num_cpus=1, num_gpus=int(on_gpu), scheduling_strategy="SPREAD"
+        )(Actor)
+        self._limit = backend.workers or sys.maxsize
+        self._actors: set[Any] = set()  # starting, idle or busy
+        self._idle: list[Any] = []
+        self._events: queue.SimpleQueue[tuple[Any, Batch | None, Any]] = queue.SimpleQueue()
+        self._false_starts = 0
+        self._census_due = 0.0
+        self._warning_due = time.monotonic() + PATIENCE_SECONDS
+        self.size = 0
+        self._recruit()
+
+    def _recruit(self) -> None:
+        if time.monotonic() > self._census_due:
+            self._census_due = time.monotonic() + CENSUS_SECONDS
+            self.size = min(int(self._ray.cluster_resources().get(self._resource, 0)), self._limit)
+        while len(self._actors) < self.size:
+            actor = self._class.remote()
+            self._actors.add(actor)
+            self._watch(actor, None, actor.ready.remote())
+        if time.monotonic() > self._warning_due:
+            self._warning_due = float("inf")
+            warn(f"waiting for a free {self._resource} on the Ray cluster")
+
+    def _watch(self, actor: Any, batch: Batch | None, reference: Any) -> None:
+        # Callbacks cost the same for any number of actors; ray.wait scans them all each time.
+        reference.future().add_done_callback(lambda done: self._events.put((actor, batch, done)))
+
+    def has_room(self) -> bool:
+        return bool(self._idle)
+
+    def submit(self, batch: Batch) -> None:
+        actor = self._idle.pop()
+        self._watch(actor, batch, actor.run.remote(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)))
+
+    def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer]]:
+        self._recruit()
+        try:
+            actor, batch, done = self._events.get(timeout=timeout)
+        except queue.Empty:
+            return
+        if (error := done.exception()) is None:
+            self._idle.append(actor)
+            self._false_starts, self._warning_due = 0, float("inf")
+            if batch:
+                yield batch, pickle.loads(done.result())
+            return
+        self._actors.remove(actor)
+        self._ray.kill(actor)
+        if batch:
+            yield batch, Death(type(error).__name__)
+        else:
+            self._false_starts += 1
+            if self._false_starts > FALSE_STARTS + self.size:
+                cause = str(error).strip().rpartition("\n")[2]
+                raise RunError(f"Ray cannot start a worker; is decisionsim on every node? {cause}")
+
+    def close(self) -> None:
+        with self._stack:
+            for actor in self._actors:
+                self._ray.kill(actor)

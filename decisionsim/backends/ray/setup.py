@@ -1,0 +1,79 @@
+"""Starting Ray so that it contacts nothing outside and leaves nothing behind.
+
+Left to itself, Ray finds its address by way of a public DNS server, listens on every interface,
+and has its API server query three clouds' metadata services even with usage statistics off.
+"""
+
+import ipaddress
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from decisionsim.backends.allocation import ONE_THREAD
+from decisionsim.common.cache import cache_folder
+
+LONGEST_TEMP_PATH = 20
+"""Socket paths may have 107 bytes, and Ray and we add 87."""
+PREFIX = "dsray"
+
+
+def is_loopback(host: str) -> bool:
+    return ipaddress.ip_address(socket.gethostbyname(host)).is_loopback
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A short private path for Ray's sockets and logs. Those of killed drivers are removed too."""
+    parent = tempfile.gettempdir()
+    parent = parent if len(parent) <= LONGEST_TEMP_PATH else "/tmp"
+    for old in Path(parent).glob(f"{PREFIX}*/owner"):
+        host, _, pid = old.read_text().partition(" ")
+        if host == _here() and pid.isdigit() and not Path("/proc", pid).exists():
+            shutil.rmtree(old.parent, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    try:
+        if _here():
+            (folder / "owner").write_text(f"{_here()} {os.getpid()}")
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _here() -> str:
+    """Names the scope in which process ids can be compared; empty if that is unknown."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()}:{namespace.readlink()}" if namespace.exists() else ""
+
+
+@contextmanager
+def quiet_ray(
+    *, loopback: bool, scratch: Path | None = None, variables: Mapping[str, str] = {}
+) -> Iterator[Any]:
+    """Yield the ``ray`` module, set up to start or join a cluster. ``scratch`` is for starting."""
+    changes = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **variables}
+    if loopback:
+        changes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # despite its name, on Linux too
+    if scratch:
+        # With this file in its home, Ray does not ask the metadata services where it is.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        changes |= {"HOME": str(scratch), "RAY_TMPDIR": str(scratch), **ONE_THREAD}
+        changes["DECISIONSIM_CACHE_DIR"] = str(cache_folder())
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, changes))
+        import ray
+        from ray._private import node, ray_constants
+
+        # The caller may have imported Ray earlier, and then these have been read already.
+        if loopback:
+            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(
+            mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+        )
+        stack.enter_context(mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None))
+        yield ray

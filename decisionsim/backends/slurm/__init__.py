@@ -1,0 +1,1 @@
+"""Workers in Slurm job arrays."""

@@ -1,0 +1,34 @@
+"""Errors that a user can act on. Commands print them as one line, without a traceback."""
+
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Something that the user has to mend; ``exit_code`` is the command's status."""
+
+    exit_code = 1
+
+
+class InputError(UserError, ValueError):
+    """Bad input, refused before any work."""
+
+    exit_code = 2
+
+
+class RunError(UserError):
+    """The sweep cannot go on (a full disk, a refused submission). The folder stays resumable."""
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of an error message: the known name nearest to ``word``, else all of them."""
+    names = sorted(known)
+    leaf = word.rpartition(".")[2]
+    nearest = [name for name in names if name.rpartition(".")[2] == leaf]
+    nearest = nearest or get_close_matches(word, names, n=1, cutoff=0.7)
+    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}"

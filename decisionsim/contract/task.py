@@ -1,0 +1,211 @@
+"""What a task gives the runner, and what the runner gives it.
+
+Planning calls ``prepare``, ``needs`` and ``deterministic``; workers call ``run``. A task never
+sees Hydra, Ray, Slurm or the sweep folder.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from decisionsim.contract.params import Params, param
+
+_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, allow_nan=False).encode
+
+
+def digest(value: Any) -> str:
+    """Sixteen hex digits that identify JSON-like data on every platform and in every release."""
+    return hashlib.blake2b(_canonical(value).encode(), digest_size=8).hexdigest()
+
+
+@dataclass(frozen=True)
+class Output:
+    """One column of results.
+
+    A ``proportion`` is a float from 0 to 1. Only an ``optional`` output may be NaN, ``None`` or
+    left out, and is then stored as null. ``summary=False`` keeps a number out of summaries.
+    ``weight`` names the output that weights this one there, for a mean over a varying number.
+    """
+
+    type: Literal["float", "proportion", "int", "bool", "str", "bytes"]
+    doc: str = ""
+    unit: str = ""
+    optional: bool = False
+    summary: bool = True
+    weight: str = ""
+
+
+class Input:
+    """Parsed input that a cell reads, such as a map or one participant's rows.
+
+    ``value`` is JSON-like data. It is stored in the plan, and its digest is part of the cell's
+    identity. Inputs with equal content are equal, so they can key a cache.
+    """
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Input) and self.digest == other.digest
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One point of the grid. ``agent`` is ``None`` for a task without agents."""
+
+    task: Any
+    agent: Any
+    env: Any
+    seed: int
+    inputs: Mapping[str, Input] = field(default_factory=dict)
+
+    def reading(self, **inputs: Input) -> "Cell":
+        """This cell with inputs attached."""
+        return Cell(self.task, self.agent, self.env, self.seed, {**self.inputs, **inputs})
+
+    def world_stream(self, *, without: Iterable[str] = ()) -> int:
+        """A 63-bit key that leaves the agent out, so that agents meet the same trials."""
+        return _key("world", self.seed, self.env and _model_values(self.env, without))
+
+    def agent_stream(self) -> int:
+        """A 63-bit key for the agent's own randomness."""
+        parts = [_model_values(part) for part in (self.task, self.agent, self.env) if part]
+        return _key("agent", self.seed, parts)
+
+
+def _model_values(part: Params, without: Iterable[str] = ()) -> list[Any]:
+    values = {
+        key: value
+        for (key, value), leaf in zip(part.flat.items(), part.fields().values(), strict=True)
+        if not (leaf.output_switch or leaf.type is Path or key in without)
+        and (leaf.neutral is MISSING or value != leaf.neutral)
+    }
+    return [part.name, values]
+
+
+def _key(*parts: Any) -> int:
+    return int(digest(parts), 16) >> 1
+
+
+class Need(NamedTuple):
+    """A request for ``columns`` of the first ``replicates`` replicates of another cell."""
+
+    cell: Cell
+    replicates: int
+    columns: tuple[str, ...]
+
+
+Rows = Mapping[str, Any]
+"""Column name to one value per replicate. ``table.column`` holds a sequence per replicate."""
+
+
+class Reader:
+    """Parses each input once per plan, and remembers what each file held."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[Any, ...], Any] = {}
+        self.files: list[tuple[Path, tuple[Any, ...], Mapping[str, Input]]] = []
+        self.agents: dict[str, dict[str, Any]] = {}
+        """By task and name, the first setting of each agent that the command chose."""
+        self.notes: dict[str, list[str]] = {}
+        """Lines to show the user and keep in the plan, by heading: who was excluded, say."""
+
+    def once(self, function: Callable[..., Any], *args: Any) -> Any:
+        """``function(*args)``, computed once per plan."""
+        key = (function, *args)
+        if key not in self._results:
+            self._results[key] = function(*args)
+        return self._results[key]
+
+    def file(
+        self, parse: Callable[..., Mapping[str, Input]], path: Path, *options: Any
+    ) -> Mapping[str, Input]:
+        """``parse(path, *options)``: a file's named parts, say one per participant.
+
+        Stored cells that read a part which the file no longer holds count as superseded.
+        """
+        is_new = (parse, path, *options) not in self._results
+        parts: Mapping[str, Input] = self.once(parse, path, *options)
+        if is_new:
+            self.files.append((path, options, parts))
+        return parts
+
+
+class Task(Params):
+    """A simulated problem. Its own fields are the ``task.*`` parameters."""
+
+    version: ClassVar[int] = 1
+    """Raise it whenever a change alters any number. Older rows are then kept but not used."""
+
+    agents: ClassVar[Sequence[type[Params]]] = ()
+    """The agents that work here; the first is the default. May be empty."""
+
+    envs: ClassVar[Sequence[type[Params]]] = ()
+    """The environments that work here; the first is the default. May be empty."""
+
+    outputs: ClassVar[Mapping[str, Output]] = {}
+    """Columns with one value per replicate. ``table.column`` declares a further table's column."""
+
+    sampling_axes: ClassVar[Sequence[str]] = ()
+    """Keys that sample a population, outermost first. Error bars are taken across them."""
+
+    same_trials: ClassVar[bool] = False
+    """Whether all agents meet the same trials in a replicate, so that tests can be paired."""
+
+    @classmethod
+    def adopt(cls, own: type[Params]) -> type[Params] | None:
+        """The class that stands here for a user's own agent or environment, if it can work."""
+        return None
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        """Check ``cell`` and attach its inputs. It may become several, say one per participant.
+
+        Raise ``InputError`` for a cell that cannot work. Files are read here and never in ``run``.
+        """
+        return (cell,)
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        """The cells whose results ``cell`` reads. They are prepared and run first."""
+        return ()
+
+    def deterministic(self, cell: Cell) -> bool:
+        """Whether one replicate says everything, so that only one is run."""
+        return False
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        """Compute ``replicates``. ``needed`` answers ``needs``, in order, as lists.
+
+        Each replicate must depend on the cell and its own number alone, whatever range it is in.
+        """
+        raise TypeError(f"{type(self).__name__} defines no run method")
+
+    def uses_gpu(self, cell: Cell) -> bool:
+        """Whether ``cell`` goes to ``run_together``. Such a task has the parameter ``device``."""
+        return False
+
+    def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
+        """Compute many cells side by side, starting no replicate after about ``seconds``.
+
+        Each answer holds the first replicates of its range: all of them, some, or none.
+        """
+        return [self.run(cell, replicates, ()) for cell, replicates in work]
+
+
+class ExactTask(Task):
+    """A task that can also give expected values, with no sampling."""
+
+    exact: bool = param("give expected values in place of samples", default=False)
+
+    def deterministic(self, cell: Cell) -> bool:
+        return self.exact

@@ -1,0 +1,1 @@
+"""Running a plan: the driver, its schedule, and the worker."""

@@ -1,0 +1,105 @@
+"""Turning what tasks return into Arrow rows, and refusing what is not as declared."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from decisionsim.common.errors import suggest
+from decisionsim.contract.task import Output, Rows
+from decisionsim.store.shards import schema_of
+
+
+class Chunk(NamedTuple):
+    """The answer of one call of a task's ``run``."""
+
+    position: int  # of its piece in the batch
+    cell_id: int
+    replicates: range
+    rows: Rows
+
+
+def check_shape(rows: Rows, outputs: Mapping[str, Output], count: int) -> None:
+    if not isinstance(rows, Mapping):
+        raise TypeError(f"run must return a mapping of output columns, not {type(rows).__name__}")
+    for name, column in rows.items():
+        if name not in outputs:
+            raise ValueError(f"{name} is not a declared output: {suggest(name, outputs)}")
+        if isinstance(column, str) or not hasattr(column, "__len__") or len(column) != count:
+            raise ValueError(f"the output {name} needs one value for each of {count} replicates")
+
+
+def table_of(chunks: Sequence[Chunk], outputs: Mapping[str, Output]) -> pa.Table:
+    """Whole batches are converted at once: per cell, that would cost more than a quick cell."""
+    schema = schema_of(dict(outputs))
+    counts = np.array([len(chunk.replicates) for chunk in chunks])
+    starts = np.array([chunk.replicates.start for chunk in chunks])
+    arrays = [
+        pa.array(np.repeat(np.array([chunk.cell_id for chunk in chunks], np.uint64), counts)),
+        pa.array(np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)),
+    ]
+    table_lengths: dict[str, Any] = {}
+    for name, output in outputs.items():
+        kind = schema.field(name).type
+        given = [chunk.rows.get(name) for chunk in chunks]
+        absent = np.repeat([column is None for column in given], counts)
+        columns = [column for column in given if column is not None]
+        try:
+            if "." in name:
+                items, sizes = _items(columns)
+                lengths = np.zeros(len(absent), np.int32)
+                lengths[~absent] = sizes
+                _check_lengths(table_lengths, name.partition(".")[0], lengths, absent)
+                values = _values(items, kind.value_type, output)
+                offsets = pa.array(np.r_[0, lengths.cumsum()], pa.int32())
+                array = pa.ListArray.from_arrays(offsets, values, mask=pa.array(absent))
+            else:
+                array = values = _values(columns, kind, output)
+                if absent.any():
+                    array = values.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+        except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
+            raise ValueError(f"the output {name} is not of type {output.type}: {error}") from None
+        if not output.optional and (array.null_count or values.null_count):
+            raise ValueError(f"the output {name} is missing, None or NaN, but is not optional")
+        arrays.append(array)
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _items(columns: list[Any]) -> tuple[list[Any], list[int]]:
+    """A further table's values, and each replicate's number of them."""
+    items, sizes = [], []
+    for column in columns:
+        if isinstance(column, np.ndarray) and column.ndim == 2:  # no need to take it apart
+            items.append(column.ravel())
+            sizes += [column.shape[1]] * len(column)
+        else:
+            items.extend(column)
+            sizes += map(len, column)
+    return items, sizes
+
+
+def _check_lengths(known: dict[str, Any], table: str, lengths: Any, absent: Any) -> None:
+    before = known.get(table, np.full(len(lengths), -1))
+    if ((before != lengths) & (before >= 0) & ~absent).any():
+        raise ValueError(f"the columns of the table {table} differ in length")
+    known[table] = np.where(absent, before, lengths)
+
+
+def _values(columns: list[Any], kind: pa.DataType, output: Output) -> pa.Array:
+    if output.type in ("str", "bytes") or not columns:
+        return pa.array([value for column in columns for value in column], kind)
+    values = np.concatenate(columns)
+    if values.dtype == object:  # it holds None
+        values = values.astype(float)
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
+        raise TypeError("each value must be a single number")
+    if np.isinf(values).any():
+        raise ValueError("a value is infinite")
+    missing = np.isnan(values)
+    if output.type in ("proportion", "bool") and ((values < 0) | (values > 1)).any():
+        raise ValueError("a value lies outside 0 to 1")
+    array = pa.array(values, mask=missing if missing.any() else None)
+    if output.type == "bool" and values.dtype.kind == "f":
+        array = array.cast(pa.int64())  # refuses fractions
+    return array.cast(kind)

@@ -1,0 +1,53 @@
+"""How many replicates a plan wants of each cell, given the rows so far.
+
+That is a fixed number, unless the plan runs to a precision. Then a cell's count doubles whenever
+replicates 0 to n - 1 all exist and leave its interval too wide. Nothing else enters, so every
+process reaches the same counts, whatever the order of the work.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from decisionsim.stats.moments import Moments, floats, interval
+from decisionsim.store import rows
+from decisionsim.store.coverage import Coverage
+from decisionsim.store.folder import all_spans
+from decisionsim.store.plan import Plan
+from decisionsim.store.shards import Shard, integers
+
+
+def asked(plan: Plan, found: list[Shard]) -> Any:
+    """The replicates that results should show."""
+    first = plan.cells["asked"]
+    if plan.precision is None:
+        return first
+    output, width, most = plan.precision
+    ids = plan.cells["id"]
+    types = {name: task["outputs"].get(output, {}).get("type") for name, task in plan.tasks.items()}
+    kind = np.array([types[plan.parts[part].name] or "" for part in plan.cells["task"]])
+    growing = (first > 1) & (kind != "")  # a deterministic cell has one replicate
+    ready = Coverage(ids, np.where(growing, most, 0), all_spans(found)).prefix
+
+    rounds = int(np.ceil(np.log2(max(most / first[growing].min(initial=most), 1)))) + 1
+    by_round = Moments(len(ids) * rounds)
+    for cell, table in rows.stream(found, ids, ready, [output]):
+        number = np.frexp(integers(table["replicate"]) // first[cell])[1]  # the bit length
+        by_round.add(cell * rounds + number, floats(table[output]))
+
+    counts, total, everyone = first.copy(), Moments(len(ids)), np.arange(len(ids))
+    for number in range(rounds):
+        at = everyone * rounds + number
+        total.merge(everyone, *(x[at] for x in vars(by_round).values()))
+        wilson = total.binary & np.isin(kind, ["bool", "proportion"])
+        _, low, high = interval(total.n, total.mean, total.squares, wilson)
+        # Equal values so far say nothing about a rare different one, so they never stop a cell.
+        narrow = (high - low < width) & (wilson | (total.squares > 0))
+        growing &= (ready >= counts) & ~narrow & (counts < most)
+        counts[growing] = np.minimum(2 * counts[growing], most)
+    return counts
+
+
+def to_run(plan: Plan, found: list[Shard]) -> Any:
+    """The replicates to compute, with those that other cells read."""
+    return np.maximum(asked(plan, found), plan.cells["replicates"])

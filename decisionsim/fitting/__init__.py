@@ -1,0 +1,1 @@
+"""Fitting models to people: search, folds, groups and recovery. It knows no paper."""

@@ -1,0 +1,1 @@
+"""From overrides to cells, and from cells to a plan."""

@@ -1,0 +1,105 @@
+"""The one path from a request to a plan."""
+
+import gc
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from omegaconf import OmegaConf
+
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.code import borrowed_imports
+from decisionsim.contract.params import Params
+from decisionsim.grid.axes import MAX_CELLS
+from decisionsim.grid.builder import PlanBuilder, label
+from decisionsim.grid.expand import Expansion, refuse_unknown_keys
+from decisionsim.grid.grids import Request
+from decisionsim.grid.models import Models
+from decisionsim.grid.settings import MAX_REPLICATES, Stopping
+from decisionsim.store.plan import GROUPS, Plan, Precision
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Planning makes many objects and no cycles; collecting them took a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True) -> Plan:
+    models = Models(request.composer)
+    with borrowed_imports(), _no_collection():
+        expansions = [Expansion(grid, models.model(grid.choices)) for grid in request.grids()]
+        if request.sweeps and not multirun:
+            raise InputError(f"{request.sweeps[0]} has several values: add -m to sweep over them")
+        refuse_unknown_keys(expansions)
+        if (size := sum(each.size for each in expansions)) > MAX_CELLS:
+            raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
+        builder = PlanBuilder(models)
+        for expansion in expansions:
+            builder.introduce(next(expansion.cells())[0])
+        for expansion in expansions:
+            for cell, replicates in expansion.cells():
+                builder.add(cell, replicates)
+        plan = builder.finish()
+    if (total := plan.cells["replicates"].sum()) > MAX_REPLICATES:
+        raise InputError(f"the sweep has {total:,} replicates: the limit is {MAX_REPLICATES:,}")
+    plan.precision = _precision(request.settings.precision, plan)
+    if designs := [each.design for each in expansions if each.design]:
+        widest = max(designs, key=lambda design: len(design["keys"]))
+        plan.design = {"method": request.settings.design, **widest}
+    plan.command = [_portable(word) for word in command if not _is_placement(word)]
+    return plan
+
+
+def _precision(stopping: Stopping, plan: Plan) -> Precision | None:
+    if stopping.output is None or stopping.width is None:
+        return None
+    numbers = [
+        name
+        for task in plan.tasks
+        for name, output in plan.outputs(task).items()
+        if output.type not in ("str", "bytes") and "." not in name
+    ]
+    if stopping.output not in numbers:
+        hint = suggest(stopping.output, set(numbers))
+        raise InputError(f"precision.output={stopping.output} is not a numeric output: {hint}")
+    if not 2 <= plan.cells["asked"].max() <= stopping.max:
+        raise InputError(
+            "with precision, replicates is the first round: "
+            f"use from 2 to precision.max={stopping.max}"
+        )
+    return Precision(stopping.output, stopping.width, stopping.max)
+
+
+def _is_placement(word: str) -> bool:
+    """Whether an override says only where the work is done, which changes no number."""
+    return bool(re.match(r"\+*(out|dry_run|backend(\.[\w.]+)?)=", word))
+
+
+def _portable(word: str) -> str:
+    return re.sub(r"""(?<![^=,'"\[])/[^,'"\]]+""", lambda match: label(Path(match[0])), word)
+
+
+def default_folder(request: Request, plan: Plan) -> Path:
+    asked = plan.cells["task"][plan.cells["asked"] > 0].tolist()
+    names = request.experiments or dict.fromkeys(plan.parts[part].name for part in set(asked))
+    return Path("runs", "+".join(sorted(names)))
+
+
+def first_cell_as_yaml(plan: Plan, settings: Params, backend: Params) -> str:
+    """What ``--cfg job`` prints."""
+    first = int(plan.cells["asked"].astype(bool).argmax())
+    values = {f"{key}.name" if key in GROUPS else key: x for key, x in plan.values(first)}
+    values |= {"replicates": int(plan.cells["asked"][first]), **settings.flat}
+    values |= {f"backend.{key}": x for key, x in {"name": backend.name, **backend.flat}.items()}
+    config = OmegaConf.create()
+    for key, value in values.items():
+        OmegaConf.update(config, key, str(value) if isinstance(value, Path) else value)
+    return OmegaConf.to_yaml(config)

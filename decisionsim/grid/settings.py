@@ -1,0 +1,38 @@
+"""The keys that belong to the whole command rather than to a cell."""
+
+from pathlib import Path
+from typing import Literal
+
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import Params, param
+
+MAX_REPLICATES = 1_000_000_000
+
+
+class Stopping(Params):
+    output: str | None = param("run each cell until this output is known well enough")
+    width: float | None = param("full width that its 95 % interval must fall below", above=0)
+    max: int = param("replicates at which a cell stops regardless", min=2, max=MAX_REPLICATES)
+
+    def __post_init__(self) -> None:
+        if (self.output is None) != (self.width is None):
+            raise InputError("set both precision.output and precision.width, or neither")
+
+
+class Settings(Params):
+    """Settings of the whole command."""
+
+    out: Path | None = param("the sweep folder; null is runs/<experiment or task>")
+    dry_run: bool = param("only count the work and estimate its cost")
+    device: Literal["cpu", "cuda"] = param("where kernels run")
+    cells: Path | None = param("a table with a config key per column and a cell per row")
+    design: Literal["grid", "sobol", "lhs", "saltelli"] = param("how interval axes are sampled")
+    samples: int = param("points of that design", min=1, max=2**20)
+    precision: Stopping
+
+
+class Repeats(Params):
+    """Keys of every cell."""
+
+    replicates: int = param("independent repetitions of a cell", min=1, max=MAX_REPLICATES)
+    seed: int = param("root of all random streams", min=0)

@@ -1,0 +1,1 @@
+"""Tables, maps and images, in the forms that people save them."""

@@ -1,0 +1,1 @@
+"""Tools for numba kernels. Only ``records`` can be imported without numba."""

@@ -1,1 +1,0 @@
-"""From overrides to a frozen plan."""

@@ -1,0 +1,1 @@
+"""Planners over any generative model. They know no paper."""

@@ -1,0 +1,76 @@
+"""Parameter recovery and model recovery."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from decisionsim.reporting import plots
+from decisionsim.reporting.findings import Figure, Finding, Table
+from decisionsim.studies.foraging.data import Data
+
+
+def parameters(data: Data) -> Iterator[Finding]:
+    if "foraging_recovery" not in data.tallies:
+        return
+    fits = data.fitted("foraging_recovery", "true").dropna(subset="true")
+    rows = []
+    for visits, setting in fits.groupby("visits"):
+        parts = list(setting.groupby(["model", "name"], sort=False))[:20]
+        figure, axes = plots.panels(len(parts), 4, size=(2.5, 2.4))
+        models = list(setting["model"].unique())
+        for axis, ((model, name), part) in zip(axes, parts, strict=True):
+            r = plots.against_truth(
+                axis, part["true"], part["value"], f"{model}: {name}", models.index(model)
+            )
+            axis.set(xlabel="True", ylabel="Fitted")
+            error = part["value"] - part["true"]
+            rows.append((visits, model, name, len(part), r, error.mean(), error.abs().median()))
+        caption = (
+            "Sessions simulated at each participant's fit, and fitted again with candidates "
+            "that are shifted, so that the true values are not among them."
+        )
+        title = f"Parameter recovery, env.visits={visits}"
+        yield Figure(
+            f"foraging_recovery_{visits}", title, caption, figure, setting.drop(columns="cell")
+        )
+    if rows:
+        columns = ["visits", "model", "parameter", "n", "r", "bias", "median_error"]
+        caption = "r is Pearson's. A parameter with a low r says little about an individual."
+        yield Table(
+            "foraging_recovery",
+            "How well parameters are recovered",
+            caption,
+            pd.DataFrame(rows, columns=columns),
+        )
+
+
+def models(data: Data) -> Iterator[Finding]:
+    for visits, fits in data.cells("foraging_recovery").groupby("visits"):
+        cv = fits.pivot_table(
+            index=["task.generator", "who", "task.dataset"], columns="model", values="cv"
+        ).dropna()
+        if cv.shape[1] < 2 or cv.empty:
+            continue
+        winners = cv.idxmin(axis=1).rename("winner").reset_index()
+        shares = 100 * pd.crosstab(winners["task.generator"], winners["winner"], normalize="index")
+        shares = shares.reindex(columns=cv.columns, fill_value=0)
+        figure, (axis,) = plots.panels(size=(3.8, 3))
+        image = axis.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+        for row, values in enumerate(shares.to_numpy()):
+            for column, value in enumerate(values):
+                axis.text(
+                    column,
+                    row,
+                    f"{value:.0f}",
+                    ha="center",
+                    va="center",
+                    color="white" if value > 55 else "black",
+                )
+        axis.set_xticks(range(shares.shape[1]), shares.columns)
+        axis.set_yticks(range(len(shares)), shares.index)
+        axis.set(
+            xlabel="Model with the best cross-validation score", ylabel="Model that made the data"
+        )
+        figure.colorbar(image, label="Sessions (%)")
+        title, caption = f"Model recovery, env.visits={visits}", "Each row sums to 100."
+        yield Figure(f"foraging_confusion_{visits}", title, caption, figure, shares.reset_index())

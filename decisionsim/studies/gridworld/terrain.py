@@ -1,0 +1,126 @@
+"""The maps themselves: complexity, eigencentrality, lacunarity (Figs. 3c, 4b, 4e and 5)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from decisionsim.reporting import plots
+from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding
+from decisionsim.studies.gridworld.clutter import peak_claims
+from decisionsim.studies.gridworld.data import CLUTTER, ENTROPY, MAP, Data
+from decisionsim.studies.gridworld.routes import as_rows, draw_map, examples
+from decisionsim.tasks.gridworld import measures as measuring
+
+COMPLEXITY = "Complexity (share of the largest)"
+HABITAT_GAPS = {  # terrestrial minus the other: the published value and its margin
+    ("complexity", "coastal"): (0.30, 0.086),
+    ("complexity", "structured"): (0.18, 0.047),
+    ("benefit", "coastal"): (3.5, 2.0),
+    ("benefit", "structured"): (4.7, 2.8),
+}
+
+
+def measures(data: Data) -> Iterator[Finding]:
+    terrain = data.terrain
+    if terrain.empty:
+        return
+    figure, axes = plots.panels(3)
+    for axis, name, label in zip(
+        axes, ("complexity", "morans_i"), (COMPLEXITY, "Moran's I"), strict=False
+    ):
+        plots.lines(axis, plots.estimates(terrain, ["entropy"], name), "entropy")
+        axis.set(xlabel=ENTROPY, ylabel=label)
+    for number, level in enumerate(CLUTTER):
+        part = terrain[terrain["clutter"] == level]
+        style = {"color": plots.COLOURS[number], "ms": 3, "alpha": 0.7, "label": f"{level} clutter"}
+        axes[2].plot(part["complexity"], part["morans_i"], plots.MARKERS[number], **style)
+    axes[2].set(xlabel=COMPLEXITY, ylabel="Moran's I")
+    axes[2].legend()
+    table = terrain[[*MAP, "complexity", "morans_i", "ln_lacunarity"]]
+    caption = "Figs. 3c and 4e. Moran's I measures how clustered eigencentrality is."
+    yield Figure("terrain_complexity", "Complexity of the maps", caption, figure, table)
+
+    yield from peak_claims(terrain, "complexity", "complexity", ((0.38, 0.078), (0.25, 0.039)))
+    ours = Estimate()
+    if min(terrain["complexity"].nunique(), terrain["morans_i"].nunique()) > 3:
+        fit = stats.pearsonr(terrain["complexity"], terrain["morans_i"])
+        ours = Estimate(fit.statistic, *fit.confidence_interval())
+    yield Claim("Land: complexity correlates with Moran's I (Pearson's r)", ours, 0.61, 0.09)
+
+
+def centrality(data: Data) -> Iterator[Finding]:
+    if keys := examples(data.terrain):
+        figure, axes = plots.panels(len(keys), 5, size=(1.9, 1.9))
+        cells, tables = data.terrain.reset_index(names="cell").set_index(MAP)["cell"], []
+        for axis, key in zip(axes, keys, strict=True):
+            grid = data.grid(cells[key])
+            values = measuring.eigencentrality(grid)
+            image = draw_map(axis, grid, values, "YlGnBu", 1)
+            axis.set_title(f"Entropy {key[1]:g}")
+            tables.append(as_rows(values, entropy=key[1]))
+        figure.colorbar(image, ax=axes, label="Eigencentrality", shrink=0.8)
+        caption = "Fig. 4b and d, scaled to a maximum of 1. Black: blocked."
+        yield Figure("terrain_centrality", "Eigencentrality", caption, figure, pd.concat(tables))
+
+    correlations = []
+    for key, cells in data.best_planner.items():
+        grid, (prey, predator) = (
+            data.grid(cells.index[0]),
+            data.paths(cells) if key[1] == 0 else ([], []),
+        )
+        if prey and predator:
+            field = measuring.eigencentrality(grid).ravel()
+            uses = (measuring.path_use(grid, paths).ravel() for paths in (prey, predator))
+            correlations.append([stats.spearmanr(field, use).statistic for use in uses])
+    if data.budgets:
+        prey, predator = np.reshape(correlations, (-1, 2)).T
+        text = "Open land: {} cells of {} eigencentrality (Spearman's ρ)"
+        yield Claim(text.format("surviving prey use", "low"), Estimate.mean(prey), -0.55, 0.005, -1)
+        yield Claim(text.format("successful predators use", "high"), Estimate.mean(predator))
+
+
+def _in_habitats(maps: Any) -> Any:
+    """A row per map and habitat that it resembles."""
+    known = maps.dropna(subset="complexity")
+    flags = pd.DataFrame(map(measuring.habitats, known["ln_lacunarity"]), known.index)
+    return pd.concat(known[flags[name]].assign(habitat=name) for name in measuring.HABITATS)
+
+
+def habitats(data: Data) -> Iterator[Finding]:
+    if data.terrain.empty:
+        return
+    maps = _in_habitats(data.maps.assign(lead=data.maps["planner"] - data.maps["habit"]))
+    labels = {
+        "complexity": COMPLEXITY,
+        "benefit": "Planning benefit (points)",
+        "lead": "Planner minus habit (points)",
+    }
+    labels = {name: label for name, label in labels.items() if maps[name].notna().any()}
+    figure, (first, *others) = plots.panels(1 + len(labels), 2)
+    curve = plots.estimates(data.terrain, ["entropy"], "ln_lacunarity").dropna(subset="mean")
+    plots.lines(first, curve, "entropy")
+    for number, (name, (low, high)) in enumerate(measuring.HABITATS.items(), 1):
+        first.axhspan(
+            low, min(high, 3.2), color=plots.COLOURS[number], alpha=0.18, lw=0, label=name
+        )
+    first.set(xlabel=ENTROPY, ylabel="ln lacunarity", ylim=(0, 3.2))
+    first.legend(loc="upper right")
+    tables = [curve.assign(measure="ln_lacunarity")]
+    for axis, (name, label) in zip(others, labels.items(), strict=True):
+        table = plots.estimates(maps, ["habitat"], name).set_index("habitat")
+        tables.append(table.reindex(measuring.HABITATS).reset_index().assign(measure=name))
+        plots.bars(axis, tables[-1], "habitat")
+        axis.set(xlabel="Habitat", ylabel=label)
+    caption = "Fig. 5. The habitats' ranges of lacunarity overlap, so a map can count in two."
+    yield Figure("terrain_habitats", "Lacunarity and habitats", caption, figure, pd.concat(tables))
+
+    for (name, other), published in HABITAT_GAPS.items():
+        land, water = (maps.loc[maps["habitat"] == each, name] for each in ("terrestrial", other))
+        what = "planning benefit (points)" if name == "benefit" else name
+        if name == "benefit" and data.budgets != [100, 1000, 5000]:
+            published = None, 0  # type: ignore[assignment]
+        text = f"Habitats: {what} is higher in terrestrial than in {other} aquatic maps"
+        yield Claim(text, Estimate.difference(land, water), *published)

@@ -1,0 +1,28 @@
+"""The figures and claims of Burk and Averbeck (2023)."""
+
+from collections.abc import Iterable, Mapping
+
+from decisionsim.reporting.findings import Finding
+from decisionsim.results.summary import Tally
+from decisionsim.results.sweep import Results
+from decisionsim.studies.impulsivity import bandit, beads, discounting
+from decisionsim.studies.impulsivity.data import Data
+
+TITLE = "Impulsivity (Burk and Averbeck 2023)"
+CREDIT = (
+    "After Diana C. Burk and Bruno B. Averbeck, PLOS Computational Biology 19 (1), e1010873. The "
+    "models are reconstructed from the paper's text. I is the impulsive agent and NI the one with "
+    "gamma 0.99; differences are I minus NI."
+)
+SECTIONS = {
+    "discounting": (discounting.conditions, discounting.differences),
+    "beads": (beads.traces, beads.conditions, beads.differences),
+    "bandit": (bandit.replacement_rate, bandit.variations),
+}
+
+
+def parts(results: Results, tallies: Mapping[str, Tally]) -> list[Iterable[Finding]]:
+    present = (
+        (Data(tallies[task]), sections) for task, sections in SECTIONS.items() if task in tallies
+    )
+    return [section(data) for data, sections in present for section in sections]
