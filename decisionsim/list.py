@@ -14,7 +14,9 @@ from typing import Any
 from decisionsim.backends.settings import BACKENDS
 from decisionsim.common import cli
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.params import Params, show
+from decisionsim.contract.params import show
+from decisionsim.contract.task import offered
+from decisionsim.contract.views import Kind, class_of
 from decisionsim.grid.composer import PACKAGED, Composer
 from decisionsim.grid.models import Models
 from decisionsim.grid.settings import Repeats, Settings
@@ -24,14 +26,14 @@ def _about(kind: Any) -> str:
     return inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
 
 
-def _parameters(title: str, kind: type[Params], prefix: str, values: Mapping[str, Any]) -> None:
+def _parameters(title: str, kind: Kind, prefix: str, values: Mapping[str, Any]) -> None:
     rows = []
     for key, field in kind.fields().items():
         value = values.get(prefix + key, field.default)
         rows.append(
             [prefix + key, "" if value is MISSING else show(value), field.doc, field.allowed]
         )
-    title = f"{title}: {_about(kind)}"
+    title = f"{title}: {_about(class_of(kind))}"
     if rows:
         cli.print_table(["key", "default", "meaning", "allowed"], rows, title)
     else:
@@ -40,8 +42,8 @@ def _parameters(title: str, kind: type[Params], prefix: str, values: Mapping[str
 
 def _task(models: Models, option: str, only: str | None = None) -> None:
     task, _ = models.task({"task": option})
-    for group, kinds in (("task", [task]), ("agent", task.agents), ("env", task.envs)):
-        for kind in kinds:
+    for group in ("task", "agent", "env"):
+        for kind in [task] if group == "task" else offered(task, group):
             if only in (None, kind.name):
                 chosen = {"task": option} | ({} if group == "task" else {group: kind.name})
                 _parameters(f"{group}={kind.name}", kind, f"{group}.", models.model(chosen).values)

@@ -133,9 +133,6 @@ class Params:
     name: ClassVar[str] = ""
     """What it is called in configs and results: the class's name in lower case, unless set."""
 
-    derived_from: ClassVar[Any] = None
-    """For a class that a task makes from another: the original, whose code it runs."""
-
     if typing.TYPE_CHECKING:  # classes key caches, which mypy allows only with this
 
         def __hash__(*self: Any) -> int: ...
@@ -152,13 +149,7 @@ class Params:
     @classmethod
     def build(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         """An instance from dotted keys, each checked; missing keys take the field's default."""
-        checked = {}
-        for key, field in cls.fields().items():
-            value = values.get(key, field.default)
-            if value is MISSING:
-                raise InputError(f"{prefix}{key} needs a value: use {field.allowed}")
-            checked[key] = field.check(prefix + key, value)
-        return cls.assemble(checked)
+        return cls.assemble(checked(cls.fields(), values, prefix))
 
     @classmethod
     def assemble(cls, values: Mapping[str, Any], within: str = "") -> Self:
@@ -181,6 +172,19 @@ class Params:
         """A copy with some values changed; write a dotted key as ``**{"a.b": 1}``."""
         fields = self.fields()
         return self.assemble(self.flat | {k: fields[k].check(k, v) for k, v in changes.items()})
+
+
+def checked(
+    fields: Mapping[str, Field], values: Mapping[str, Any], prefix: str = ""
+) -> dict[str, Any]:
+    """A value for each field, in its type; missing keys take the field's default."""
+    complete = {}
+    for key, field in fields.items():
+        value = values.get(key, field.default)
+        if value is MISSING:
+            raise InputError(f"{prefix}{key} needs a value: use {field.allowed}")
+        complete[key] = field.check(prefix + key, value)
+    return complete
 
 
 def show(value: Any) -> str:

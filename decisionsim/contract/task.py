@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from decisionsim.contract.params import Params, param
+from decisionsim.contract.views import Kind
 
 _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, allow_nan=False).encode
 
@@ -154,6 +155,12 @@ class Task(Params):
     envs: ClassVar[Sequence[type[Params]]] = ()
     """The environments that work here; the first is the default. May be empty."""
 
+    agent_base: ClassVar[type[Params] | None] = None
+    """Any subclass of this works as an agent. Unless it is set, any subclass of ``agents`` does."""
+
+    env_base: ClassVar[type[Params] | None] = None
+    """Likewise for environments."""
+
     outputs: ClassVar[Mapping[str, Output]] = {}
     """Columns with one value per replicate. ``table.column`` declares a further table's column."""
 
@@ -164,9 +171,9 @@ class Task(Params):
     """Whether all agents meet the same trials in a replicate, so that tests can be paired."""
 
     @classmethod
-    def adopt(cls, own: type[Params]) -> type[Params] | None:
-        """The class that stands here for a user's own agent or environment, if it can work."""
-        return None
+    def kinds(cls, agent: Any, env: Any) -> tuple[Kind | None, Kind | None]:
+        """What makes the agent and the environment, given their classes: those, or views."""
+        return agent, env
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         """Check ``cell`` and attach its inputs. It may become several, say one per participant.
@@ -200,6 +207,20 @@ class Task(Params):
         Each answer holds the first replicates of its range: all of them, some, or none.
         """
         return [self.run(cell, replicates, ()) for cell, replicates in work]
+
+
+def offered(task: type[Task], group: str) -> list[Kind]:
+    """The task's own agents or environments, each as it is beside the first of the other group."""
+    agent, env = (kinds[0] if kinds else None for kinds in (task.agents, task.envs))
+    if group == "agent":
+        return [task.kinds(each, env)[0] or each for each in task.agents]
+    return [task.kinds(agent, each)[1] or each for each in task.envs]
+
+
+def bases(task: type[Task], group: str) -> tuple[type[Params], ...]:
+    """The classes from which a user's own agent or environment may derive."""
+    base, own = (task.agent_base, task.agents) if group == "agent" else (task.env_base, task.envs)
+    return (base,) if base else tuple(own)
 
 
 class ExactTask(Task):

@@ -52,21 +52,27 @@ def fingerprint(name: str, code: Code) -> str:
 
 def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -> Cell:
     """``classes`` holds the plan's loaded code; ``built`` remembers parts between cells."""
+    task = classes[spec.task.code]
 
-    def params(part: Part | None, kinds: Any, adopt: Any = lambda kind: kind) -> Any:
-        if part is not None and (id(part), spec.task.name) not in built:
-            by_name = {kind.name: kind for kind in kinds}
-            kind = adopt(classes[part.code]) if part.code else by_name[part.name]
+    def class_for(part: Part | None, own: Any) -> Any:
+        return part and (classes.get(part.code) or next(k for k in own if k.name == part.name))
+
+    def made(part: Part | None, kind: Any) -> Any:
+        if part is None:
+            return None
+        if (id(part), kind) not in built:
             later = {k: f.neutral for k, f in kind.fields().items() if k not in part.values}
-            built[id(part), spec.task.name] = kind.build(later | part.values)
-        return part and built[id(part), spec.task.name]
+            built[id(part), kind] = kind.build(later | part.values)
+        return built[id(part), kind]
 
-    task = params(spec.task, ())
-    agent, env = (
-        params(spec.agent, task.agents, task.adopt),
-        params(spec.env, task.envs, task.adopt),
-    )
-    return Cell(task, agent, env, spec.seed, spec.inputs)
+    names = task, spec.agent and spec.agent.name, spec.env and spec.env.name
+    if names not in built:
+        built[names] = task.kinds(
+            class_for(spec.agent, task.agents), class_for(spec.env, task.envs)
+        )
+    agent, env = built[names]
+    parts = made(spec.task, task), made(spec.agent, agent), made(spec.env, env)
+    return Cell(*parts, spec.seed, spec.inputs)
 
 
 def _failure(error: BaseException) -> Failure:

@@ -15,6 +15,7 @@ from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.release import __version__
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell, Need, Reader, Task, digest
+from decisionsim.contract.views import Kind, class_of, kind_of
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.models import Models
 from decisionsim.store.plan import CELL, Code, Part, Plan
@@ -32,7 +33,7 @@ def label(path: Path) -> str:
 
 
 @cache
-def _special_keys(kind: type[Params]) -> tuple[list[str], dict[str, Any]]:
+def _special_keys(kind: Kind) -> tuple[list[str], dict[str, Any]]:
     fields = kind.fields()
     paths = [key for key, field in fields.items() if field.type is Path]
     return paths, {key: f.neutral for key, f in fields.items() if f.neutral is not MISSING}
@@ -105,7 +106,7 @@ class PlanBuilder:
         """Its index in the plan, and its share of a cell's identity."""
         if id(params) not in self._known_parts:
             assert params is not None
-            paths, neutral = _special_keys(type(params))
+            paths, neutral = _special_keys(kind_of(params))
             values = counted = params.flat
             if paths or neutral:
                 # A file enters identity by its content, as an input, and never by its name.
@@ -130,7 +131,7 @@ class PlanBuilder:
             key, code = params.name, self._models.code_of(type(params))
             if key not in self.plan.tasks:
                 self.plan.tasks[key] = _describe(type(params))
-        elif (original := params.derived_from or type(params)) in self._models.code:
+        elif (original := class_of(kind_of(params))) in self._models.code:
             key, code = f"own {params.name}", self._models.code[original]
         else:
             return "", None

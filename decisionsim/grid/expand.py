@@ -8,8 +8,9 @@ from operator import itemgetter
 from typing import Any
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.params import Field, Params
-from decisionsim.contract.task import Cell
+from decisionsim.contract.params import Field
+from decisionsim.contract.task import Cell, offered
+from decisionsim.contract.views import Kind
 from decisionsim.grid.axes import UNSET, Axis
 from decisionsim.grid.cell_table import Entry
 from decisionsim.grid.designs import Sampled
@@ -20,7 +21,7 @@ from decisionsim.grid.settings import Repeats, Settings
 from decisionsim.store.plan import GROUPS
 
 
-def fields_of(group: str, kind: type[Params]) -> dict[str, Field]:
+def fields_of(group: str, kind: Kind) -> dict[str, Field]:
     return {f"{group}.{key}": field for key, field in kind.fields().items()}
 
 
@@ -108,9 +109,9 @@ class Expansion:
         fixed = {key: base.get(f"{group}.{key}") for key in kind.fields()}
         own = {key: key.partition(".")[2] for key in varying if key.startswith(f"{group}.")}
         pick: Callable[[Any], Any] = itemgetter(*own) if own else lambda point: None
-        built: dict[Any, Params] = {}
+        built: dict[Any, Any] = {}
 
-        def build(point: Mapping[str, Any]) -> Params:
+        def build(point: Mapping[str, Any]) -> Any:
             which = pick(point)
             if which not in built:
                 built[which] = kind.assemble(fixed | {leaf: point[k] for k, leaf in own.items()})
@@ -125,8 +126,8 @@ def refuse_unknown_keys(expansions: list[Expansion]) -> None:
     possible = set(used)
     for each in expansions:
         task: Any = each.model.classes["task"]
-        for group, kinds in (("agent", task.agents), ("env", task.envs)):
-            possible.update(key for kind in kinds for key in fields_of(group, kind))
+        for group in ("agent", "env"):
+            possible.update(key for kind in offered(task, group) for key in fields_of(group, kind))
     for each in expansions:
         keys = dict.fromkeys(each.written, False)
         keys |= {key: axis.typed for axis in each.grid.axes for key in axis.keys}

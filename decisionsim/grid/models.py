@@ -8,13 +8,14 @@ from decisionsim.common.sources import Sources, is_ours
 from decisionsim.contract import code
 from decisionsim.contract.function import as_task
 from decisionsim.contract.params import Params
-from decisionsim.contract.task import Task
+from decisionsim.contract.task import Task, bases
+from decisionsim.contract.views import Kind, class_of
 from decisionsim.grid.composer import Composer
 from decisionsim.store.plan import Code
 
 
 class Model(NamedTuple):
-    classes: dict[str, type[Params]]  # by group; a task may have no agent or no environment
+    classes: dict[str, Kind]  # by group; a task may have no agent or no environment
     values: dict[str, Any]
 
 
@@ -76,26 +77,35 @@ class Models:
                 choices[group] = file
         values = dict(self._composer.compose(choices).values)
         del values["task._target_"]
-        classes: dict[str, type[Params]] = {"task": task}
-        for group, kinds in (("agent", task.agents), ("env", task.envs)):
-            name = values.pop(f"{group}.name", names[group])
-            target = values.pop(f"{group}._target_", None)
-            by_name = {kind.name: kind for kind in kinds}
-            if target and (own := task.adopt(self.load(target))):
-                if own.name in by_name:
-                    raise InputError(f"{target} needs a name that no other {group} has")
-                name, by_name = own.name, {own.name: own}
-            if kinds and name not in by_name:
-                raise InputError(
-                    f"{group}={names[group]} does not work with task={task.name}: "
-                    f"use {' or '.join(by_name)}"
-                )
-            if kinds:
-                kind = classes[group] = by_name[name]
-                if kind.derived_from:  # one YAML file serves both classes
-                    for key in kind.derived_from.fields().keys() - kind.fields().keys():
-                        values.pop(f"{group}.{key}", None)
+        agent, env = (self._class(task, group, names[group], values) for group in ("agent", "env"))
+        classes: dict[str, Kind] = {"task": task}
+        for group, kind in zip(("agent", "env"), task.kinds(agent, env), strict=True):
+            if kind:
+                classes[group] = kind
+                for key in class_of(kind).fields().keys() - kind.fields().keys():
+                    values.pop(f"{group}.{key}", None)  # one YAML file serves a class and its views
         return Model(classes, values)
+
+    def _class(
+        self, task: type[Task], group: str, option: Any, values: dict[str, Any]
+    ) -> type[Params] | None:
+        """The agent's or environment's class. Takes the keys that name it out of ``values``."""
+        name, target = values.pop(f"{group}.name", option), values.pop(f"{group}._target_", None)
+        by_name = {kind.name: kind for kind in (task.agents if group == "agent" else task.envs)}
+        if target:
+            own: type[Params] = self.load(target)
+            if not issubclass(own, bases(task, group)):
+                names = " or ".join(base.__name__ for base in bases(task, group))
+                remedy = f"derive it from {names}" if names else f"it takes no {group}"
+                raise InputError(f"{target} does not work with task={task.name}: {remedy}")
+            if by_name.get(own.name, own) is not own:
+                raise InputError(f"{target} needs a name that no other {group} has")
+            return own
+        if by_name and name not in by_name:
+            raise InputError(
+                f"{group}={option} does not work with task={task.name}: use {' or '.join(by_name)}"
+            )
+        return by_name.get(name)
 
     def _file(self, task: type[Task], group: str, option: str, kinds: Any) -> str | None:
         """The option's YAML. A user's class may have none."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from decisionsim.common.errors import InputError
-from decisionsim.contract.params import Params, param
+from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, ExactTask, Output, Reader, Rows
 from decisionsim.tasks.food.params import (
     Eater,
@@ -48,6 +48,7 @@ class Food(ExactTask):
 
     agents = (Eater,)
     envs = (Gradient, Random, Uniform, ReverseGradient, Switch, Mixture)
+    env_base = FoodWorld
     same_trials = True
     outputs = {
         "gap": Output("float", "lock-in gap: top minus bottom v_high"),
@@ -68,10 +69,6 @@ class Food(ExactTask):
     }
 
     steps: bool = param("also store time courses and the world", default=False, output_switch=True)
-
-    @classmethod
-    def adopt(cls, own: type[Params]) -> type[Params] | None:
-        return own if issubclass(own, FoodWorld) else None
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return (replace(cell, env=read.once(_checked, cell.env, self.exact)),)

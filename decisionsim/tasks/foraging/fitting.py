@@ -114,7 +114,7 @@ def fit(cell: Cell, visits: Any, folds: list[int], *, shifted: bool = False) -> 
     ``shifted`` moves all candidates by one random offset, wrapping round the box.
     """
     task, search, count = cell.task, cell.agent, cell.task.candidates
-    model, ranges = search.derived_from, search.box_ranges
+    model, ranges = search.model, search.ranges
     low, high = np.array(list(ranges.values())).T
     unit = sobol_points(len(ranges), count)
     if shifted:
@@ -125,7 +125,9 @@ def fit(cell: Cell, visits: Any, folds: list[int], *, shifted: bool = False) -> 
 
     course = course_for(cell, visits)
     course.planets["fold"][course.planets["observed"] > 0] = folds
-    memory = search.at({name: each[0] for name, each in values.items()}).memory(len(course.planets))
+    memory = search.original(**{name: x[0] for name, x in values.items()}).memory(
+        len(course.planets)
+    )
     key, evaluate, every = cell.agent_stream(), _evaluator(model), np.arange(count)
     losses = np.zeros((count, max(folds) + 2))
     # One simulation of everything finds the promising candidates, which then set a tight bar.

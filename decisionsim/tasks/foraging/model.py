@@ -14,13 +14,11 @@ The functions are compiled on first use. They may use ``math`` and the samplers 
 import math
 import typing
 from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.common.errors import InputError
-from decisionsim.contract.params import Params, param
+from decisionsim.contract.params import Params
 
 
 class Dig(NamedTuple):
@@ -87,50 +85,3 @@ class ForagingModel(Params):
             options = typing.get_args(field.type)
             records[key] = options.index(values[key]) if options else values[key]
         return records
-
-
-class Search(Params):
-    """A model as it is fitted: its fitted parameters give way to a ``box`` of ranges."""
-
-    derived_from: ClassVar[type[ForagingModel]]
-
-    def __post_init__(self) -> None:
-        for key, (low, high) in self.box_ranges.items():
-            if low > high:
-                raise InputError(
-                    f"agent.box.{key}=[{low},{high}] is not allowed: put the lower end first"
-                )
-
-    @property
-    def box_ranges(self) -> dict[str, tuple[float, float]]:
-        return {key: self.flat[f"box.{key}"] for key in self.derived_from.fitted()}
-
-    def at(self, values: Mapping[str, float]) -> ForagingModel:
-        return self.derived_from.assemble({**self.flat, **values})
-
-
-@cache
-def searchable(model: Any) -> type[Search]:
-    if not model.fitted():
-        raise InputError(f"agent={model.name} has nothing to fit: give a parameter fit=(low, high)")
-    hints = typing.get_type_hints(model)
-    box: dict[str, Any] = {"__annotations__": {}}
-    rest: dict[str, Any] = {"__annotations__": {}, "__doc__": model.__doc__}
-    for key, field in model.fields().items():
-        limits = {name: getattr(field, name) for name in ("min", "max", "above", "below")}
-        if field.fit:
-            if field.type is not float:
-                raise InputError(f"{model.__name__}.{key} must be a float to be fitted")
-            # A search stays inside its box, so the box may touch an open limit.
-            low, high = (
-                limits[a] if limits[b] is None else limits[b]
-                for a, b in (("min", "above"), ("max", "below"))
-            )
-            box["__annotations__"][key] = tuple[float, float]
-            box[key] = param(f"range searched: {field.doc}", default=field.fit, min=low, max=high)
-        else:
-            rest["__annotations__"][key] = hints[key]
-            rest[key] = param(field.doc, default=field.default, neutral=field.neutral, **limits)
-    rest["__annotations__"]["box"] = type("Box", (Params,), box)
-    named = {"name": model.name, "derived_from": model, "__module__": model.__module__}
-    return type(model.__name__, (Search,), rest | named)

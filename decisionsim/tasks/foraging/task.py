@@ -6,11 +6,13 @@ from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.params import Params, param
+from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
+from decisionsim.contract.views import Kind
+from decisionsim.fitting.ranges import searchable
 from decisionsim.tasks.foraging import participants, tidy
 from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
-from decisionsim.tasks.foraging.model import ForagingModel, searchable
+from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import (
     TYPES,
     Galaxies,
@@ -79,16 +81,13 @@ class Foraging(Task):
     """Dig at a depleting planet, or pay in time to move on."""
 
     agents = (Adaptive, Mvt, MvtLearn, Td)
+    agent_base = ForagingModel
     envs = (Galaxies, SinglePatch, Participants)
     sampling_axes = ("env.participant",)
     same_trials = True
     outputs = SESSION_OUTPUTS
 
     digs: bool = param("also store a row per dig", default=False, output_switch=True)
-
-    @classmethod
-    def adopt(cls, own: type[Params]) -> type[Params] | None:
-        return own if issubclass(own, ForagingModel) else None
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         if not isinstance(cell.env, Participants):
@@ -108,7 +107,8 @@ class Foraging(Task):
 
 
 class _AboutFits(Task):
-    agents = tuple(map(searchable, FITTED))
+    agents = FITTED
+    agent_base = ForagingModel
     envs = (ParticipantsInFolds,)
     sampling_axes: ClassVar[Sequence[str]] = ("env.participant",)
     parameter_columns: ClassVar[tuple[str, ...]] = PARAMETERS
@@ -118,8 +118,8 @@ class _AboutFits(Task):
     cv_simulations: int = param("fresh ones that score each fold", min=1, max=100_000)
 
     @classmethod
-    def adopt(cls, own: type[Params]) -> type[Params] | None:
-        return searchable(own) if issubclass(own, ForagingModel) else None
+    def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
+        return searchable(agent), env
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return (participants.with_folds(each, read) for each in participants.cells(cell, read))
@@ -172,7 +172,7 @@ class ForagingCheck(_AboutFits):
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.foraging.simulation import simulate
 
-        return simulate(cell, cell.agent.at(_fitted(needed[0])), replicates)
+        return simulate(cell, cell.agent.original(**_fitted(needed[0])), replicates)
 
 
 class ForagingRecovery(ForagingFit):
