@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-long test-all lint bench
 
 demo: .venv/installed
 	$(BIN)/python -m decisionsim.sweep -m task=gridworld env=terrestrial agent=planner \
@@ -10,7 +11,14 @@ demo: .venv/installed
 	$(BIN)/python -m decisionsim.aggregate runs/demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(PYTEST) -m 'not long and not full'
+
+test-long: .venv/installed-dev
+	$(PYTEST) -m 'long and not full'
+
+test-all: .venv/installed-dev
+	$(PYTEST)
+	for kind in wheel git lowest; do .ci/try-install $$kind || exit; done
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """Ways to run the product from a test."""
 
+import importlib
+import io
 import json
 import os
 import shlex
@@ -7,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -44,12 +47,29 @@ def finish(process, code=0, timeout=900):
 
 
 def cli(line, code=0, **options):
-    """Run a command, check its exit code, and return all that it printed."""
-    return finish(start(line, **options), code)
+    """Run a command, check its exit code, and return all that it printed.
+
+    It runs in this process, which saves its imports, unless there are ``options`` for a new one.
+    """
+    if options:
+        return finish(start(line, **options), code)
+    out, err = _in_this_process(line, code)
+    return out + err
+
+
+def _in_this_process(line, code):
+    verb, *words = shlex.split(line)
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        try:
+            exit_code = importlib.import_module(f"decisionsim.{verb}").main(words)
+        except SystemExit as stop:  # after --help
+            exit_code = stop.code
+    assert exit_code == code, f"{out.getvalue()}\n{err.getvalue()}"
+    return out.getvalue(), err.getvalue()
 
 
 def status(folder):
-    return json.loads(start(f"status {folder} --json").communicate()[0])
+    return json.loads(_in_this_process(f"status {folder} --json", 0)[0])
 
 
 def sweep(overrides, out="out", **options):

@@ -67,13 +67,20 @@ class Catalog:
         pairs = zip(at, stored.values(), strict=True)
         return {cell: why for cell, why in pairs if cell >= 0 and self.coverage.missing[cell]}
 
+    @cached_property
+    def failed(self) -> Any:
+        """Per cell, the number of replicates that have failed and are still missing."""
+        failed = np.zeros(len(self.ids), np.int64)
+        failed[list(self.failures)] = self.coverage.missing[list(self.failures)]
+        return failed
+
     @property
     def totals(self) -> dict[str, int]:
         """In replicates. ``failed`` is what the failed cells still lack."""
         return {
             "planned": int(self.counts.sum()),
             "done": int(self.coverage.done.sum()),
-            "failed": int(self.coverage.missing[list(self.failures)].sum()),
+            "failed": int(self.failed.sum()),
         }
 
     @property

@@ -31,6 +31,7 @@ def blocks(page):
     return [block for block in found if block[1] != "text" and not block[0].startswith("not run: ")]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
 def test_the_commands(page, tmp_path):
     for name in ("analysis", "launch", "slurm"):

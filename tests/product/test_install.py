@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+pytestmark = pytest.mark.full
 PARTS = ("decisionsim", "conf", "pyproject.toml", "README.md", "LICENSE")
 USE = (
-    "import sys, decisionsim, decisionsim.new, decisionsim.report\n"
+    "import sys, decisionsim\nfrom decisionsim.new import main as new\n"
+    "from decisionsim.report import main as report\n"
     "assert decisionsim.__file__.startswith(sys.argv[1]), decisionsim.__file__\n"
     "decisionsim.run('task=foraging agent=mvt env=participants env.data=example', 'out')\n"
-    "assert decisionsim.report.main(['out']) == decisionsim.new.main(['mine']) == 0\n"
+    "assert report(['out']) == new(['mine']) == 0\n"
     "decisionsim.run('task=mine', 'out', config_dir='mine/conf')"
 )
 
