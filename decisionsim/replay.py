@@ -17,7 +17,7 @@ from decisionsim.common.atomic import publish
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.worker import build_cell, load_model
+from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.grid import axes
 from decisionsim.results.loading import rows_where
 from decisionsim.results.sweep import Results

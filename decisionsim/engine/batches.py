@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from decisionsim.contract.task import Input
+from decisionsim.engine.loading import fingerprint
 from decisionsim.engine.messages import Batch, CellSpec, Piece
-from decisionsim.engine.worker import fingerprint
 from decisionsim.store import rows
 from decisionsim.store.coverage import Coverage
 from decisionsim.store.folder import all_spans

@@ -1,6 +1,5 @@
 """The worker: a batch goes in, rows come out. It touches no sweep folder."""
 
-import inspect
 import socket
 import sys
 import time
@@ -10,69 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from decisionsim.common.errors import RunError
-from decisionsim.common.sources import file_digest
-from decisionsim.contract import code as model_code
-from decisionsim.contract.function import as_task
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.engine.columns import Chunk, check_shape, table_of
-from decisionsim.engine.messages import Batch, CellSpec, Refusal, Result
+from decisionsim.engine.loading import Models, build_cell
+from decisionsim.engine.messages import Batch, Refusal, Result
 from decisionsim.store.folder import Failure
-from decisionsim.store.plan import Code, Part
 
 MAX_BATCH_ROWS = 200_000
 MAX_CALL_ROWS = 50_000
 CALL_GROWTH = 8
-
-
-def load_model(name: str, code: Code) -> Any:
-    """The class that a plan was made with. ``RunError`` if this machine has another version."""
-    try:
-        kind = as_task(model_code.import_target(code.target, code.sources))
-    except Exception as error:
-        raise RunError(
-            f"{socket.gethostname()} cannot import {code.target}: {type(error).__name__}: {error}"
-        ) from None
-    installed = str(getattr(kind, "version", 1))
-    if installed != code.version.partition("+")[0]:
-        raise RunError(
-            f"the plan was made with model version {code.version} of {name}, but "
-            f"{socket.gethostname()} has version {installed}: install the release that made the "
-            "plan, or repeat the sweep's command to compute it anew"
-        )
-    return kind
-
-
-def fingerprint(name: str, code: Code) -> str:
-    """A digest of a packaged model's source files. A user's code travels in the plan instead."""
-    if code.sources:
-        return ""
-    kind = load_model(name, code)
-    return file_digest(kind.__module__, inspect.getfile(kind))
-
-
-def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -> Cell:
-    """``classes`` holds the plan's loaded code; ``built`` remembers parts between cells."""
-    task = classes[spec.task.code]
-
-    def class_for(part: Part | None, own: Any) -> Any:
-        return part and (classes.get(part.code) or next(k for k in own if k.name == part.name))
-
-    def made(part: Part | None, kind: Any) -> Any:
-        if part is None:
-            return None
-        if (id(part), kind) not in built:
-            later = {k: f.neutral for k, f in kind.fields().items() if k not in part.values}
-            built[id(part), kind] = kind.build(later | part.values)
-        return built[id(part), kind]
-
-    names = task, spec.agent and spec.agent.name, spec.env and spec.env.name
-    if names not in built:
-        built[names] = task.kinds(
-            class_for(spec.agent, task.agents), class_for(spec.env, task.envs)
-        )
-    agent, env = built[names]
-    parts = made(spec.task, task), made(spec.agent, agent), made(spec.env, env)
-    return Cell(*parts, spec.seed, spec.inputs)
 
 
 def _failure(error: BaseException) -> Failure:
@@ -82,30 +27,18 @@ def _failure(error: BaseException) -> Failure:
 
 class Worker:
     def __init__(self) -> None:
-        self._classes: dict[tuple[str, str], Any] = {}
+        self._models = Models()
         _forget_pandas()
 
     def run(self, batch: Batch) -> Result | Refusal:
         try:
-            classes = {name: self._load(name, code, batch) for name, code in batch.code.items()}
+            classes = self._models.of(batch)
         except RunError as error:
             return Refusal(str(error))
         job = _Job(batch, classes)
         job.run_on_gpu()
         job.run_in_turn()
         return job.finish()
-
-    def _load(self, name: str, code: Code, batch: Batch) -> Any:
-        key = code.target, code.version
-        if key not in self._classes:
-            kind = load_model(name, code)
-            if fingerprint(name, code) != batch.fingerprints.get(name, ""):
-                raise RunError(
-                    f"the code of {name} on {socket.gethostname()} has changed since the command "
-                    "was given, or differs from the driver's: use one release, and resume"
-                )
-            self._classes[key] = kind
-        return self._classes[key]
 
 
 class _Job:
