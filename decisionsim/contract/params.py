@@ -20,6 +20,8 @@ from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 from decisionsim.common.errors import InputError
 
+Scale = Literal["linear", "log", "logit"]
+
 
 def param(
     doc: str,
@@ -32,15 +34,20 @@ def param(
     neutral: Any = MISSING,
     output_switch: bool = False,
     fit: tuple[float, float] | None = None,
+    scale: Scale = "linear",
 ) -> Any:
     """Declare a parameter.
 
     ``min`` and ``max`` are inclusive limits, ``above`` and ``below`` exclusive ones; for a list
     they apply to each item. ``neutral`` is for a parameter added after results were stored: at
     that value it stays out of identities and random streams. An ``output_switch`` only chooses
-    what is recorded, so it stays out of the streams. ``fit`` is the range that fitting searches.
+    what is recorded, so it stays out of the streams. ``fit`` is the range that fitting searches,
+    and ``scale`` how it spreads its points there: ``log`` crowds them at the lower end, and
+    ``logit`` at both ends.
     """
-    limits = {"min": min, "max": max, "above": above, "below": below, "fit": fit}
+    if scale not in typing.get_args(Scale):
+        raise InputError(f"scale={scale!r} is not allowed: use linear, log or logit")
+    limits = {"min": min, "max": max, "above": above, "below": below, "fit": fit, "scale": scale}
     return dataclasses.field(
         default=default,
         metadata={"doc": doc, "neutral": neutral, "output_switch": output_switch, **limits},
@@ -62,6 +69,7 @@ class Field:
     neutral: Any = dataclasses.field(default_factory=lambda: MISSING)
     output_switch: bool = False
     fit: tuple[float, float] | None = None
+    scale: Scale = "linear"
 
     @property
     def allowed(self) -> str:
