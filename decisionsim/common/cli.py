@@ -33,7 +33,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_folders(self) -> None:
         self.add_argument("folders", nargs="+", metavar="FOLDER")
-        self.add_argument("--plan", help="only this plan: its id from status, or latest")
+        help = "only this plan: its id from status, or latest; may be repeated"
+        self.add_argument("--plan", action="append", help=help)
         self.add_argument("--to", type=Path, metavar="DIR", help="write here, not in the folder")
 
 

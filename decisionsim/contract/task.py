@@ -6,12 +6,14 @@ sees Hydra, Ray, Slurm or the sweep folder.
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
+from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.views import Kind
 
@@ -23,6 +25,9 @@ def digest(value: Any) -> str:
     return hashlib.blake2b(_canonical(value).encode(), digest_size=8).hexdigest()
 
 
+OutputType = Literal["float", "proportion", "int", "bool", "str", "bytes"]
+
+
 @dataclass(frozen=True)
 class Output:
     """One column of results.
@@ -30,14 +35,62 @@ class Output:
     A ``proportion`` is a float from 0 to 1. Only an ``optional`` output may be NaN, ``None`` or
     left out, and is then stored as null. ``summary=False`` keeps a number out of summaries.
     ``weight`` names the output that weights this one there, for a mean over a varying number.
+    ``min`` and ``max`` bound its values and its intervals, as -1 and 1 do for a correlation.
+    ``index=True`` marks a further table's step, by which its other columns are then summarised.
     """
 
-    type: Literal["float", "proportion", "int", "bool", "str", "bytes"]
+    type: OutputType
     doc: str = ""
     unit: str = ""
     optional: bool = False
     summary: bool = True
     weight: str = ""
+    index: bool = False
+    min: float | None = None
+    max: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.type not in get_args(OutputType):
+            known = ", ".join(get_args(OutputType))
+            raise InputError(
+                f"Output({self.type!r}) names no type: choose, in quotes, from {known}"
+            )
+        if self.index and self.type != "int":
+            raise InputError(f"an output with index=True must be an int, not a {self.type}")
+        if not self.limits[0] <= self.limits[1]:
+            raise InputError(f"an output cannot have min={self.min} and max={self.max}")
+
+    @property
+    def is_number(self) -> bool:
+        return self.type not in ("str", "bytes")
+
+    @property
+    def is_share(self) -> bool:
+        return self.type in ("proportion", "bool")
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest value that it can take."""
+        low, high = (0.0, 1.0) if self.is_share else (-math.inf, math.inf)
+        return low if self.min is None else self.min, high if self.max is None else self.max
+
+
+def check_outputs(outputs: Mapping[str, Output]) -> None:
+    """Refuse outputs that do not fit together."""
+    indices: dict[str, str] = {}
+    for name, output in outputs.items():
+        if not isinstance(output, Output):
+            raise InputError(f'declare the output {name} as Output("float"), or another type')
+    for name, output in outputs.items():
+        table = name.rpartition(".")[0]
+        beside = [k for k, v in outputs.items() if v.is_number and k.rpartition(".")[0] == table]
+        if output.weight and output.weight not in beside:
+            raise InputError(
+                f"the output {name} has weight={output.weight}, which is no numeric output of "
+                f"its table: {suggest(output.weight, beside)}"
+            )
+        if output.index and (not table or indices.setdefault(table, name) != name):
+            raise InputError(f"the output {name} has index=True: only one per further table may")
 
 
 class Input:

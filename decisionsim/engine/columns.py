@@ -87,7 +87,7 @@ def _check_lengths(known: dict[str, Any], table: str, lengths: Any, absent: Any)
 
 
 def _values(columns: list[Any], kind: pa.DataType, output: Output) -> pa.Array:
-    if output.type in ("str", "bytes") or not columns:
+    if not output.is_number or not columns:
         return pa.array([value for column in columns for value in column], kind)
     values = np.concatenate(columns)
     if values.dtype == object:  # it holds None
@@ -97,8 +97,18 @@ def _values(columns: list[Any], kind: pa.DataType, output: Output) -> pa.Array:
     if np.isinf(values).any():
         raise ValueError("a value is infinite")
     missing = np.isnan(values)
-    if output.type in ("proportion", "bool") and ((values < 0) | (values > 1)).any():
-        raise ValueError("a value lies outside 0 to 1")
+    low, high = output.limits
+    if ((values < low) | (values > high)).any():
+        raise ValueError(f"a value lies outside {low:g} to {high:g}")
+    if output.type == "int" and values.dtype.kind == "f" and (abs(values) >= 2**53).any():
+        if (values % 1 > 0).any():
+            raise ValueError("a value is not a whole number")
+        # Beside a gap, whole numbers became floats, which have rounded them.
+        given = (value for column in columns for value in column)
+        pairs = zip(given, missing, strict=True)
+        return pa.array([None if gap else int(value) for value, gap in pairs], kind)
+    if output.type == "float":
+        values = values.astype(float, copy=False)
     array = pa.array(values, mask=missing if missing.any() else None)
     if output.type == "bool" and values.dtype.kind == "f":
         array = array.cast(pa.int64())  # refuses fractions

@@ -14,7 +14,7 @@ import numpy as np
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.release import __version__
 from decisionsim.contract.params import Params
-from decisionsim.contract.task import Cell, Need, Reader, Task, digest
+from decisionsim.contract.task import Cell, Need, Reader, Task, check_outputs, digest
 from decisionsim.contract.views import Kind, class_of, kind_of
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.models import Models
@@ -152,6 +152,7 @@ class PlanBuilder:
 
 def _describe(task: type[Task]) -> dict[str, Any]:
     """What a laptop needs to know about a task without importing it."""
+    check_outputs(task.outputs)
     for name in task.outputs:
         if {name.partition(".")[0], name.rpartition(".")[2]} & set(RESERVED):
             raise InputError(f"rename the output {name} of task={task.name}: that name is taken")

@@ -24,7 +24,7 @@ class Catalog:
     def __init__(
         self,
         paths: Sequence[str | Path],
-        plan: str | None = None,
+        plan: str | Sequence[str] | None = None,
         *,
         inputs_too: bool = False,
         verify: bool = False,
@@ -35,7 +35,9 @@ class Catalog:
         stored = list({each.id: each for each in stored[::-1]}.values())[::-1]
         if not stored:
             raise InputError(f"{paths[0]} holds no plan: repeat the sweep's command")
-        self.plans = stored if plan is None else [_pick(plan, stored)]
+        names = [plan] if isinstance(plan, str) else plan or []
+        picked = [_pick(name, stored) for each in names for name in each.split(",")]
+        self.plans = [each for each in stored if each in picked or not picked]
 
         count = targets.to_run if inputs_too else targets.asked
         self.wanted = [count(each, self.shards) for each in self.plans]

@@ -17,12 +17,11 @@ from decisionsim.store import rows, shards
 from decisionsim.store.plan import Plan
 
 Folders = str | Path | Sequence[str | Path]
+Plans = str | Sequence[str] | None
 
 
 class Results:
-    def __init__(
-        self, folders: Folders, plan: str | None = None, *, inputs_too: bool = False
-    ) -> None:
+    def __init__(self, folders: Folders, plan: Plans = None, *, inputs_too: bool = False) -> None:
         paths = [folders] if isinstance(folders, str | Path) else list(folders)
         self.catalog = Catalog(paths, plan, inputs_too=inputs_too, verify=True)
         self.cells = Cells(self.catalog)
