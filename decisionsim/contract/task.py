@@ -9,7 +9,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
@@ -167,11 +167,14 @@ Rows = Mapping[str, Any]
 class Reader:
     """Parses each input once per plan, and remembers what each file held."""
 
-    def __init__(self) -> None:
+    def __init__(self, agents: Callable[[str], Sequence[Any]] = lambda task: ()) -> None:
         self._results: dict[tuple[Any, ...], Any] = {}
         self.files: list[tuple[Path, tuple[Any, ...], Mapping[str, Input]]] = []
-        self.agents: dict[str, dict[str, Any]] = {}
-        """By task and name, the first setting of each agent that the command chose."""
+        self.agents = cache(agents)
+        """Given a task's name, every distinct agent that the command chose for it.
+
+        It may decide which cells there are. A cell must say in its parameters which one it uses.
+        """
         self.notes: dict[str, list[str]] = {}
         """Lines to show the user and keep in the plan, by heading: who was excluded, say."""
 

@@ -40,22 +40,15 @@ def _special_keys(kind: Kind) -> tuple[list[str], dict[str, Any]]:
 
 
 class PlanBuilder:
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Models, reader: Reader) -> None:
         self._models = models
-        self._reader = Reader()
+        self._reader = reader
         self._rows: list[list[int]] = []  # the fields of CELL
         self._row_of: dict[int, int] = {}
         self._known_parts: dict[int, tuple[int, str, Any]] = {id(None): (-1, "", None)}
         self._part_of: dict[str, int] = {}
         self._input_set_of: dict[str, int] = {}
         self.plan = Plan(None, [], {}, {}, {}, {}, [], {}, {}, None, None, [], __version__)
-
-    def introduce(self, cell: Cell) -> None:
-        """Make a grid's agent known, for tasks that set agents against each other."""
-        if cell.agent:
-            self._reader.agents.setdefault(cell.task.name, {}).setdefault(
-                cell.agent.name, cell.agent
-            )
 
     def add(self, cell: Cell, replicates: int) -> None:
         for prepared in cell.task.prepare(cell, self._reader):

@@ -4,6 +4,7 @@ import gc
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from omegaconf import OmegaConf
@@ -11,6 +12,7 @@ from omegaconf import OmegaConf
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.code import borrowed_imports
 from decisionsim.contract.params import Params
+from decisionsim.contract.task import Reader
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.expand import Expansion, refuse_unknown_keys
@@ -41,9 +43,7 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
         refuse_unknown_keys(expansions)
         if (size := sum(each.size for each in expansions)) > MAX_CELLS:
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
-        builder = PlanBuilder(models)
-        for expansion in expansions:
-            builder.introduce(next(expansion.cells())[0])
+        builder = PlanBuilder(models, Reader(partial(_agents, expansions)))
         for expansion in expansions:
             for cell, replicates in expansion.cells():
                 builder.add(cell, replicates)
@@ -56,6 +56,11 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
         plan.design = {"method": request.settings.design, **widest}
     plan.command = [_portable(word) for word in command if not _is_placement(word)]
     return plan
+
+
+def _agents(expansions: list[Expansion], task: str) -> list[Params]:
+    own = [each for each in expansions if each.model.classes["task"].name == task]
+    return list(dict.fromkeys(cell.agent for each in own for cell, _ in each.cells()))
 
 
 def _precision(stopping: Stopping, plan: Plan) -> Precision | None:

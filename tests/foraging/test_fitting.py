@@ -90,3 +90,18 @@ def test_recovery_finds_the_generating_model_and_the_report_shows_it():
     assert "warning" not in cli("report out")
     for name in ("recovery_participant", "confusion_participant", "predictions", "comparison"):
         assert Path(f"out/report/foraging_{name}.png").exists()
+
+
+def test_a_recovery_cell_depends_on_neither_the_order_of_values_nor_the_rest_of_the_grid():
+    def ids(updates):
+        made = plan(f"task=foraging_recovery agent=adaptive,td agent.update={updates} {ONE}")
+        asked = np.flatnonzero(made.cells["asked"])
+        keys = ("task.generator", "agent", "agent.update")
+        return {
+            tuple(dict(made.values(at))[key] for key in keys): made.cells[at][0] for at in asked
+        }
+
+    both = ids("published,printed")
+    assert both == ids("printed,published") and len(set(both.values())) == 16
+    assert ids("published").items() | ids("printed").items() < both.items()
+    assert ("td(update=printed)", "adaptive", "published") in both

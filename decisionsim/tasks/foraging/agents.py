@@ -26,9 +26,11 @@ class Adaptive(ForagingModel):
     alpha: float = param("prior weight of a new cluster", min=0, max=1e9, fit=(0, 10))
     gamma_base: float = param("logit of the discount factor when certain", fit=(-2, 10))
     gamma_coef: float = param("its fall per nat of uncertainty", fit=(-1, 3))
-    n_particles: int = param("hypotheses about the clusters", min=1, max=1000)
-    update: Update = param("a cluster's update: the authors' code, or the conjugate form")
-    initial_time: float = param("seconds that the reward rate starts with", min=0)
+    n_particles: int = param("hypotheses about the clusters", default=1, min=1, max=1000)
+    update: Update = param(
+        "a cluster's update: the authors' code, or the conjugate form", default="published"
+    )
+    initial_time: float = param("seconds that the reward rate starts with", default=7.0, min=0)
 
     def memory(self, planets: int) -> Any:
         from decisionsim.tasks.foraging import adaptive
@@ -49,7 +51,7 @@ class MvtLearn(ForagingModel):
     alpha: float = param("learning rate, per second", min=0, max=1, fit=(0, 1))
     beta: float = param("inverse temperature", min=0, fit=(0, 20))
     c: float = param("bias toward staying", fit=(-3, 3))
-    initial_rate: float = param("reward per second expected at first")
+    initial_rate: float = param("reward per second expected at first", default=7.0)
 
     def memory(self, planets: int) -> Any:
         return np.zeros(
@@ -70,8 +72,10 @@ class Td(ForagingModel):
     beta: float = param("inverse temperature", min=0, fit=(0, 20))
     gamma: float = param("discount factor, per second", min=0, below=1, fit=(0, 1))
     c: float = param("bias toward staying", fit=(-3, 3))
-    update: Update = param("which value learns: the authors' code, or their equation")
-    initial_rate: float = param("values start at this over 1 - gamma")
+    update: Update = param(
+        "which value learns: the authors' code, or their equation", default="published"
+    )
+    initial_rate: float = param("values start at this over 1 - gamma", default=7.0)
 
     def memory(self, planets: int) -> Any:
         scalars = [(name, float) for name in ("p_stay", "discount", "discount_far")]

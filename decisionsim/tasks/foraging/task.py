@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.params import param
+from decisionsim.contract.params import param, show
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind
 from decisionsim.fitting.ranges import searchable
@@ -175,6 +175,17 @@ class ForagingCheck(_AboutFits):
         return simulate(cell, cell.agent.original(**_fitted(needed[0])), replicates)
 
 
+def _described(agent: Any) -> str:
+    """An agent's name with its departures from the defaults, as in ``td(update=printed)``."""
+    fields = agent.fields()
+    changed = [f"{key}={show(x)}" for key, x in agent.flat.items() if x != fields[key].default]
+    return f"{agent.name}({' '.join(changed)})" if changed else str(agent.name)
+
+
+def _generators(read: Reader) -> dict[str, Any]:
+    return dict(sorted((_described(each), each) for each in read.agents(ForagingRecovery.name)))
+
+
 class ForagingRecovery(ForagingFit):
     """Fit a model to sessions simulated from each participant's fit of another, or of itself."""
 
@@ -190,19 +201,16 @@ class ForagingRecovery(ForagingFit):
     dataset: int = param("number of the simulated session", default=0, min=0, max=10_000)
 
     def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
-        chosen = read.agents[self.name]
-        if self.generator not in (None, *chosen):
+        chosen = read.once(_generators, read)
+        names = [x for x in chosen if self.generator in (None, x, chosen[x].name)]
+        if not names:
             hint = suggest(str(self.generator), chosen)
             raise InputError(f"task.generator={self.generator} must be among the agents: {hint}")
-        for generator in [self.generator] if self.generator else chosen:
-            yield from super().prepare(replace(cell, task=self.but(generator=generator)), read)
+        for name in names:
+            yield from super().prepare(replace(cell, task=self.but(generator=name)), read)
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        agent = (
-            cell.agent
-            if self.generator == cell.agent.name
-            else read.agents[self.name][str(self.generator)]
-        )
+        agent = read.once(_generators, read)[self.generator]
         session = Cell(ForagingCheck.build(self.flat | {"digs": True}), agent, cell.env, cell.seed)
         columns = (
             "planets.true_planet",
@@ -225,6 +233,6 @@ class ForagingRecovery(ForagingFit):
         )
         # The generating values are a candidate of the plain search, which no person's are.
         row = fit(cell, session, folds, shifted=True)
-        if self.generator == cell.agent.name:
+        if self.generator == _described(cell.agent):
             row["parameters.true"] = list(_fitted(needed[0]).values())
         return _one_row(row, replicates)
