@@ -1,27 +1,122 @@
-"""A model as it is fitted: its fitted parameters give way to a ``box`` of ranges."""
+"""A model as it is fitted: its fitted parameters give way to a ``box`` of ranges.
 
-from functools import cache
+Searches move in the unit cube, with one axis for each parameter that is free. A parameter's scale
+maps a position u on its axis to the share of its range that lies below its value:
+
+    linear  u
+    log     (r^u - 1) / (r - 1), with r = high / low, so that the value is low * r^u
+    logit   the logistic curve from odds of 1 : r to odds of r : 1, stretched to reach both ends
+
+Where the range gives no ratio r, as when a log scale starts at 0, r is ``RATIO``.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
+
+from decisionsim.common.arrays import Floats, Records
 from decisionsim.common.errors import InputError
-from decisionsim.contract.params import Field, Params
+from decisionsim.contract.params import Field, Scale
 from decisionsim.contract.views import View, Viewed
+from decisionsim.fitting.model import CognitiveModel
+from decisionsim.kernels.records import record
+
+RATIO = 1000.0
+LINEAR, LOG, LOGIT = range(3)
+AXIS = record(
+    [
+        ("low", np.float64),
+        ("high", np.float64),
+        ("scale", np.int64),
+        ("bend", np.float64),  # the logarithm of r
+        ("whole", np.float64),  # what the curve rises by from u = 0 to u = 1
+    ]
+)
+
+
+def axis_of(low: float, high: float, scale: Scale) -> tuple[float, float, int, float, float]:
+    """The fields of an ``AXIS``."""
+    if scale == "log":
+        bend = math.log(high / low if low > 0 else RATIO)
+        return low, high, LOG, bend, math.expm1(bend)
+    if scale == "logit":
+        bend = math.log(RATIO)
+        return low, high, LOGIT, bend, 2 * math.tanh(bend / 2)
+    return low, high, LINEAR, 0.0, 1.0
+
+
+def value_at(axis: Any, position: Any) -> Any:
+    """The value at a position, or at an array of them. A kernel calls ``helper(value_at)``."""
+    if axis.scale == LOG:
+        share = np.expm1(axis.bend * position) / axis.whole
+    elif axis.scale == LOGIT:
+        share = 0.5 + np.tanh(axis.bend * (position - 0.5)) / axis.whole
+    else:
+        share = position
+    return np.minimum(np.maximum(axis.low + share * (axis.high - axis.low), axis.low), axis.high)
+
+
+def position_of(axis: Any, value: Any) -> Any:
+    """The inverse of ``value_at``."""
+    share = (value - axis.low) / (axis.high - axis.low)
+    if axis.scale == LOG:
+        return np.log1p(share * axis.whole) / axis.bend
+    if axis.scale == LOGIT:
+        return 0.5 + np.arctanh((share - 0.5) * axis.whole) / axis.bend
+    return share
 
 
 class Ranged(Viewed):
-    """A model's fixed values, and the range that is searched for each of the others."""
+    """A model's fixed values, and the range that is searched for each of the others.
+
+    ``ranges`` has every parameter that can be fitted; one that is fixed has a range of one value.
+    ``free`` names the others, in the order of the unit cube's axes.
+    """
 
     def __init__(self, view: View, flat: dict[str, Any]) -> None:
         super().__init__(view, flat)
         self.model: Any = view.of
-        self.ranges: dict[str, tuple[float, float]] = {
-            key: flat[f"box.{key}"] for key, field in view.of.fields().items() if field.fit
-        }
-        for key, (low, high) in self.ranges.items():
+        self.ranges: dict[str, tuple[float, float]] = {}
+        for key in self.model.fitted():
+            (low, high), fixed = flat[f"box.{key}"], flat[f"fix.{key}"]
             if low > high:
                 raise InputError(
                     f"agent.box.{key}=[{low},{high}] is not allowed: put the lower end first"
                 )
+            self.ranges[key] = (low, high) if fixed is None else (fixed, fixed)
+        self.free = [key for key, (low, high) in self.ranges.items() if low < high]
+
+    @cached_property
+    def axes(self) -> Records:
+        """An ``AXIS`` for each free parameter."""
+        fields = self.model.fields()
+        return np.array([axis_of(*self.ranges[key], fields[key].scale) for key in self.free], AXIS)
+
+    def values(self, positions: Floats) -> dict[str, Floats]:
+        """Every parameter in ``ranges``, at ``positions[..., axis]`` of the unit cube."""
+        values = {key: np.full(positions.shape[:-1], low) for key, (low, _) in self.ranges.items()}
+        for at, key in enumerate(self.free):
+            values[key] = value_at(self.axes[at], positions[..., at])
+        return values
+
+    def positions(self, values: Mapping[str, Any]) -> Floats:
+        """``[..., axis]``: the inverse of ``values``."""
+        along = [position_of(self.axes[at], values[key]) for at, key in enumerate(self.free)]
+        return np.moveaxis(np.array(along), 0, -1)
+
+    def thetas(self, positions: Floats) -> Records:
+        """The model's records of parameters, at ``positions[point, axis]``."""
+        records: Records = self.model.thetas(self.flat | self.values(positions), len(positions))
+        return records
+
+    @cached_property
+    def example(self) -> Any:
+        """An instance of the model in the middle of the box, to ask for its ``memory``."""
+        middle = self.values(np.full(len(self.free), 0.5))
+        return self.original(**{key: float(value) for key, value in middle.items()})
 
 
 def _range_field(field: Field) -> Field:
@@ -36,16 +131,23 @@ def _range_field(field: Field) -> Field:
     )
 
 
+def _fixing_field(field: Field, default: float | None) -> Field:
+    limits = {name: getattr(field, name) for name in ("min", "max", "above", "below")}
+    doc = f"a value to keep, in place of a search: {field.doc}"
+    return Field(float, optional=True, default=default, doc=doc, neutral=None, **limits)
+
+
 @cache
-def searchable(model: type[Params]) -> View:
-    fixed, box = {}, {}
+def searchable(model: type[CognitiveModel], *, may_be_empty: bool = False) -> View:
+    given, box, fix = {}, {}, {}
     for key, field in model.fields().items():
         if not field.fit:
-            fixed[key] = field
+            given[key] = field
         elif field.type is float:
             box[f"box.{key}"] = _range_field(field)
+            fix[f"fix.{key}"] = _fixing_field(field, model.fix.get(key))
         else:
             raise InputError(f"{model.__name__}.{key} must be a float to be fitted")
-    if not box:
+    if not (box or may_be_empty):
         raise InputError(f"agent={model.name} has nothing to fit: give a parameter fit=(low, high)")
-    return View(model, fixed | box, Ranged)
+    return View(model, given | box | fix, Ranged)

@@ -12,13 +12,10 @@ The functions are compiled on first use. They may use ``math`` and the samplers 
 """
 
 import math
-import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from decisionsim.contract.params import Params
+from decisionsim.fitting.model import CognitiveModel
 
 
 class Dig(NamedTuple):
@@ -36,18 +33,8 @@ class Dig(NamedTuple):
     benchmark_stays: bool  # what the MVT benchmark, which knows the planet's type, would do
 
 
-class ForagingModel(Params):
+class ForagingModel(CognitiveModel):
     """``theta`` has the parameters as attributes; an option's value is its index in the Literal."""
-
-    def memory(self, planets: int) -> Any:
-        """A workspace for one session: an array, or a named tuple of arrays."""
-        return np.zeros(32)
-
-    @staticmethod
-    def start(theta: Any, memory: Any) -> None:
-        """Reset ``memory`` for a new session. By default it is set to zero."""
-        for index in range(len(memory)):
-            memory[index] = 0
 
     @staticmethod
     def stay(theta: Any, memory: Any, dig: Dig, rng: Any) -> bool:
@@ -66,22 +53,3 @@ class ForagingModel(Params):
     @classmethod
     def functions(cls) -> tuple[Callable[..., Any], ...]:
         return cls.start, cls.stay, cls.leave, cls.expect
-
-    @classmethod
-    def fitted(cls) -> list[str]:
-        """The parameters with a ``fit`` range, in the order of the Sobol dimensions."""
-        return [key for key, field in cls.fields().items() if field.fit]
-
-    @classmethod
-    def thetas(cls, values: Mapping[str, Any], count: int = 1) -> Any:
-        """``count`` records of the parameters; a value is one number, or one for each."""
-        kinds = {
-            key: np.float64 if f.type is float else np.int64 for key, f in cls.fields().items()
-        }
-        records = np.zeros(
-            count, np.dtype((np.record, list(kinds.items()) or [("unused", np.int64)]))
-        )
-        for key, field in cls.fields().items():
-            options = typing.get_args(field.type)
-            records[key] = options.index(values[key]) if options else values[key]
-        return records
