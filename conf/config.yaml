@@ -11,6 +11,7 @@ seed: 0
 out: null # null is runs/<experiment or task>
 dry_run: false
 device: cpu
+timeout: null # of one replicate, such as 30s or 2h
 
 cells: null
 design: grid

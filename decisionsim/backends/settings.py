@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from decisionsim.common.durations import seconds_in
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import Params, param
-
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 class Backend(Params):
@@ -48,11 +47,7 @@ class Slurm(Backend):
     sbatch: tuple[str, ...] | None = param("further options, as '--key=value'", default=None)
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"(\d+(\.\d+)?[dhms])+", self.time) or self.seconds < 60:
-            raise InputError(
-                f"backend.time={self.time} is not allowed: "
-                "use a minute or more, with a unit, such as 90m, 4h or 1d12h"
-            )
+        _ = self.seconds
         if self.memory is not None and not re.fullmatch(r"\d+[KMGT]B?", self.memory.upper()):
             raise InputError(
                 f"backend.memory={self.memory} is not allowed: use a unit, such as 800M or 4G"
@@ -63,8 +58,7 @@ class Slurm(Backend):
 
     @property
     def seconds(self) -> int:
-        spans = re.findall(r"([\d.]+)([dhms])", self.time)
-        return math.ceil(sum(float(number) * _UNITS[unit] for number, unit in spans))
+        return math.ceil(seconds_in("backend.time", self.time, least="1m"))
 
 
 BACKENDS: dict[str, type[Backend]] = {kind.name: kind for kind in (Local, Ray, Slurm)}

@@ -226,6 +226,9 @@ class Task(Params):
     same_trials: ClassVar[bool] = False
     """Whether all agents meet the same trials in a replicate, so that tests can be paired."""
 
+    batched: ClassVar[bool] = True
+    """Whether ``run`` gains by getting many replicates at once. If not, each has its own call."""
+
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind | None, Kind | None]:
         """What makes the agent and the environment, given their classes: those, or views."""
@@ -254,8 +257,12 @@ class Task(Params):
         raise TypeError(f"{type(self).__name__} defines no run method")
 
     def uses_gpu(self, cell: Cell) -> bool:
-        """Whether ``cell`` goes to ``run_together``. Such a task has the parameter ``device``."""
+        """Whether ``cell`` runs on a GPU. Such a task has the parameter ``device``."""
         return False
+
+    def runs_together(self, cell: Cell) -> bool:
+        """Whether ``cell`` goes to ``run_together``, beside the other such cells of a batch."""
+        return self.uses_gpu(cell)
 
     def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
         """Compute many cells side by side, starting no replicate after about ``seconds``.

@@ -18,7 +18,7 @@ from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.expand import Expansion, refuse_unknown_keys
 from decisionsim.grid.grids import Request
 from decisionsim.grid.models import Models
-from decisionsim.grid.settings import MAX_REPLICATES, Stopping
+from decisionsim.grid.settings import MAX_REPLICATES, Stopping, timeout_seconds
 from decisionsim.store.plan import GROUPS, Plan, Precision
 
 
@@ -35,6 +35,7 @@ def _no_collection() -> Iterator[None]:
 
 
 def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True) -> Plan:
+    timeout = timeout_seconds(request.settings.timeout)
     models = Models(request.composer)
     with borrowed_imports(), _no_collection():
         expansions = [Expansion(grid, models.model(grid.choices)) for grid in request.grids()]
@@ -50,6 +51,7 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
         plan = builder.finish()
     if (total := plan.cells["replicates"].sum()) > MAX_REPLICATES:
         raise InputError(f"the sweep has {total:,} replicates: the limit is {MAX_REPLICATES:,}")
+    plan.timeout = timeout
     plan.precision = _precision(request.settings.precision, plan)
     if designs := [each.design for each in expansions if each.design]:
         widest = max(designs, key=lambda design: len(design["keys"]))

@@ -3,10 +3,15 @@
 from pathlib import Path
 from typing import Literal
 
+from decisionsim.common.durations import seconds_in
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Params, param
 
 MAX_REPLICATES = 1_000_000_000
+
+
+def timeout_seconds(text: str | None) -> float | None:
+    return None if text is None else seconds_in("timeout", text, least="100ms")
 
 
 class Stopping(Params):
@@ -29,6 +34,7 @@ class Settings(Params):
     design: Literal["grid", "sobol", "lhs", "saltelli"] = param("how interval axes are sampled")
     samples: int = param("points of that design", min=1, max=2**20)
     precision: Stopping
+    timeout: str | None = param("fail a replicate that runs longer than this, such as 30s or 2h")
 
 
 class Repeats(Params):

@@ -69,6 +69,7 @@ class Plan:
     command: list[str]
     release: str
     created: int = 0  # nanoseconds since 1970; later plans supersede earlier ones
+    timeout: float | None = None  # seconds that a replicate may take; no part of any identity
 
     @cached_property
     def id(self) -> str:
