@@ -7,6 +7,8 @@ defaults:
 hydra:
   sweeper:
     params:
+      agent.prior_visits: 10 # as in the authors' code in water
+      agent.library.prior_visits: 10
       env.visual_range: 1,2,3,4,5
       env.spawn: range(20)
 

@@ -7,6 +7,8 @@ defaults:
 hydra:
   sweeper:
     params:
+      agent.prior_visits: 1 # as in the authors' code on land
+      agent.library.prior_visits: 1
       env.entropy: range(0,1,0.1)
       env.map: range(20)
       env.spawn: range(5)

@@ -83,7 +83,7 @@ HALL = [
 ]
 IN_HALL = (
     "agent=hybrid env.layout=hall.txt env.predator_start=[0,9] "
-    "agent.simulations=300 agent.episodes=1 agent.prior_visits=0"  # with priors, it dithers
+    "agent.simulations=300 agent.episodes=1"
 )
 
 

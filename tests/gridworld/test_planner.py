@@ -26,9 +26,12 @@ def room(in_a_scratch_folder):
 @pytest.mark.parametrize(
     ("overrides", "options"),
     [
-        ("", {}),
+        ("agent.prior_visits=10", {}),
         ("agent.prior_visits=0 agent.tree_observation=cell", {"prior_visits": 0, "by_cell": True}),
-        ("agent.rollout=goal agent.max_depth=7", {"goal": True, "max_depth": 7}),
+        (
+            "agent.prior_visits=10 agent.rollout=goal agent.max_depth=7",
+            {"goal": True, "max_depth": 7},
+        ),
     ],
 )
 def test_a_search_agrees_in_distribution_with_a_recursive_reference(overrides, options):
@@ -120,7 +123,7 @@ PROTOTYPE = {
 def test_survival_in_clutter_is_near_an_independent_prototypes(budget, episodes):
     rows = sweep(
         "env.entropy=range(0,1,0.1) env.map=range(20) env.spawn=range(5) "
-        f"agent.simulations={budget} replicates={episodes}"
+        f"agent.simulations={budget} agent.prior_visits=10 replicates={episodes}"
     )
     levels = 100 * rows.groupby("env.entropy")["survived"].mean().to_numpy()
     for group in (slice(0, 4), slice(4, 7), slice(7, 10)):
@@ -128,7 +131,7 @@ def test_survival_in_clutter_is_near_an_independent_prototypes(budget, episodes)
 
 
 def test_survival_in_empty_worlds_is_near_an_independent_prototypes():
-    grid = "env=aquatic env.spawn=range(179) replicates=8"
+    grid = "env=aquatic env.spawn=range(179) agent.prior_visits=10 replicates=8"
     sweep(f"{grid} env.visual_range=null agent.simulations=100 replicates=20")
     rows = sweep(f"{grid} env.visual_range=1,2,3,4,5,null agent.simulations=1000").fillna(
         {"env.visual_range": 99}

@@ -20,6 +20,7 @@ CREDIT = (
 def parts(results: Results, tallies: Mapping[str, Tally]) -> list[Iterable[Finding]]:
     data = Data(results, tallies)
     sections = [
+        variants.priors,
         aquatic.survival,
         routes.in_water,
         clutter.survival,

@@ -15,7 +15,6 @@ from decisionsim.tasks.gridworld.maps import Grid
 SEARCH = {
     "max_depth": 100,
     "exploration": 100,
-    "prior_visits": 10,
     "tree_observation": "sighting",
     "rollout": "random",
     "temperature": 0,
@@ -44,6 +43,9 @@ PAPER = {
     "agent.epsilon": 0.1,
     **{f"agent.{within}{key}": x for key, x in SEARCH.items() for within in ("", "library.")},
 }
+PRIOR_KEYS = ("agent.prior_visits", "agent.library.prior_visits")
+PRIOR_VISITS = {"terrestrial": (1, 10, 0), "aquatic": (10, 0)}
+"""The first that a folder has is used: the authors' value, release 0.1's default, or today's."""
 CLUTTER = ["low", "mid", "high"]
 MAP = ["seed", "entropy", "map"]
 SHORT = {
@@ -81,10 +83,22 @@ class Data:
         self.results = results
         self._cells = {task: tally.means() for task, tally in tallies.items()}
 
+    @cached_property
+    def prior_visits(self) -> dict[str, int]:
+        """For each environment with a search, the one setting that the figures are about."""
+        frame = at_setting(self._cells.get("gridworld", pd.DataFrame(columns=["env"])), PAPER)
+        chosen = {}
+        for env, preferred in PRIOR_VISITS.items():
+            present = frame[frame["env"] == env].reindex(columns=list(PRIOR_KEYS))
+            if found := [visits for visits in preferred if present.isin([visits]).any(axis=None)]:
+                chosen[env] = found[0]
+        return chosen
+
     def cells(self, task: str = "gridworld", changes: Mapping[str, Any] = {}, **wanted: Any) -> Any:
         """Cells with results, at the paper's settings but for ``changes``; keys get short names."""
         frame = self._cells.get(task, pd.DataFrame(columns=["agent", "env", "seed"]))
-        frame = at_setting(frame, {**PAPER, **changes}).rename(columns=SHORT)
+        priors = dict.fromkeys(PRIOR_KEYS, self.prior_visits.get(wanted.get("env", ""), 0))
+        frame = at_setting(frame, {**PAPER, **priors, **changes}).rename(columns=SHORT)
         frame = frame.assign(
             **{name: np.nan for name in [*SHORT.values(), *OUTPUTS] if name not in frame}
         )
@@ -139,7 +153,7 @@ class Data:
     @cached_property
     def _episodes(self) -> Any:
         """Those of the planner at its highest budget in each environment."""
-        planners = self.cells(agent="planner")
+        planners = pd.concat(self.cells(agent="planner", env=env) for env in PRIOR_VISITS)
         group = planners.groupby(["env", "range"], dropna=False)["budget"]
         top = planners.index[planners["budget"] == group.transform("max")].to_numpy()
         columns = ["outcome", "prey_path", "predator_path", "predator_x", "predator_y"]

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding
-from decisionsim.studies.gridworld.data import ENTROPY, MAP, RANGE, SURVIVAL, Data
+from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Table
+from decisionsim.studies.gridworld.data import ENTROPY, MAP, PRIOR_VISITS, RANGE, SURVIVAL, Data
 
 AS_WRITTEN = {
     "agent.prior_visits": 0,
@@ -19,6 +19,14 @@ AS_WRITTEN = {
 
 def _per_map(cells: Any, column: str = "survived") -> Any:
     return 100 * cells.groupby(MAP)[column].mean()
+
+
+def priors(data: Data) -> Iterator[Finding]:
+    rows = [(env, ours, PRIOR_VISITS[env][0]) for env, ours in data.prior_visits.items()]
+    if any(ours != theirs for _, ours, theirs in rows):
+        caption = "The planners of this section started with other priors than the authors' did."
+        table = pd.DataFrame(rows, columns=["env", "agent.prior_visits", "in the authors' code"])
+        yield Table("prior_visits", "Prior visits", caption, table)
 
 
 def hybrid(data: Data) -> Iterator[Finding]:
@@ -141,13 +149,13 @@ def as_written(data: Data) -> Iterator[Finding]:
         series = {
             f"{rules}, {budget}": cells[cells["budget"] == budget]
             for budget in sorted(text["budget"].unique())[-2:]
-            for rules, cells in (("as written", text), ("default", default))
+            for rules, cells in (("as written", text), ("our rules", default))
         }
         tables.append(_curves(series, x, ["seed", unit]))
         plots.lines(axis, tables[-1], x, "series", list(series))
         axis.set(xlabel=label, ylabel=SURVIVAL, ylim=(0, None))
     plots.legend(figure, "Rules, simulations per move")
-    caption = "The planner under the rules of the paper's text, beside our defaults."
+    caption = "The planner under the rules of the paper's text, beside those of the other figures."
     yield Figure("as_written", "The rules as written", caption, figure, pd.concat(tables))
 
 

@@ -52,7 +52,11 @@ class Search(Params):
     simulations: int = param("per move; also the number of particles", min=1, max=MAX_SIMULATIONS)
     max_depth: int = param("turns in one simulation", min=1, max=1_000)
     exploration: float = param("the UCB1 constant", min=0, max=1e9)
-    prior_visits: int = param("imagined visits, of value 1, of a new action", min=0, max=10**6)
+    prior_visits: int = param(
+        "visits of value 1 that a new node gives each action but the reverse of the last",
+        min=0,
+        max=10**6,
+    )
     tree_observation: Literal["sighting", "cell"] = param("what the tree branches on")
     rollout: Literal["random", "goal"] = param("goal follows a shortest path 3 times in 4")
     temperature: float = param("of the softmax over root values; 0 plays the best", min=0)

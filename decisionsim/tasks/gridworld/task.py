@@ -102,15 +102,14 @@ def _library_planner(library: Search) -> Planner:
 
 
 def _library_envs(cell: Cell) -> Iterator[Terrestrial | Aquatic]:
-    """This spawn if the predator starts in view, else all the low spawns that start unseen."""
+    """This start if it is in view or the only one, else all the low spawns that start unseen."""
     env = cell.env.but(**{"predator.omniscient": False})
-    if placement.starts_seen(cell):
+    if env.predator_start or placement.starts_seen(cell):
         yield env
         return
     for spawn in range(cell.agent.library.spawns):
-        other = env.but(spawn=spawn, predator_start=None)
+        other = env.but(spawn=spawn)
         candidate = Cell(cell.task, None, other, cell.seed, cell.inputs)
-        placement.check_spawn(candidate)
         if not placement.starts_seen(candidate):
             yield other
 
