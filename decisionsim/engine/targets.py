@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.stats.moments import Moments, floats, interval
+from decisionsim.stats.intervals import interval
+from decisionsim.stats.moments import Moments, floats
 from decisionsim.store import rows
 from decisionsim.store.coverage import Coverage
 from decisionsim.store.folder import all_spans

@@ -1,1 +1,21 @@
-"""The report: its page, its plots, and what studies add to it."""
+"""The report, and the public names with which a study adds its figures and claims to it."""
+
+from decisionsim.reporting import plots
+from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Note, Table
+from decisionsim.reporting.study import Findings, Sweep
+from decisionsim.results.cell_frames import at_setting
+from decisionsim.results.text import labels
+
+__all__ = [
+    "Claim",
+    "Estimate",
+    "Figure",
+    "Finding",
+    "Findings",
+    "Note",
+    "Sweep",
+    "Table",
+    "at_setting",
+    "labels",
+    "plots",
+]

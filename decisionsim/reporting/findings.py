@@ -1,10 +1,16 @@
 """What a report is made of: figures, tables, and claims with computed verdicts."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+import matplotlib.figure
 import numpy as np
-from scipy import stats
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from decisionsim.common.arrays import Floats
+from decisionsim.stats import intervals
+from decisionsim.stats.inference import compare_samples, spread
 
 REPRODUCED, DIRECTION_ONLY = "reproduced", "direction only"
 NOT_REPRODUCED, TOO_LITTLE_DATA = "not reproduced", "too little data"
@@ -14,15 +20,21 @@ class Figure(NamedTuple):
     name: str  # of its files
     title: str
     caption: str
-    figure: Any
-    data: Any  # a pandas frame of the numbers shown
+    figure: matplotlib.figure.Figure
+    data: pd.DataFrame | None = None  # the numbers shown
 
 
 class Table(NamedTuple):
     name: str
     title: str
     caption: str
-    data: Any
+    data: pd.DataFrame
+
+
+class Note(NamedTuple):
+    """A paragraph, such as the reason why a figure is missing."""
+
+    text: str
 
 
 class Estimate(NamedTuple):
@@ -37,43 +49,64 @@ class Estimate(NamedTuple):
         return cls(value, value, value)
 
     @classmethod
-    def mean(cls, values: Any) -> "Estimate":
+    def mean(cls, values: ArrayLike) -> "Estimate":
         """Student's interval, skipping NaN."""
-        values = _present(values)
-        if len(values) < 2:
-            return cls(values.mean()) if len(values) else cls()
-        reach = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-        return cls(values.mean(), values.mean() - reach, values.mean() + reach)
+        present = _present(values)
+        n, mean = len(present), float(present.mean()) if len(present) else math.nan
+        if n < 2:
+            return cls(mean)
+        return cls(
+            mean, *map(float, intervals.student(mean, spread(present) / math.sqrt(n), n - 1))
+        )
 
     @classmethod
-    def difference(cls, first: Any, second: Any) -> "Estimate":
+    def difference(cls, first: ArrayLike, second: ArrayLike) -> "Estimate":
         """Of the means of independent samples, with Welch's interval."""
-        first, second = _present(first), _present(second)
-        if min(len(first), len(second)) < 2:
+        x, y = _present(first), _present(second)
+        if min(len(x), len(y)) < 2:
             return cls()
-        gap = first.mean() - second.mean()
-        if not (np.ptp(first) or np.ptp(second)):
-            return cls(gap)
-        parts = np.array([stats.sem(first), stats.sem(second)]) ** 2
-        freedom = parts.sum() ** 2 / (parts**2 / [len(first) - 1, len(second) - 1]).sum()
-        reach = stats.t.ppf(0.975, freedom) * np.sqrt(parts.sum())
-        return cls(gap, gap - reach, gap + reach)
+        test = compare_samples(x, y, paired=False)
+        if math.isnan(test.t):
+            return cls(test.difference)
+        return cls(test.difference, test.low, test.high)
 
     @classmethod
-    def share(cls, flags: Any) -> "Estimate":
-        """Wilson's interval."""
-        if not len(flags):
+    def share(cls, flags: ArrayLike) -> "Estimate":
+        """Wilson's interval, skipping NaN."""
+        present = _present(flags)
+        if not len(present):
             return cls()
-        limits = stats.binomtest(int(np.sum(flags)), len(flags)).proportion_ci(method="wilson")
-        return cls(float(np.mean(flags)), limits.low, limits.high)
+        share = float(present.mean())
+        return cls(share, *map(float, intervals.wilson(share, len(present))))
+
+    @classmethod
+    def correlation(
+        cls,
+        first: ArrayLike,
+        second: ArrayLike,
+        method: Literal["pearson", "spearman", "kendall"] = "pearson",
+    ) -> "Estimate":
+        """With Fisher's interval; for ranks, as in Fieller, Hartley and Pearson (1957)."""
+        pairs = pd.DataFrame(np.column_stack([first, second]).astype(float)).dropna()
+        scale, lost = {"pearson": (1, 3), "spearman": (1.06, 3), "kendall": (0.437, 4)}[method]
+        if len(pairs) <= lost or pairs.nunique().min() < 2:
+            return cls()
+        r = float(pairs[0].corr(pairs[1], method=method))
+        inside = np.clip(r, -0.999, 0.999)  # a few points in line do not prove a perfect one
+        low, high = map(float, intervals.fisher(inside, scale / (len(pairs) - lost)))
+        return cls(r, min(low, r), max(high, r))
 
     def times(self, factor: float) -> "Estimate":
         return Estimate(factor * self.value, *sorted((factor * self.low, factor * self.high)))
 
+    def within(self, least: float, most: float) -> "Estimate":
+        """With the interval cut to the quantity's range, such as 0 to 100 for a percentage."""
+        return Estimate(self.value, *map(float, np.clip([self.low, self.high], least, most)))
 
-def _present(values: Any) -> Any:
-    values = np.asarray(values, float)
-    return values[~np.isnan(values)]
+
+def _present(values: ArrayLike) -> Floats:
+    numbers = np.asarray(values, float)
+    return np.compress(~np.isnan(numbers), numbers)
 
 
 class Claim(NamedTuple):
@@ -113,4 +146,4 @@ class Claim(NamedTuple):
         return NOT_REPRODUCED if furthest <= 0 or not agrees else TOO_LITTLE_DATA
 
 
-Finding = Figure | Table | Claim
+Finding = Figure | Table | Note | Claim

@@ -10,11 +10,12 @@ import pandas as pd
 from decisionsim.common.errors import InputError
 from decisionsim.reporting import plots
 from decisionsim.reporting.findings import Figure, Finding, Table
+from decisionsim.results.cell_frames import cell_frame, group_numbers
 from decisionsim.results.comparing import compare_cells, is_agent_key
 from decisionsim.results.sensitivity import sobol_table
-from decisionsim.results.summary import Summary, Tally, cell_frame, group_numbers
+from decisionsim.results.summary import Summary, Tally
 from decisionsim.results.text import entry, labels
-from decisionsim.stats.inference import anova_of_cells
+from decisionsim.stats import anova
 
 MOST_PANELS = 12
 MOST_SERIES = 6
@@ -143,11 +144,11 @@ def _anova(tally: Tally, rows: Any, summary: Summary, stem: str) -> Iterator[Fin
         return
     cells, tables = cell_frame(tally.results, rows, summary.by), []
     for output, moments in tally.moments.items():
-        numbers = {name: getattr(moments, name)[rows] for name in ("n", "mean", "squares")}
+        index = pd.MultiIndex.from_frame(cells)
+        columns = (pd.Series(x[rows], index) for x in (moments.n, moments.mean, moments.squares))
+        n, mean, squares = (each.unstack().fillna(0).to_numpy(float) for each in columns)
         try:
-            tables.append(
-                anova_of_cells(cells.assign(**numbers), *summary.by).assign(output=output)
-            )
+            tables.append(anova.independent(n, mean, squares, *summary.by).assign(output=output))
         except InputError:
             continue  # unbalanced, or deterministic
     if tables:

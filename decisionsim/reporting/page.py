@@ -6,7 +6,6 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import jinja2
@@ -18,11 +17,11 @@ from decisionsim.common.atomic import publish
 from decisionsim.common.errors import warn
 from decisionsim.common.release import __version__
 from decisionsim.reporting import generic, plots
-from decisionsim.reporting.findings import Claim, Figure, Finding, Table
+from decisionsim.reporting.findings import Claim, Figure, Finding, Note, Table
+from decisionsim.reporting.study import Findings, Study, Sweep
 from decisionsim.results.export import write_csv
 from decisionsim.results.overview import failure_groups, plan_rows
 from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Results
 from decisionsim.results.text import entry, estimate, number
 from decisionsim.store.shards import merge_origins
 
@@ -61,6 +60,8 @@ class _Page:
                 for finding in part:
                     if isinstance(finding, Claim):
                         claims.append(finding)
+                    elif isinstance(finding, Note):
+                        text += f" {finding.text}"
                     else:
                         items.append(self._item(finding))
             except OSError:
@@ -84,10 +85,17 @@ class _Page:
     def _item(self, finding: Figure | Table) -> dict[str, Any]:
         name, data = self._name(finding.name), finding.data
         item: dict[str, Any] = {"name": name, "title": finding.title, "caption": finding.caption}
-        write_csv(data, self.folder / f"{name}.csv")
+        if data is not None:
+            write_csv(data, self.folder / f"{name}.csv")
         if isinstance(finding, Table):
-            rows = [list(map(_shown, row)) for row in data[:SHOWN_ROWS].itertuples(index=False)]
-            return item | {"header": list(data), "rows": rows, "more": len(data) - len(rows)}
+            rows = [
+                list(map(_shown, row)) for row in finding.data[:SHOWN_ROWS].itertuples(index=False)
+            ]
+            return item | {
+                "header": list(finding.data),
+                "rows": rows,
+                "more": len(finding.data) - len(rows),
+            }
         for kind in ("png", "pdf"):
             buffer = io.BytesIO()
             finding.figure.savefig(buffer, format=kind)
@@ -115,12 +123,17 @@ def _shown(value: Any) -> str:
     return number(value) if isinstance(value, float) and not np.isnan(value) else entry(value)
 
 
-def write_report(results: Results, folder: Path, studies: Iterable[ModuleType]) -> Path:
+def _parts(study: Study, sweep: Sweep) -> list[Iterable[Finding]]:
+    found: Findings = study.findings(sweep)
+    return [[each] if isinstance(each, Finding) else each for each in found]
+
+
+def write_report(results: Sweep, folder: Path, studies: Iterable[Study]) -> Path:
     catalog, page = results.catalog, _Page(folder)
-    tallies = {task: Tally.of(results, task) for task in results.tasks}
+    tallies = results.tallies
     with matplotlib.rc_context(plots.STYLE):
         for study in studies:
-            page.section(study.TITLE, study.CREDIT, study.parts(results, tallies))
+            page.section(study.title, study.credit, _parts(study, results))
         plans = plan_rows(catalog)
         commands = {plan["id"]: plan["overrides"] for plan in plans}
         for task, tally in tallies.items():

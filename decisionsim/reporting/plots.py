@@ -44,10 +44,20 @@ def panels(
     return figure, axes[:count]
 
 
-def estimates(frame: Any, by: Sequence[str], column: Any, scale: float = 1) -> Any:
-    """``mean``, ``low``, ``high`` and ``n`` of a column, across the rows of each group."""
+def estimates(
+    frame: Any,
+    by: Sequence[str],
+    column: Any,
+    scale: float = 1,
+    *,
+    within: tuple[float, float] = (-np.inf, np.inf),
+) -> Any:
+    """``mean``, ``low``, ``high`` and ``n`` of a column, across the rows of each group.
+
+    ``within`` is the range of the scaled column, to which the intervals are cut.
+    """
     rows = [
-        (*key, *Estimate.mean(scale * group[column]), group[column].count())
+        (*key, *Estimate.mean(scale * group[column]).within(*within), group[column].count())
         for key, group in frame.groupby(list(by), dropna=False, observed=True)
     ]
     return pd.DataFrame(rows, columns=[*by, "mean", "low", "high", "n"])

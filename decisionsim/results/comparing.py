@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 
 from decisionsim.common.errors import InputError
+from decisionsim.results.cell_frames import cell_frame, group_numbers
 from decisionsim.results.loading import open_results, rows_where
-from decisionsim.results.summary import cell_frame, group_numbers
 from decisionsim.results.sweep import Folders, Results
-from decisionsim.stats.inference import Comparison, anova_of, compare_samples, required_n
+from decisionsim.stats.anova import anova_of
+from decisionsim.stats.inference import Comparison, compare_samples, required_n
 
 
 def is_agent_key(key: str) -> bool:

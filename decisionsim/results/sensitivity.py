@@ -8,8 +8,9 @@ import pyarrow as pa
 from scipy import stats
 
 from decisionsim.common.errors import InputError, suggest
+from decisionsim.results.cell_frames import group_numbers
 from decisionsim.results.loading import open_results
-from decisionsim.results.summary import Tally, group_numbers
+from decisionsim.results.summary import Tally
 from decisionsim.results.sweep import Folders
 
 RESAMPLES = 300

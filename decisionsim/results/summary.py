@@ -5,7 +5,7 @@ of its cells' means, and the interval is Student's across units. Without such an
 the replicate, and a proportion within one cell has Wilson's interval.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.params import show
+from decisionsim.results.cell_frames import cell_frame, group_numbers
 from decisionsim.results.sweep import Results
-from decisionsim.stats.moments import Moments, WeightedMoments, floats, interval
+from decisionsim.stats.intervals import interval
+from decisionsim.stats.moments import Moments, WeightedMoments, floats
 
 STATISTICS = ["output", "n", "mean", "sem", "low", "high", "across", "replicates"]
 
@@ -33,34 +34,6 @@ def numeric_outputs(results: Results, task: str) -> list[str]:
         for name, output in results.outputs(task).items()
         if output.summary and output.type not in ("str", "bytes") and "." not in name
     ]
-
-
-def cell_frame(results: Results, rows: Any, keys: Sequence[str]) -> Any:
-    """Some parameters of some cells in pandas, with lists as text and integers kept whole."""
-    table = results.cells.table.select(list(keys)).take(rows)
-    for at, field in enumerate(table.schema):
-        if pa.types.is_list(field.type):
-            texts = [value and show(value) for value in table[at].to_pylist()]
-            table = table.set_column(at, field.name, pa.array(texts, pa.string()))
-    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    frame = table.to_pandas(types_mapper=nullable.get) if keys else pd.DataFrame(index=rows)
-    return frame.set_axis(rows)
-
-
-def at_setting(cells: Any, setting: Mapping[str, Any]) -> Any:
-    """The cells with these values. One that lacks a key passes, and ``None`` asks for null."""
-    for key, value in setting.items():
-        if key in cells:
-            is_absent = cells[key].isna()
-            cells = cells[is_absent if value is None else is_absent | (cells[key] == value)]
-    return cells
-
-
-def group_numbers(frame: Any, keys: Sequence[str]) -> Any:
-    """For each row, the rank of its combination of ``keys``."""
-    if not keys:
-        return np.zeros(len(frame), int)
-    return frame.groupby(list(keys), dropna=False, sort=True).ngroup().to_numpy()
 
 
 class Tally:

@@ -37,6 +37,10 @@ class Results:
     def sampling_axes(self, task: str) -> list[str]:
         return list(self.plan_of(task).tasks[task]["sampling_axes"])
 
+    def same_trials(self, task: str) -> bool:
+        """Whether agents in one environment meet the same trials in a replicate."""
+        return bool(self.plan_of(task).tasks[task]["same_trials"])
+
     def input(self, cell: int, name: str) -> Any:
         """The value of an input of the cell in row ``cell``."""
         plan = self.catalog.plans[self.catalog.plan[cell]]

@@ -1,26 +1,50 @@
-"""Running means and variances of many groups at once, and their 95 % intervals."""
+"""Running means and variances of many groups at once."""
 
-from typing import Any
+import copy
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
-Z_95 = 1.959963984540054
+from decisionsim.common.arrays import Bools, Floats, Ints
 
 
-class Moments:
+def run_starts(keys: Ints) -> Ints:
+    """Where each run of equal keys begins."""
+    return np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
+
+
+class _PerGroup:
+    """Every attribute is an array whose last axis runs over the groups."""
+
+    def take(self, groups: Ints) -> Self:
+        chosen = copy.copy(self)
+        vars(chosen).update({name: array[..., groups] for name, array in vars(self).items()})
+        return chosen
+
+    def put(self, groups: Ints, other: Self) -> None:
+        for name, array in vars(self).items():
+            array[..., groups] = getattr(other, name)
+
+
+class Moments(_PerGroup):
     """Per group: count, mean, sum of squared deviations, and whether all values are 0 or 1."""
 
     def __init__(self, groups: int) -> None:
         self.n, self.mean, self.squares = np.zeros((3, groups))
         self.binary = np.ones(groups, bool)
 
-    def add(self, group: Any, values: Any) -> None:
+    @property
+    def weight(self) -> Floats:
+        return np.asarray(self.n)
+
+    def add(self, group: Ints, values: Floats) -> None:
         """Add ``values``, skipping NaN. ``group`` must be sorted."""
         if np.isnan(values).any():
             group, values = group[~np.isnan(values)], values[~np.isnan(values)]
         if not len(values):
             return
-        first = np.flatnonzero(np.r_[True, group[1:] != group[:-1]])
+        first = run_starts(group)
         n = np.diff(np.r_[first, len(values)])
         # Measured from a group's first value, equal values have exactly no variance.
         shifted = values - np.repeat(values[first], n)
@@ -29,7 +53,7 @@ class Moments:
         binary = np.logical_and.reduceat((values == 0) | (values == 1), first)
         self.merge(group[first], n, values[first] + offset, squares, binary)
 
-    def merge(self, at: Any, n: Any, mean: Any, squares: Any, binary: Any) -> None:
+    def merge(self, at: Ints, n: Floats, mean: Floats, squares: Floats, binary: Bools) -> None:
         """Chan's pairwise update of the groups ``at``."""
         gap, share = mean - self.mean[at], n / np.maximum(self.n[at] + n, 1)
         self.squares[at] += squares + gap**2 * self.n[at] * share
@@ -38,51 +62,51 @@ class Moments:
         self.binary[at] &= binary
 
 
-class WeightedMoments:
+class WeightedMoments(_PerGroup):
     """A ratio estimate, sum(w x) / sum(w), with ``squares`` scaled to give its standard error."""
 
     def __init__(self, groups: int) -> None:
         self._sums = np.zeros((6, groups))
+        self._origin = np.zeros(groups)  # one of the group's values, from which all are measured
         self.binary = np.zeros(groups, bool)
 
-    def add(self, group: Any, values: Any, weights: Any) -> None:
-        x, w = np.nan_to_num(values), np.where(np.isnan(values), 0, weights)
-        for sums, term in zip(
-            self._sums, (w > 0, w, w * x, w * w, w * w * x, (w * x) ** 2), strict=True
-        ):
+    def add(self, group: Ints, values: Floats, weights: Floats) -> None:
+        """Add ``values``, skipping NaN and those that have no positive weight."""
+        counts = ~np.isnan(values) & (weights > 0)
+        group, values, w = group[counts], values[counts], weights[counts]
+        is_first = self.n[group] == 0
+        self._origin[group[is_first]] = values[is_first]
+        x = values - self._origin[group]
+        terms = np.ones(len(w)), w, w * x, w * w, w * w * x, (w * x) ** 2
+        for sums, term in zip(self._sums, terms, strict=True):
             np.add.at(sums, group, term)
 
     @property
-    def n(self) -> Any:
-        return self._sums[0]
+    def n(self) -> Floats:
+        return np.asarray(self._sums[0])
 
     @property
-    def mean(self) -> Any:
-        return self._sums[2] / np.where(self.n, self._sums[1], 1)
+    def weight(self) -> Floats:
+        return np.asarray(self._sums[1])
 
     @property
-    def squares(self) -> Any:
+    def _offset(self) -> Floats:
+        return np.asarray(self._sums[2] / np.where(self.n, self.weight, 1))
+
+    @property
+    def mean(self) -> Floats:
+        return self._origin + self._offset
+
+    @property
+    def squares(self) -> Floats:
         n, weight, _, w2, w2x, w2x2 = self._sums
-        residuals = np.maximum(w2x2 - 2 * self.mean * w2x + self.mean**2 * w2, 0)
-        return residuals * (n / np.where(n, weight, 1)) ** 2
+        residuals = np.maximum(w2x2 - 2 * self._offset * w2x + self._offset**2 * w2, 0)
+        return np.asarray(residuals * (n / np.where(n, weight, 1)) ** 2)
 
 
-def interval(n: Any, mean: Any, squares: Any, wilson: Any) -> tuple[Any, Any, Any]:
-    """The standard error and the 95 % limits: Student's, or Wilson's where ``wilson`` is true."""
-    from scipy.special import stdtrit
-
-    with np.errstate(divide="ignore", invalid="ignore"):
-        sem = np.where(n > 1, np.sqrt(squares / (n - 1) / n), np.nan)
-        sizes, which = np.unique(n, return_inverse=True)
-        reach = stdtrit(sizes - 1, 0.975)[which] * sem
-        pull = Z_95**2 / n
-        centre = (mean + pull / 2) / (1 + pull)
-        half = np.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
-    low = np.where(wilson, np.where(mean == 0, 0.0, centre - half), mean - reach)
-    high = np.where(wilson, np.where(mean == 1, 1.0, centre + half), mean + reach)
-    return sem, low, high
+AnyMoments = Moments | WeightedMoments
 
 
-def floats(column: Any) -> Any:
+def floats(column: pa.ChunkedArray) -> Floats:
     """An Arrow column as floats, with NaN for null."""
-    return column.cast("float64", safe=False).to_numpy()
+    return np.asarray(column.cast("float64", safe=False).to_numpy())

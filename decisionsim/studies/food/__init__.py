@@ -1,10 +1,6 @@
 """Figures and claims for the food-reward model."""
 
-from collections.abc import Iterable, Mapping
-
-from decisionsim.reporting.findings import Finding
-from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Results
+from decisionsim.reporting import Findings, Sweep
 from decisionsim.studies.food import courses, sweeps
 
 TITLE = "Food-reward learning (Hammond et al. 2012)"
@@ -15,7 +11,7 @@ CREDIT = (
 )
 
 
-def parts(results: Results, tallies: Mapping[str, Tally]) -> list[Iterable[Finding]]:
+def findings(sweep: Sweep) -> Findings:
     sections = (courses.over_time, courses.histograms, courses.worlds, sweeps.halves, sweeps.gaps)
-    cells = tallies["food"].means().dropna(subset="gap")
-    return [section(results, cells) for section in sections]
+    cells = sweep.means("food").dropna(subset="gap")
+    return [section(sweep, cells) for section in sections]

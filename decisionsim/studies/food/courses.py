@@ -8,10 +8,7 @@ import pandas as pd
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Figure, Finding
-from decisionsim.results.summary import at_setting
-from decisionsim.results.sweep import Results
+from decisionsim.reporting import Figure, Finding, Sweep, at_setting, plots
 from decisionsim.studies.food.sweeps import DEFAULTS
 
 HALVES = {True: "top", False: "bottom"}
@@ -26,12 +23,12 @@ def _one_per_world(cells: Any, most: int = 3) -> Any:
     return preferred.drop_duplicates("env")[:most]
 
 
-def over_time(results: Results, cells: Any) -> Iterator[Finding]:
+def over_time(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     cells = _one_per_world(cells[cells["task.steps"]])
     if cells.empty:
         return
     columns = ["env", "top", "alpha", "beta", "step", "v_high", "v_low"]
-    rows = results.frame(columns, "steps", cells.index.to_numpy())
+    rows = sweep.frame(columns, "steps", cells.index.to_numpy())
     table = rows.groupby(columns[:5])[columns[5:]].mean().reset_index()
     figure, axes = plots.panels(
         2 * len(cells), len(cells), size=(3.2, 2.3), sharex=True, sharey=True
@@ -56,12 +53,12 @@ def over_time(results: Results, cells: Any) -> Iterator[Finding]:
     yield Figure("food_courses", "Learning over time", caption, figure, table)
 
 
-def histograms(results: Results, cells: Any) -> Iterator[Finding]:
+def histograms(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     cells = _one_per_world(cells)
     if cells.empty:
         return
     columns = ["env", "top", "v_high_from", "share"]
-    rows = results.frame(columns, "histogram", cells.index.to_numpy())
+    rows = sweep.frame(columns, "histogram", cells.index.to_numpy())
     table = rows.groupby(columns[:3])["share"].mean().reset_index()
     figure, axes = plots.panels(len(cells), sharey=True)
     for axis, world in zip(axes, cells["env"], strict=True):
@@ -79,13 +76,11 @@ def histograms(results: Results, cells: Any) -> Iterator[Finding]:
     )
 
 
-def worlds(results: Results, cells: Any) -> Iterator[Finding]:
+def worlds(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     cells = _one_per_world(cells[cells["task.steps"] & ~cells["task.exact"]])
     if cells.empty:
         return
-    pictures = (
-        results.frame(["world"], cells=cells.index.to_numpy()).groupby("cell")["world"].first()
-    )
+    pictures = sweep.frame(["world"], cells=cells.index.to_numpy()).groupby("cell")["world"].first()
     figure, axes = plots.panels(len(cells), size=(2.8, 2.8))
     tables = []
     for axis, (cell, world) in zip(axes, cells["env"].items(), strict=True):

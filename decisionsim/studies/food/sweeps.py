@@ -5,10 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Table
-from decisionsim.results.summary import at_setting
-from decisionsim.results.sweep import Results
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, Sweep, Table, at_setting, plots
 from decisionsim.stats.inference import compare_samples
 
 DEFAULTS = {
@@ -30,14 +27,14 @@ SWEEPS = {
 GAP = "Lock-in gap (value)"
 
 
-def halves(results: Results, cells: Any) -> Iterator[Finding]:
+def halves(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     cells, gaps, rows = (
         at_setting(cells, DEFAULTS).sort_values("task.exact").drop_duplicates("env"),
         {},
         [],
     )
     for cell, world in cells["env"].items():
-        values = results.frame(["top_v_high", "bottom_v_high"], cells=[cell])
+        values = sweep.frame(["top_v_high", "bottom_v_high"], cells=[cell])
         top, bottom = values["top_v_high"], values["bottom_v_high"]
         gaps[world] = (
             Estimate.exact(cells.at[cell, "gap"])
@@ -57,7 +54,7 @@ def halves(results: Results, cells: Any) -> Iterator[Finding]:
     yield Claim(text, gaps.get("random", Estimate()), 0, direction=0, resolution=0.05)
 
 
-def gaps(results: Results, cells: Any) -> Iterator[Finding]:
+def gaps(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     for title, keys in SWEEPS.items():
         part = at_setting(cells, {key: value for key, value in DEFAULTS.items() if key not in keys})
         part = part.groupby(["env", *keys])["gap"].mean().reset_index()

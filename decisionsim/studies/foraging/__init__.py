@@ -1,10 +1,6 @@
 """The figures and claims of Harhen and Bornstein (2023), and checks of the fits."""
 
-from collections.abc import Iterable, Mapping
-
-from decisionsim.reporting.findings import Finding
-from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Results
+from decisionsim.reporting import Findings, Sweep
 from decisionsim.studies.foraging import behaviour, learning, models, recovery
 from decisionsim.studies.foraging.data import Data
 
@@ -16,8 +12,8 @@ CREDIT = (
 )
 
 
-def parts(results: Results, tallies: Mapping[str, Tally]) -> list[Iterable[Finding]]:
-    data = Data(results, tallies)
+def findings(sweep: Sweep) -> Findings:
+    data = Data(sweep)
     sections = [
         learning.beliefs,
         learning.single_patch,

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Table
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.stats.inference import compare_samples
 from decisionsim.studies.foraging.data import OVERHARVEST, Data, gap
 from decisionsim.tasks.foraging.params import TYPES

@@ -1,15 +1,12 @@
 """The foraging cells, with short names for participants and models."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Results
-from decisionsim.results.text import labels
+from decisionsim.reporting import Sweep, labels
 
 BY_PERSON = ["visits", "model", "who"]
 PLANET_COLUMNS = [
@@ -26,14 +23,14 @@ OVERHARVEST = "Overharvest (digs)"
 
 
 class Data:
-    def __init__(self, results: Results, tallies: Mapping[str, Tally]) -> None:
-        self.results, self.tallies = results, tallies
+    def __init__(self, sweep: Sweep) -> None:
+        self.results = sweep
 
     def cells(self, task: str, env: str = "participants") -> Any:
         """``who`` tells participants apart, and ``model`` all else that varies but ``visits``."""
-        if task not in self.tallies:
+        if task not in self.results.tasks:
             return pd.DataFrame(columns=[*BY_PERSON, "agent"])
-        frame = self.tallies[task].means()
+        frame = self.results.means(task)
         frame = frame[frame["env"] == env]
         if env != "participants" or frame.empty:
             return frame.assign(visits="clock", model=frame["agent"], who="")

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, plots
 from decisionsim.studies.foraging.data import OVERHARVEST, Data
 from decisionsim.tasks.foraging.params import TYPES
 
@@ -77,7 +76,7 @@ def single_patch(data: Data) -> Iterator[Finding]:
     keys = ["env.galaxy", "agent.alpha", "agent.gamma_coef"]
     if cells.empty or min(cells[key].nunique() for key in keys[1:]) < 2:
         return
-    table = data.tallies["foraging"].summary(keys, cells.index.to_numpy(), ["overharvest"]).frame
+    table = data.results.summary(keys, ["overharvest"], cells=cells.index, task="foraging")
     worlds = list(table.groupby("env.galaxy"))
     figure, axes = plots.panels(len(worlds), size=(3.1, 2.6))
     for axis, (galaxy, part) in zip(axes, worlds, strict=True):

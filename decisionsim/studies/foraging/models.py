@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Table
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.studies.foraging.behaviour import contrasts, effect_claim, t_tests
 from decisionsim.studies.foraging.data import BY_PERSON, OVERHARVEST, Data, gap
 from decisionsim.tasks.foraging.params import TYPES

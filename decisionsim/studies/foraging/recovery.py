@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Figure, Finding, Table
+from decisionsim.reporting import Figure, Finding, Table, plots
 from decisionsim.studies.foraging.data import Data
 
 
 def parameters(data: Data) -> Iterator[Finding]:
-    if "foraging_recovery" not in data.tallies:
+    if "foraging_recovery" not in data.results.tasks:
         return
     fits = data.fitted("foraging_recovery", "true").dropna(subset="true")
     rows = []

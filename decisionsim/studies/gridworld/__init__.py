@@ -1,10 +1,6 @@
 """The figures and claims of Mugan and MacIver (2020)."""
 
-from collections.abc import Iterable, Mapping
-
-from decisionsim.reporting.findings import Finding
-from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Results
+from decisionsim.reporting import Findings, Sweep
 from decisionsim.studies.gridworld import aquatic, clutter, routes, terrain, variants
 from decisionsim.studies.gridworld.data import Data
 
@@ -17,8 +13,8 @@ CREDIT = (
 )
 
 
-def parts(results: Results, tallies: Mapping[str, Tally]) -> list[Iterable[Finding]]:
-    data = Data(results, tallies)
+def findings(sweep: Sweep) -> Findings:
+    data = Data(sweep)
     sections = [
         variants.priors,
         aquatic.survival,

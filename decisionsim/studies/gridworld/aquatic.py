@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Table
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.stats.inference import rank_tests
 from decisionsim.studies.gridworld.data import RANGE, SURVIVAL, Data, benefit, per_unit
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decisionsim.results.summary import Tally, at_setting
-from decisionsim.results.sweep import Results
+from decisionsim.reporting import Sweep, at_setting
 from decisionsim.tasks.gridworld import measures
 from decisionsim.tasks.gridworld.maps import Grid
 
@@ -79,9 +78,9 @@ def per_unit(cells: Any, unit: list[str], column: str = "survived") -> Any:
 
 
 class Data:
-    def __init__(self, results: Results, tallies: Mapping[str, Tally]) -> None:
-        self.results = results
-        self._cells = {task: tally.means() for task, tally in tallies.items()}
+    def __init__(self, sweep: Sweep) -> None:
+        self.results = sweep
+        self._cells = {task: sweep.means(task) for task in sweep.tasks}
 
     @cached_property
     def prior_visits(self) -> dict[str, int]:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Figure, Finding
+from decisionsim.reporting import Figure, Finding, plots
 from decisionsim.studies.gridworld.clutter import UNKNOWN, peak_claims
 from decisionsim.studies.gridworld.data import ENTROPY, MAP, Data
 from decisionsim.tasks.gridworld import measures

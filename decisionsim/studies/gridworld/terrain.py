@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, plots
 from decisionsim.studies.gridworld.clutter import peak_claims
 from decisionsim.studies.gridworld.data import CLUTTER, ENTROPY, MAP, Data
 from decisionsim.studies.gridworld.routes import as_rows, draw_map, examples

@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Table
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.studies.gridworld.data import ENTROPY, MAP, PRIOR_VISITS, RANGE, SURVIVAL, Data
 
 AS_WRITTEN = {

@@ -1,10 +1,6 @@
 """The figures and claims of Burk and Averbeck (2023)."""
 
-from collections.abc import Iterable, Mapping
-
-from decisionsim.reporting.findings import Finding
-from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Results
+from decisionsim.reporting import Findings, Sweep
 from decisionsim.studies.impulsivity import bandit, beads, discounting
 from decisionsim.studies.impulsivity.data import Data
 
@@ -21,8 +17,6 @@ SECTIONS = {
 }
 
 
-def parts(results: Results, tallies: Mapping[str, Tally]) -> list[Iterable[Finding]]:
-    present = (
-        (Data(tallies[task]), sections) for task, sections in SECTIONS.items() if task in tallies
-    )
-    return [section(data) for data, sections in present for section in sections]
+def findings(sweep: Sweep) -> Findings:
+    present = [Data(sweep, task) for task in SECTIONS if task in sweep.tasks]
+    return [section(data) for data in present for section in SECTIONS[data.task]]

@@ -6,10 +6,8 @@ from typing import Any
 import pandas as pd
 
 from decisionsim.common.errors import InputError
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Table
-from decisionsim.results.text import labels
-from decisionsim.stats.inference import anova_of
+from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, labels, plots
+from decisionsim.stats.anova import anova_of
 from decisionsim.studies.impulsivity.data import PATIENT, REWARD, Data, d_margin, effect, test_row
 from decisionsim.tasks.impulsivity.params import DEFAULT_CAP
 
@@ -35,7 +33,7 @@ def _settings(data: Data) -> Iterator[tuple[str, int, dict[str, Any]]]:
 
 
 def _curves(data: Data, cells: Any, keys: list[str], outputs: list[str]) -> tuple[Any, Any]:
-    table = data.tally.summary([*keys, "env.p"], cells.index.to_numpy(), outputs).frame
+    table = data.sweep.summary([*keys, "env.p"], outputs, cells=cells.index, task=data.task)
     table["series"] = labels(table, keys)
     figure, axes = plots.panels(len(outputs))
     for axis, output in zip(axes, outputs, strict=True):
@@ -64,9 +62,7 @@ def replacement_rate(data: Data) -> Iterator[Finding]:
             if test := data.compare(setting | {"env.p": rate}, GAMMA, "mean_reward"):
                 tests.append(named | {"env.p": rate} | test_row(test))
         for output in ("mean_reward", "p_novel"):
-            rows = data.tally.results.frame(
-                ["env.p", "agent.gamma", output], cells=cells.index.to_numpy()
-            )
+            rows = data.sweep.frame(["env.p", "agent.gamma", output], cells=cells.index.to_numpy())
             try:
                 analyses.append(
                     anova_of(rows, output, "env.p", "agent.gamma").assign(output=output, **named)

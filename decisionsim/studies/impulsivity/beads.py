@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Figure, Finding
-from decisionsim.results.text import labels
+from decisionsim.reporting import Claim, Figure, Finding, labels, plots
 from decisionsim.studies.impulsivity.data import (
     REWARD,
     Data,
@@ -35,9 +33,7 @@ def traces(data: Data) -> Iterator[Finding]:
     if cells.empty:
         return
     columns = ["agent.gamma", "env.q", "task.sequence", "replicate", "draws", *ACTIONS, "stops"]
-    table = data.tally.results.frame(columns, "trace", cells.index.to_numpy()).query(
-        "replicate == 0"
-    )
+    table = data.sweep.frame(columns, "trace", cells.index.to_numpy()).query("replicate == 0")
     figure, axes = plots.panels(len(cells), 2, size=(3.8, 2.5), sharey=True)
     titles = labels(cells, ["agent.gamma", "env.q"])
     for axis, title, cell in zip(axes, titles, cells.index, strict=True):

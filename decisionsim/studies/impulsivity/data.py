@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Estimate, Figure, Finding, Table
-from decisionsim.results.summary import Tally, at_setting
+from decisionsim.reporting import Estimate, Figure, Finding, Sweep, Table, at_setting, plots
 from decisionsim.stats.inference import Comparison, compare_samples, required_n
 
 PATIENT = 0.99
@@ -17,8 +15,9 @@ REWARD = "Mean reward per trial"
 
 
 class Data:
-    def __init__(self, tally: Tally) -> None:
-        self.tally, self._cells = tally, tally.means().dropna(subset="mean_reward")
+    def __init__(self, sweep: Sweep, task: str) -> None:
+        self.sweep, self.task = sweep, task
+        self._cells = sweep.means(task).dropna(subset="mean_reward")
 
     def cells(self, setting: Mapping[str, Any]) -> Any:
         return at_setting(self._cells, setting)
@@ -29,7 +28,7 @@ class Data:
         if any(side.empty for side in sides):
             return None
         frames = (
-            self.tally.results.frame(["seed", "replicate", output], cells=side.index.to_numpy())
+            self.sweep.frame(["seed", "replicate", output], cells=side.index.to_numpy())
             for side in sides
         )
         first, second = (
@@ -40,10 +39,7 @@ class Data:
 
     def compare(self, setting: Mapping[str, Any], gamma: float, output: str) -> Comparison | None:
         pair = self.pair(setting, gamma, output)
-        same_trials = self.tally.results.plan_of(self.tally.task).tasks[self.tally.task][
-            "same_trials"
-        ]
-        return pair and compare_samples(*pair, paired=same_trials)
+        return pair and compare_samples(*pair, paired=self.sweep.same_trials(self.task))
 
     def differences(self, setting: Mapping[str, Any], keys: Sequence[str]) -> Any:
         """I minus NI in mean reward, for each ``agent.gamma`` and combination of ``keys``."""

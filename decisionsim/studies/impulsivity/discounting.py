@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding
+from decisionsim.reporting import Claim, Estimate, Figure, Finding
 from decisionsim.studies.impulsivity.data import (
     REWARD,
     Data,

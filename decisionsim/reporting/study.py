@@ -1,0 +1,106 @@
+"""A study: a module that adds figures, tables and claims to a report.
+
+It defines ``findings(sweep)`` and may define ``TITLE`` and ``CREDIT``. The packaged studies are
+such modules too.
+"""
+
+import contextlib
+import hashlib
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.reporting.findings import Finding
+from decisionsim.results.summary import Tally
+from decisionsim.results.sweep import Results
+
+Findings = Iterable[Finding | Iterable[Finding]]
+"""What ``findings`` gives. If one inner generator fails, the others still show."""
+
+
+class Sweep(Results):
+    """A sweep as a study sees it, in pandas. ``frame`` gives its rows, and ``input`` its inputs."""
+
+    @cached_property
+    def tallies(self) -> dict[str, Tally]:
+        return {task: Tally.of(self, task) for task in self.tasks}
+
+    def tally(self, task: str | None) -> Tally:
+        if task is None and len(self.tasks) > 1:
+            raise InputError(f"this sweep has several tasks: give task= one of {self.tasks}")
+        if task is not None and task not in self.tasks:
+            raise InputError(f"this sweep has no task {task}: {suggest(task, self.tasks)}")
+        return self.tallies[task or self.tasks[0]]
+
+    def means(self, task: str | None = None) -> pd.DataFrame:
+        """A row per cell: its parameters and its outputs' means. ``cells=`` takes its index."""
+        return self.tally(task).means()
+
+    def summary(
+        self,
+        by: Sequence[str] | None = None,
+        outputs: Sequence[str] = (),
+        *,
+        cells: ArrayLike | None = None,
+        task: str | None = None,
+    ) -> pd.DataFrame:
+        """What ``summarise`` gives, for one task or some of its cells."""
+        rows = None if cells is None else np.asarray(cells)
+        return self.tally(task).summary(by, rows, outputs).frame
+
+
+class Study(NamedTuple):
+    title: str
+    credit: str
+    findings: Callable[[Sweep], Findings]
+
+
+StudyName = str | Path | ModuleType | Callable[[Sweep], Findings]
+
+
+def load_study(study: StudyName) -> Study:
+    """From a module, its name or its file, or from a ``findings`` function."""
+    if callable(study):
+        return Study(getattr(study, "__name__", "Study"), study.__doc__ or "", study)
+    module = study if isinstance(study, ModuleType) else _imported(str(study))
+    if not callable(findings := getattr(module, "findings", None)):
+        raise InputError(f"the study {module.__name__} needs a function findings(sweep)")
+    title = getattr(module, "TITLE", Path(module.__file__ or module.__name__).stem)
+    return Study(title, getattr(module, "CREDIT", ""), findings)
+
+
+def _imported(name: str) -> ModuleType:
+    """A file is run afresh each time, so that a notebook sees edits to it."""
+    path = Path(name if name.endswith(".py") else f"{name}.py").expanduser()
+    try:
+        with _importing_from(path.parent):
+            if not name.endswith(".py") and not path.is_file():
+                return importlib.import_module(name)
+            unique = f"{path.stem}_{hashlib.sha256(bytes(path.absolute())).hexdigest()[:6]}"
+            spec = importlib.util.spec_from_file_location(unique, path)
+            assert spec and spec.loader
+            module = sys.modules[unique] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return module
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"the study {name} cannot be imported: {cause}") from error
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    sys.path.insert(0, place := str(folder.absolute()))
+    try:
+        yield
+    finally:
+        sys.path.remove(place)
