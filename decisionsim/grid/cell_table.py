@@ -8,7 +8,8 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field
 from decisionsim.grid import axes
 from decisionsim.grid.axes import UNSET, Axis
-from decisionsim.inputs.sheets import Sheet, read_sheet
+from decisionsim.inputs.sheets import Sheet
+from decisionsim.inputs.tables import read_sheet
 from decisionsim.store.plan import GROUPS
 
 
@@ -34,12 +35,13 @@ class Entry(NamedTuple):
 
 
 def _is_key(name: str) -> bool:
-    return name.partition(".")[0] in (*GROUPS, "seed", "replicates")
+    return name.lower().partition(".")[0] in (*GROUPS, "seed", "replicates")
 
 
 def read_cell_table(path: Path, options: Callable[[str], list[str]]) -> Axis:
     """An empty entry leaves its key at the configured value. ``options`` lists a config group."""
     sheet = read_sheet(path, _is_key, "config keys such as agent.gamma")
+    sheet.columns = {name.lower(): texts for name, texts in sheet.columns.items()}
     keys, names = tuple(sheet.columns), {group: options(group) for group in GROUPS}
 
     def entry(key: str, row: int) -> Any:

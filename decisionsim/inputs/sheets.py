@@ -1,130 +1,187 @@
-"""Reading a table as people save it: CSV with any usual separator, TSV or Parquet."""
+"""A table's columns, each read as text, ids or numbers by whoever knows what it holds."""
 
-import csv
-import io
+import contextlib
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
-from decisionsim.common.errors import InputError
+import numpy as np
 
-SEPARATORS = ",;\t|"
-HEADER_WITHIN = 50
-_BLANKS = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-"}
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?")
+from decisionsim.common.arrays import Bools, Floats, Ints
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.inputs import numerals
+
+_NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
+_WHOLE = re.compile(r"(\d+)(?:[.,]0+)?")
+
+
+def folded(name: str) -> str:
+    """What ``sub_num``, ``Sub Num``, ``subNum`` and R's ``sub.num`` have in common."""
+    return re.sub(r"[\s_.-]+", "", name).casefold()
+
+
+def natural_order(name: str) -> list[int | str]:
+    """A key that sorts the id s2 before s10, and 01 before 1."""
+    parts = re.split(r"(\d+)", name)
+    return [*(int(part) if at % 2 else part for at, part in enumerate(parts)), -1, name]
 
 
 @dataclass(eq=False)
 class Sheet:
-    """Stripped text by lower-case column name. ``lines`` gives each row's number in the file."""
+    """Stripped text by column, under the file's own spelling of each name.
+
+    Methods take a name in any spelling that is the same when ``folded``. ``lines`` gives each
+    row's number in the file. ``typed`` names the columns that were stored as numbers, not as text.
+    A workbook has no ``separator``.
+    """
 
     path: Path
-    separator: str
     columns: dict[str, list[str]]
     lines: list[int]
+    separator: str = ","
+    typed: Collection[str] = ()
+    _marks: dict[str, tuple[set[str], set[str]]] = field(default_factory=dict, init=False)
 
-    def where(self, column: str, row: int) -> str:
-        return f"{self.path}, row {self.lines[row]}, column {column}"
+    def __len__(self) -> int:
+        return len(self.lines)
 
-    def is_blank(self, column: str, row: int) -> bool:
-        return self.columns[column][row].lower() in _BLANKS
+    def __contains__(self, name: str) -> bool:
+        return folded(name) in map(folded, self.columns)
+
+    def find(self, name: str, advice: str = "") -> str:
+        """The file's spelling of ``name``. ``advice`` joins the message if there is none."""
+        if name in self.columns:
+            return name
+        found = [own for own in self.columns if folded(own) == folded(name)]
+        if not found:
+            hint = suggest(name, self.columns)
+            raise InputError(f"{self.path} has no column {name}{advice}: {hint}")
+        if len(found) > 1:
+            raise InputError(f"{self.path} has two columns named {name}: {' and '.join(found)}")
+        return found[0]
+
+    def only(self, rows: Bools) -> "Sheet":
+        """Some of the rows, which keep their numbers in messages."""
+        columns = {name: list(compress(texts, rows)) for name, texts in self.columns.items()}
+        return replace(self, columns=columns, lines=list(compress(self.lines, rows)))
+
+    def where(self, name: str, row: int) -> str:
+        return f"{self.path}, row {self.lines[row]}, column {self.find(name)}"
+
+    def texts(self, name: str) -> list[str]:
+        return self.columns[self.find(name)]
+
+    def is_blank(self, name: str, row: int) -> bool:
+        """Whether the entry is empty, or a word for that such as NA or NaN."""
+        return self.texts(name)[row].lower() in numerals.BLANKS
+
+    def blanks(self, name: str) -> Bools:
+        texts = self.texts(name)
+        words = {text for text in set(texts) if text.lower() in numerals.BLANKS}
+        return np.fromiter(map(words.__contains__, texts), bool, len(texts))
+
+    def refuse(self, name: str, bad: Bools, problem: str) -> None:
+        """Raise for the first ``bad`` row, if any. ``problem`` follows the entry's text."""
+        if bad.any():
+            row = int(bad.argmax())
+            raise InputError(f"{self.where(name, row)}: {self.texts(name)[row]} {problem}")
+
+    def ids(self, name: str) -> list[str]:
+        """Participants' ids as typed, so 1.1 is not 1.10. Where all are whole, 7.0 is 7."""
+        texts = self.texts(name)
+        distinct = dict.fromkeys(texts)
+        blank = [text for text in distinct if text.lower() in numerals.BLANKS]
+        wholes = {text: _WHOLE.fullmatch(text) for text in distinct if text not in blank}
+        if "" in blank or (blank and all(wholes.values())):  # among words, NA may be initials
+            row = texts.index("" if "" in blank else blank[0])
+            raise InputError(f"{self.where(name, row)}: the participant's id is missing")
+        if texts[-1].lower().rstrip("s:") in ("total", "grand total", "sum", "mean", "average"):
+            raise InputError(f"{self.where(name, -1)}: remove this row of totals")
+        if not all(wholes.values()):
+            return texts
+        short = {text: match[1] for text, match in wholes.items() if match}
+        first: dict[str, str] = {}
+        for text, number in short.items():
+            if first.setdefault(number, text) != text:
+                raise InputError(
+                    f"{self.where(name, texts.index(text))}: {text} and {first[number]} may be "
+                    "one participant or two; spell each id in one way"
+                )
+        return list(map(short.__getitem__, texts))
+
+    def number(self, name: str, row: int) -> float:
+        """One entry. A number that could have either decimals or thousands is refused."""
+        name = self.find(name)
+        value = self._value(name, self.columns[name][row])
+        if math.isnan(value):
+            raise InputError(self.why_no_number(name, row))
+        return value
+
+    def numbers(self, name: str, *, blanks: bool = False) -> Floats:
+        """A whole column. With ``blanks``, empty entries are allowed, and are NaN."""
+        values = self.numbers_or_nan(name)
+        bad = np.isnan(values)
+        if blanks and bad.any():
+            bad &= ~self.blanks(name)
+        if bad.any():
+            raise InputError(self.why_no_number(name, int(bad.argmax())))
+        return values
+
+    def wholes(self, name: str, least: int, most: int) -> Ints:
+        values = self.numbers(name)
+        bad = (values != np.floor(values)) | (values < least) | (values > most)
+        self.refuse(name, bad, f"is not a whole number from {least} to {most}")
+        return values.astype(np.int64)
+
+    def numbers_or_nan(self, name: str) -> Floats:
+        """A whole column, with NaN for each entry that is blank or cannot be read as a number."""
+        name = self.find(name)
+        texts = self.columns[name]
+        joined = "".join(texts)
+        if not _NOT_PLAIN.search(joined) and (
+            "." not in joined or name in self.typed or self._marks_of(name)[0] == {"."}
+        ):
+            filled = [text or "nan" for text in texts] if "" in texts else texts
+            with contextlib.suppress(ValueError):  # such as 1.2.3, which is found below
+                values = np.fromiter(map(float, filled), float, len(texts))
+                return np.where(np.isfinite(values), values, np.nan)
+        known = {text: self._value(name, text) for text in set(texts)}
+        return np.fromiter(map(known.__getitem__, texts), float, len(texts))
+
+    def why_no_number(self, name: str, row: int) -> str:
+        """The message for an entry that ``numbers_or_nan`` gave as NaN."""
+        text = self.texts(name)[row]
+        if numerals.EITHER.fullmatch(text.replace("\N{MINUS SIGN}", "-")):
+            return (
+                f"{self.where(name, row)}: {text} could be a decimal or a number of thousands; "
+                "save the file with decimal points and without thousands separators"
+            )
+        return f"{self.where(name, row)}: {text!r} is not a number"
+
+    def _value(self, name: str, text: str) -> float:
+        either = numerals.EITHER.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
+        if not either or name in self.typed:
+            return numerals.number_in(text)
+        decimal, thousands = self._marks_of(name)
+        if either[1] in thousands and either[1] not in decimal:
+            return numerals.number_in(text, thousands=True)
+        return numerals.number_in(text) if decimal == {either[1]} else math.nan
+
+    def _marks_of(self, name: str) -> tuple[set[str], set[str]]:
+        """The column's marks for decimals and thousands. Failing its own, the file's decide."""
+        if name not in self._marks:
+            texts = self.columns[name]
+            thousands = numerals.thousands_marks(texts)
+            decimal = numerals.decimal_marks(texts) or self._decimal_marks - thousands
+            self._marks[name] = decimal, thousands
+        return self._marks[name]
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """The marks that the file shows to be decimal: in 0,5 or 12.25, but not in 1,234."""
-        texts = {text for column in self.columns.values() for text in column}
-        marks = {m[1] for t in texts if (m := _DECIMAL.fullmatch(t)) and not _GROUPED.fullmatch(t)}
-        return marks or ({"."} if self.separator != ";" else set())
-
-    def number(self, column: str, row: int) -> float:
-        """A number with a decimal point or comma. One that could mean thousands is refused."""
-        text = self.columns[column][row]
-        if text.isdecimal():
-            return int(text)
-        if _GROUPED.fullmatch(text) and self._decimal_marks != {text[-4]}:
-            raise InputError(
-                f"{self.where(column, row)}: {text} could be a decimal or a number of thousands; "
-                "save the file with decimal points and without thousands separators"
-            )
-        try:
-            value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value) or "_" in text:
-            raise InputError(f"{self.where(column, row)}: {text!r} is not a number")
-        return value
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-
-
-def read_sheet(path: Path, is_expected: Callable[[str], bool], expected: str) -> Sheet:
-    """The header is the early line, under any separator, with the most expected names."""
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _read_parquet(path)
-    text = read_text(path)
-    top = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
-    try:
-        score, _, _, separator, skip = max(
-            (sum(map(is_expected, map(plain_name, cells))), len(cells), -order, mark, number)
-            for order, mark in enumerate(SEPARATORS)
-            for number, line in reversed(list(enumerate(top)))
-            for cells in csv.reader([line], delimiter=mark, skipinitialspace=True)
-        )
-        if not score:
-            raise InputError(f"{path} has no header that names {expected}")
-        body = io.StringIO(text.split("\n", skip)[-1])
-        reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
-        header = next(reader)
-        return _sheet(path, separator, header, ((skip + reader.line_num, row) for row in reader))
-    except csv.Error as error:
-        raise InputError(f"{path} cannot be read as a table: {error}") from None
-
-
-def _sheet(
-    path: Path, separator: str, header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]]
-) -> Sheet:
-    names = [plain_name(name) for name in header]
-    for name in filter(None, names):
-        if names.count(name) > 1:
-            raise InputError(f"{path} has two columns named {name}")
-    kept, lines = [], []
-    for line, row in rows:
-        cells = [cell.strip() for cell in row]
-        if any(cells[len(names) :]):
-            raise InputError(
-                f"{path}, row {line}: it has {len(cells)} entries but the header has {len(names)}"
-            )
-        if any(cells) and [*map(plain_name, cells[:2])] != names[:2]:  # nor a repeated header
-            kept.append(cells + [""] * (len(names) - len(cells)))
-            lines.append(line)
-    if not kept:
-        raise InputError(f"{path} has no rows below its header")
-    columns = {name: [row[at] for row in kept] for at, name in enumerate(names) if name}
-    return Sheet(path, separator, columns, lines)
-
-
-def _read_parquet(path: Path) -> Sheet:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        table = pq.ParquetFile(path).read()
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
-    columns = [["" if x is None else str(x) for x in column.to_pylist()] for column in table]
-    return _sheet(path, ",", table.column_names, enumerate(zip(*columns, strict=True), 1))
+        written = (texts for name, texts in self.columns.items() if name not in self.typed)
+        marks = {mark for texts in written for mark in numerals.decimal_marks(texts)}
+        return marks or (set() if self.separator in (";", "") else {"."})

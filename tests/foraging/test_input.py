@@ -10,6 +10,8 @@ from decisionsim.tasks.foraging.participants import EXAMPLE
 
 DIGS = pd.read_csv(EXAMPLE).query("sub_num in ('simulated_td_0', 'simulated_adaptive_1')")
 DIGS = DIGS.assign(reward=DIGS["reward"] + 0.5).reset_index(drop=True)
+CASES = Path(__file__).parent.parent / "inputs" / "cases"
+SCORE = "task=foraging agent=mvt env=participants env.data="
 FIT = "task=foraging_fit env.data="
 
 
@@ -81,6 +83,56 @@ def changed(row, column, value):
 def test_a_bad_table_is_refused_with_its_place(frame, message):
     with pytest.raises(InputError, match=message):
         plan(FIT + saved(frame))
+
+
+def totals(overrides):
+    made = plan(overrides)
+    return {
+        dict(made.values(at))["env.participant"]: sum(
+            map(sum, made.inputs[made.input_sets[cell["inputs"]]["visits"]]["rewards"])
+        )
+        for at, cell in enumerate(made.cells)
+    }
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "digs_from_column_c.csv",
+        "digs_margin_note.csv",
+        "digs.csv.gz",
+        "digs_windows_1252.csv",
+        "digs_r_write_table.tsv",
+    ],
+)
+def test_every_row_of_an_untidy_file_counts(name):
+    assert totals(f"{SCORE}{CASES / name}") == {"a": 300, "b": 240}
+
+
+def test_folds_may_list_test_and_training_planets():
+    made = plan(
+        f"{FIT}{CASES / 'digs.csv.gz'} env.participant=a env.folds={CASES}/folds_test_train.csv"
+    )
+    assert made.inputs[made.input_sets[0]["folds"]] == [0, 1]
+
+
+def test_a_column_that_the_user_names_must_be_there():
+    assert ids(SCORE + saved(DIGS.drop(columns="rt_ms", errors="ignore")))
+    with pytest.raises(InputError, match="has no column latency"):
+        plan(f"{SCORE}digs.csv env.columns.rt_ms=latency")
+
+
+@pytest.mark.parametrize("visits", ["participant", "clock"])
+def test_planets_must_be_numbered_as_in_the_other_tables(visits):
+    digs = pd.read_csv(CASES / "digs.csv.gz")
+    Path("order.csv").write_text("true_planet,galaxy\n0,0\n1,1\n2,2\n")
+    options = f" env.order=order.csv env.visits={visits}"
+    assert totals(SCORE + saved(digs) + options) == {"a": 300, "b": 240}
+    assert totals(SCORE + saved(digs.query("true_planet == 1")) + options) == {"a": 150, "b": 120}
+    with pytest.raises(InputError, match=r"counts true_planet from 1, but order\.csv counts"):
+        plan(SCORE + saved(digs.assign(true_planet=digs["true_planet"] + 1)) + options)
+    with pytest.raises(InputError, match=r"planet 0 of participant a is rich .* but poor in"):
+        plan(SCORE + saved(digs.assign(galaxy=2)) + options)
 
 
 def write_log(name, prt=3, catches=2, quizzes=1, finished=True):

@@ -4,21 +4,24 @@ Only the row types named here are looked at. Others hold personal answers, and n
 is kept or quoted, not even in an error message.
 """
 
-import csv
+import re
 import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Input
-from decisionsim.inputs.sheets import SEPARATORS, Sheet, plain_name
+from decisionsim.inputs.cells import SEPARATORS, split_line
+from decisionsim.inputs.sheets import Sheet, folded, natural_order
+from decisionsim.inputs.text import read_text
 from decisionsim.tasks.foraging.params import Exclusions
-from decisionsim.tasks.foraging.tidy import TIMES, natural_order, visits_input
+from decisionsim.tasks.foraging.tidy import TIMES, visits_input
 
 SIDE_FILES = ("planet_order.csv", "benchmark_decays.csv")
 EXCLUDED = " excluded"
 """The name of the part that lists who was left out, and why."""
 CATCH_KEY = 90
+_LOG = re.compile(r"([^.].*)\.csv(\.gz|\.bz2|\.zst)?", re.IGNORECASE)
 _READ = {
     "land": (),
     "harvest": ("reward_received",),
@@ -51,20 +54,19 @@ class RawLog:
 
 def _trusted_entries(path: Path) -> Sheet:
     """Fields are unquoted and spill into later columns, so each line is split on its own."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    lines = read_text(path).split("\n")
+    known = {folded(name): name for name in _COLUMNS}
     headers = (
-        (number, mark, [plain_name(name) for name in next(csv.reader([line], delimiter=mark), [])])
+        (number, mark, [known.get(folded(name), "") for name in split_line(line, mark)])
         for number, line in enumerate(lines[:50], 1)
         for mark in SEPARATORS
     )
     top, mark, header = next((h for h in headers if "trial_type" in h[2]), (0, "", []))
     if not header:
         raise InputError(f"{path} is not a jsPsych log: it has no column trial_type")
-    sheet = Sheet(path, mark, {name: [] for name in _COLUMNS}, [])
+    sheet = Sheet(path, {name: [] for name in _COLUMNS}, [], mark)
     for number, line in enumerate(lines[top:], top + 1):
-        row = dict(
-            zip(header, next(csv.reader([line[:100_000]], delimiter=mark), []), strict=False)
-        )
+        row = dict(zip(header, split_line(line, mark), strict=False))
         if (kind := row.get("trial_type", "").strip().lower()) in _READ:
             sheet.lines.append(number)
             sheet.columns["trial_type"].append(kind)
@@ -119,16 +121,12 @@ def read_logs(
     folder: Path, rules: Exclusions, order: tuple[int, ...], per_block: int
 ) -> dict[str, Input]:
     """The same parts as ``read_digs``, named after the files, and the list of exclusions."""
-    paths = [
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() == ".csv"
-        and path.name[0] != "."
-        and path.name.lower() not in SIDE_FILES
-    ]
-    logs = {
-        path.stem: read_log(path) for path in sorted(paths, key=lambda p: natural_order(p.stem))
-    }
+    paths: dict[str, Path] = {}
+    for path in folder.iterdir():
+        named = None if path.name.lower() in SIDE_FILES else _LOG.fullmatch(path.name)
+        if named and paths.setdefault(named[1], path) != path:
+            raise InputError(f"{path} and {paths[named[1]].name} are logs of one participant")
+    logs = {name: read_log(paths[name]) for name in sorted(paths, key=natural_order)}
     if not logs:
         raise InputError(f"env.data={folder} holds no .csv file")
     means = [log.mean_prt for log in logs.values() if log.finished]

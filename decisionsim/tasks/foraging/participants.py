@@ -9,6 +9,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Cell, Input, Reader, digest
 from decisionsim.tasks.foraging import jspsych, tidy
 from decisionsim.tasks.foraging.course import UNKNOWN
+from decisionsim.tasks.foraging.params import TYPES
 
 EXAMPLE = Path(__file__).with_name("simulated_digs.csv")
 DEFAULT_FOLDS = 10
@@ -28,16 +29,18 @@ def _data_path(env: Any) -> Path:
     return EXAMPLE if env.data == Path("example") and not env.data.exists() else Path(env.data)
 
 
+def _beside_data(env: Any, name: str) -> Path | None:
+    data = _data_path(env)
+    return next((p for p in (data / name, data.absolute().parent / name) if p.is_file()), None)
+
+
 def side_input(
     env: Any, key: str, name: str, parse: Callable[..., Any], read: Reader
 ) -> dict[str, Input]:
     """The file that ``env.<key>`` names, else one called ``name`` beside the data, else nothing."""
     path = getattr(env, key, None)
-    if path is None and hasattr(env, "data"):
-        data = _data_path(env)
-        path = next((p for p in (data / name, data.absolute().parent / name) if p.is_file()), None)
-        if path:
-            _note(read, "Found beside the data:", f"{name}, used as env.{key}")
+    if path is None and hasattr(env, "data") and (path := _beside_data(env, name)):
+        _note(read, "Found beside the data:", f"{name}, used as env.{key}")
     return dict(read.file(parse, path)) if path else {}
 
 
@@ -78,9 +81,35 @@ def _everyone(env: Any, read: Reader) -> tuple[Mapping[str, Input], list[str], d
     """The data's parts, the participants, and the order of planets if the clock needs it."""
     parts, order = _parts(env, read), {}
     names = [name for name in parts if name + tidy.TIMES in parts]
+    _check_planets(env, {name: parts[name].value for name in names})
     if env.visits == "clock":
         order = order_input(env, read) or {"order": _order_in([parts[name] for name in names])}
     return parts, names, order
+
+
+def _check_planets(env: Any, visits: Mapping[str, Mapping[str, Any]]) -> None:
+    """Other tables are looked up by ``true_planet``, so all must number the planets alike."""
+    path = env.order or _beside_data(env, "planet_order.csv")
+    order = dict(enumerate(tidy.read_order(path)["order"].value)) if path else {}
+    seen = [
+        (name, number, galaxy)
+        for name, own in visits.items()
+        for number, galaxy in zip(own["true_planet"], own["galaxy"], strict=True)
+    ]
+    differing = [each for each in seen if order.get(each[1], each[2]) != each[2]]
+    fits_if_lowered = all(order.get(number - 1, galaxy) == galaxy for _, number, galaxy in seen)
+    table = path or env.benchmark_decays or _beside_data(env, "benchmark_decays.csv")
+    if table and fits_if_lowered and min(number for _, number, _ in seen) == 1:
+        raise InputError(
+            f"{env.data} counts {env.columns.true_planet} from 1, but {table} counts planets "
+            "from 0: subtract 1 from that column"
+        )
+    if differing and (env.order or env.visits == "clock"):
+        name, number, galaxy = differing[0]
+        raise InputError(
+            f"planet {number} of participant {name} is {TYPES[galaxy]} in {env.data}, but "
+            f"{TYPES[order[number]]} in {path}: both must number the same planets, from 0"
+        )
 
 
 def cells(cell: Cell, read: Reader, *, times: bool = False) -> Iterator[Cell]:

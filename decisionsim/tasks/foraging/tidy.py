@@ -1,130 +1,130 @@
 """Reading tables: digs, the order of planets, the benchmark's decays, and given folds."""
 
+import math
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-from decisionsim.common.errors import InputError, suggest
+import numpy as np
+
+from decisionsim.common.arrays import Floats, Ints
+from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Input
-from decisionsim.inputs.sheets import Sheet, plain_name, read_sheet
+from decisionsim.inputs.sheets import Sheet, natural_order
+from decisionsim.inputs.tables import read_sheet
 from decisionsim.tasks.foraging.params import MAX_PLANETS, MAX_STAY, TYPES, Columns
 
 TIMES = " times"
 """Added to a participant's id, it names their decision times, which fitting does not read."""
+Visit = tuple[int, int, int, list[float]]
+"""A planet's number, block, type and rewards."""
 
 
 def _open(path: Path, required: Collection[str], advice: str = "") -> Sheet:
-    sheet = read_sheet(path, required.__contains__, f"the columns {', '.join(required)}{advice}")
+    sheet = read_sheet(path, required, f"the columns {', '.join(required)}{advice}")
     for name in required:
-        if name not in sheet.columns:
-            raise InputError(f"{path} has no column {name}{advice}: {suggest(name, sheet.columns)}")
+        sheet.find(name, advice)
     return sheet
 
 
-def _whole(sheet: Sheet, column: str, row: int, least: int, most: int) -> int:
-    value = sheet.number(column, row)
-    if value != int(value) or not least <= value <= most:
-        raise InputError(
-            f"{sheet.where(column, row)}: {value:g} is not a whole number from {least} to {most}"
-        )
-    return int(value)
+def _galaxies(sheet: Sheet, column: str) -> Ints:
+    """Planets' types, written as numbers or by name."""
+    codes = {name: str(code) for code, name in enumerate(TYPES)}
+    coded = [codes.get(text.lower(), text) for text in sheet.texts(column)]
+    return replace(sheet, columns={sheet.find(column): coded}).wholes(column, 0, len(TYPES) - 1)
 
 
-def _galaxy(sheet: Sheet, column: str, row: int) -> int:
-    word = sheet.columns[column][row].lower()
-    return TYPES.index(word) if word in TYPES else _whole(sheet, column, row, 0, 2)
+def _amounts(sheet: Sheet, column: str, *, blanks: bool = False) -> Floats:
+    values = sheet.numbers(column, blanks=blanks)
+    sheet.refuse(column, values < 0, "is negative")
+    return values + 0.0
 
 
-def _amount(sheet: Sheet, column: str, row: int) -> float:
-    value = float(sheet.number(column, row))
-    if value < 0:
-        raise InputError(f"{sheet.where(column, row)}: {value:g} is negative")
-    return value + 0.0
-
-
-def _participant(sheet: Sheet, column: str, row: int) -> str:
-    if not sheet.columns[column][row]:
-        raise InputError(f"{sheet.where(column, row)}: the participant's id is missing")
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", sheet.columns[column][row])  # 7.0 is 7
-
-
-def natural_order(name: str) -> list[Any]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
-
-
-def visits_input(planets: list[tuple[int, int, int, list[float]]]) -> Input:
+def visits_input(planets: list[Visit]) -> Input:
     keys = ("true_planet", "block", "galaxy", "rewards")
     return Input(dict(zip(keys, map(list, zip(*planets, strict=True)), strict=True)))
 
 
-def read_digs(path: Path, mapping: Columns) -> dict[str, Input]:
+def read_digs(path: Path, columns: Columns) -> dict[str, Input]:
     """Each participant's visits and decision times, from a table with a row per dig."""
-    names = {key: plain_name(name) for key, name in mapping.flat.items()}
-    time = names.pop("rt_ms")
-    who, block, planet, galaxy, stay, reward = names.values()
-    sheet = _open(path, list(names.values()), " (other names go in env.columns)")
-    rows: dict[str, dict[int, dict[int, int]]] = {}
-    for row in range(len(sheet.lines)):
-        planets = rows.setdefault(_participant(sheet, who, row), {})
-        by_stay = planets.setdefault(_whole(sheet, planet, row, 0, MAX_PLANETS), {})
-        if (other := by_stay.setdefault(_whole(sheet, stay, row, 0, MAX_STAY), row)) != row:
-            raise InputError(
-                f"{sheet.where(stay, row)}: this dig is in row {sheet.lines[other]} too"
-            )
+    required = [name for key, name in columns.flat.items() if key != "rt_ms" or name != "rt_ms"]
+    sheet = _open(path, required, " (other names go in env.columns)")
+    rows_of = _digs_by_planet(sheet, columns)
+    blocks = sheet.wholes(columns.block, 0, MAX_PLANETS).tolist()
+    galaxies = _galaxies(sheet, columns.galaxy).tolist()
+    rewards = _amounts(sheet, columns.reward).tolist()
+    times: list[float | None] = [None] * len(sheet)
+    if columns.rt_ms in sheet:
+        measured = _amounts(sheet, columns.rt_ms, blanks=True).tolist()
+        times = [None if math.isnan(time) else time for time in measured]
 
-    def one_value(column: str, digs: list[int], read: Any) -> int:
-        for row in digs:
-            if read(row) != read(digs[0]):
-                first = sheet.lines[digs[0]]
+    def one_value(column: str, values: list[int], rows: list[int]) -> int:
+        for row in rows:
+            if values[row] != values[rows[0]]:
+                first = sheet.lines[rows[0]]
                 raise InputError(
                     f"{sheet.where(column, row)}: it differs from row {first}, on the same planet"
                 )
-        return int(read(digs[0]))
+        return values[rows[0]]
 
     parts = {}
-    for name in sorted(rows, key=natural_order):
-        visits, times, firsts = [], [], []
-        for number, by_stay in sorted(rows[name].items()):
-            for expected, (found, row) in enumerate(sorted(by_stay.items())):
-                if found != expected:
-                    raise InputError(
-                        f"{sheet.where(stay, row)}: dig {expected} of participant {name} on planet "
-                        f"{number} is missing; digs count from 0, without gaps"
-                    )
-            digs = [by_stay[index] for index in range(len(by_stay))]
-            in_block = one_value(block, digs, lambda row: _whole(sheet, block, row, 0, MAX_PLANETS))
-            kind = one_value(galaxy, digs, lambda row: _galaxy(sheet, galaxy, row))
-            visits.append((number, in_block, kind, [_amount(sheet, reward, row) for row in digs]))
-            has_times = time in sheet.columns
-            times.append(
-                [
-                    _amount(sheet, time, r) if has_times and not sheet.is_blank(time, r) else None
-                    for r in digs
-                ]
+    for name, planets in rows_of.items():
+        visits = [
+            (
+                number,
+                one_value(columns.block, blocks, rows),
+                one_value(columns.galaxy, galaxies, rows),
+                [rewards[row] for row in rows],
             )
-            firsts.append(digs[0])
-        for row, (before, after) in zip(firsts[1:], pairwise(visits), strict=True):
-            if after[1] < before[1]:
+            for number, rows in planets.items()
+        ]
+        for (before, its_block, *_), (number, block, *_) in pairwise(visits):
+            if block < its_block:
                 raise InputError(
-                    f"{sheet.where(block, row)}: planet {after[0]} is in an earlier block "
-                    f"than planet {before[0]}"
+                    f"{sheet.where(columns.block, planets[number][0])}: planet {number} is in an "
+                    f"earlier block than planet {before}"
                 )
-            if after[1] == before[1] and after[0] != before[0] + 1:
+            if block == its_block and number != before + 1:
                 raise InputError(
-                    f"{sheet.where(planet, row)}: planet {before[0] + 1} of participant "
-                    f"{name} is missing"
+                    f"{sheet.where(columns.true_planet, planets[number][0])}: planet {before + 1} "
+                    f"of participant {name} is missing"
                 )
-        parts[name], parts[name + TIMES] = visits_input(visits), Input(times)
+        parts[name] = visits_input(visits)
+        parts[name + TIMES] = Input([[times[row] for row in rows] for rows in planets.values()])
     return parts
 
 
-def _by_planet(sheet: Sheet) -> list[int]:
+def _digs_by_planet(sheet: Sheet, columns: Columns) -> dict[str, dict[int, list[int]]]:
+    """The rows of each participant's digs on each planet, all in order."""
+    who = sheet.ids(columns.sub_num)
+    planets = sheet.wholes(columns.true_planet, 0, MAX_PLANETS)
+    stays = sheet.wholes(columns.stay_num, 0, MAX_STAY)
+    rows_of: dict[str, dict[int, list[int]]] = {n: {} for n in sorted(set(who), key=natural_order)}
+    order = np.lexsort((stays, planets))
+    for row, planet, stay in np.c_[order, planets[order], stays[order]].tolist():
+        rows = rows_of[who[row]].setdefault(planet, [])
+        if stay < len(rows):
+            raise InputError(
+                f"{sheet.where(columns.stay_num, row)}: this dig is in row "
+                f"{sheet.lines[rows[stay]]} too"
+            )
+        if stay > len(rows):
+            raise InputError(
+                f"{sheet.where(columns.stay_num, row)}: dig {len(rows)} of participant {who[row]} "
+                f"on planet {planet} is missing; digs count from 0, without gaps"
+            )
+        rows.append(row)
+    return rows_of
+
+
+def _by_planet(sheet: Sheet) -> Ints:
     """The rows, in the order of planets 0, 1, 2 and so on."""
-    rows = sorted(range(len(sheet.lines)), key=lambda row: sheet.number("true_planet", row))
-    for expected, row in enumerate(rows):
-        if sheet.number("true_planet", row) != expected:
+    planets = sheet.numbers("true_planet")
+    rows = np.argsort(planets, kind="stable")
+    for expected, row in enumerate(rows.tolist()):
+        if planets[row] != expected:
             raise InputError(
                 f"{sheet.where('true_planet', row)}: expected planet {expected}, each once from 0"
             )
@@ -133,33 +133,40 @@ def _by_planet(sheet: Sheet) -> list[int]:
 
 def read_order(path: Path) -> dict[str, Input]:
     sheet = _open(path, ["true_planet", "galaxy"])
-    return {"order": Input([_galaxy(sheet, "galaxy", row) for row in _by_planet(sheet)])}
+    return {"order": Input(_galaxies(sheet, "galaxy")[_by_planet(sheet)].tolist())}
 
 
 def read_benchmark_decays(path: Path) -> dict[str, Input]:
     sheet = _open(path, ["true_planet", "d0"])
-    count = next(n for n in range(len(sheet.columns) + 1) if f"d{n}" not in sheet.columns)
-
-    def decay(column: str, row: int) -> float:
-        if (value := _amount(sheet, column, row)) >= 1:
-            raise InputError(f"{sheet.where(column, row)}: a decay must be below 1")
-        return value
-
-    table = [[decay(f"d{n}", row) for n in range(count)] for row in _by_planet(sheet)]
-    return {"benchmark_decays": Input(table)}
+    count = sum(bool(re.fullmatch(r"d\d+", name.lower())) for name in sheet.columns)
+    columns = {f"d{n}": _amounts(sheet, f"d{n}") for n in range(count)}
+    for name, decays in columns.items():
+        sheet.refuse(name, decays >= 1, "is no decay: a decay must be below 1")
+    table = np.column_stack(list(columns.values()))[_by_planet(sheet)]
+    return {"benchmark_decays": Input(table.tolist())}
 
 
-def read_folds(path: Path, mapping: Columns) -> dict[str, Input]:
-    """For each participant, ``[planet, fold]`` pairs. Rows without a fold are passed over."""
-    who, planet = plain_name(mapping.sub_num), plain_name(mapping.true_planet)
-    sheet = _open(path, [who, planet, "fold"])
+def read_folds(path: Path, columns: Columns) -> dict[str, Input]:
+    """For each participant, ``[planet, fold]`` pairs: the fold in which the planet is held out.
+
+    A row has no fold if that is blank, or if its ``dataset`` is train and not test.
+    """
+    sheet = read_sheet(path, [columns.sub_num, columns.true_planet, "fold", "fold_num"])
+    fold = "fold_num" if "fold_num" in sheet and "fold" not in sheet else "fold"
+    held_out = ~sheet.blanks(fold)
+    roles = np.char.lower(sheet.texts("dataset")) if "dataset" in sheet else np.array([""])
+    if np.isin(roles, ("test", "train")).any():
+        unknown = held_out & ~np.isin(roles, ("test", "train"))
+        sheet.refuse("dataset", unknown, "is neither test nor train")
+        held_out &= roles == "test"
+    if not held_out.any():
+        raise InputError(f"{path} gives no planet a fold")
+    sheet = sheet.only(held_out)
+    planets, numbers = (
+        sheet.wholes(name, 0, MAX_PLANETS).tolist() for name in (columns.true_planet, fold)
+    )
     folds: dict[str, dict[int, int]] = {}
-    for row in range(len(sheet.lines)):
-        if not sheet.is_blank("fold", row):
-            own, fold = (
-                folds.setdefault(_participant(sheet, who, row), {}),
-                _whole(sheet, "fold", row, 0, MAX_PLANETS),
-            )
-            if own.setdefault(_whole(sheet, planet, row, 0, MAX_PLANETS), fold) != fold:
-                raise InputError(f"{sheet.where('fold', row)}: this planet has another fold above")
+    for row, name in enumerate(sheet.ids(columns.sub_num)):
+        if folds.setdefault(name, {}).setdefault(planets[row], numbers[row]) != numbers[row]:
+            raise InputError(f"{sheet.where(fold, row)}: this planet has another fold above")
     return {name: Input(sorted(map(list, own.items()))) for name, own in folds.items()}

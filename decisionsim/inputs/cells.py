@@ -1,0 +1,91 @@
+"""A file's cells as rows of text, before anything is known about headers."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from decisionsim.common.errors import InputError
+from decisionsim.inputs import numerals
+from decisionsim.inputs.text import require_file
+
+SEPARATORS = ",;\t|"
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+LONGEST_ENTRY = 10_000_000
+
+
+class Page(NamedTuple):
+    """Rows of cells, with each one's number in the file."""
+
+    rows: list[list[str]]
+    lines: list[int]
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+
+
+def split_text(path: Path, text: str, separator: str, first: int = 1) -> Page:
+    """``text`` begins at line ``first`` of ``path``. A quoted entry may hold line breaks."""
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ENTRY))
+    if separator == " ":
+        text = re.sub(r" +$", "", text, flags=re.MULTILINE)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows, lines, line = [], [], first
+    try:
+        for row in reader:
+            rows.append(row)
+            lines.append(line)
+            line = first + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{path}, row {line}: it cannot be read: {error}") from None
+    if line - first > len(rows):
+        raw, marks = text.split("\n"), len(rows[0]) - 1
+        for row, start, stop in zip(rows, lines, [*lines[1:], line], strict=True):
+            spanned = [each for each in raw[start - first : stop - first] if each.strip()]
+            if len(spanned) > 1 and (
+                len(row) <= marks or all(each.count(separator) >= marks for each in spanned)
+            ):
+                raise InputError(
+                    f'{path}, row {start}: a quote (") that opens here takes in the rows below; '
+                    "close it or remove it"
+                )
+    return Page(rows, lines)
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in WORKBOOKS
+
+
+def read_workbook(path: Path) -> dict[str, Page]:
+    """Each sheet that holds anything, by name."""
+    from python_calamine import CalamineError, load_workbook
+
+    require_file(path)
+    try:
+        with path.open("rb") as file, load_workbook(file) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+                for name in book.sheet_names
+            }
+    except (OSError, CalamineError) as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
+    return {
+        name: Page([list(map(_text_of, row)) for row in rows], list(range(1, len(rows) + 1)))
+        for name, rows in sheets.items()
+        if rows
+    }
+
+
+class Stored(str):
+    """A number that a workbook held as one, though its text, such as 1.234, might be thousands."""
+
+
+def _text_of(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    text = repr(value).removesuffix(".0")
+    return Stored(text) if numerals.EITHER.fullmatch(text) else text
