@@ -85,7 +85,7 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
         "envs": kinds["env"],
         "outputs": outputs,
         "same_trials": "rng" in arguments,
-        "batched": False,
+        "one_replicate_per_call": True,
         "run": run,
     }
     if reserved := [name for name in own if hasattr(Task, name)]:

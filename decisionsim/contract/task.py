@@ -226,8 +226,8 @@ class Task(Params):
     same_trials: ClassVar[bool] = False
     """Whether all agents meet the same trials in a replicate, so that tests can be paired."""
 
-    batched: ClassVar[bool] = True
-    """Whether ``run`` gains by getting many replicates at once. If not, each has its own call."""
+    one_replicate_per_call: ClassVar[bool] = False
+    """Set it if ``run`` only loops over its replicates: what each prints then has its number."""
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind | None, Kind | None]:
