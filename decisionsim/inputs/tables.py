@@ -19,7 +19,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.inputs import cells, frames, numerals
 from decisionsim.inputs.cells import SEPARATORS, Page
 from decisionsim.inputs.sheets import Sheet, folded
-from decisionsim.inputs.text import read_text
+from decisionsim.inputs.text import read_text, without_fence
 
 HEADER_WITHIN = 200
 Expected = Callable[[str], bool]
@@ -57,11 +57,9 @@ def _score(row: Sequence[str], is_expected: Expected) -> int:
 
 
 def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
-    text = read_text(path)
+    text = without_fence(read_text(path))
     if not text.strip():
         raise InputError(f"{path} is empty")
-    if "```" in text:  # copied from a chat or a README
-        text = re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)
     top = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     # Spaces part the columns only where nothing else does as well.
     candidates = [

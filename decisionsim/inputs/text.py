@@ -1,6 +1,7 @@
 """A file's text, whatever its compression, encoding and line ends."""
 
 import os
+import re
 from pathlib import Path
 
 from decisionsim.common.errors import InputError
@@ -34,3 +35,8 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path} is not text in UTF-8, Windows-1252, or UTF-16 with its mark")
     # Files that were joined end to end have a byte-order mark at each seam.
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_fence(text: str) -> str:
+    """Blank the lines of backticks that come with text copied from a chat or a README."""
+    return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE) if "```" in text else text

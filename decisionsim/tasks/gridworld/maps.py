@@ -4,7 +4,6 @@ A map is stored as its rows of text, top row first: ``#`` blocked, ``.`` free, `
 start and ``G`` the goal. Cell (x, y), with y upwards, has the number ``y * width + x``.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Input, digest
+from decisionsim.inputs.maps import read_cell_list, read_drawing
 from decisionsim.tasks.gridworld.params import MAX_SIZE
 
 MOVES = "NESW"
@@ -179,9 +179,13 @@ def _blockable(size: int) -> frozenset[int]:
 
 
 def _with_ends(rows: list[str]) -> list[str]:
-    """Mark a missing goal in the middle of the top row, and a missing start in the bottom one."""
+    """Mark a missing goal in the middle of the top row, and a missing start in the bottom one.
+
+    Where that row is all wall, the first row that is not takes its place.
+    """
     rows, middle = list(rows), len(rows[0]) // 2
-    for mark, row, what in (("G", 0, "goal"), ("S", -1, "start")):
+    open_rows = [at for at, row in enumerate(rows) if row.strip("#")] or [0]
+    for mark, row, what in (("G", open_rows[0], "goal"), ("S", open_rows[-1], "start")):
         if mark not in "".join(rows):
             if rows[row][middle] != ".":
                 raise ValueError(f"the default {what} is not free: mark one with {mark}")
@@ -189,45 +193,19 @@ def _with_ends(rows: list[str]) -> list[str]:
     return rows
 
 
-def read_layout(path: Path) -> dict[str, Input]:
-    """Read a drawn map. Case, blank lines, separators and title lines above it do not matter."""
+def read_layout(path: Path, size: int | None = None) -> dict[str, Input]:
+    """A map from a file. Only a list of blocked cells needs a ``size``."""
+    rows = read_cell_list(path, size) if size else read_drawing(path, MAX_SIZE)
+    if any("".join(rows).count(mark) > 1 for mark in "SG"):
+        raise InputError(f"env.layout={path}: it has more than one S or G")
     try:
-        return {"map": _parse_layout(path.read_text(encoding="utf-8-sig"))}
-    except UnicodeError:
-        raise InputError(f"env.layout={path} is not UTF-8 text: save it as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"env.layout={path} cannot be read: {error.strerror}") from None
+        stored = Input(_with_ends(rows))
     except ValueError as error:
         raise InputError(f"env.layout={path}: {error}") from None
-
-
-def _parse_layout(text: str) -> Input:
-    separators = str.maketrans("", "", ' \t,;"')
-    lines = [(n, line.translate(separators).upper()) for n, line in enumerate(text.splitlines(), 1)]
-    lines = [(n, line) for n, line in lines if line]
-    if not lines:
-        raise ValueError("the file is empty: draw the map with # . S and G")
-
-    def is_title(line: str) -> bool:  # mostly other characters, so not a row with a typo
-        return sum(mark in "#.SG" for mark in line) * 2 < len(line)
-
-    lines = list(itertools.dropwhile(lambda item: is_title(item[1]), lines)) or lines
-    for number, line in lines:
-        if stray := line.strip("#.SG"):
-            raise ValueError(f"line {number} holds {stray[0]!r}: use only # . S and G")
-        if len(line) != len(lines[0][1]):
-            raise ValueError(
-                f"line {number} has {len(line)} cells but line {lines[0][0]} has {len(lines[0][1])}"
-            )
-    rows = [line for _, line in lines]
-    if max(len(rows), len(rows[0])) > MAX_SIZE:
-        raise ValueError(f"it is {len(rows[0])} by {len(rows)}: the limit is {MAX_SIZE} a side")
-    if any("".join(rows).count(mark) > 1 for mark in "SG"):
-        raise ValueError("it has more than one S or G")
-    stored = Input(_with_ends(rows))
     grid = grid_of(stored)
     if grid.start not in grid.to_goal:
-        raise ValueError(
-            f"the goal {grid.xy(grid.goal)} cannot be reached from the start {grid.xy(grid.start)}"
+        raise InputError(
+            f"env.layout={path}: the goal {grid.xy(grid.goal)} cannot be reached from the start "
+            f"{grid.xy(grid.start)}"
         )
-    return stored
+    return {"map": stored}

@@ -6,6 +6,7 @@ from typing import Any
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import show
 from decisionsim.contract.task import Cell, Input, Reader
+from decisionsim.inputs.maps import is_cell_list
 from decisionsim.tasks.gridworld import maps, sight
 
 
@@ -13,7 +14,8 @@ def with_map(cell: Cell, read: Reader) -> Cell:
     """``cell`` with its map attached. A drawn map sets the parameters that describe it."""
     env = cell.env
     if getattr(env, "layout", None):
-        stored = read.file(maps.read_layout, env.layout)["map"]
+        size = [env.size] if read.once(is_cell_list, env.layout) else []
+        stored = read.file(maps.read_layout, env.layout, *size)["map"]
         grid = maps.grid_of(stored)
         entropy = round(maps.entropy_of(grid.text.count("#") / len(grid.text)), 3)
         env = env.but(size=max(grid.width, grid.height), entropy=entropy, map=0)

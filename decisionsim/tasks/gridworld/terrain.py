@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Input, Output, Reader, Rows, Task
+from decisionsim.inputs.images import read_dark
 from decisionsim.tasks.gridworld import maps, measures, placement
 from decisionsim.tasks.gridworld.params import Terrestrial
 
@@ -77,14 +77,5 @@ def _map_measures(stored: Input) -> dict[str, object]:
 
 
 def _read_image(path: Path) -> dict[str, Input]:
-    from PIL import Image
-
-    try:
-        with Image.open(path) as picture:
-            paper = Image.new("RGBA", picture.size, "white")  # transparent is open
-            grey = np.asarray(Image.alpha_composite(paper, picture.convert("RGBA")).convert("L"))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"task.image={path} cannot be read as a picture: {error}") from None
-    return {
-        "image": Input(["".join(row) for row in np.where(measures.render(grey < 128), "#", ".")])
-    }
+    pixels = np.where(measures.render(read_dark(path)), "#", ".")
+    return {"image": Input(["".join(row) for row in pixels])}
