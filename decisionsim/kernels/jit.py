@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
-from numba.extending import intrinsic, overload
+from numba import types
 
 from decisionsim.kernels.cache import KernelCache, closure_digest
+from decisionsim.kernels.primitives import Lowering, lowers
+from decisionsim.kernels.vectors import Vector, call, common, convert
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
@@ -45,24 +47,40 @@ def select(condition: Any, if_true: _T, if_false: _T) -> _T:
     return if_true if condition else if_false
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _unpredictable_select(context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        chosen = builder.select(*args)
+@lowers(select)
+def _select(condition: Any, if_true: Any, if_false: Any) -> Lowering:
+    if isinstance(condition, Vector):
+        return _select_lanes(condition, if_true, if_false)
+    # The second value takes the type of the first: unifying uint64 and int64 would give a float.
+    kind = common(if_true, if_false) or if_true
+    if isinstance(if_false, types.Float) and not isinstance(kind, Vector) and kind != if_false:
+        kind = types.float64
+
+    def emit(context: Any, builder: Any, holds: Any, *values: Any) -> Any:
+        cast = partial(convert, context) if isinstance(kind, Vector) else context.cast
+        pairs = zip(values, (if_true, if_false), strict=True)
+        chosen = builder.select(holds, *(cast(builder, *pair, kind) for pair in pairs))
         # Without this mark LLVM turns conditional moves in a loop back into branches.
         chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
         return chosen
 
-    # The second value takes the type of the first: unifying uint64 and int64 would give a float.
-    kind = numba.types.unliteral(if_true)
-    if isinstance(if_false, numba.types.Float):
-        kind = context.unify_pairs(kind, if_false)
-    return kind(numba.boolean, kind, kind), generate
+    return kind(types.boolean, if_true, if_false), emit
 
 
-@overload(select, jit_options={"forceinline": True})
-def _compile_select(condition, if_true, if_false):  # type: ignore[no-untyped-def]
-    return lambda condition, if_true, if_false: _unpredictable_select(condition, if_true, if_false)
+def _select_lanes(condition: Vector, if_true: Any, if_false: Any) -> Lowering:
+    truths = Vector(types.boolean, condition.width)
+    kind = common(truths, if_true, if_false)
+    if kind is None:
+        return None
+
+    def emit(context: Any, builder: Any, holds: Any, first: Any, second: Any) -> Any:
+        return builder.select(
+            convert(context, builder, holds, condition, truths),
+            convert(context, builder, first, if_true, kind),
+            convert(context, builder, second, if_false, kind),
+        )
+
+    return kind(condition, if_true, if_false), emit
 
 
 def rarely(condition: Any) -> bool:
@@ -70,17 +88,9 @@ def rarely(condition: Any) -> bool:
     return bool(condition)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _expect_false(context: Any, condition: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        bit = ir.IntType(1)
-        signature = ir.FunctionType(bit, [bit, bit])
-        expect = builder.module.declare_intrinsic("llvm.expect", [bit], signature)
-        return builder.call(expect, [args[0], bit(0)])
+@lowers(rarely)
+def _rarely(_: Any) -> Lowering:
+    def emit(_: Any, builder: Any, holds: Any) -> Any:
+        return call(builder, "expect", holds.type, holds, holds.type(0))
 
-    return numba.boolean(numba.boolean), generate
-
-
-@overload(rarely, inline="always")
-def _compile_rarely(condition):  # type: ignore[no-untyped-def]
-    return lambda condition: _expect_false(condition)
+    return types.boolean(types.boolean), emit

@@ -10,9 +10,13 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.kernels.jit import helper
+from decisionsim.kernels.records import record
 
 Rng = Any
 """``np.empty(1, np.uint64)``, after ``seed``."""
+
+GENERATOR = record([("rng", np.uint64, (1,))])
+"""A generator as a record's field, whose length is known when compiling."""
 
 
 @helper
