@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from decisionsim.stats.inference import power as power
     from decisionsim.stats.inference import required_n as required_n
     from decisionsim.sweep import run as run
+    from decisionsim.tasks.pomdp.model import Pomdp as Pomdp
 
 _HOMES = {
     "common.errors": ("InputError", "RunError"),
@@ -43,6 +44,7 @@ _HOMES = {
     "results.sensitivity": ("sobol_indices",),
     "stats.inference": ("compare_samples", "power", "required_n"),
     "sweep": ("run",),
+    "tasks.pomdp.model": ("Pomdp",),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -1,0 +1,2 @@
+_target_: decisionsim.tasks.pomdp.task.Planning
+trace: false

@@ -1,0 +1,111 @@
+"""A planner's settings and workspace. Nothing is allocated once it searches."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from decisionsim.common.arrays import Floats, Ints, Records
+from decisionsim.kernels.jit import helper
+from decisionsim.kernels.records import aligned, record
+from decisionsim.kernels.states import State, numbers
+from decisionsim.solvers.tree import exploration_weights, node_type
+
+
+class Settings(NamedTuple):
+    actions: int
+    observations: int
+    simulations: int  # per search
+    particles: int  # the most that the belief holds
+    max_depth: int  # steps in one simulation
+    exploration: float  # UCB1's constant
+    discount: float
+    temperature: float = 0.0  # of the softmax over the root's values; 0 plays the best
+    reuse_tree: bool = False  # keep the subtree of the action played
+    max_steps: int = 1  # the most searches in an episode, for which a kept tree needs room
+
+    @property
+    def nodes(self) -> int:
+        return (self.simulations + 1) * (self.max_steps if self.reuse_tree else 1) + 1
+
+
+STATUS = record(
+    [
+        ("simulations", np.int64),
+        ("max_depth", np.int64),
+        ("observations", np.uint64),
+        ("temperature", np.float64),
+        ("discount", np.float32),
+        ("reuse_tree", np.bool_),
+        ("shares_slots", np.bool_),  # whether observations outnumber a node's slots for them
+        ("side", np.uint8),  # which half of ``particles`` is the belief
+        ("particles", np.uint64),  # in the belief
+        ("root", np.uint64),  # 0 for none
+        ("nodes", np.uint64),  # in use
+        ("horizon", np.int64),  # of this search
+        ("remaining", np.int64),  # simulations in this search
+        ("simulated", np.int64),  # steps in this search
+        ("stream", np.uint64),  # this search's generator, which gives each simulation its seed
+        ("seed", np.uint64),  # of the next simulation
+        ("ties", np.uint64),  # a linear congruential generator, for breaking them
+        ("rng", np.uint64, (1,)),  # the generator that the model is given
+    ]
+)
+STEP = record([("node", np.uint32), ("reward", np.float32)])
+
+
+class Planner(NamedTuple):
+    """From ``new_planners``, the last four arrays have a first axis with a row for each."""
+
+    like: State  # any state, for its type
+    weights: Floats  # [node visits] UCB1's weight on exploration
+    tree: Records  # [node]; 0 is unused, so that it can mean "none"
+    trail: Records  # [depth] a STEP for each node of the current simulation
+    particles: Ints  # [side, particle, number] packed states: the belief, and room for the next
+    status: Records  # one STATUS
+
+
+WORKSPACE = Planner._fields[2:]
+
+
+def new_planners(
+    settings: Settings, like: State, count: int, *, word: type = np.int64, vectors: bool = True
+) -> Planner:
+    """``count`` planners. ``word`` holds one number of a state. A GPU needs ``vectors=False``."""
+    vectors = vectors and not numba.config.DISABLE_JIT
+    node = node_type(settings.actions, settings.observations, settings.nodes, vectors=vectors)
+    status = np.zeros((count, 1), STATUS)
+    for name in set(Settings._fields) & set(STATUS.names or ()) - {"particles"}:
+        status[name] = getattr(settings, name)
+    status["shares_slots"] = settings.observations > node["child"].shape[1]
+    return Planner(
+        like,
+        exploration_weights(settings.exploration, settings.nodes),
+        aligned((count, settings.nodes), node),
+        np.empty((count, settings.max_depth + 1), STEP),
+        np.zeros((count, 2, settings.particles, len(numbers(like))), word),
+        status,
+    )
+
+
+def new_planner(settings: Settings, like: State, *, word: type = np.int64) -> Planner:
+    planners = new_planners(settings, like, 1, word=word)
+    return planners._replace(**{name: getattr(planners, name)[0] for name in WORKSPACE})
+
+
+def workspace_bytes(settings: Settings, numbers_in_state: int = 1, word_bytes: int = 8) -> int:
+    node = node_type(settings.actions, settings.observations, settings.nodes, vectors=True)
+    belief = 2 * settings.particles * numbers_in_state * word_bytes
+    return settings.nodes * (node.itemsize + 4) + belief + settings.max_depth * STEP.itemsize
+
+
+@helper
+def planner_at(planners: Planner, index: Any) -> Planner:
+    return Planner(
+        planners.like,
+        planners.weights,
+        planners.tree[index],
+        planners.trail[index],
+        planners.particles[index],
+        planners.status[index],
+    )

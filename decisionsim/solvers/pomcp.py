@@ -1,0 +1,258 @@
+"""POMCP (Silver and Veness 2010): Monte Carlo tree search from a belief.
+
+A simulation draws a particle, descends the tree by UCB1, adds one node, rolls out to the horizon,
+and backs the discounted return up along its trail. ``search_for`` takes these steps for one search
+on a processor or a GPU's thread; ``lockstep.py`` takes the same ones for many at once.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, rarely
+from decisionsim.kernels.lanes import lookup, single
+from decisionsim.kernels.states import State
+from decisionsim.solvers import belief, tree
+from decisionsim.solvers.model import Model, ModelError, Theta, always_legal, any_legal_action
+from decisionsim.solvers.planner import Planner
+
+LARGEST_RETURN = 1e30
+"""Values are kept in single precision, and their sums must stay finite."""
+BAD_OBSERVATION = "step returned an observation outside 0 to observations - 1"
+BAD_RETURN = "a reward, prior or leaf value is not a finite number of at most 1e30"
+
+
+@helper
+def _roll(planner: Planner) -> uint64:
+    """32 random bits for a tie. The constants are Knuth's, from MMIX."""
+    status = planner.status[0]
+    status.ties = status.ties * uint64(6364136223846793005) + uint64(1442695040888963407)
+    return uint64(status.ties >> uint64(32))
+
+
+@helper
+def _choose_next(planner: Planner, node: tree.Node) -> bool:
+    return tree.choose_next(node, lookup(planner.weights, node.total), _roll(planner))
+
+
+@helper
+def begin_simulation(planner: Planner) -> tuple[State, uint64]:
+    """A particle, and the seed of the simulation's generator."""
+    status = planner.status[0]
+    seed = status.seed
+    status.stream = random.advance(status.stream)
+    status.seed = random.mix(status.stream)
+    return belief.particle(planner, belief.drawn_index(planner, seed)), seed
+
+
+@helper
+def note(planner: Planner, depth: Any, node: Any, reward: float) -> None:
+    step = planner.trail[uint64(depth)]
+    step.node, step.reward = node, reward
+
+
+@helper
+def child_of(planner: Planner, node: tree.Node, action: Any, observation: Any) -> uint64:
+    status = planner.status[0]
+    if rarely(uint64(observation) >= status.observations):
+        raise ModelError(BAD_OBSERVATION)
+    return tree.child_of(planner.tree, node, action, uint64(observation), status.shares_slots)
+
+
+@helper
+def back_up(planner: Planner, depth: Any, value: float, steps: Any) -> None:
+    """End a simulation of ``steps``: ``depth`` in the tree, and then a return of ``value``."""
+    status, nodes = planner.status[0], planner.tree
+    for level in range(np.int64(depth) - 1, -1, -1):
+        step = lookup(planner.trail, level)
+        value = step.reward + status.discount * value
+        node = lookup(nodes, step.node)
+        tree.add_return(node, value)
+        _choose_next(planner, node)
+    if rarely(not abs(value) <= single(LARGEST_RETURN)):
+        raise ModelError(BAD_RETURN)
+    status.simulated += np.int64(steps)
+    status.remaining -= 1
+
+
+@helper
+def decide(planner: Planner) -> int:
+    """The tried action with the highest mean. Gumbel noise makes that choice a softmax."""
+    status = planner.status[0]
+    root, chosen, top, ties = planner.tree[status.root], 0, -np.inf, 0
+    status.rng[0] = status.seed
+    for action in range(len(root.child)):
+        visits, mean = tree.statistics(root, action)
+        if visits > 0 and mean > -np.inf:
+            noise = -math.log(-math.log(random.uniform(status.rng) + 2.0**-60))
+            appeal = np.float64(mean) + status.temperature * noise
+            if appeal > top:
+                top, ties = appeal, 0
+            if appeal == top:
+                ties += 1
+                chosen = action if random.below(status.rng, ties) == 0 else chosen
+    return chosen
+
+
+@helper
+def forget(planner: Planner) -> None:
+    """Drop the tree, as an episode starts."""
+    planner.status[0].root = 0
+
+
+@helper
+def advance(planner: Planner, action: Any, observation: Any) -> None:
+    """After a real step, keep the subtree that matches it, or nothing."""
+    status = planner.status[0]
+    if status.reuse_tree and status.root:
+        status.root = child_of(planner, planner.tree[status.root], action, observation)
+    else:
+        status.root = 0
+
+
+@cache
+def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
+    """``begin_search`` and ``expand``: the steps that ask the model for actions and priors."""
+    legal, prior = model.legal, model.prior
+
+    @helper
+    def offer(theta: Theta, planner: Planner, node: tree.Node, state: State) -> None:
+        """Give ``node`` the actions of ``state``. Those that it has already keep their values."""
+        for action in range(len(node.child)):
+            is_legal = legal(theta, state, action)
+            if not is_legal or tree.statistics(node, action)[1] == -np.inf:
+                visits, value = prior(theta, state, action)
+                if rarely(not (0 <= visits <= LARGEST_RETURN and abs(value) <= LARGEST_RETURN)):
+                    raise ModelError(BAD_RETURN)
+                tree.set_statistics(node, action, is_legal, visits, value)
+        if rarely(not _choose_next(planner, node)):
+            raise ModelError("no action is legal in a state that is not done")
+
+    @helper
+    def begin_search(theta: Theta, planner: Planner, steps_left: int, rng: random.Rng) -> None:
+        status = planner.status[0]
+        status.stream, status.seed = random.bits(rng), random.bits(rng)
+        status.ties = random.bits(rng)
+        status.remaining, status.simulated = status.simulations, 0
+        status.horizon = min(status.max_depth, steps_left)
+        if not status.root or status.nodes + uint64(status.simulations) > len(planner.tree):
+            status.root, status.nodes = 1, 2
+            tree.clear(planner.tree[1], 0)
+        offer(theta, planner, planner.tree[status.root], belief.particle(planner, 0))
+
+    @helper
+    def expand(
+        theta: Theta, planner: Planner, parent: tree.Node, observation: Any, state: State
+    ) -> None:
+        status = planner.status[0]
+        new = status.nodes
+        status.nodes += uint64(1)
+        tree.attach(planner.tree, parent, uint64(observation), new)
+        tree.clear(planner.tree[new], observation)
+        offer(theta, planner, planner.tree[new], state)
+
+    return begin_search, expand
+
+
+@cache
+def _estimate_for(model: Model) -> Callable[..., Any]:
+    """The return from a state below the tree, and the depth at which it ended."""
+    step, leaf = model.step, model.leaf
+    policy = _policy_for(model)
+
+    @helper
+    def by_rollout(
+        theta: Theta, planner: Planner, state: State, depth: int, steps_left: int
+    ) -> tuple[float, int]:
+        status = planner.status[0]
+        total, weight, discount, horizon = single(0), single(1), status.discount, status.horizon
+        while depth < horizon:
+            action = policy(theta, planner, state)
+            state, _, reward, done = step(theta, state, action, status.rng)
+            total, weight, depth = total + weight * single(reward), weight * discount, depth + 1
+            if done:
+                break
+        return total, depth
+
+    if leaf is None:
+        return by_rollout
+
+    @helper
+    def by_leaf(
+        theta: Theta, planner: Planner, state: State, depth: int, steps_left: int
+    ) -> tuple[float, int]:
+        if depth >= steps_left:
+            return single(0), depth
+        return single(leaf(theta, state, steps_left - depth, planner.status[0].rng)), depth
+
+    return by_leaf
+
+
+def _policy_for(model: Model) -> Callable[..., Any]:
+    rollout, any_legal = model.rollout, any_legal_action(model.legal)
+
+    @helper
+    def any_action(theta: Theta, planner: Planner, state: State) -> int:
+        return np.int64(random.scaled(_roll(planner), len(planner.tree[0].child)))
+
+    @helper
+    def legal_action(theta: Theta, planner: Planner, state: State) -> int:
+        return any_legal(theta, state, len(planner.tree[0].child), planner.status[0].rng)
+
+    if rollout is None:
+        return any_action if model.legal is always_legal else legal_action
+
+    @helper
+    def own_action(theta: Theta, planner: Planner, state: State) -> int:
+        return np.int64(rollout(theta, state, planner.status[0].rng))
+
+    return own_action
+
+
+@cache
+def simulations_for(model: Model) -> Callable[..., None]:
+    step, (_, expand), estimate = model.step, growth_for(model), _estimate_for(model)
+
+    @helper
+    def simulate(theta: Theta, planner: Planner, steps_left: int) -> None:
+        """Run the simulations that remain of a search."""
+        status = planner.status[0]
+        while status.remaining > 0:
+            state, status.rng[0] = begin_simulation(planner)
+            number, depth, done = uint64(status.root), 0, False
+            while number:
+                node = planner.tree[number]
+                action = np.int64(node.action)
+                state, observation, reward, done = step(theta, state, action, status.rng)
+                note(planner, depth, number, reward)
+                depth += 1
+                if done or depth >= status.horizon:
+                    break
+                number = child_of(planner, node, action, observation)
+                if not number:
+                    expand(theta, planner, node, observation, state)
+            value, steps = single(0), depth
+            if not done:
+                value, steps = estimate(theta, planner, state, depth, steps_left)
+            back_up(planner, depth, value, steps)
+
+    return simulate
+
+
+@cache
+def search_for(model: Model) -> Callable[..., tuple[int, int]]:
+    (begin_search, _), simulate = growth_for(model), simulations_for(model)
+
+    @helper
+    def search(theta: Theta, planner: Planner, steps_left: int, rng: random.Rng) -> tuple[int, int]:
+        """Plan an action from the belief alone. Returns it, and the number of steps simulated."""
+        begin_search(theta, planner, steps_left, rng)
+        simulate(theta, planner, steps_left)
+        return decide(planner), planner.status[0].simulated
+
+    return search

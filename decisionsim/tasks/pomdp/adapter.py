@@ -1,0 +1,73 @@
+"""A ``Pomdp``'s functions, compiled and held to the solver's types."""
+
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+
+from decisionsim.fitting.compiling import compiled
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, rarely
+from decisionsim.kernels.primitives import Lowering, lowers
+from decisionsim.kernels.states import State, conform
+from decisionsim.solvers.model import Model, ModelError, Theta
+from decisionsim.tasks.pomdp.model import Pomdp
+
+ACTIONS = "action_count"
+"""The table that is added to every ``theta``."""
+
+
+class Problem(NamedTuple):
+    model: Model
+    initial: Callable[..., Any]
+    refill: Callable[..., Any] | None
+
+
+def whole(number: Any) -> int:
+    """An action or observation. A fraction is refused, not rounded."""
+    return int(number) if isinstance(number, np.bool_) else operator.index(number)
+
+
+@lowers(whole)
+def _whole(kind: Any) -> Lowering:
+    if not isinstance(kind, types.Integer | types.Boolean):
+        raise TypingError(f"Actions and observations must be whole numbers, not {kind}")
+    return types.int64(types.int64), lambda _, __, value: value
+
+
+@cache
+def problem_of(kind: type[Pomdp]) -> Problem:
+    own = {
+        name: compiled(getattr(kind, name))
+        for name in ("initial", "step", "legal", "prior", "rollout", "leaf", "refill")
+        if kind.defines(name)
+    }
+    model = Model(_step(own["step"]), leaf=own.get("leaf"))
+    model = model._replace(**{name: own[name] for name in ("legal", "prior") if name in own})
+    if "rollout" in own:
+        model = model._replace(rollout=_rollout(own["rollout"], model.legal))
+    return Problem(model, own["initial"], own.get("refill"))
+
+
+def _step(own: Callable[..., Any]) -> Callable[..., Any]:
+    @helper
+    def step(theta: Theta, state: State, action: int, rng: random.Rng) -> Any:
+        following, observation, reward, done = own(theta, state, action, rng)
+        return conform(following, state), whole(observation), np.float64(reward), bool(done)
+
+    return step
+
+
+def _rollout(own: Callable[..., Any], legal: Callable[..., Any]) -> Callable[..., Any]:
+    @helper
+    def rollout(theta: Theta, state: State, rng: random.Rng) -> int:
+        action = whole(own(theta, state, rng))
+        if rarely(not 0 <= action < theta.action_count or not legal(theta, state, action)):
+            raise ModelError("rollout returned an action that is out of range or not legal")
+        return action
+
+    return rollout

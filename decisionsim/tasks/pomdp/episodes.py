@@ -1,0 +1,217 @@
+"""Episodes of a ``Pomdp``: search, act, update the belief."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionsim.common.arrays import Records
+from decisionsim.common.errors import InputError
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Cell, Rows
+from decisionsim.contract.theta import theta_of
+from decisionsim.fitting.compiling import explained
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.records import record
+from decisionsim.kernels.states import State, conform
+from decisionsim.solvers import belief, pomcp, tree
+from decisionsim.solvers.model import ModelError, Theta, any_legal_action
+from decisionsim.solvers.planner import Planner, Settings, new_planner, workspace_bytes
+from decisionsim.tasks.pomdp import pilot
+from decisionsim.tasks.pomdp.adapter import ACTIONS, Problem, problem_of
+from decisionsim.tasks.pomdp.agent import Pomcp, believed
+from decisionsim.tasks.pomdp.model import Pomdp
+
+TRIES_PER_PARTICLE = 16
+EPISODE = record(
+    [
+        ("discounted_return", np.float64),
+        ("total_reward", np.float64),
+        ("steps", np.int64),
+        ("finished", np.bool_),
+        ("refills", np.int64),
+        ("simulated_steps", np.int64),
+    ]
+)
+STEP = record(
+    [("action", np.int64), ("observation", np.int64), ("reward", np.float64), ("value", np.float64)]
+)
+
+
+class Log(NamedTuple):
+    episodes: Records  # [episode] EPISODE, zeroed
+    steps: Records  # [episode, step] STEP; a single row is written over by each episode
+    generators: Records  # the world's and the agent's
+
+
+@cache
+def _belief_for(problem: Problem) -> tuple[Callable[..., None], Callable[..., None]]:
+    initial, own_refill, update = problem.initial, problem.refill, belief.filter_for(problem.model)
+
+    @helper
+    def begin(theta: Theta, planner: Planner, rng: random.Rng) -> None:
+        belief.clear(planner)
+        for _ in range(planner.particles.shape[1]):
+            belief.add(planner, conform(initial(theta, rng), planner.like))
+
+    @helper
+    def follow(theta: Theta, planner: Planner, step: Any, shown: int, rng: random.Rng) -> int:
+        size = planner.particles.shape[1]
+        return update(theta, planner, step.action, shown, size, TRIES_PER_PARTICLE * size, rng)
+
+    @helper
+    def replay(theta: Theta, planner: Planner, history: Records, count: int, rng: Any) -> None:
+        """Start again from first states, passing over observations that none of them explains.
+
+        That takes as long as the episode so far, so the 3rd, 5th, 6th, 7th, 9th... refill of an
+        episode only passes over the last observation.
+        """
+        first = len(history) - 1
+        if count & (count - 1) == 0:
+            first = 0
+            begin(theta, planner, rng)
+        for step in history[first:]:
+            for shown in (step.observation, belief.ANYTHING):
+                if follow(theta, planner, step, shown, rng):
+                    break
+
+    @helper
+    def ask_model(theta: Theta, planner: Planner, history: Records, count: int, rng: Any) -> None:
+        last, size = history[-1], belief.size(planner)
+        for index in range(planner.particles.shape[1]):
+            before = belief.particle(planner, index % size)
+            state = own_refill(theta, before, last.action, last.observation, rng)  # type: ignore[misc]
+            belief.put_next(planner, index, conform(state, before))
+        belief.take_next(planner, planner.particles.shape[1])
+
+    refill = ask_model if own_refill else replay
+
+    @helper
+    def observe(theta: Theta, planner: Planner, episode: Any, history: Records, rng: Any) -> None:
+        last = history[-1]
+        pomcp.advance(planner, last.action, last.observation)
+        if not follow(theta, planner, last, last.observation, rng):
+            episode.refills += 1
+            pomcp.forget(planner)
+            refill(theta, planner, history, episode.refills, rng)
+
+    return begin, observe
+
+
+@cache
+def _kernel_for(problem: Problem) -> Callable[..., None]:
+    initial, step, legal = problem.initial, problem.model.step, problem.model.legal
+    search, any_legal = pomcp.search_for(problem.model), any_legal_action(legal)
+    begin, observe = _belief_for(problem)
+
+    @helper
+    def on_offer(world: Theta, state: State, planner: Planner, rng: random.Rng) -> int:
+        """A planner with wrong beliefs may want an action that the world does not offer."""
+        root = planner.tree[planner.status[0].root]
+        for action in range(len(root.child)):
+            if not legal(world, state, action):
+                tree.set_statistics(root, action, False, 0.0, 0.0)
+        action = pomcp.decide(planner)
+        if legal(world, state, action):
+            return action
+        return any_legal(world, state, len(root.child), rng)  # type: ignore[no-any-return]
+
+    @kernel
+    def play(
+        worlds: Records, beliefs: Records, planner: Planner, log: Log, keys: Any, first: int
+    ) -> None:
+        world, imagined, status = worlds[0], beliefs[0], planner.status[0]
+        world_rng, agent_rng = log.generators[0].rng, log.generators[1].rng
+        for index in range(len(log.episodes)):
+            episode, history = log.episodes[index], log.steps[index % len(log.steps)]
+            random.seed(world_rng, keys[0], first + index)
+            random.seed(agent_rng, keys[1], first + index)
+            state, weight = conform(initial(world, world_rng), planner.like), 1.0
+            pomcp.forget(planner)
+            begin(imagined, planner, agent_rng)
+            for now in range(world.max_steps):
+                action, simulated = search(imagined, planner, world.max_steps - now, agent_rng)
+                if not legal(world, state, action):
+                    action = on_offer(world, state, planner, agent_rng)
+                state, observation, reward, done = step(world, state, action, world_rng)
+                if not abs(reward) <= pomcp.LARGEST_RETURN:
+                    raise ModelError(pomcp.BAD_RETURN)
+                if not (done or 0 <= observation < np.int64(status.observations)):
+                    raise ModelError(pomcp.BAD_OBSERVATION)
+                entry = history[now]
+                entry.action, entry.observation, entry.reward = action, observation, reward
+                entry.value = tree.statistics(planner.tree[status.root], action)[1]
+                episode.discounted_return += weight * reward
+                episode.total_reward += reward
+                episode.simulated_steps += simulated
+                episode.steps, episode.finished, weight = now + 1, done, weight * world.discount
+                if done or now + 1 == world.max_steps:
+                    break
+                observe(imagined, planner, episode, history[: now + 1], agent_rng)
+
+    return play
+
+
+def _settings(agent: Pomcp, imagined: Pomdp, exploration: float) -> Settings:
+    return Settings(
+        int(imagined.actions),
+        int(imagined.observations),
+        agent.simulations,
+        agent.belief_size,
+        agent.depth_in(imagined),
+        exploration,
+        imagined.discount,
+        agent.temperature,
+        agent.reuse_tree,
+        imagined.max_steps,
+    )
+
+
+def planner_bytes(agent: Pomcp, imagined: Pomdp) -> int:
+    return workspace_bytes(_settings(agent, imagined, 0))
+
+
+@shared_setup
+def _theta(problem: Pomdp) -> Records:
+    return theta_of(problem, {**problem.tables(), ACTIONS: int(problem.actions)})
+
+
+@shared_setup
+def _planner(agent: Pomcp, imagined: Pomdp) -> tuple[Planner, float]:
+    problem, thetas = problem_of(type(imagined)), _theta(imagined)
+    like, exploration = pilot.first_state(problem, thetas), agent.exploration
+    if exploration is None:
+        exploration = pilot.exploration(problem, thetas, like, agent.depth_in(imagined))
+    return new_planner(_settings(agent, imagined, exploration), like), exploration
+
+
+def rows(cell: Cell, replicates: range) -> Rows:
+    world, imagined = cell.env, believed(cell.agent, cell.env)
+    count, name = len(replicates), type(world).__name__
+    log = Log(
+        np.zeros(count, EPISODE),
+        np.zeros((count if cell.task.trace else 1, world.max_steps), STEP),
+        np.zeros(2, random.GENERATOR),
+    )
+    keys = cell.world_stream(), cell.agent_stream()
+    try:
+        with explained(type(world)):
+            planner, exploration = _planner(cell.agent.original(), imagined)
+            play = _kernel_for(problem_of(type(world)))
+            play(_theta(world), _theta(imagined), planner, log, keys, replicates.start)
+    except ModelError as error:
+        raise InputError(f"{name}: {error}") from None
+    except IndexError as error:
+        raise InputError(f"{name} read or wrote outside an array: {error}") from error
+    columns: dict[str, Any] = {name: log.episodes[name] for name in EPISODE.names or ()}
+    columns["exploration"] = [exploration] * count
+    if cell.task.trace:
+        log.steps["value"][np.isinf(log.steps["value"])] = np.nan
+        traces = [row[:steps] for row, steps in zip(log.steps, columns["steps"], strict=True)]
+        columns |= {
+            f"trace.{key}": [each[key].copy() for each in traces] for key in STEP.names or ()
+        }
+        columns["trace.step"] = [np.arange(len(each)) for each in traces]
+    return columns

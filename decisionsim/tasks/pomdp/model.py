@@ -1,0 +1,73 @@
+"""What a partially observed problem is: parameters, and a few functions that numba can compile."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from decisionsim.contract.params import Params, param
+
+MAX_STEPS = 100_000
+
+
+class Pomdp(Params):
+    """Write ``initial`` and ``step``, and set ``actions`` and ``observations``.
+
+    A state is a number or a named tuple of numbers. Actions and observations are numbered from 0.
+    ``theta`` has the parameters and tables as attributes; an option's value is its index in the
+    ``Literal``. Draw from ``rng`` with ``decisionsim.tasks.kernels.random``.
+    """
+
+    discount: float = param("factor on rewards for each step of delay", default=0.95, min=0, max=1)
+    max_steps: int = param("steps after which an episode ends", default=100, min=1, max=MAX_STEPS)
+
+    actions: ClassVar[Any] = None
+    """How many there are. A property can make it depend on the parameters."""
+
+    observations: ClassVar[Any] = None
+    """Likewise."""
+
+    def tables(self) -> Mapping[str, Any]:
+        """Arrays or numbers to compute once, in Python, and read as ``theta.NAME``."""
+        return {}
+
+    @staticmethod
+    def initial(theta: Any, rng: Any) -> Any:
+        """Draw a first state."""
+        raise NotImplementedError
+
+    @staticmethod
+    def step(theta: Any, state: Any, action: int, rng: Any) -> tuple[Any, int, float, bool]:
+        """Draw the next state, the observation, the reward, and whether the episode is done."""
+        raise NotImplementedError
+
+    @staticmethod
+    def legal(theta: Any, state: Any, action: int) -> bool:
+        """Whether ``action`` can be taken. It should follow from what the agent has seen."""
+        return True
+
+    @staticmethod
+    def rollout(theta: Any, state: Any, rng: Any) -> int:
+        """The action to imagine below the search tree. By default, any legal one."""
+        raise NotImplementedError
+
+    @staticmethod
+    def leaf(theta: Any, state: Any, steps_left: int, rng: Any) -> float:
+        """The discounted return to expect from ``state``. It takes the place of rollouts."""
+        raise NotImplementedError
+
+    @staticmethod
+    def prior(theta: Any, state: Any, action: int) -> tuple[float, float]:
+        """The imagined visits with which an action enters the tree, and their mean return."""
+        return 0.0, 0.0
+
+    @staticmethod
+    def refill(theta: Any, state: Any, action: int, observation: int, rng: Any) -> Any:
+        """Draw a state that shows ``observation`` after ``action``, when no particle did.
+
+        ``state`` is a particle from before the action. By default the planner draws first states
+        anew and replays the episode.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def defines(cls, function: str) -> bool:
+        return getattr(cls, function) is not getattr(Pomdp, function)

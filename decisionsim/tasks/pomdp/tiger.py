@@ -1,0 +1,38 @@
+"""The tiger problem (Kaelbling, Littman and Cassandra 1998)."""
+
+from typing import Any
+
+from decisionsim.contract.params import param
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import select
+from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
+
+LISTEN = 2
+
+
+class Tiger(Pomdp):
+    """A tiger waits behind door 0 or 1. Open either, which hides it anew, or listen (action 2)."""
+
+    accuracy: float = param("chance that listening names the tiger's door", min=0, max=1)
+    listen: float = param("reward for listening", min=-1e9, max=1e9)
+    treasure: float = param("reward for opening the safe door", min=-1e9, max=1e9)
+    mauled: float = param("reward for opening the tiger's door", min=-1e9, max=1e9)
+    max_steps: int = param("steps in an episode", min=1, max=MAX_STEPS)
+    actions, observations = 3, 2
+
+    @staticmethod
+    def initial(theta: Any, rng: Any) -> int:
+        return int(random.below(rng, 2))
+
+    @staticmethod
+    def step(theta: Any, state: int, action: int, rng: Any) -> tuple[int, int, float, bool]:
+        chance, listens = random.uniform(rng), action == LISTEN
+        heard = select(chance < theta.accuracy, state, 1 - state)
+        opened = select(action == state, theta.mauled, theta.treasure)
+        hidden = int(chance < 0.5)  # after an opening nothing is heard, so the draw is free
+        return (
+            select(listens, state, hidden),
+            select(listens, heard, 0),
+            select(listens, theta.listen, opened),
+            False,
+        )
