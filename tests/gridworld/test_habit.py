@@ -9,7 +9,7 @@ import pytest
 from naive_gridworld import World
 from support import assert_mean, assert_same_mean, cell_of, compute, plan
 
-from decisionsim.tasks.gridworld import maps, play
+from decisionsim.tasks.gridworld import hybrid, maps, play
 
 STRAIGHT, AROUND = "N" * 14, "E" * 7 + "N" * 14 + "W" * 7
 OPEN = "agent=habit env=aquatic env.predator_start=[2,10]"
@@ -90,7 +90,8 @@ IN_HALL = (
 def test_the_hybrid_switches_at_the_rooms_doors():
     Path("hall.txt").write_text("\n".join(HALL))
     centrality, steepness = (
-        x.reshape(10, 7)[:, 3] for x in play._openness(cell_of(IN_HALL).inputs["map"])
+        x.reshape(10, 7)[:, 3]
+        for x in hybrid.arbiter_of(cell_of(IN_HALL).inputs["map"], 0.1, False)[:2]
     )
     # Going north, the gradient peaks just inside the doors, at y = 3 and y = 5.
     assert [y for y in range(1, 9) if steepness[y] > max(steepness[y - 1], steepness[y + 1])] == [

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -10,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from PIL import Image
 
+from decisionsim.common.arrays import Floats
 from decisionsim.common.errors import InputError, RunError
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.tasks.gridworld import maps, placement, play
-from decisionsim.tasks.gridworld.params import Habit, Search
 from decisionsim.tasks.gridworld.sight import ALL_ROUND
 
 PREY, PREDATOR, GOAL = "#0072B2", "#D55E00", "#009E73"
@@ -24,13 +23,13 @@ FRAME_MS, LAST_FRAME_MS = 250, 2000
 def animate(
     cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows
 ) -> bytes:
-    episodes, library = getattr(cell.agent, "episodes", 1), play.library_of(needed)
+    episodes = cell.agent.run_length or 1
     if not 0 <= episode < episodes:
         raise InputError(f"--episode {episode} is not allowed: use 0 to {episodes - 1}")
-    if isinstance(cell.agent, Habit) and not library:
+    if not cell.agent.can_play(play.setting_of(cell, needed)):
         raise InputError("this cell's library is empty, so it played no episode")
-    plans = isinstance(cell.agent, Search)
-    trial = play.play(cell, range(replicate, replicate + 1), library, beliefs=plans)
+    plans = play.policy_of(cell.agent, cell.env).belief is not None
+    trial = play.play(cell, range(replicate, replicate + 1), needed, beliefs=plans)
     if abs(trial.episodes["discounted_return"].mean() - stored["discounted_return"]) > 1e-6:
         raise RunError("the replay differs from the stored row: use the release that made it")
 
@@ -43,7 +42,9 @@ def animate(
         reach, over = cell.env.visual_range, turn == len(moves)
         seen = [placement.prey_sees(grid, here, facing, to, reach) for to in range(len(grid.text))]
         belief = trial.beliefs[record["offset"] + turn] if plans and not over else None
-        title = f"{cell.agent.name}, turn {turn}" + f": {play.OUTCOMES[record['outcome']]}" * over
+        title = f"{cell.agent.name}, turn {turn}"
+        if over:
+            title += f": {play.OUTCOMES[record['outcome']]}"
         frames.append(scene.draw(title, seen, belief, prey[: turn + 1], predator[: 2 * turn + 1]))
     buffer, lengths = io.BytesIO(), [FRAME_MS] * len(moves) + [LAST_FRAME_MS]
     frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=lengths, loop=0)
@@ -78,10 +79,13 @@ class _Scene:
             markerscale=9 / size,
         )
 
-    def draw(self, title: str, seen: Any, belief: Any, *paths: list[int]) -> Image.Image:
+    def draw(
+        self, title: str, seen: list[bool], belief: Floats | None, *paths: list[int]
+    ) -> Image.Image:
         grid = self._grid
-        colours: Any = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
-        if belief is not None:  # the root keeps thinly spread belief visible
+        colours = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
+        if belief is not None and belief.max() > 0:
+            # the root keeps thinly spread belief visible
             colours += np.sqrt(belief / belief.max())[:, None] * (BELIEF - colours)
         colours[np.array(grid.blocked)] = BLOCKED
         self._image.set_data(colours.reshape(grid.height, grid.width, 3).clip(0, 1))

@@ -1,21 +1,23 @@
-"""The prey's particle belief over the predator's cell and the predator's guess.
-
-The true state is handed in only to ask what the prey observes of it.
-"""
-
-from typing import Any
+"""The prey's particle belief over the predator's cell and the predator's guess."""
 
 from numpy import uint64
 
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.tasks.gridworld.dice import throw
+from decisionsim.tasks.gridworld.prey import UNSEEN, View
 from decisionsim.tasks.gridworld.rules import TIMEOUT, Rules, State, first_guess, prey_sees, turn
 from decisionsim.tasks.gridworld.search import Mind
 from decisionsim.tasks.gridworld.world import World
 
 TRIES_PER_PARTICLE = 4
 SCATTERED_ONE_IN = 10
+
+
+@helper
+def observed(view: View) -> State:
+    """The state as far as the prey sees it."""
+    return State(uint64(view.cell), uint64(view.facing), uint64(view.predator), uint64(view.cell))
 
 
 @helper
@@ -41,9 +43,9 @@ def _scatter(
 
 
 @helper
-def begin(world: World, mind: Mind, state: State, rng: random.Rng) -> None:
-    mind.memory[0].root = 0
-    if prey_sees(world, state):
+def begin(world: World, mind: Mind, view: View, rng: random.Rng) -> None:
+    mind.memory[0].root, state = 0, observed(view)
+    if view.predator != UNSEEN:
         _collapse(mind, state)
     else:
         _scatter(world, mind, state.prey, state.facing, 0, mind.simulations, rng)
@@ -51,10 +53,11 @@ def begin(world: World, mind: Mind, state: State, rng: random.Rng) -> None:
 
 @helper
 def update(
-    world: World, rules: Rules, mind: Mind, came_from: uint64, state: State, rng: random.Rng
+    world: World, rules: Rules, mind: Mind, came_from: uint64, view: View, rng: random.Rng
 ) -> None:
-    """Filter by rejection after the move from ``came_from`` that led to ``state``."""
-    if prey_sees(world, state):
+    """Filter by rejection after the move from ``came_from`` that led to ``view``."""
+    state = observed(view)
+    if view.predator != UNSEEN:
         _collapse(mind, state)
         return
     action = state.facing
@@ -73,12 +76,3 @@ def update(
     for index in range(kept):
         mind.belief[index] = mind.spare[index]
     _scatter(world, mind, state.prey, action, kept, scattered, rng)
-
-
-@helper
-def picture(mind: Mind, beliefs: Any, row: int) -> None:
-    """Add each cell's probability to ``beliefs[row]``, when beliefs are being recorded."""
-    if row < len(beliefs):
-        count = mind.memory[0].particles
-        for particle in mind.belief[:count]:
-            beliefs[row, particle.predator] += 1 / count

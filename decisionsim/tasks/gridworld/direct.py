@@ -1,27 +1,16 @@
-"""Episodes along a fixed path."""
+"""A prey that walks a fixed path. Its memory is the path's actions."""
 
 from typing import Any
 
-import numpy as np
-from numpy import uint64
-
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, kernel
-from decisionsim.tasks.gridworld.episode import Trial, is_running, open_episode, take_turn
+from decisionsim.kernels.jit import helper
+from decisionsim.tasks.gridworld.prey import Policy, View
 from decisionsim.tasks.gridworld.world import World
 
 
 @helper
-def follow(world: World, trial: Trial, index: int, actions: Any, rng: random.Rng) -> None:
-    """Walk ``actions``, which end on the goal, without looking."""
-    state, episode = open_episode(world, trial, index, rng), trial.episodes[index]
-    while is_running(trial, episode):
-        state = take_turn(world, trial, episode, state, uint64(actions[episode.steps]), rng)
+def act(theta: Any, actions: bytes, world: World, view: View, rng: random.Rng) -> int:
+    return actions[view.turn]
 
 
-@kernel
-def run_direct(worlds: Any, trial: Trial, actions: Any) -> None:
-    rng = np.empty(1, uint64)
-    for index in range(len(trial.episodes)):
-        random.seed(rng, trial.world_key, trial.first + index)
-        follow(worlds[0], trial, index, actions, rng)
+POLICY = Policy(act=act)

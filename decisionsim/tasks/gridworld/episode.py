@@ -1,21 +1,31 @@
-"""A real episode: its first state, its turns, and the log that they are written to."""
+"""Real episodes: the one loop that every prey plays in, and the log that it writes.
 
+The prey's functions get a ``View`` and never the ``State``, so none can read an unseen predator.
+"""
+
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper
+from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld.dice import throw
+from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, View
 from decisionsim.tasks.gridworld.rules import (
+    CAUGHT,
+    SURVIVED,
     TIMEOUT,
     Rules,
     State,
     actions_onto,
     final_reward,
     first_guess,
+    prey_sees,
     turn,
 )
 from decisionsim.tasks.gridworld.sight import ALL_ROUND
@@ -37,20 +47,20 @@ NO_MOVE = ord(".")
 
 
 class Trial(NamedTuple):
-    """What every agent's kernel is given, besides the world."""
+    """Some replicates of a cell, and their log."""
 
     rules: Rules
     spawn: uint64
     world_key: int
     agent_key: int
     first: int  # the number of the first replicate
-    episodes: Any  # EPISODEs, zeroed
-    prey_moves: Any  # [turn] letters, the episodes one after another
-    predator_moves: Any  # [turn, 2] letters; NO_MOVE for a step not taken
-    beliefs: Any  # [turn, cell] chance of the predator being there; no rows unless replaying
+    episodes: Records  # EPISODEs, zeroed
+    prey_moves: Ints  # [turn] letters, the episodes one after another
+    predator_moves: Ints  # [turn, 2] letters; NO_MOVE for a step not taken
+    beliefs: Floats  # [turn, cell] chance of the predator being there; no rows unless replaying
 
     @property
-    def log(self) -> tuple[Any, Any, Any]:
+    def log(self) -> tuple[Records, Ints, Ints]:
         return self.episodes, self.prey_moves, self.predator_moves
 
 
@@ -77,12 +87,12 @@ def _log_predator(world: World, trial: Trial, episode: Any, half: int, old: Any,
 
 
 @helper
-def take_turn(
-    world: World, trial: Trial, episode: Any, state: State, action: uint64, rng: random.Rng
-) -> State:
-    rules = trial.rules
-    after, outcome, midway = turn(world, rules, state, action, throw(rules.odds, random.bits(rng)))
-    trial.prey_moves[episode.offset + episode.steps] = LETTERS[action]
+def _log_turn(
+    world: World, trial: Trial, episode: Any, state: State, result: tuple[State, int, uint64]
+) -> float:
+    """Record what ``turn`` made of ``state``. Returns the turn's reward."""
+    rules, (after, outcome, midway) = trial.rules, result
+    trial.prey_moves[episode.offset + episode.steps] = LETTERS[after.facing]
     _log_predator(world, trial, episode, 0, state.predator, midway)
     _log_predator(world, trial, episode, 1, midway, after.predator)
     reward = rules.reward_turn + final_reward(rules, outcome)
@@ -91,4 +101,140 @@ def take_turn(
     episode.discounted_return += rules.discount**episode.steps * reward
     episode.outcome = outcome
     episode.steps += 1
-    return after
+    return reward
+
+
+@helper
+def packaged_turn(
+    theta: Any, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
+) -> tuple[State, int, uint64]:
+    return turn(world, rules, state, action, throw(rules.odds, random.bits(rng)))
+
+
+@helper
+def take_turn(
+    world: World, trial: Trial, episode: Any, state: State, action: uint64, rng: random.Rng
+) -> State:
+    """A real turn against the packaged predator, for drivers that interleave many episodes."""
+    result = packaged_turn(0, world, trial.rules, state, action, rng)
+    _log_turn(world, trial, episode, state, result)
+    return result[0]
+
+
+@helper
+def view_of(
+    world: World, trial: Trial, episode: Any, state: State, number: int, reward: float
+) -> View:
+    return View(
+        int(np.int64(state.prey)),
+        int(np.int64(state.facing)),
+        int(np.int64(state.predator)) if prey_sees(world, state) else UNSEEN,
+        episode.steps,
+        trial.rules.max_steps - episode.steps,
+        number,
+        reward,
+        episode.discounted_return,
+        episode.outcome == SURVIVED,
+        episode.outcome == CAUGHT,
+        not is_running(trial, episode),
+    )
+
+
+@helper
+def _seed(rng: random.Rng, key: int, replicate: int, number: int, run_length: int) -> None:
+    if run_length:
+        random.seed(rng, random.substream(key, replicate), number)
+    else:
+        random.seed(rng, key, replicate)
+
+
+@helper
+def _nothing(theta: Any, memory: Any, world: World, view: View, rng: random.Rng) -> None:
+    return
+
+
+@helper
+def _no_effort(memory: Any) -> tuple[int, int]:
+    return 0, 0
+
+
+@helper
+def _no_belief(memory: Any, chances: Floats) -> None:
+    return
+
+
+class Animals(NamedTuple):
+    """The data of the prey's and the predator's functions."""
+
+    prey_theta: Records  # of length 1
+    memory: Any
+    live: tuple[Ints, ...]  # bytes of ``memory`` that are set to ``fresh`` for each replicate
+    fresh: tuple[Ints, ...]
+    predator_theta: Records
+    run_length: int  # episodes in a replicate; 0 for one that is a single episode
+
+
+@cache
+def episode_loop(policy: Policy, real_turn: Callable[..., Any]) -> Callable[..., None]:
+    """The kernel that plays a trial. ``real_turn`` takes the arguments of ``packaged_turn``."""
+    begin, act, observe = (
+        policy.begin or _nothing,
+        policy.act or _nothing,
+        policy.observe or _nothing,
+    )
+    effort, belief = policy.effort or _no_effort, policy.belief or _no_belief
+
+    @helper
+    def play_episode(
+        world: World,
+        trial: Trial,
+        animals: Animals,
+        index: int,
+        world_rng: random.Rng,
+        prey_rng: random.Rng,
+    ) -> None:
+        theta, memory, episode = animals.prey_theta[0], animals.memory, trial.episodes[index]
+        replicate, number = divmod(index, max(animals.run_length, 1))
+        _seed(world_rng, trial.world_key, trial.first + replicate, number, animals.run_length)
+        _seed(prey_rng, trial.agent_key, trial.first + replicate, number, animals.run_length)
+        if number == 0:
+            _restore(animals.live, animals.fresh)
+
+        state = open_episode(world, trial, index, world_rng)
+        view = view_of(world, trial, episode, state, number, 0.0)
+        begin(theta, memory, world, view, prey_rng)
+        while not view.over:
+            action = _as_action(act(theta, memory, world, view, prey_rng))
+            if len(trial.beliefs):
+                belief(memory, trial.beliefs[episode.offset + episode.steps])
+            result = real_turn(
+                animals.predator_theta[0], world, trial.rules, state, action, world_rng
+            )
+            reward, state = _log_turn(world, trial, episode, state, result), result[0]
+            view = view_of(world, trial, episode, state, number, reward)
+            observe(theta, memory, world, view, prey_rng)
+        episode.planned, episode.simulated_steps = effort(memory)
+
+    @kernel
+    def play(worlds: Records, trial: Trial, animals: Animals) -> None:
+        world_rng, prey_rng = np.empty(1, uint64), np.empty(1, uint64)
+        for index in range(len(trial.episodes)):
+            play_episode(worlds[0], trial, animals, index, world_rng, prey_rng)
+
+    return play
+
+
+@helper
+def _restore(live: tuple[Ints, ...], fresh: tuple[Ints, ...]) -> None:
+    for part in range(len(live)):
+        target, source = live[part], fresh[part]
+        for byte in range(len(target)):
+            target[byte] = source[byte]
+
+
+@helper
+def _as_action(choice: Any) -> uint64:
+    for action in range(4):
+        if choice == action:
+            return uint64(action)
+    raise ValueError("a prey's act must return 0, 1, 2 or 3, for N, E, S or W")

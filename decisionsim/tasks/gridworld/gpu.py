@@ -12,11 +12,11 @@ import numpy as np
 from numba import cuda
 
 from decisionsim.contract.task import Cell, Rows
+from decisionsim.kernels import random
 from decisionsim.kernels.records import record
-from decisionsim.tasks.gridworld import play
-from decisionsim.tasks.gridworld.episode import EPISODE, Trial, is_running
+from decisionsim.tasks.gridworld import planner, play
+from decisionsim.tasks.gridworld.episode import EPISODE, Trial, open_episode, take_turn, view_of
 from decisionsim.tasks.gridworld.placement import spawn_of
-from decisionsim.tasks.gridworld.planner import begin_episode, planned_turn
 from decisionsim.tasks.gridworld.rules import Rules, State, rules_of
 from decisionsim.tasks.gridworld.search import WORKSPACE, Mind, game_of, mind_of
 from decisionsim.tasks.gridworld.world import build_world
@@ -61,7 +61,8 @@ def play_queue(
         shared.unseen[thread],
         shared.memory[thread],
     )
-    episodes, prey_moves, predator_moves, no_beliefs = log
+    episodes, prey_moves, predator_moves, no_beliefs, counters = log
+    memory = planner.Memory(rules, mind, counters[thread, 0], counters[thread, 1])
     world_rng, agent_rng, zero = rngs[thread, 0], rngs[thread, 1], np.uint64(0)
     index, state, is_new = cuda.atomic.add(queue, 0, 1), State(zero, zero, zero, zero), True
     while index < len(jobs):
@@ -79,10 +80,19 @@ def play_queue(
             no_beliefs,
         )
         if is_new:
-            state = begin_episode(world, trial, mind, 0, world_rng, agent_rng)
-        state = planned_turn(world, trial, mind, episode, state, world_rng, agent_rng)
-        is_new = not is_running(trial, episode)
+            random.seed(world_rng, job.world_key, job.replicate)
+            random.seed(agent_rng, job.agent_key, job.replicate)
+            state = open_episode(world, trial, 0, world_rng)
+        view = view_of(world, trial, episode, state, 0, 0.0)
         if is_new:
+            planner.begin(0, memory, world, view, agent_rng)
+        action = planner.act(0, memory, world, view, agent_rng)
+        state = take_turn(world, trial, episode, state, action, world_rng)
+        view = view_of(world, trial, episode, state, 0, 0.0)
+        planner.observe(0, memory, world, view, agent_rng)
+        is_new = view.over
+        if is_new:
+            episode.simulated_steps = memory.simulated[0]
             budget -= episode.simulated_steps
             index = cuda.atomic.add(queue, 0, 1) if budget > 0 else len(jobs)
 
@@ -126,6 +136,7 @@ def arguments(
         place((len(rows), env.max_steps), np.uint8, None),
         place((len(rows), env.max_steps, 2), np.uint8, None),
         copy(np.zeros((0, 1), np.float32)),
+        place((threads, 2, 1), np.int64, None),
     )
     rngs, queue = place((threads, 2, 1), np.uint64, None), copy(np.zeros(1, np.int64))
     budget = max(1, int(seconds * STEPS_PER_SECOND))

@@ -9,34 +9,33 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, kernel
-from decisionsim.tasks.gridworld.direct import follow
-from decisionsim.tasks.gridworld.episode import Trial
+from decisionsim.kernels.jit import helper
 from decisionsim.tasks.gridworld.maps import actions_of
-from decisionsim.tasks.gridworld.rules import SURVIVED
+from decisionsim.tasks.gridworld.prey import Policy, View
+from decisionsim.tasks.gridworld.world import World
 
 
 class Habits(NamedTuple):
     """A library and what has been learnt about it in the current replicate."""
 
-    episodes: int  # in a replicate
     tau_step: float
-    actions: Any  # all paths, one after another
-    starts: Any  # [path] its first action; one further entry marks the end
-    gain: Any  # [path] W
-    survivals: Any  # [path]
-    entry: Any  # [path] the action at which it can be taken up, or -1 if it cannot
-    weight: Any  # [path] scratch
+    actions: Ints  # all paths, one after another
+    starts: Ints  # [path] its first action; one further entry marks the end
+    gain: Floats  # [path] W
+    survivals: Ints  # [path]
+    entry: Ints  # [path] the action at which it can be taken up, or -1 if it cannot
+    weight: Floats  # [path] scratch
+    path: Ints  # [1] the one chosen at the start of this episode
+    position: Ints  # [1] the next of ``actions``
 
 
-def habits_of(paths: Sequence[str], episodes: int, tau_step: float) -> Habits:
+def habits_of(paths: Sequence[str], tau_step: float) -> Habits:
     count = len(paths)
     starts = np.cumsum([0, *map(len, paths)])
     return Habits(
-        episodes,
         tau_step,
         np.frombuffer(actions_of("".join(paths)), np.uint8),
         starts,
@@ -44,13 +43,9 @@ def habits_of(paths: Sequence[str], episodes: int, tau_step: float) -> Habits:
         np.zeros(count, np.int64),
         np.zeros(count, np.int64),
         np.zeros(count),
+        np.zeros(1, np.int64),
+        np.zeros(1, np.int64),
     )
-
-
-@helper
-def forget(habits: Habits) -> None:
-    for path in range(len(habits.gain)):
-        habits.gain[path] = habits.survivals[path] = 0
 
 
 @helper
@@ -74,35 +69,27 @@ def choose(habits: Habits, rng: random.Rng) -> int:
 
 
 @helper
-def choose_at_start(habits: Habits, rng: random.Rng) -> int:
+def begin(theta: Any, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
     for path in range(len(habits.gain)):
         habits.entry[path] = habits.starts[path]
-    return choose(habits, rng)
+        if view.episode == 0:
+            habits.gain[path] = habits.survivals[path] = 0
+    habits.path[0] = choose(habits, rng)
+    habits.position[0] = habits.starts[habits.path[0]]
 
 
 @helper
-def learn(habits: Habits, path: int, episode: Any) -> None:
-    if episode.outcome == SURVIVED:
+def act(theta: Any, habits: Habits, world: World, view: View, rng: random.Rng) -> int:
+    habits.position[0] += 1
+    return int(habits.actions[habits.position[0] - 1])
+
+
+@helper
+def observe(theta: Any, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
+    if view.survived:
+        path = habits.path[0]
         habits.survivals[path] += 1
-        error = episode.discounted_return - habits.gain[path]
-        habits.gain[path] += error / habits.survivals[path]
+        habits.gain[path] += (view.discounted_return - habits.gain[path]) / habits.survivals[path]
 
 
-@helper
-def seed_episode(trial: Trial, habits: Habits, index: int, world: Any, agent: Any) -> None:
-    """Seed both generators for an episode, and forget everything at a replicate's first."""
-    replicate, number = trial.first + index // habits.episodes, index % habits.episodes
-    random.seed(world, random.substream(trial.world_key, replicate), number)
-    random.seed(agent, random.substream(trial.agent_key, replicate), number)
-    if number == 0:
-        forget(habits)
-
-
-@kernel
-def run_habit(worlds: Any, trial: Trial, habits: Habits) -> None:
-    world_rng, agent_rng = np.empty(1, uint64), np.empty(1, uint64)
-    for index, episode in enumerate(trial.episodes):
-        seed_episode(trial, habits, index, world_rng, agent_rng)
-        path = choose_at_start(habits, agent_rng)
-        follow(worlds[0], trial, index, habits.actions[habits.starts[path] :], world_rng)
-        learn(habits, path, episode)
+POLICY = Policy(begin, act, observe)

@@ -4,18 +4,21 @@ A cell is a transition point when the gradient of eigencentrality is steeper the
 before and the cell after. There, a rise of more than epsilon starts planning and a fall ends it.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Input
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, kernel
-from decisionsim.tasks.gridworld import belief
-from decisionsim.tasks.gridworld.episode import Trial, is_running, open_episode
-from decisionsim.tasks.gridworld.habit import Habits, choose, choose_at_start, learn, seed_episode
-from decisionsim.tasks.gridworld.planner import move_and_observe, plan_move
-from decisionsim.tasks.gridworld.search import Mind
+from decisionsim.kernels.jit import helper
+from decisionsim.tasks.gridworld import habit, measures
+from decisionsim.tasks.gridworld.habit import Habits
+from decisionsim.tasks.gridworld.maps import grid_of
+from decisionsim.tasks.gridworld.prey import Policy, View
 from decisionsim.tasks.gridworld.world import World
 
 PLANNING = -1
@@ -23,10 +26,33 @@ PLANNING = -1
 
 
 class Arbiter(NamedTuple):
-    centrality: Any  # [cell] scaled to a maximum of 1
-    steepness: Any  # [cell] length of its gradient
+    centrality: Floats  # [cell] scaled to a maximum of 1
+    steepness: Floats  # [cell] length of its gradient
     epsilon: float
     against_all_neighbours: bool
+    before: Ints  # [1] the prey's last cell
+    planned: Ints  # [1] moves of this episode that came from a search
+
+
+class Systems(NamedTuple):
+    """The hybrid's memory."""
+
+    habits: Habits
+    planner: Any
+    arbiter: Arbiter
+
+
+@shared_setup
+def arbiter_of(stored: Input, epsilon: float, against_all_neighbours: bool) -> Arbiter:
+    centrality = measures.eigencentrality(grid_of(stored))
+    return Arbiter(
+        centrality.ravel(),
+        measures.steepness(centrality).ravel(),
+        epsilon,
+        against_all_neighbours,
+        np.zeros(1, np.int64),
+        np.zeros(1, np.int64),
+    )
 
 
 @helper
@@ -61,36 +87,51 @@ def _rejoin(world: World, habits: Habits, here: uint64, rng: random.Rng) -> int:
             if cell == here:
                 habits.entry[path] = position
             cell = uint64(world.move[habits.actions[position], cell])
-    chosen = choose(habits, rng)
+    chosen = habit.choose(habits, rng)
     return int(habits.entry[chosen]) if chosen >= 0 else PLANNING
 
 
-@kernel
-def run_hybrid(worlds: Any, trial: Trial, mind: Mind, habits: Habits, arbiter: Arbiter) -> None:
-    world = worlds[0]
-    world_rng, agent_rng = np.empty(1, uint64), np.empty(1, uint64)
-    for index, episode in enumerate(trial.episodes):
-        seed_episode(trial, habits, index, world_rng, agent_rng)
-        path = choose_at_start(habits, agent_rng)
-        position = habits.starts[path]
-        state = open_episode(world, trial, index, world_rng)
-        belief.begin(world, mind, state, agent_rng)
-        before = state.prey  # no cell is steeper than itself, so the first move is the habit's
-        while is_running(trial, episode):
-            here, action = state.prey, uint64(0)
-            if position != PLANNING:
-                after = uint64(world.move[habits.actions[position], here])
-                position = PLANNING if _opens_up(arbiter, before, here, after) else position
-            if position == PLANNING:
-                action = plan_move(world, trial.rules, mind, episode, state, agent_rng)
-                if _closes_in(world, arbiter, before, here, uint64(world.move[action, here])):
-                    position = _rejoin(world, habits, here, agent_rng)
-            if position == PLANNING:
-                episode.planned += 1
-            else:
-                action, position = uint64(habits.actions[position]), position + 1
-            state = move_and_observe(
-                world, trial, mind, episode, state, action, world_rng, agent_rng
-            )
-            before = here
-        learn(habits, path, episode)
+@cache
+def policy_with(planning: Policy) -> Policy:
+    """The hybrid of a habit and the planner that ``planning`` describes."""
+    first_belief, plan, update_belief, search_effort, planners_belief = planning
+
+    @helper
+    def begin(theta: Any, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
+        habit.begin(theta, systems.habits, world, view, rng)
+        first_belief(theta, systems.planner, world, view, rng)
+        # No cell is steeper than itself, so the first move is the habit's.
+        systems.arbiter.before[0], systems.arbiter.planned[0] = view.cell, 0
+
+    @helper
+    def act(theta: Any, systems: Systems, world: World, view: View, rng: random.Rng) -> int:
+        habits, planner, arbiter = systems
+        before, here = uint64(arbiter.before[0]), uint64(view.cell)
+        arbiter.before[0] = view.cell
+        if habits.position[0] != PLANNING:
+            after = uint64(world.move[habits.actions[habits.position[0]], here])
+            if _opens_up(arbiter, before, here, after):
+                habits.position[0] = PLANNING
+        if habits.position[0] == PLANNING:
+            action = np.int64(plan(theta, planner, world, view, rng))
+            if _closes_in(world, arbiter, before, here, uint64(world.move[action, here])):
+                habits.position[0] = _rejoin(world, habits, here, rng)
+            if habits.position[0] == PLANNING:
+                arbiter.planned[0] += 1
+                return int(action)
+        return int(np.int64(habit.act(theta, habits, world, view, rng)))
+
+    @helper
+    def observe(theta: Any, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
+        habit.observe(theta, systems.habits, world, view, rng)
+        update_belief(theta, systems.planner, world, view, rng)
+
+    @helper
+    def effort(systems: Systems) -> tuple[int, int]:
+        return systems.arbiter.planned[0], search_effort(systems.planner)[1]
+
+    @helper
+    def belief(systems: Systems, chances: Floats) -> None:
+        planners_belief(systems.planner, chances)
+
+    return Policy(begin, act, observe, effort, belief)

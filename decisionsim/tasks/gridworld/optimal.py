@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Ints
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Input
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
-from decisionsim.tasks.gridworld.episode import Trial, is_running, open_episode, take_turn
 from decisionsim.tasks.gridworld.params import Predator
+from decisionsim.tasks.gridworld.prey import Policy, View
 from decisionsim.tasks.gridworld.rules import actions_onto
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, World, build_world
 
@@ -94,13 +95,9 @@ def _induct(
     return policy, survival, layer + 1
 
 
-@kernel
-def run_optimal(worlds: Any, trial: Trial, policy: Any) -> None:
-    world, rng = worlds[0], np.empty(1, uint64)
-    for index, episode in enumerate(trial.episodes):
-        random.seed(rng, trial.world_key, trial.first + index)
-        state = open_episode(world, trial, index, rng)
-        while is_running(trial, episode):
-            layer = min(trial.rules.max_steps - episode.steps, len(policy)) - 1
-            action = uint64(policy[layer, state.prey, state.predator])
-            state = take_turn(world, trial, episode, state, action, rng)
+@helper
+def act(theta: Any, policy: Ints, world: World, view: View, rng: random.Rng) -> int:
+    return int(policy[min(view.turns_left, len(policy)) - 1, view.cell, view.predator])
+
+
+POLICY = Policy(act=act)

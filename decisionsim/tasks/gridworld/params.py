@@ -1,7 +1,7 @@
-"""The gridworld's environments and agents."""
+"""The gridworld's environments, its predator, and the settings of a search."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from decisionsim.contract.params import Params, param
 
@@ -10,30 +10,54 @@ MAX_SIMULATIONS = 2_000_000
 
 
 class Predator(Params):
-    chase: float = param("chance that a step goes toward the guess", min=0, max=1)
-    sprint: float = param("chance of a second step in a turn", min=0, max=1)
-    omniscient: bool = param("the guess is always right")
+    chase: float = param("chance that a predator's step goes toward its guess", min=0, max=1)
+    sprint: float = param("chance that the predator takes a second step in a turn", min=0, max=1)
+    omniscient: bool = param("the predator's guess of the prey's cell is always right")
     pounce: bool = param("a random step takes a prey that is one step away")
-    ties: Literal["random", "fixed"] = param("among equally near cells; fixed prefers W, S, E, N")
+    ties: Literal["random", "fixed"] = param(
+        "how a chase picks among equally near cells; fixed prefers W, S, E, N"
+    )
 
 
 class Rewards(Params):
-    turn: float = param("for every turn, the last included", min=-1e9, max=1e9)
-    survived: float = param("for reaching the goal", min=-1e9, max=1e9)
-    caught: float = param("for being caught", min=-1e9, max=1e9)
-    wall: float = param("for walking into a wall", min=-1e9, max=1e9)
+    turn: float = param("reward for every turn, the last included", min=-1e9, max=1e9)
+    survived: float = param("reward for reaching the goal", min=-1e9, max=1e9)
+    caught: float = param("reward for being caught", min=-1e9, max=1e9)
+    wall: float = param("further reward for walking into a wall", min=-1e9, max=1e9)
+
+
+class Pursuit(NamedTuple):
+    """All that a predator knows when it takes a step."""
+
+    cell: int
+    guess: int  # the prey's cell while it is in sight, and otherwise a random walk from there
+    sees_prey: bool
+    second_step: bool  # whether this is the further step of a sprint
 
 
 class Arena(Params):
+    """The base of every gridworld environment. One that defines ``hunt`` has its own predator."""
+
     size: int = param("cells along each side", min=3, max=MAX_SIZE)
     visual_range: int | None = param("cells that the prey sees ahead; null is unlimited", min=1)
     spawn: int = param("number of the predator's random start", min=0)
     spawn_exclusion: int = param("no spawn this near the prey's start, in both x and y", min=0)
-    predator_start: tuple[int, int] | None = param("[x,y], in place of a spawn", min=0)
+    predator_start: tuple[int, int] | None = param(
+        "the predator's first cell as [x,y], in place of a spawn", min=0
+    )
     max_steps: int = param("turns until the episode times out", min=1, max=10_000)
-    discount: float = param("per turn", above=0, max=1)
+    discount: float = param("factor on rewards for each turn of delay", above=0, max=1)
     predator: Predator
     reward: Rewards
+
+    @staticmethod
+    def hunt(theta: Any, world: Any, view: Pursuit, rng: Any) -> int:
+        """One step of the predator: 0 to 3 for N, E, S and W, or 4 to stay."""
+        raise NotImplementedError
+
+    @classmethod
+    def has_own_predator(cls) -> bool:
+        return cls.hunt is not Arena.hunt
 
 
 class Aquatic(Arena):
@@ -49,8 +73,10 @@ class Terrestrial(Arena):
 
 
 class Search(Params):
-    simulations: int = param("per move; also the number of particles", min=1, max=MAX_SIMULATIONS)
-    max_depth: int = param("turns in one simulation", min=1, max=1_000)
+    simulations: int = param(
+        "simulations per move, and particles in the belief", min=1, max=MAX_SIMULATIONS
+    )
+    max_depth: int = param("most turns in one simulation", min=1, max=1_000)
     exploration: float = param("the UCB1 constant", min=0, max=1e9)
     prior_visits: int = param(
         "visits of value 1 that a new node gives each action but the reverse of the last",
@@ -59,41 +85,5 @@ class Search(Params):
     )
     tree_observation: Literal["sighting", "cell"] = param("what the tree branches on")
     rollout: Literal["random", "goal"] = param("goal follows a shortest path 3 times in 4")
-    temperature: float = param("of the softmax over root values; 0 plays the best", min=0)
+    temperature: float = param("temperature of the softmax over moves; 0 plays the best", min=0)
     reuse_tree: bool = param("keep the subtree of the move played")
-
-
-class Planner(Search):
-    """POMCP (Silver and Veness 2010) over a particle belief."""
-
-
-class Library(Search):
-    episodes: int = param("planner episodes read per spawn", min=1, max=100_000)
-    spawns: int = param("spawns pooled when the predator starts unseen", min=1, max=1_000)
-
-
-class Habit(Params):
-    """Replays the planner's surviving paths without looking, and learns which of them pay."""
-
-    episodes: int = param("in one replicate, over which the agent learns", min=1, max=100_000)
-    tau_step: float = param("rise of the inverse temperature after a survival", min=0, max=1e6)
-    library: Library
-
-
-class Hybrid(Habit, Search):
-    """Follows a habit, and plans where the map opens up."""
-
-    epsilon: float = param("change in eigencentrality that makes a transition count", min=0)
-    switch_back: Literal["next_cell", "paper"] = param("compare with the next cell, or with all")
-
-
-class Direct(Params):
-    """Walks a fixed path, blind."""
-
-    path: str | None = param("moves such as NNE; null takes a shortest path")
-
-
-class Optimal(Params):
-    """The policy with the highest survival, where both animals always see each other."""
-
-    may_wait: bool = param("may stand still by walking into a wall, which the planner never does")

@@ -1,77 +1,65 @@
-"""The planner's episodes: search, move, update the belief."""
+"""The planner as a prey: search, move, update the belief."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.jit import helper
 from decisionsim.tasks.gridworld import belief
-from decisionsim.tasks.gridworld.episode import Trial, is_running, open_episode, take_turn
-from decisionsim.tasks.gridworld.rules import Rules, State
-from decisionsim.tasks.gridworld.search import Mind, advance_root, search
+from decisionsim.tasks.gridworld.params import Arena, Search
+from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, View
+from decisionsim.tasks.gridworld.rules import Rules, rules_of
+from decisionsim.tasks.gridworld.search import Mind, advance_root, game_of, mind_of, search
 from decisionsim.tasks.gridworld.world import World
 
 
+class Memory(NamedTuple):
+    rules: Rules
+    mind: Mind
+    came_from: Ints  # [1] the prey's cell before its last move
+    simulated: Ints  # [1] turns imagined in this episode
+
+
+def memory_of(agent: Search, env: Arena) -> Memory:
+    counters = np.zeros(1, np.int64), np.zeros(1, np.int64)
+    return Memory(rules_of(env), mind_of(agent, game_of(env)), *counters)
+
+
 @helper
-def plan_move(
-    world: World, rules: Rules, mind: Mind, episode: Any, state: State, rng: random.Rng
-) -> uint64:
-    action, simulated = search(world, rules, mind, state.prey, state.facing, rng)
-    episode.simulated_steps += simulated
+def begin(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
+    memory.came_from[0], memory.simulated[0] = view.cell, 0
+    belief.begin(world, memory.mind, view, rng)
+
+
+@helper
+def act(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> uint64:
+    prey, facing = uint64(view.cell), uint64(view.facing)
+    action, simulated = search(world, memory.rules, memory.mind, prey, facing, rng)
+    memory.simulated[0] += simulated
     return action
 
 
 @helper
-def move_and_observe(
-    world: World,
-    trial: Trial,
-    mind: Mind,
-    episode: Any,
-    state: State,
-    action: uint64,
-    world_rng: random.Rng,
-    agent_rng: random.Rng,
-) -> State:
-    belief.picture(mind, trial.beliefs, episode.offset + episode.steps)
-    after = take_turn(world, trial, episode, state, action, world_rng)
-    if is_running(trial, episode):
-        belief.update(world, trial.rules, mind, state.prey, after, agent_rng)
-        advance_root(world, mind, after)
-    return after
+def observe(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
+    if not view.over:
+        belief.update(world, memory.rules, memory.mind, uint64(memory.came_from[0]), view, rng)
+        advance_root(memory.mind, belief.observed(view), uint64(view.predator != UNSEEN))
+        memory.came_from[0] = view.cell
 
 
 @helper
-def begin_episode(
-    world: World, trial: Trial, mind: Mind, index: int, world_rng: random.Rng, agent_rng: random.Rng
-) -> State:
-    random.seed(world_rng, trial.world_key, trial.first + index)
-    random.seed(agent_rng, trial.agent_key, trial.first + index)
-    state = open_episode(world, trial, index, world_rng)
-    belief.begin(world, mind, state, agent_rng)
-    return state
+def effort(memory: Memory) -> tuple[int, int]:
+    return 0, memory.simulated[0]
 
 
 @helper
-def planned_turn(
-    world: World,
-    trial: Trial,
-    mind: Mind,
-    episode: Any,
-    state: State,
-    world_rng: random.Rng,
-    agent_rng: random.Rng,
-) -> State:
-    action = plan_move(world, trial.rules, mind, episode, state, agent_rng)
-    return move_and_observe(world, trial, mind, episode, state, action, world_rng, agent_rng)
+def picture(memory: Memory, chances: Floats) -> None:
+    count = memory.mind.memory[0].particles
+    for particle in memory.mind.belief[:count]:
+        chances[particle.predator] += 1 / count
 
 
-@kernel
-def run_planner(worlds: Any, trial: Trial, mind: Mind) -> None:
-    world = worlds[0]
-    world_rng, agent_rng = np.empty(1, uint64), np.empty(1, uint64)
-    for index, episode in enumerate(trial.episodes):
-        state = begin_episode(world, trial, mind, index, world_rng, agent_rng)
-        while is_running(trial, episode):
-            state = planned_turn(world, trial, mind, episode, state, world_rng, agent_rng)
+POLICY = Policy(begin, act, observe, effort, picture)

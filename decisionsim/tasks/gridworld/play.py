@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.contract.setup_cache import shared_setup
-from decisionsim.contract.task import Cell, Input, Rows
-from decisionsim.tasks.gridworld import maps, measures, optimal
-from decisionsim.tasks.gridworld.direct import run_direct
-from decisionsim.tasks.gridworld.episode import EPISODE, Trial
-from decisionsim.tasks.gridworld.habit import habits_of, run_habit
-from decisionsim.tasks.gridworld.hybrid import Arbiter, run_hybrid
-from decisionsim.tasks.gridworld.params import Direct, Habit, Hybrid, Optimal
+from decisionsim.common.arrays import Ints, Records
+from decisionsim.common.errors import InputError
+from decisionsim.common.sources import is_ours
+from decisionsim.contract.task import Cell, Rows
+from decisionsim.fitting.compiling import compiled, explained
+from decisionsim.tasks.gridworld import maps, predator
+from decisionsim.tasks.gridworld.episode import EPISODE, Animals, Trial, episode_loop
+from decisionsim.tasks.gridworld.params import Arena
 from decisionsim.tasks.gridworld.placement import spawn_of
-from decisionsim.tasks.gridworld.planner import run_planner
+from decisionsim.tasks.gridworld.prey import Policy, Prey, Setting
 from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, TIMEOUT, rules_of
-from decisionsim.tasks.gridworld.search import game_of, mind_of
 from decisionsim.tasks.gridworld.world import build_world
 
 OUTCOMES = {TIMEOUT: "timeout", CAUGHT: "caught", SURVIVED: "survived"}
@@ -25,86 +24,99 @@ LOG_TURNS = 10_000_000
 """Longer logs are avoided by playing fewer replicates at once."""
 
 
-def library_of(needed: Sequence[Rows]) -> list[str]:
-    return [
-        path
-        for rows in needed
-        for path, survived in zip(rows["prey_path"], rows["survived"], strict=True)
-        if survived
-    ]
+def setting_of(cell: Cell, needed: Sequence[Rows]) -> Setting:
+    return Setting(cell.env, cell.inputs["map"], needed)
 
 
-def play(cell: Cell, replicates: range, library: Sequence[str], *, beliefs: bool = False) -> Trial:
+def play(cell: Cell, replicates: range, needed: Sequence[Rows], *, beliefs: bool = False) -> Trial:
     """Play the episodes of ``replicates`` and return their log."""
-    agent, env, stored = cell.agent, cell.env, cell.inputs["map"]
-    worlds = build_world(stored, env.visual_range, env.predator.omniscient)
-    count = len(replicates) * getattr(agent, "episodes", 1)
+    prey, env, setting = cell.agent, cell.env, setting_of(cell, needed)
+    count = len(replicates) * (prey.run_length or 1)
     turns = count * env.max_steps
     trial = Trial(
         rules_of(env),
         np.uint64(spawn_of(cell)),
         cell.world_stream(),
-        0 if isinstance(agent, Direct | Optimal) else cell.agent_stream(),
+        cell.agent_stream(),
         replicates.start,
         np.zeros(count, EPISODE),
         np.empty(turns, np.uint8),
         np.empty((turns, 2), np.uint8),
-        np.zeros((turns * beliefs, len(maps.grid_of(stored).text)), np.float32),
+        np.zeros((turns if beliefs else 0, setting.cells), np.float32),
     )
-    if isinstance(agent, Direct):
-        path = agent.path or maps.grid_of(stored).shortest_path
-        run_direct(worlds, trial, np.frombuffer(maps.actions_of(path.upper()), np.uint8))
-    elif isinstance(agent, Optimal):
-        policy, _ = optimal.solve(stored, env.predator, agent.may_wait, env.max_steps)
-        optimal.run_optimal(worlds, trial, policy)
-    elif isinstance(agent, Hybrid):
-        habits = habits_of(library, agent.episodes, agent.tau_step)
-        arbiter = Arbiter(*_openness(stored), agent.epsilon, agent.switch_back == "paper")
-        run_hybrid(worlds, trial, mind_of(agent, game_of(env)), habits, arbiter)
-    elif isinstance(agent, Habit):
-        run_habit(worlds, trial, habits_of(library, agent.episodes, agent.tau_step))
-    else:
-        run_planner(worlds, trial, mind_of(agent, game_of(env)))
+    worlds = build_world(setting.map, env.visual_range, env.predator.omniscient)
+    with explained(type(env if is_ours(type(prey).__module__) else prey)):
+        loop = episode_loop(policy_of(prey, env), predator.turn_of(type(env)))
+        loop(worlds, trial, _animals(prey, setting))
     return trial
 
 
-@shared_setup
-def _openness(stored: Input) -> tuple[Any, Any]:
-    centrality = measures.eigencentrality(maps.grid_of(stored))
-    return centrality.ravel(), measures.steepness(centrality).ravel()
+def policy_of(prey: Prey, env: Arena) -> Policy:
+    """Each function that the prey's class defines, and otherwise the one that it inherits."""
+    own = {name: getattr(type(prey), name) for name in Policy._fields if prey.defines(name)}
+    return prey.inherited(env)._replace(**{name: compiled(each) for name, each in own.items()})
 
 
-def paths(episodes: Any, prey_moves: Any, predator_moves: Any) -> tuple[list[str], list[str]]:
+def _animals(prey: Prey, setting: Setting) -> Animals:
+    memory, live = prey.memory(setting), [np.zeros(0, np.uint8)]
+    # A packaged memory resets itself in ``begin``, which saves copying its tree or its tables.
+    if not is_ours(type(prey).memory.__module__):
+        memory = _copied(prey, memory, live)
+    fresh = tuple(part.copy() for part in live)
+    thetas = predator.theta_for(prey), predator.theta_for(setting.env)
+    return Animals(thetas[0], memory, tuple(live), fresh, thetas[1], prey.run_length or 0)
+
+
+def _copied(prey: Prey, memory: Any, live: list[Ints]) -> Any:
+    """A copy of ``memory``. Each of its arrays is added to ``live``, viewed as bytes."""
+    if isinstance(memory, tuple):
+        parts = [_copied(prey, part, live) for part in memory]
+        return memory._make(parts) if hasattr(memory, "_make") else tuple(parts)
+    if isinstance(memory, np.ndarray) and not memory.dtype.hasobject:
+        copy = memory.copy()
+        live.append(copy.reshape(-1).view(np.uint8))
+        return copy
+    if isinstance(memory, int | float | np.number | np.bool_):
+        return memory
+    raise InputError(
+        f"{type(prey).__name__}.memory returned a {type(memory).__name__}: "
+        "return a numpy array, or a tuple of arrays and numbers"
+    )
+
+
+def paths(episodes: Records, prey_moves: Ints, predator_moves: Ints) -> tuple[list[str], list[str]]:
     """Each episode's moves, for the prey and for the predator."""
     spans = episodes[["offset", "steps"]].tolist()
     end = sum(spans[-1])
-    prey, predator = (
+    prey, hunter = (
         moves[:end].tobytes().decode("latin-1") for moves in (prey_moves, predator_moves)
     )
     return (
         [prey[first : first + steps] for first, steps in spans],
-        [predator[2 * first : 2 * (first + steps)] for first, steps in spans],
+        [hunter[2 * first : 2 * (first + steps)] for first, steps in spans],
     )
 
 
 def rows(cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-    if len(replicates) > 1:
-        turns = len(replicates) * getattr(cell.agent, "episodes", 1) * cell.env.max_steps
-        if turns > LOG_TURNS:
-            half = len(replicates) // 2
-            low, high = (rows(cell, r, needed) for r in (replicates[:half], replicates[half:]))
-            return {name: [*low[name], *high[name]] for name in low}
-    if isinstance(cell.agent, Habit):
-        return _spawn_columns(cell, len(replicates)) | _run_columns(
-            cell, replicates, library_of(needed)
-        )
-    return episode_rows(cell, *play(cell, replicates, ()).log)
+    prey, count, setting = cell.agent, len(replicates), setting_of(cell, needed)
+    if count > 1 and count * (prey.run_length or 1) * cell.env.max_steps > LOG_TURNS:
+        halves = replicates[: count // 2], replicates[count // 2 :]
+        low, high = (rows(cell, half, needed) for half in halves)
+        return {name: [*low[name], *high[name]] for name in low}
+    columns = {name: [value] * count for name, value in prey.describe(setting).items()}
+    if not prey.can_play(setting):
+        nothing = {"survived": [0.0] * count, "simulated_steps": [0] * count}
+        return {**columns, **_spawn_columns(cell, count), **nothing}
+    trial = play(cell, replicates, needed)
+    if prey.run_length:
+        return {**columns, **_run_rows(cell, trial.episodes.reshape(count, -1))}
+    return {**columns, **episode_rows(cell, *trial.log)}
 
 
-def episode_rows(cell: Cell, episodes: Any, prey_moves: Any, predator_moves: Any) -> Rows:
-    prey, predator = paths(episodes, prey_moves, predator_moves)
+def episode_rows(cell: Cell, episodes: Records, prey_moves: Ints, predator_moves: Ints) -> Rows:
+    prey, hunter = paths(episodes, prey_moves, predator_moves)
     outcome = [OUTCOMES[code] for code in episodes["outcome"].tolist()]
-    texts = {"outcome": outcome, "prey_path": prey, "predator_path": predator}
+    texts = {"outcome": outcome, "prey_path": prey, "predator_path": hunter}
     return _spawn_columns(cell, len(episodes)) | _measured(episodes) | texts
 
 
@@ -113,7 +125,7 @@ def _spawn_columns(cell: Cell, count: int) -> dict[str, Any]:
     return {"predator_x": [x] * count, "predator_y": [y] * count}
 
 
-def _measured(episodes: Any) -> dict[str, Any]:
+def _measured(episodes: Records) -> dict[str, Any]:
     outcome = episodes["outcome"]
     return {
         "survived": outcome == SURVIVED,
@@ -126,18 +138,10 @@ def _measured(episodes: Any) -> dict[str, Any]:
     }
 
 
-def _run_columns(cell: Cell, replicates: range, library: Sequence[str]) -> dict[str, Any]:
-    """A habit's or hybrid's replicate is a run of episodes, so it reports their means."""
-    count = len(replicates)
-    columns: dict[str, Any] = {
-        "library_size": [len(library)] * count,
-        "library_empty": [not library] * count,
-    }
-    if not library:
-        return columns | {"survived": [0.0] * count, "simulated_steps": [0] * count}
-    episodes = play(cell, replicates, library).episodes.reshape(count, -1)
-    columns |= {name: values.mean(axis=1) for name, values in _measured(episodes).items()}
+def _run_rows(cell: Cell, episodes: Records) -> Rows:
+    """The means of each run, from ``episodes[replicate, number]``."""
+    columns = {name: values.mean(axis=1) for name, values in _measured(episodes).items()}
     columns["simulated_steps"] = episodes["simulated_steps"].sum(axis=1)
-    if isinstance(cell.agent, Hybrid):
+    if policy_of(cell.agent, cell.env).effort:
         columns["planned"] = episodes["planned"].sum(axis=1) / episodes["steps"].sum(axis=1)
-    return columns
+    return _spawn_columns(cell, len(episodes)) | columns

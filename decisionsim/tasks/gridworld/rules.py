@@ -133,3 +133,8 @@ def final_reward(rules: Rules, outcome: int) -> float:
     if outcome == TIMEOUT:
         return np.float64(0.0)
     return rules.reward_survived if outcome == SURVIVED else rules.reward_caught
+
+
+@helper
+def sprint_chance(rules: Rules) -> float:
+    return float(rules.odds.sprint_span * 2.0**-32)

@@ -254,10 +254,10 @@ def search(
 
 
 @helper
-def advance_root(world: World, mind: Mind, state: State) -> None:
+def advance_root(mind: Mind, state: State, seen: uint64) -> None:
     """After a real turn, keep the subtree that matches it, or nothing."""
     memory = mind.memory[0]
     if mind.reuse_tree and memory.root:
-        memory.root = _child(mind, uint64(memory.root), state, prey_sees(world, state))
+        memory.root = _child(mind, uint64(memory.root), state, seen)
     else:
         memory.root = 0

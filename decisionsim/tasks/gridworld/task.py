@@ -1,26 +1,14 @@
-"""The ``gridworld`` task: its outputs, its checks, and what a habit reads."""
+"""The ``gridworld`` task: its agents, environments and outputs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
-from decisionsim.tasks.gridworld import maps, placement
-from decisionsim.tasks.gridworld.params import (
-    Aquatic,
-    Direct,
-    Habit,
-    Hybrid,
-    Optimal,
-    Planner,
-    Search,
-    Terrestrial,
-)
-
-MAX_KEPT_NODES = 20_000_000
-MAX_POLICY_BYTES = 250_000_000
-MAX_HABIT_TURNS = 100_000_000
+from decisionsim.tasks.gridworld import placement
+from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner
+from decisionsim.tasks.gridworld.params import Aquatic, Arena, Terrestrial
+from decisionsim.tasks.gridworld.prey import Prey
 
 
 class Gridworld(Task):
@@ -28,6 +16,7 @@ class Gridworld(Task):
 
     agents = (Planner, Habit, Hybrid, Direct, Optimal)
     envs = (Terrestrial, Aquatic)
+    agent_base, env_base = Prey, Arena
     sampling_axes = ("env.map", "env.spawn")
     outputs = {
         "survived": Output("proportion", "reached the goal"),
@@ -37,12 +26,14 @@ class Gridworld(Task):
         "steps": Output("float", "length of the episode", "turns", optional=True),
         "discounted_return": Output("float", "discounted sum of rewards", optional=True),
         "simulated_steps": Output("int", "turns imagined by all searches", "turns"),
-        "predator_trapped": Output("proportion", "it stayed within 2 cells", optional=True),
-        "planned": Output("proportion", "hybrid: share of moves planned", optional=True),
+        "predator_trapped": Output(
+            "proportion", "the predator stayed within 2 cells of its start", optional=True
+        ),
+        "planned": Output("proportion", "share of a run's moves that were planned", optional=True),
         "library_size": Output("int", "habit, hybrid: paths in the library", optional=True),
         "library_empty": Output("bool", "habit, hybrid: no path to follow", optional=True),
-        "predator_x": Output("int", "the predator's start", summary=False),
-        "predator_y": Output("int", "the predator's start", summary=False),
+        "predator_x": Output("int", "x of the predator's start", summary=False),
+        "predator_y": Output("int", "y of the predator's start", summary=False),
         "prey_path": Output("str", "a letter of NESW per turn", optional=True),
         "predator_path": Output("str", "two letters per turn; a dot is no step", optional=True),
     }
@@ -55,26 +46,12 @@ class Gridworld(Task):
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         cell = placement.with_map(cell, read)
         placement.check_spawn(cell)
-        agent, turns = cell.agent, cell.env.max_steps
-        if isinstance(agent, Direct) and agent.path is not None:
-            _check_path(agent.path, maps.grid_of(cell.inputs["map"]))
-        if isinstance(agent, Optimal):
-            _check_solvable(cell)
-        if isinstance(agent, Search) and agent.reuse_tree:
-            _check_size("agent.simulations", agent.simulations, turns, MAX_KEPT_NODES)
-        if isinstance(agent, Habit):
-            _check_size("agent.episodes", agent.episodes, turns, MAX_HABIT_TURNS)
+        cell.agent.check(cell)
         return (cell,)
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        if not isinstance(cell.agent, Habit):
-            return ()
-        library = cell.agent.library
-        planner = read.once(_library_planner, library)
-        return [
-            Need(Cell(self, planner, env, cell.seed), library.episodes, ("survived", "prey_path"))
-            for env in _library_envs(cell)
-        ]
+        prey: Prey = cell.agent
+        return prey.needs(cell, read)
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.gridworld import play
@@ -82,7 +59,7 @@ class Gridworld(Task):
         return play.rows(cell, replicates, needed)
 
     def uses_gpu(self, cell: Cell) -> bool:
-        return self.device == "cuda" and isinstance(cell.agent, Planner)
+        return self.device == "cuda" and is_packaged_search(cell)
 
     def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
         from decisionsim.tasks.gridworld import gpu
@@ -97,49 +74,6 @@ class Gridworld(Task):
         return animate(cell, replicate, episode, needed, stored)
 
 
-def _library_planner(library: Search) -> Planner:
-    return Planner.build(library.flat)
-
-
-def _library_envs(cell: Cell) -> Iterator[Terrestrial | Aquatic]:
-    """This start if it is in view or the only one, else all the low spawns that start unseen."""
-    env = cell.env.but(**{"predator.omniscient": False})
-    if env.predator_start or placement.starts_seen(cell):
-        yield env
-        return
-    for spawn in range(cell.agent.library.spawns):
-        other = env.but(spawn=spawn)
-        candidate = Cell(cell.task, None, other, cell.seed, cell.inputs)
-        if not placement.starts_seen(candidate):
-            yield other
-
-
-def _check_path(path: str, grid: maps.Grid) -> None:
-    if set(path.upper()) - set(maps.MOVES):
-        raise InputError(f"agent.path={path} is not allowed: use the letters N, E, S and W")
-    cells = grid.walk(grid.start, path.upper())
-    if grid.goal not in cells:
-        raise InputError(
-            f"agent.path={path} ends at {grid.xy(cells[-1])}: it must reach the goal "
-            f"{grid.xy(grid.goal)}"
-        )
-
-
-def _check_solvable(cell: Cell) -> None:
-    grid = maps.grid_of(cell.inputs["map"])
-    if "#" in grid.text or cell.env.visual_range is not None:
-        raise InputError(
-            "agent=optimal needs both animals always in sight: "
-            "use a map with nothing blocked (env.entropy=0) and env.visual_range=null"
-        )
-    _check_size(
-        "the solver's state count", len(grid.text) ** 2, cell.env.max_steps, MAX_POLICY_BYTES
-    )
-
-
-def _check_size(what: str, value: int, turns: int, limit: int) -> None:
-    if value * turns > limit:
-        raise InputError(
-            f"{what}={value} with env.max_steps={turns} needs too much memory: "
-            f"their product may be at most {limit:,}"
-        )
+def is_packaged_search(cell: Cell) -> bool:
+    """The paper's planner with the paper's predator, for which there are faster drivers."""
+    return type(cell.agent) is Planner and not cell.env.has_own_predator()

@@ -62,6 +62,7 @@ def _layout(most: int) -> np.dtype[Any]:
         ("y", np.int16, room),
         ("exits", np.uint8, room),  # [cell] actions that meet no wall
         ("homeward", np.uint8, room),  # [cell] actions on a shortest path to the goal
+        ("to_goal", np.int16, room),  # [cell] moves on a shortest path; -1 where there is none
         ("move", cell, (4, room)),  # [action, cell]
         ("wander", cell, (PREFERRED + 1, room)),  # [roll, cell] a uniform free neighbour
         ("stroll", np.uint8, (ROLLS, 4, room)),  # [roll, facing, cell] an action, not the reverse
@@ -115,6 +116,7 @@ def _fill(worlds: Any, blocked: Any, to_goal: Any, reach: int, omniscient: bool)
     world = worlds[0]
     for cell in range(world.cells):
         world.y[cell], world.x[cell] = divmod(cell, world.width)
+        world.to_goal[cell] = to_goal[cell]
         if not blocked[cell]:
             world.free_cells[world.free_count] = cell
             world.free_count += 1

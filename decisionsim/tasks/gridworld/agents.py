@@ -1,0 +1,172 @@
+"""The packaged prey. Their compiled functions are imported late, so planning needs no numba."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import param
+from decisionsim.contract.task import Cell, Need, Reader
+from decisionsim.tasks.gridworld import maps, placement
+from decisionsim.tasks.gridworld.params import Arena, Search
+from decisionsim.tasks.gridworld.prey import Learner, Policy, Prey, Setting, check_size
+
+MAX_KEPT_NODES = 20_000_000
+MAX_POLICY_BYTES = 250_000_000
+
+
+class Planner(Prey, Search):
+    """POMCP (Silver and Veness 2010) over a particle belief, as in the paper."""
+
+    def check(self, cell: Cell) -> None:
+        super().check(cell)
+        if self.reuse_tree:
+            check_size("agent.simulations", self.simulations, cell.env.max_steps, MAX_KEPT_NODES)
+
+    def memory(self, setting: Setting) -> Any:
+        from decisionsim.tasks.gridworld import planner
+
+        return planner.memory_of(self, setting.env)
+
+    def inherited(self, env: Arena) -> Policy:
+        from decisionsim.tasks.gridworld import planner
+
+        return planner.POLICY
+
+
+class Library(Search):
+    episodes: int = param("planner episodes read per spawn", min=1, max=100_000)
+    spawns: int = param("spawns pooled when the predator starts unseen", min=1, max=1_000)
+
+
+class Habit(Learner):
+    """Replays the planner's surviving paths without looking, and learns which of them pay."""
+
+    tau_step: float = param("rise of the inverse temperature after a survival", min=0, max=1e6)
+    library: Library
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        planner, columns = read.once(_planner_of, self.library), ("survived", "prey_path")
+        return [
+            Need(Cell(cell.task, planner, env, cell.seed), self.library.episodes, columns)
+            for env in self._library_envs(cell)
+        ]
+
+    def _library_envs(self, cell: Cell) -> Iterator[Arena]:
+        """This start if it is in view or the only one, else the low spawns that start unseen."""
+        env = cell.env.but(**{"predator.omniscient": False})
+        if env.predator_start or placement.starts_seen(cell):
+            yield env
+            return
+        for spawn in range(self.library.spawns):
+            other = env.but(spawn=spawn)
+            if not placement.starts_seen(Cell(cell.task, None, other, cell.seed, cell.inputs)):
+                yield other
+
+    def can_play(self, setting: Setting) -> bool:
+        return bool(_surviving_paths(setting))
+
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        size = len(_surviving_paths(setting))
+        return {"library_size": size, "library_empty": not size}
+
+    def memory(self, setting: Setting) -> Any:
+        from decisionsim.tasks.gridworld import habit
+
+        return habit.habits_of(_surviving_paths(setting), self.tau_step)
+
+    def inherited(self, env: Arena) -> Policy:
+        from decisionsim.tasks.gridworld import habit
+
+        return habit.POLICY
+
+
+def _planner_of(library: Library) -> Planner:
+    return Planner.build(library.flat)
+
+
+def _surviving_paths(setting: Setting) -> list[str]:
+    return [
+        path
+        for rows in setting.needed
+        for path, survived in zip(rows["prey_path"], rows["survived"], strict=True)
+        if survived
+    ]
+
+
+class Hybrid(Habit, Planner):
+    """Follows a habit, and plans where the map opens up."""
+
+    epsilon: float = param("change in eigencentrality that makes a transition count", min=0)
+    switch_back: Literal["next_cell", "paper"] = param(
+        "return to habit when this cell is more open than the next one, or than all its neighbours"
+    )
+
+    def memory(self, setting: Setting) -> Any:
+        from decisionsim.tasks.gridworld import hybrid
+
+        arbiter = hybrid.arbiter_of(setting.map, self.epsilon, self.switch_back == "paper")
+        return hybrid.Systems(Habit.memory(self, setting), Planner.memory(self, setting), arbiter)
+
+    def inherited(self, env: Arena) -> Policy:
+        from decisionsim.tasks.gridworld import hybrid
+
+        return hybrid.policy_with(Planner.inherited(self, env))
+
+
+class Direct(Prey):
+    """Walks a fixed path, blind."""
+
+    path: str | None = param("moves such as NNE; null takes a shortest path")
+
+    def check(self, cell: Cell) -> None:
+        if self.path is None:
+            return
+        if set(self.path.upper()) - set(maps.MOVES):
+            raise InputError(
+                f"agent.path={self.path} is not allowed: use the letters N, E, S and W"
+            )
+        grid = maps.grid_of(cell.inputs["map"])
+        cells = grid.walk(grid.start, self.path.upper())
+        if grid.goal not in cells:
+            raise InputError(
+                f"agent.path={self.path} ends at {grid.xy(cells[-1])}: it must reach the goal "
+                f"{grid.xy(grid.goal)}"
+            )
+
+    def memory(self, setting: Setting) -> Any:
+        return maps.actions_of((self.path or setting.grid.shortest_path).upper())
+
+    def inherited(self, env: Arena) -> Policy:
+        from decisionsim.tasks.gridworld import direct
+
+        return direct.POLICY
+
+
+class Optimal(Prey):
+    """The policy with the highest survival, where both animals always see each other."""
+
+    may_wait: bool = param("may stand still by walking into a wall, which the planner never does")
+
+    def check(self, cell: Cell) -> None:
+        env, grid = cell.env, maps.grid_of(cell.inputs["map"])
+        if "#" in grid.text or env.visual_range is not None:
+            raise InputError(
+                "agent=optimal needs both animals always in sight: "
+                "use a map with nothing blocked (env.entropy=0) and env.visual_range=null"
+            )
+        if env.has_own_predator():
+            raise InputError(
+                f"agent=optimal is solved for the packaged predator, not for that of env={env.name}"
+            )
+        check_size("the solver's state count", len(grid.text) ** 2, env.max_steps, MAX_POLICY_BYTES)
+
+    def memory(self, setting: Setting) -> Any:
+        from decisionsim.tasks.gridworld import optimal
+
+        env = setting.env
+        return optimal.solve(setting.map, env.predator, self.may_wait, env.max_steps)[0]
+
+    def inherited(self, env: Arena) -> Policy:
+        from decisionsim.tasks.gridworld import optimal
+
+        return optimal.POLICY

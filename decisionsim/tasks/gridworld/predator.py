@@ -1,0 +1,88 @@
+"""A turn against a user's predator. Only its steps differ from those of ``rules.turn``."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from decisionsim.common.arrays import Records
+from decisionsim.common.sources import is_ours
+from decisionsim.contract.params import Params
+from decisionsim.fitting.compiling import compiled
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper
+from decisionsim.kernels.records import record
+from decisionsim.tasks.gridworld.episode import packaged_turn
+from decisionsim.tasks.gridworld.params import Arena, Pursuit
+from decisionsim.tasks.gridworld.rules import (
+    CAUGHT,
+    SURVIVED,
+    TIMEOUT,
+    Rules,
+    State,
+    predator_sees,
+    sprint_chance,
+)
+from decisionsim.tasks.gridworld.world import PICK, ROLLS, World
+
+STAY = 4
+NO_THETA = np.zeros(1, record([("unused", np.int64)]))
+
+
+def theta_for(part: Params) -> Records:
+    """The parameters that a user's functions get. Packaged ones have theirs in their memory."""
+    if is_ours(type(part).__module__):
+        return NO_THETA
+    values = {k.replace(".", "_"): v for k, v in part.flat.items() if isinstance(v, int | float)}
+    kinds = [(key, type(value)) for key, value in values.items()]
+    return np.array([tuple(values.values())], record(kinds)) if kinds else NO_THETA
+
+
+def turn_of(env: type[Arena]) -> Callable[..., Any]:
+    return turn_with(env.hunt) if env.has_own_predator() else packaged_turn
+
+
+@cache
+def turn_with(own_hunt: Callable[..., int]) -> Callable[..., tuple[State, int, uint64]]:
+    hunt = compiled(own_hunt)
+
+    @helper
+    def step(theta: Any, world: World, view: Pursuit, rng: random.Rng) -> uint64:
+        choice = hunt(theta, world, view, rng)
+        for action in range(4):
+            if choice == action:
+                return uint64(world.move[action, view.cell])
+        if choice == STAY:
+            return uint64(view.cell)
+        raise ValueError("hunt must return 0, 1, 2 or 3, for N, E, S or W, or 4 to stay")
+
+    @helper
+    def turn(
+        theta: Any, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
+    ) -> tuple[State, int, uint64]:
+        prey, predator, guess = uint64(world.move[action, state.prey]), state.predator, state.guess
+        if prey == predator:
+            return State(prey, action, predator, guess), CAUGHT, predator
+        if prey == world.goal:
+            return State(prey, action, predator, guess), SURVIVED, predator
+
+        sees = bool(predator_sees(world, prey, predator))
+        drift = PICK[world.exits[guess], random.below(rng, ROLLS)]
+        guess = prey if sees else uint64(world.move[drift, guess])
+        predator = midway = step(theta, world, _pursuit(predator, guess, sees, False), rng)
+        if midway != prey and random.uniform(rng) < sprint_chance(rules):
+            predator = step(theta, world, _pursuit(midway, guess, sees, True), rng)
+        if predator == prey:
+            return State(prey, action, prey, prey), CAUGHT, midway
+        if predator_sees(world, prey, predator):
+            guess = prey
+        return State(prey, action, predator, guess), TIMEOUT, midway
+
+    return turn
+
+
+@helper
+def _pursuit(cell: uint64, guess: uint64, sees: bool, second_step: bool) -> Pursuit:
+    return Pursuit(int(np.int64(cell)), int(np.int64(guess)), sees, second_step)

@@ -1,0 +1,157 @@
+"""What a prey is: parameters, a memory, and three functions that numba can compile.
+
+    class Fleeing(Prey):
+        margin: int = param("flee from a predator this near", default=3)
+
+        @staticmethod
+        def act(theta, memory, world, view, rng):
+            if view.predator >= 0 and distance(world, view.cell, view.predator) <= theta.margin:
+                return away_from(world, view.cell, view.predator)
+            return toward_goal(world, view.cell)
+
+``theta`` has the parameters as attributes. A cell is the number ``y * width + x``, and the actions
+0 to 3 are N, E, S and W. The packaged agents keep this contract too.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionsim.common.errors import InputError
+from decisionsim.contract.params import Params, param
+from decisionsim.contract.task import Cell, Input, Need, Reader, Rows
+from decisionsim.tasks.gridworld.maps import Grid, grid_of
+from decisionsim.tasks.gridworld.params import Arena
+
+UNSEEN = -1
+MAX_RUN_TURNS = 100_000_000
+
+
+class View(NamedTuple):
+    """All that a prey knows of the present."""
+
+    cell: int
+    facing: int  # its last action; 4 before the first
+    predator: int  # the predator's cell, or UNSEEN
+    turn: int  # turns played so far
+    turns_left: int
+    episode: int  # episodes played so far in this replicate
+    reward: float  # of the last turn
+    discounted_return: float  # so far
+    survived: bool
+    caught: bool
+    over: bool  # survived, caught or out of time
+
+
+class Setting(NamedTuple):
+    """What a prey's memory may be built from."""
+
+    env: Arena
+    map: Input
+    needed: Sequence[Rows]  # the answers to ``Prey.needs``
+
+    @property
+    def grid(self) -> Grid:
+        return grid_of(self.map)
+
+    @property
+    def cells(self) -> int:
+        return len(self.grid.text)
+
+
+class Policy(NamedTuple):
+    """Compiled functions, with the arguments of ``Prey``'s. ``None`` does nothing."""
+
+    begin: Any = None
+    act: Any = None
+    observe: Any = None
+    effort: Any = None
+    belief: Any = None
+
+
+class Prey(Params):
+    """The base of every gridworld agent. Only ``act`` must be defined."""
+
+    def memory(self, setting: Setting) -> Any:
+        """An array, or a tuple of arrays, as every replicate is to find it."""
+        return np.zeros(0)
+
+    @staticmethod
+    def begin(theta: Any, memory: Any, world: Any, view: View, rng: Any) -> None:
+        """Called at the start of each episode."""
+
+    @staticmethod
+    def act(theta: Any, memory: Any, world: Any, view: View, rng: Any) -> int:
+        """The next action."""
+        raise NotImplementedError
+
+    @staticmethod
+    def observe(theta: Any, memory: Any, world: Any, view: View, rng: Any) -> None:
+        """Called after each turn, the last included."""
+
+    @staticmethod
+    def effort(memory: Any) -> tuple[int, int]:
+        """The moves planned and the turns simulated in this episode."""
+        return 0, 0
+
+    @staticmethod
+    def belief(memory: Any, chances: Any) -> None:
+        """For replays: add the chance of the predator being in each cell to ``chances[cell]``."""
+
+    def inherited(self, env: Arena) -> Policy:
+        """The functions that a subclass gets unless it defines them. Imports numba."""
+        return Policy()
+
+    @classmethod
+    def defines(cls, name: str) -> bool:
+        return getattr(cls, name) is not getattr(Prey, name)
+
+    @property
+    def run_length(self) -> int | None:
+        """The episodes of a replicate that reports their means; ``None`` for a single episode."""
+        return None
+
+    def check(self, cell: Cell) -> None:
+        """Raise ``InputError`` if this prey cannot play ``cell``."""
+        if not self.defines("act") and type(self).inherited is Prey.inherited:
+            raise InputError(
+                f"agent={self.name} has no act method: give {type(self).__name__} a static method "
+                "act(theta, memory, world, view, rng) that returns an action from 0 to 3"
+            )
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        """The cells whose rows it reads."""
+        return ()
+
+    def can_play(self, setting: Setting) -> bool:
+        """If not, it survives nothing."""
+        return True
+
+    def describe(self, setting: Setting) -> dict[str, Any]:
+        """Outputs that are the same in every replicate."""
+        return {}
+
+
+class Learner(Prey):
+    """A prey that keeps its memory over a run of episodes."""
+
+    episodes: int = param(
+        "episodes in one replicate, over which the agent learns", default=50, min=1, max=100_000
+    )
+
+    @property
+    def run_length(self) -> int:
+        return self.episodes
+
+    def check(self, cell: Cell) -> None:
+        super().check(cell)
+        check_size("agent.episodes", self.episodes, cell.env.max_steps, MAX_RUN_TURNS)
+
+
+def check_size(what: str, value: int, turns: int, limit: int) -> None:
+    if value * turns > limit:
+        raise InputError(
+            f"{what}={value} with env.max_steps={turns} needs too much memory: "
+            f"their product may be at most {limit:,}"
+        )
