@@ -18,10 +18,11 @@ from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.engine.batches import Batcher
 from decisionsim.engine.loading import build_cell, load_model
+from decisionsim.engine.messages import CellSpec
 from decisionsim.grid import axes
 from decisionsim.results.loading import rows_where
 from decisionsim.results.sweep import Results
-from decisionsim.store.plan import cell_name
+from decisionsim.store.plan import Part, cell_name
 
 
 def _find(results: Results, wanted: str) -> int:
@@ -30,10 +31,16 @@ def _find(results: Results, wanted: str) -> int:
         rows = rows_where(results, {pair.key_or_group: [pair.value()] for pair in pairs})
     else:
         rows = np.flatnonzero([cell_name(id_).startswith(wanted) for id_ in results.cells.ids])
-    if len(rows) != 1:
-        differing = f"; they differ in {', '.join(results.cells.varying(rows))}" * bool(len(rows))
-        raise InputError(f"{wanted} matches {len(rows)} cells, not one{differing}")
+    if not len(rows):
+        raise InputError(f"{wanted} matches 0 cells, not one")
+    if len(rows) > 1:
+        differing = ", ".join(results.cells.varying(rows))
+        raise InputError(f"{wanted} matches {len(rows)} cells, not one; they differ in {differing}")
     return int(rows[0])
+
+
+def _parts(spec: CellSpec) -> list[Part]:
+    return [part for part in (spec.task, spec.agent, spec.env) if part]
 
 
 @cli.command
@@ -42,8 +49,11 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("folder")
     parser.add_argument("cell")
     parser.add_argument("replicate", type=int)
-    parser.add_argument("--episode", type=int, default=0, help="within a habit's or hybrid's run")
+    parser.add_argument("--episode", type=int, default=0, help="of a replicate that has several")
     parser.add_argument("--to", type=Path, help="a folder, or a file ending in .gif")
+    parser.add_argument(
+        "--run-code", action="store_true", help="allow users' own code in the folder to run"
+    )
     options = parser.parse_args(arguments)
     results = Results(options.folder, inputs_too=True)
     catalog, row = results.catalog, _find(results, options.cell)
@@ -63,12 +73,14 @@ def main(arguments: list[str]) -> int:
     if batcher.read_needs(np.array([index]), catalog.shards):
         raise InputError("the rows that this cell read are missing: resume the sweep")
     spec = batcher.specs([index])[0]
-    code = plan.code[spec.task.code]
-    # A folder may come from anyone, so the code in it is not run here.
-    task = None if code.sources or not is_ours(code.target) else load_model(spec.task.name, code)
-    if not hasattr(task, "replay"):
-        raise InputError(f"task={spec.task.name} has no episodes to animate")
-    cell = build_cell(spec, {spec.task.code: task}, {})
+    codes = {part.code: plan.code[part.code] for part in _parts(spec) if part.code}
+    theirs = [code.target for code in codes.values() if code.sources or not is_ours(code.target)]
+    if theirs and not options.run_code:
+        raise InputError(
+            f"replaying this cell runs {' and '.join(theirs)}, code that came with the folder: "
+            "add --run-code if you trust it"
+        )
+    cell = build_cell(spec, {name: load_model(name, code) for name, code in codes.items()}, {})
     gif = cell.task.replay(cell, options.replicate, options.episode, spec.needed, stored)
 
     path = options.to

@@ -256,6 +256,12 @@ class Task(Params):
         """
         raise TypeError(f"{type(self).__name__} defines no run method")
 
+    def replay(
+        self, cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows
+    ) -> bytes:
+        """A GIF of a replicate's episode, for ``decisionsim replay``. ``stored`` is its row."""
+        raise InputError(f"task={self.name} has no episodes to animate")
+
     def uses_gpu(self, cell: Cell) -> bool:
         """Whether ``cell`` runs on a GPU. Such a task has the parameter ``device``."""
         return False

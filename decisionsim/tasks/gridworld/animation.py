@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -20,31 +21,50 @@ SEEN, UNSEEN, BLOCKED, BELIEF = np.array([(1, 1, 1), (0.8, 0.8, 0.8), (0.15,) * 
 FRAME_MS, LAST_FRAME_MS = 250, 2000
 
 
+class Episode(NamedTuple):
+    prey_moves: str
+    predator_moves: str
+    outcome: str
+    beliefs: Floats | None  # [turn, cell]
+
+
+def _played_again(
+    cell: Cell, replicate: int, number: int, needed: Sequence[Rows], stored: Rows
+) -> Episode:
+    count = cell.agent.run_length or 1
+    if not 0 <= number < count:
+        raise InputError(f"--episode {number} is not allowed: use 0 to {count - 1}")
+    if not cell.agent.can_play(play.setting_of(cell, needed)):
+        raise InputError("this cell's library is empty, so it played no episode")
+    believes = play.policy_of(cell.agent, cell.env).belief is not None
+    trial = play.play(cell, range(replicate, replicate + 1), needed, beliefs=believes)
+    prey, predator = (paths[number] for paths in play.paths(*trial.log))
+    if not cell.agent.run_length:
+        if (prey, predator) != (stored["prey_path"], stored["predator_path"]):
+            # Another release or a GPU made the row. Its paths are known, but not its beliefs.
+            return Episode(stored["prey_path"], stored["predator_path"], stored["outcome"], None)
+    elif abs(trial.episodes["discounted_return"].mean() - stored["discounted_return"]) > 1e-6:
+        raise RunError("the replay differs from the stored row: use the release that made it")
+    record = trial.episodes[number]
+    beliefs = trial.beliefs[record["offset"] :][: len(prey)] if believes else None
+    return Episode(prey, predator, play.OUTCOMES[record["outcome"]], beliefs)
+
+
 def animate(
     cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows
 ) -> bytes:
-    episodes = cell.agent.run_length or 1
-    if not 0 <= episode < episodes:
-        raise InputError(f"--episode {episode} is not allowed: use 0 to {episodes - 1}")
-    if not cell.agent.can_play(play.setting_of(cell, needed)):
-        raise InputError("this cell's library is empty, so it played no episode")
-    plans = play.policy_of(cell.agent, cell.env).belief is not None
-    trial = play.play(cell, range(replicate, replicate + 1), needed, beliefs=plans)
-    if abs(trial.episodes["discounted_return"].mean() - stored["discounted_return"]) > 1e-6:
-        raise RunError("the replay differs from the stored row: use the release that made it")
-
-    grid, record = maps.grid_of(cell.inputs["map"]), trial.episodes[episode]
-    moves, chase = (paths[episode] for paths in play.paths(*trial.log))
+    moves, chase, outcome, beliefs = _played_again(cell, replicate, episode, needed, stored)
+    grid, reach = maps.grid_of(cell.inputs["map"]), cell.env.visual_range
     prey, predator = grid.walk(grid.start, moves), grid.walk(placement.spawn_of(cell), chase)
     facings = [ALL_ROUND, *maps.actions_of(moves)]
-    scene, frames = _Scene(grid, plans), []
+    scene, frames = _Scene(grid, beliefs is not None), []
     for turn, (here, facing) in enumerate(zip(prey, facings, strict=True)):
-        reach, over = cell.env.visual_range, turn == len(moves)
         seen = [placement.prey_sees(grid, here, facing, to, reach) for to in range(len(grid.text))]
-        belief = trial.beliefs[record["offset"] + turn] if plans and not over else None
-        title = f"{cell.agent.name}, turn {turn}"
-        if over:
-            title += f": {play.OUTCOMES[record['outcome']]}"
+        title, belief = f"{cell.agent.name}, turn {turn}", None
+        if turn == len(moves):
+            title += f": {outcome}"
+        elif beliefs is not None:
+            belief = beliefs[turn]
         frames.append(scene.draw(title, seen, belief, prey[: turn + 1], predator[: 2 * turn + 1]))
     buffer, lengths = io.BytesIO(), [FRAME_MS] * len(moves) + [LAST_FRAME_MS]
     frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=lengths, loop=0)

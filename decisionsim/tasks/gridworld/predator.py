@@ -36,6 +36,7 @@ def theta_for(part: Params) -> Records:
     if is_ours(type(part).__module__):
         return NO_THETA
     values = {k.replace(".", "_"): v for k, v in part.flat.items() if isinstance(v, int | float)}
+    values.pop("size", None)  # no record can have a field of that name
     kinds = [(key, type(value)) for key, value in values.items()]
     return np.array([tuple(values.values())], record(kinds)) if kinds else NO_THETA
 
