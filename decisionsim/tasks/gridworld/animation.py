@@ -17,7 +17,8 @@ from decisionsim.tasks.gridworld import maps, placement, play
 from decisionsim.tasks.gridworld.sight import ALL_ROUND
 
 PREY, PREDATOR, GOAL = "#0072B2", "#D55E00", "#009E73"
-SEEN, UNSEEN, BLOCKED, BELIEF = np.array([(1, 1, 1), (0.8, 0.8, 0.8), (0.15,) * 3, (0.8, 0.3, 0.6)])
+SHADES: Floats = np.array([(1, 1, 1), (0.8, 0.8, 0.8), (0.15,) * 3, (0.8, 0.3, 0.6)])
+SEEN, UNSEEN, BLOCKED, BELIEF = SHADES
 FRAME_MS, LAST_FRAME_MS = 250, 2000
 
 
@@ -103,7 +104,7 @@ class _Scene:
         self, title: str, seen: list[bool], belief: Floats | None, *paths: list[int]
     ) -> Image.Image:
         grid = self._grid
-        colours = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
+        colours: Floats = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
         if belief is not None and belief.max() > 0:
             # the root keeps thinly spread belief visible
             colours += np.sqrt(belief / belief.max())[:, None] * (BELIEF - colours)

@@ -58,7 +58,8 @@ def policy_of(prey: Prey, env: Arena) -> Policy:
 
 
 def _animals(prey: Prey, setting: Setting) -> Animals:
-    memory, live = prey.memory(setting), [np.zeros(0, np.uint8)]
+    memory = prey.memory(setting)
+    live: list[Ints] = [np.zeros(0, np.uint8)]
     # A packaged memory resets itself in ``begin``, which saves copying its tree or its tables.
     if not is_ours(type(prey).memory.__module__):
         memory = _copied(prey, memory, live)
