@@ -17,6 +17,7 @@ SMALL = {
         "env.spawn_exclusion=2 agent.simulations=20 agent.library.simulations=20 "
         "agent.episodes=4 agent.reuse_tree=true,false"
     ),
+    "pomdp": "agent.simulations=50",
     "terrain": "env.map=0,1",
     "foraging": "agent=adaptive,mvt,mvt_learn,td agent.n_particles=1,2 task.digs=true",
     "bandit": "agent.solver=tabular,bspline agent.gamma=0.5 env.n_trials=300",
