@@ -167,16 +167,20 @@ Rows = Mapping[str, Any]
 class Reader:
     """Parses each input once per plan, and remembers what each file held."""
 
-    def __init__(self, agents: Callable[[str], Sequence[Any]] = lambda task: ()) -> None:
+    def __init__(self, chosen: Callable[[str], Sequence[Cell]] = lambda task: ()) -> None:
         self._results: dict[tuple[Any, ...], Any] = {}
         self.files: list[tuple[Path, tuple[Any, ...], Mapping[str, Input]]] = []
-        self.agents = cache(agents)
-        """Given a task's name, every distinct agent that the command chose for it.
+        self.chosen = cache(chosen)
+        """Given a task's name, every cell that the command chose for it, not yet prepared.
 
         It may decide which cells there are. A cell must say in its parameters which one it uses.
         """
         self.notes: dict[str, list[str]] = {}
         """Lines to show the user and keep in the plan, by heading: who was excluded, say."""
+
+    def agents(self, task: str) -> list[Any]:
+        """The distinct agents of the ``chosen`` cells."""
+        return list(dict.fromkeys(cell.agent for cell in self.chosen(task)))
 
     def once(self, function: Callable[..., Any], *args: Any) -> Any:
         """``function(*args)``, computed once per plan."""

@@ -9,7 +9,6 @@ import traceback
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,6 @@ _PREAMBLE = ("Failed in ", "During: ", "File ")
 _ADVICE = "A model may use numbers, arrays with whole indices (`int(...)`), math and numpy"
 
 
-@cache
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """A model's function as kernels call it. One that is compiled already is left as it is.
 

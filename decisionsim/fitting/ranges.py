@@ -19,7 +19,7 @@ import numpy as np
 
 from decisionsim.common.arrays import Floats, Records
 from decisionsim.common.errors import InputError
-from decisionsim.contract.params import Field, Scale
+from decisionsim.contract.params import Field, Scale, show
 from decisionsim.contract.views import View, Viewed
 from decisionsim.fitting.model import CognitiveModel
 from decisionsim.kernels.records import record
@@ -90,6 +90,13 @@ class Ranged(Viewed):
         self.free = [key for key, (low, high) in self.ranges.items() if low < high]
 
     @cached_property
+    def label(self) -> str:
+        """The name, with any departures from the defaults, as in ``td(update=printed)``."""
+        fields = self.fields()
+        changed = [f"{key}={show(x)}" for key, x in self.flat.items() if x != fields[key].default]
+        return f"{self.name}({' '.join(changed)})" if changed else self.name
+
+    @cached_property
     def axes(self) -> Records:
         """An ``AXIS`` for each free parameter."""
         fields = self.model.fields()
@@ -112,11 +119,15 @@ class Ranged(Viewed):
         records: Records = self.model.thetas(self.flat | self.values(positions), len(positions))
         return records
 
+    def at(self, free: Mapping[str, float]) -> Any:
+        """An instance of the model, given the values of the free parameters."""
+        return self.original(**{key: free.get(key, low) for key, (low, _) in self.ranges.items()})
+
     @cached_property
     def example(self) -> Any:
         """An instance of the model in the middle of the box, to ask for its ``memory``."""
         middle = self.values(np.full(len(self.free), 0.5))
-        return self.original(**{key: float(value) for key, value in middle.items()})
+        return self.at({key: float(middle[key]) for key in self.free})
 
 
 def _range_field(field: Field) -> Field:

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.code import borrowed_imports
 from decisionsim.contract.params import Params
-from decisionsim.contract.task import Reader
+from decisionsim.contract.task import Cell, Reader
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.expand import Expansion, refuse_unknown_keys
@@ -44,7 +44,7 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
         refuse_unknown_keys(expansions)
         if (size := sum(each.size for each in expansions)) > MAX_CELLS:
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
-        builder = PlanBuilder(models, Reader(partial(_agents, expansions)))
+        builder = PlanBuilder(models, Reader(partial(_chosen, expansions)))
         for expansion in expansions:
             for cell, replicates in expansion.cells():
                 builder.add(cell, replicates)
@@ -60,9 +60,9 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
     return plan
 
 
-def _agents(expansions: list[Expansion], task: str) -> list[Params]:
+def _chosen(expansions: list[Expansion], task: str) -> list[Cell]:
     own = [each for each in expansions if each.model.classes["task"].name == task]
-    return list(dict.fromkeys(cell.agent for each in own for cell, _ in each.cells()))
+    return [cell for each in own for cell, _ in each.cells()]
 
 
 def _precision(stopping: Stopping, plan: Plan) -> Precision | None:
