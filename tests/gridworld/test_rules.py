@@ -13,7 +13,7 @@ from support import assert_mean, cell_of, compute, plan, sweep
 
 from decisionsim import InputError
 from decisionsim.kernels.jit import kernel
-from decisionsim.tasks.gridworld import maps, optimal, placement
+from decisionsim.tasks.gridworld import induction, maps, placement
 from decisionsim.tasks.gridworld.world import PREDATOR_SEES, build_world, chase_row
 
 EMPTY = maps.empty_map(15).value
@@ -145,12 +145,13 @@ def test_stored_paths_lead_to_the_outcome():
 
 def test_the_optimal_policy_meets_its_exact_values_and_nothing_beats_it():
     cell = cell_of("agent=optimal env.entropy=0")
-    survival = optimal.solve(cell.inputs["map"], cell.env.predator, False, 200)[1][7]
+    survival = induction.best_survival(cell.inputs["map"], cell.env.predator, False, 200)[1][7]
     assert survival[10 * 15 + 2] == pytest.approx(0.317351, abs=1e-6)
     assert np.mean([survival[15 * y + x] for x, y in SPAWNS]) == pytest.approx(0.340683, abs=1e-6)
     assert (
         0
-        < optimal.solve(cell.inputs["map"], cell.env.predator, True, 200)[1][7, 152] - 0.317351
+        < induction.best_survival(cell.inputs["map"], cell.env.predator, True, 200)[1][7, 152]
+        - 0.317351
         < 0.001
     )
 

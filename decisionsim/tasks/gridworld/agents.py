@@ -161,10 +161,10 @@ class Optimal(Prey):
         check_size("the solver's state count", len(grid.text) ** 2, env.max_steps, MAX_POLICY_BYTES)
 
     def memory(self, setting: Setting) -> Any:
-        from decisionsim.tasks.gridworld import optimal
+        from decisionsim.tasks.gridworld import induction
 
         env = setting.env
-        return optimal.solve(setting.map, env.predator, self.may_wait, env.max_steps)[0]
+        return induction.best_survival(setting.map, env.predator, self.may_wait, env.max_steps)[0]
 
     def inherited(self, env: Arena) -> Policy:
         from decisionsim.tasks.gridworld import optimal

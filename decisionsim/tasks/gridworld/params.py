@@ -25,6 +25,11 @@ class Rewards(Params):
     caught: float = param("reward for being caught", min=-1e9, max=1e9)
     wall: float = param("further reward for walking into a wall", min=-1e9, max=1e9)
 
+    @property
+    def span(self) -> float:
+        """The scale of a return."""
+        return max(abs(self.survived - self.caught), abs(self.turn))
+
 
 class Pursuit(NamedTuple):
     """All that a predator knows when it takes a step."""

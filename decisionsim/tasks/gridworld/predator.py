@@ -1,7 +1,7 @@
 """A turn against a user's predator. Only its steps differ from those of ``rules.turn``."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy import uint64
 from decisionsim.common.arrays import Records
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.params import Params
+from decisionsim.contract.theta import theta_of
 from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
@@ -31,14 +32,12 @@ STAY = 4
 NO_THETA = np.zeros(1, record([("unused", np.int64)]))
 
 
+@lru_cache(maxsize=64)
 def theta_for(part: Params) -> Records:
     """The parameters that a user's functions get. Packaged ones have theirs in their memory."""
     if is_ours(type(part).__module__):
         return NO_THETA
-    values = {k.replace(".", "_"): v for k, v in part.flat.items() if isinstance(v, int | float)}
-    values.pop("size", None)  # no record can have a field of that name
-    kinds = [(key, type(value)) for key, value in values.items()]
-    return np.array([tuple(values.values())], record(kinds)) if kinds else NO_THETA
+    return theta_of(part)
 
 
 def turn_of(env: type[Arena]) -> Callable[..., Any]:
