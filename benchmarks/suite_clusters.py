@@ -35,7 +35,7 @@ def ray_share():
             moments.append(time.perf_counter())
             super().close()
 
-    driver.Driver(folder, made, lambda: Timed(Ray(workers=2)), Stop()).run(made.stages)
+    driver.Driver(folder, made, lambda: Timed(Ray(workers=2)), Stop()).run()
     return task_seconds("ray") / (2 * (moments[-1] - moments[0]))
 
 
@@ -67,7 +67,7 @@ def driver_seconds():
             super().submit(batch)
 
     limits, driver.BATCH_SECONDS = driver.BATCH_SECONDS, (1e-9, 1e-9)
-    driver.Driver(folder, made, lambda: Counted(Ray(workers=2)), Stop()).run(made.stages)
+    driver.Driver(folder, made, lambda: Counted(Ray(workers=2)), Stop()).run()
     driver.BATCH_SECONDS = limits
     return (sent[-1] - sent[100]) / (len(sent) - 101)
 
@@ -77,7 +77,7 @@ def shard_seconds():
     rows = shards.read(max(Path("ray/shards").iterdir(), key=os.path.getsize))[:200]
     sink, began = writer.Writer(Folder("writes")), time.perf_counter()
     for _ in range(200):
-        sink.add(Result({"gridworld": rows}, [], [0.0], {}, ""))
+        sink.add(Result({"gridworld": rows}, [], [0.0], [], ""))
         sink.flush()
     return (time.perf_counter() - began) / 200
 

@@ -1,10 +1,13 @@
-"""Finish a folder's latest plan, exactly as it was frozen. Failed cells are tried again.
+"""Finish a folder's latest plan, exactly as it was frozen. Failed replicates are tried again.
 
 decisionsim resume runs/paper
-decisionsim resume runs/paper --all backend=slurm backend.partition=short
+decisionsim resume runs/paper --all timeout=10m backend=slurm backend.partition=short
 """
 
+import shlex
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from decisionsim.backends.settings import BACKENDS, backend_from
@@ -13,9 +16,46 @@ from decisionsim.common.errors import InputError, RunError
 from decisionsim.grid import axes
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.grids import Request, is_backend, refuse_hydra_key
+from decisionsim.grid.settings import timeout_seconds
 from decisionsim.store.folder import Folder
 from decisionsim.store.superseding import superseded
 from decisionsim.sweep import carry_out
+
+
+def resume(
+    folder: str | Path,
+    overrides: str | Sequence[str] = (),
+    *,
+    all: bool = False,
+    config_dir: str | Path | Sequence[str | Path] = (),
+) -> Path:
+    """Do what ``decisionsim resume`` does. ``overrides`` may set ``backend`` keys and ``timeout``.
+
+    Raises ``RunError`` if replicates failed or a plan had to stop, once all plans have been tried.
+    """
+    words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    places = [config_dir] if isinstance(config_dir, str | Path) else config_dir
+    config_dirs = [str(place) for place in places]
+    timeouts = [word.partition("=")[2] for word in words if word.startswith("timeout=")]
+    limits = [None if text == "null" else timeout_seconds(text) for text in timeouts]
+    words = [word for word in words if not word.startswith("timeout=")]
+    backend = backend_from(_backend_values(words, config_dirs))
+    rerun = [*words, *(f"--config-dir={place}" for place in config_dirs)]
+    opened = Folder.open(folder)
+    plans = opened.plans()
+    if not plans:
+        raise InputError(f"{opened.path} holds no plan: repeat the sweep's command")
+    errors = []
+    for plan in plans if all else plans[-1:]:
+        current = plan.without(superseded(plan, plans))
+        current.timeout = limits[-1] if limits else plan.timeout
+        try:
+            carry_out(opened, current, backend, rerun)
+        except RunError as error:  # one plan's trouble should not hold up the others
+            errors.append(str(error))
+    if errors:
+        raise RunError("\nerror: ".join(errors))
+    return opened.path
 
 
 def _backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, Any]:
@@ -23,7 +63,9 @@ def _backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, A
     for key in given:
         refuse_hydra_key(key)
         if not is_backend(key):
-            raise InputError(f"resume takes only backend keys: to change {key}, run a new sweep")
+            raise InputError(
+                f"resume takes only backend keys and timeout: to change {key}, run a new sweep"
+            )
     composer, name = Composer(config_dirs), str(given.pop("backend", "local"))
     if name in BACKENDS and not composer.is_users("backend", name):  # no config tree is needed
         return {"name": name} | {key.removeprefix("backend."): x for key, x in given.items()}
@@ -34,24 +76,12 @@ def _backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, A
 def main(arguments: list[str]) -> int:
     parser = cli.Parser("resume", __doc__)
     parser.add_argument("folder")
-    parser.add_argument("overrides", nargs="*", metavar="backend...=VALUE")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="backend... or timeout")
     parser.add_argument("--all", action="store_true", help="every plan, not only the latest")
     parser.add_config_dir()
     options = parser.parse_intermixed_args(arguments)
-    backend = backend_from(_backend_values(options.overrides, options.config_dir))
-    rerun = [*options.overrides, *(f"--config-dir={folder}" for folder in options.config_dir)]
-    folder = Folder.open(options.folder)
-    plans = folder.plans()
-    if not plans:
-        raise InputError(f"{folder.path} holds no plan: repeat the sweep's command")
-    code = 0
-    for plan in plans if options.all else plans[-1:]:
-        try:
-            carry_out(folder, plan.without(superseded(plan, plans)), backend, rerun)
-        except RunError as error:  # one plan's trouble should not hold up the others
-            print(f"error: {error}", file=sys.stderr)
-            code = error.exit_code
-    return code
+    resume(options.folder, options.overrides, all=options.all, config_dir=options.config_dir)
+    return 0
 
 
 if __name__ == "__main__":

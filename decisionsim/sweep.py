@@ -96,10 +96,13 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
     work = f"computed {launched.computed:,} replicates in {took}"
     print(f"{folder.path}: {len(plan.cells):,} cells; ", end="")
     print(f"{work if launched.computed or launched.failed else 'nothing was missing'}.")
-    if launched.failed:
+    if launched.has_printed:
+        print(f"What replicates printed is kept: {cli.hint('logs', folder.path)}")
+    if failed := launched.failed:
+        count, cells = sum(x.stop - x.start for x in failed), len({x.cell_id for x in failed})
         raise RunError(
-            f"{len(launched.failed):,} of {len(plan.cells):,} cells failed "
-            f"({launched.failed[0].message}); see {cli.hint('status', folder.path)}"
+            f"{count:,} replicates in {cells:,} of {len(plan.cells):,} cells failed "
+            f"({failed[0].failure.message}); see {cli.hint('status', folder.path)}"
         )
     print(f"Next: {cli.hint('aggregate', folder.path)}")
 

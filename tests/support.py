@@ -28,6 +28,7 @@ from decisionsim.store.folder import Folder, all_spans
 ROOT = Path(__file__).parent.parent
 TOY_CONF = ROOT / "tests" / "toy" / "conf"
 TOY = f"-m --config-dir {shlex.quote(str(TOY_CONF))} task=toy"
+FAULTY = f"-m --config-dir {shlex.quote(str(ROOT / 'tests/runner/faulty/conf'))}"
 
 
 def start(line, *, env=(), prefix=(), **options):
@@ -70,6 +71,15 @@ def _in_this_process(line, code):
 
 def status(folder):
     return json.loads(_in_this_process(f"status {folder} --json", 0)[0])
+
+
+def failed(folder):
+    """For each cell that has any, the numbers of its failed replicates; the shortest first."""
+    cells = {}
+    for group in status(folder)["failures"]:
+        for cell, ranges in group["ranges"].items():
+            cells.setdefault(cell, []).extend(n for each in ranges for n in range(*each))
+    return sorted(map(sorted, cells.values()), key=lambda numbers: (len(numbers), numbers))
 
 
 def sweep(overrides, out="out", **options):

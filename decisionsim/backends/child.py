@@ -1,44 +1,73 @@
-"""The program of a local worker process."""
+"""The program of a worker process. Its arguments are two open files: its channel and its board."""
 
+import faulthandler
+import logging
 import os
 import pickle
-import queue
+import resource
 import signal
 import sys
-import threading
-from typing import Any
+from multiprocessing.connection import Connection
 
 from decisionsim.engine.signals import STOPPING
+from decisionsim.engine.watch import Board
 
 
-def _listen(source: Any, batches: "queue.SimpleQueue[Any]") -> None:
-    try:
-        while True:
-            batches.put(pickle.load(source))
-    finally:
-        os._exit(0)  # the driver is gone, so there is nobody to compute for
+def _outlive_signals(received: list[int]) -> None:
+    """Slurm signals every process of a job, and it is for the driver to decide.
+
+    Ignoring them would be inherited, and ``multiprocessing.Pool`` could not end its processes.
+    """
+
+    def restore() -> None:
+        for number in STOPPING:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING)
+
+    for number in STOPPING:
+        signal.signal(number, lambda number, _: received.append(number))
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the supervisor's thread may block some
+    os.register_at_fork(  # blocked in between, or a fork that is ended at once would miss it
+        before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING),
+        after_in_parent=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPPING),
+        after_in_child=restore,
+    )
+
+
+def _show_log_records() -> None:
+    """From INFO up, in a way that leaves a task's own ``logging.basicConfig`` working."""
+    logging.getLogger().setLevel(logging.INFO)
+    logging.lastResort = logging.StreamHandler()
+    logging.lastResort.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
+
+
+def _children_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def main() -> None:
-    for number in STOPPING:  # these reach the whole process group; the driver decides
-        signal.signal(number, signal.SIG_IGN)
-    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # whatever a task prints must stay out of the channel
-    sys.stdout = sys.stderr
+    signals: list[int] = []
+    _outlive_signals(signals)
+    descriptor, shared = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    channel = Connection(descriptor)
+    for each in (descriptor, shared):
+        os.set_inheritable(each, False)
+    os.register_at_fork(after_in_child=channel.close)
+    faulthandler.enable(shared, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, shared, all_threads=False)
+    _show_log_records()
 
     from decisionsim.engine.worker import Worker
 
-    worker = Worker()
-    batches: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(source, batches), daemon=True).start()
+    worker = Worker(Board(shared), os.dup(sys.stderr.fileno()))
     while True:
-        answer = pickle.dumps(worker.run(batches.get()), pickle.HIGHEST_PROTOCOL)
-        try:
-            sink.write(answer)
-            sink.flush()
-        except BrokenPipeError:
-            os._exit(0)
+        batch, before = pickle.loads(channel.recv_bytes()), _children_seconds()
+        answer = worker.run(batch)
+        if signals and _children_seconds() > before:
+            os._exit(1)  # the signal may have cut a subprocess short, so the rows are not safe
+        signals.clear()
+        channel.send_bytes(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
 
 
 if __name__ == "__main__":

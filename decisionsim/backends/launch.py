@@ -14,14 +14,16 @@ from decisionsim.engine.driver import Driver
 from decisionsim.engine.messages import Pool
 from decisionsim.engine.signals import Stop
 from decisionsim.store.activity import drivers
-from decisionsim.store.folder import Failure, Folder
+from decisionsim.store.failures import Failed
+from decisionsim.store.folder import Folder
 from decisionsim.store.plan import Plan
 
 
 class Launched(NamedTuple):
     computed: int = 0  # replicates
     submitted: str = ""  # what was queued, in words
-    failed: Sequence[Failure] = ()  # one per cell
+    failed: Sequence[Failed] = ()
+    has_printed: bool = False
 
 
 @contextmanager
@@ -63,7 +65,7 @@ def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> La
             return Launched(submitted=submit(folder, plan, backend, rerun))
         with Stop() as stop:
             driver = Driver(folder, plan, partial(_open_pool, plan, backend), stop)
-            driver.run(plan.stages)
+            driver.run()
     if stop.signal:
         raise KeyboardInterrupt(signal.strsignal(stop.signal))
-    return Launched(driver.computed, failed=list(driver.failed.values()))
+    return Launched(driver.computed, failed=driver.failed, has_printed=driver.has_printed)

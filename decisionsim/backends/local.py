@@ -1,55 +1,16 @@
-"""Workers as child processes, spoken to over their standard input and output."""
+"""Workers as child processes of the driver."""
 
-import os
 import pickle
 import queue
-import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
 from decisionsim.backends import allocation
+from decisionsim.backends.supervisor import REPORT_SECONDS, Supervisor, pickled
 from decisionsim.engine import gpus
-from decisionsim.engine.messages import Answer, Batch, Death
+from decisionsim.engine.messages import Answer, Batch
+from decisionsim.engine.watch import Call, Death, Running
 from decisionsim.store.plan import Plan
-
-
-class _Child:
-    def __init__(self, gpu: str | None) -> None:
-        self.gpu = gpu
-        own = {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
-        # Not multiprocessing: forking is unsafe beside threads, and spawning reruns the script.
-        path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "decisionsim.backends.child"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **allocation.ONE_THREAD, **own, "PYTHONPATH": path},
-        )
-
-    def ask(self, batch: Batch) -> Answer:
-        pipes: Any = self.process
-        try:
-            pickle.dump(batch, pipes.stdin, pickle.HIGHEST_PROTOCOL)
-            pipes.stdin.flush()
-            answer: Answer = pickle.load(pipes.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(1)
-            code = self.end()
-            return Death(f"signal {signal.strsignal(-code)}" if code < 0 else f"exit code {code}")
-        return answer
-
-    def end(self) -> int:
-        self.process.kill()
-        code = self.process.wait()
-        for pipe in (self.process.stdin, self.process.stdout):
-            with suppress(OSError):
-                pipe.close()  # type: ignore[union-attr]
-        return code
 
 
 class LocalPool:
@@ -57,44 +18,69 @@ class LocalPool:
 
     def __init__(self, size: int, gpus: Sequence[str] = ()) -> None:
         """With ``gpus``, each process gets one of them."""
-        self.size, self._gpus = min(size, len(gpus) or size), set(gpus)
-        self._idle: list[_Child] = []
-        self._busy: set[_Child] = set()
-        self._answers: queue.SimpleQueue[tuple[_Child, Batch, Answer]] = queue.SimpleQueue()
+        self.size = min(size, len(gpus) or size)
+        self._free_gpus = list(gpus)
+        self._gpu_of: dict[Supervisor, str] = {}
+        self._idle: list[Supervisor] = []
+        self._busy: dict[int, Supervisor] = {}  # by the id() of its batch
+        self._news: queue.SimpleQueue[tuple[Batch, Answer | Running | Exception]]
+        self._news = queue.SimpleQueue()
 
     def has_room(self) -> bool:
         return len(self._busy) < self.size
 
+    def _start(self) -> Supervisor:
+        if not self._free_gpus:
+            return Supervisor()
+        gpu = self._free_gpus.pop(0)
+        worker = Supervisor({"CUDA_VISIBLE_DEVICES": gpu})
+        self._gpu_of[worker] = gpu
+        return worker
+
     def submit(self, batch: Batch) -> None:
-        free = self._gpus - {child.gpu for child in self._busy}
-        child = self._idle.pop() if self._idle else _Child(min(free, default=None))
-        self._busy.add(child)
+        worker = self._busy[id(batch)] = self._idle.pop() if self._idle else self._start()
+        threading.Thread(target=self._converse, args=(worker, batch), daemon=True).start()
 
-        def converse() -> None:
-            self._answers.put((child, batch, child.ask(batch)))
-
-        threading.Thread(target=converse, daemon=True).start()
-
-    def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer]]:
+    def _converse(self, worker: Supervisor, batch: Batch) -> None:
         try:
-            child, batch, answer = self._answers.get(timeout=timeout)
+            worker.send(pickled(batch), batch.timeout)
+            while isinstance(news := worker.wait(max(batch.seconds, REPORT_SECONDS)), Running):
+                self._news.put((batch, news))
+            self._news.put((batch, pickle.loads(news) if isinstance(news, bytes) else news))
+        except Exception as error:  # or the driver would wait for ever
+            self._news.put((batch, error))
+
+    def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer | Running]]:
+        try:
+            batch, news = self._news.get(timeout=timeout)
         except queue.Empty:
             return
-        self._busy.remove(child)
-        if not isinstance(answer, Death):
-            self._idle.append(child)
-        yield batch, answer
+        if isinstance(news, Exception):
+            raise news
+        if not isinstance(news, Running):
+            worker = self._busy.pop(id(batch))
+            if not isinstance(news, Death):
+                self._idle.append(worker)
+            elif worker in self._gpu_of:
+                self._free_gpus.append(self._gpu_of.pop(worker))
+        yield batch, news
+
+    def interrupt(self, batch: Batch, call: Call) -> None:
+        self._busy[id(batch)].interrupt(call)
 
     def ask(self, batch: Batch) -> Answer:
         """Run one batch on an idle pool, and wait for it."""
         self.submit(batch)
         while True:
-            for _, answer in self.collect(timeout=1):
-                return answer
+            for _, news in self.collect(timeout=1):
+                if not isinstance(news, Running):
+                    return news
 
     def close(self) -> None:
-        for child in (*self._idle, *self._busy):
-            child.end()
+        for worker in self._busy.values():
+            worker.end()  # its thread frees the rest
+        for worker in self._idle:
+            worker.close()
 
 
 def local_pool(plan: Plan, workers: int | None = None) -> LocalPool:

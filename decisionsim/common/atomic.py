@@ -1,10 +1,12 @@
-"""Writing a file so that it appears whole or not at all, without locks."""
+"""Writing a file so that it appears whole or not at all, without locks; and reading one."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from decisionsim.common.errors import RunError
 
 
 @contextmanager
@@ -25,6 +27,17 @@ def publish(path: Path, data: bytes | memoryview) -> None:
     """Write ``data`` to ``path`` atomically."""
     with publishing(path) as draft:
         draft.write_bytes(data)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name a file that may not be read, as when another member of a group wrote it."""
+    try:
+        yield
+    except PermissionError:
+        raise RunError(
+            f"cannot read {path}: permission denied. Its owner can share it with chmod -R g+rwX"
+        ) from None
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,36 +1,55 @@
 """The driver: it finds what is missing, keeps a pool busy, and stores what comes back."""
 
 import time
-from collections.abc import Callable, Iterable
-from contextlib import closing
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from decisionsim.common.arrays import Ints, Records
 from decisionsim.common.errors import RunError
-from decisionsim.engine import gpus, targets
+from decisionsim.engine import gpus
 from decisionsim.engine.batches import Batcher, fingerprints
-from decisionsim.engine.messages import Death, Pool, Refusal
-from decisionsim.engine.progress import Progress
+from decisionsim.engine.blame import Blame
+from decisionsim.engine.flights import Flight, Flights
+from decisionsim.engine.messages import Answer, Batch, Pool, Refusal, Result
+from decisionsim.engine.progress import Progress, running_line
+from decisionsim.engine.remaining import Survey
 from decisionsim.engine.schedule import Schedule
 from decisionsim.engine.signals import Stop
+from decisionsim.engine.watch import Call, Death, Running
 from decisionsim.engine.writer import Writer
-from decisionsim.store.activity import Heartbeat
-from decisionsim.store.coverage import Coverage, spans_of
-from decisionsim.store.folder import Failure, Folder, all_spans
-from decisionsim.store.plan import Plan, cell_name
-from decisionsim.store.shards import DamagedShard
+from decisionsim.store.activity import Busy, Heartbeat
+from decisionsim.store.coverage import Index
+from decisionsim.store.failures import Failed, Failure
+from decisionsim.store.folder import Folder
+from decisionsim.store.labels import Labels
+from decisionsim.store.plan import Plan
+from decisionsim.store.printed import Printed
+from decisionsim.store.shards import DamagedShard, integers
 
 BATCH_SECONDS = 1.0, 10.0
 SECONDS_PER_WORKER = 0.004
 """Batches grow with the pool, so that the driver handles a bounded number each second."""
 TAIL_SECONDS = 0.02
+WATCH_SECONDS = 0.25
 GRACE_SECONDS = 2.5
 """How long a stopping driver waits for batches in flight. Slurm may kill it after 5 s."""
 
 
+class Share(NamedTuple):
+    """The part of a plan that one of several drivers has."""
+
+    spans: Records
+    fingerprints: dict[str, str]
+    name: str  # the same after a restart, which then skips its own failures
+    is_restart: bool
+
+
 class Driver:
-    """Runs a plan, or only the spans in ``share``. The pool is opened once there is work for it."""
+    """Runs a plan, or a share of it. The pool is opened once there is work for it."""
 
     def __init__(
         self,
@@ -38,126 +57,206 @@ class Driver:
         plan: Plan,
         open_pool: Callable[[], Pool],
         stop: Stop,
-        *,
-        share: Any = None,
-        prints: dict[str, str] | None = None,
+        share: Share | None = None,
     ) -> None:
         self._folder, self._plan, self._stop, self._share = folder, plan, stop, share
-        self._open_pool = open_pool
-        self._pool: Pool | None = None
-        self._prints = prints
-        self._writer = Writer(folder)
-        self._is_first_attempt = False
-        self.failed: dict[int, Failure] = {}
+        self._open_pool, self._resources = open_pool, ExitStack()
+        self._ids: Ints = plan.cells["id"]
+        self._writer = Writer(folder, share.name if share else "")
+        self._schedule = Schedule(len(plan.cells))
+        self._flights = Flights(self._schedule, waits_for_first=bool(share and share.is_restart))
+        self._blame = Blame(self._schedule)
+        self._labels = Labels(plan)
+        self._missing = self._schedule.left.copy()  # per cell, at the last look
+        self._has_news = True  # since the last look at the folder
+        self._results_matter = False  # whether they can bring further work
+        self._settled = self._total = 0  # replicates, for the progress bar
+        self._watch_due = 0.0
+        self.failed = folder.failures(share.name) if share and share.is_restart else []
         self.computed = 0
         self.finished = False
 
-    def run(self, stages: Iterable[int]) -> None:
-        try:
-            with closing(Heartbeat(self._folder)) as self._heartbeat:
-                self.finished = all(map(self._run_stage, stages))
-        finally:
+    @property
+    def has_printed(self) -> bool:
+        return self._writer.has_printed
+
+    @property
+    def stalled(self) -> list[Flight]:
+        """After a stop: the flights that were still in one long call."""
+        return self._flights.stalled
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return self._resources.enter_context(closing(self._open_pool()))
+
+    @cached_property
+    def _progress(self) -> Progress:
+        return self._resources.enter_context(closing(Progress()))
+
+    @cached_property
+    def _batcher(self) -> Batcher:
+        prints = self._share.fingerprints if self._share else fingerprints(self._plan)
+        return Batcher(self._plan, prints)
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self._ids)
+
+    @cached_property
+    def _is_on_gpu(self) -> bool:
+        return gpus.wanted_by(self._plan)
+
+    def run(self) -> None:
+        with closing(Heartbeat(self._folder)) as self._heartbeat, self._resources:
             try:
-                self._writer.flush()
-            finally:
-                if self._pool:
-                    self._pool.close()
-
-    def _run_stage(self, stage: int) -> bool:
-        """Returns whether nothing that could be run is left."""
-        while True:
-            found = self._folder.shards(verify=self._share is None)
-            self._folder.set_damaged_aside()
-            try:
-                counts = targets.to_run(self._plan, found)
-                counts[self._plan.cells["stage"] != stage] = 0
-                counts[list(self.failed)] = 0
-                coverage = self._missing(counts, found)
-                if not len(coverage.cell):
-                    return True
-                if self._stop.signal:
-                    return False
-                self._prints = self._prints or fingerprints(self._plan)
-                batcher = Batcher(self._plan, self._prints)
-                waiting = batcher.read_needs(np.unique(coverage.cell), found)
-            except DamagedShard as damage:
-                self._folder.mark_damaged(damage.path)
-                continue
-            if waiting:
-                self._hold_back(waiting)
-                counts[list(waiting)] = 0
-                coverage = self._missing(counts, found)
-                if not len(coverage.cell):
-                    return True
-            self._is_first_attempt = not coverage.done.any()
-            several = len(self._plan.stages) > 1
-            title = f"Stage {stage + 1} of {len(self._plan.stages)}" if several else "Replicates"
-            with closing(Progress(title, int(coverage.missing.sum()))) as progress:
-                self._work(Schedule(coverage), batcher, progress)
-            self._writer.flush()
-
-    def _missing(self, counts: Any, found: Any) -> Coverage:
-        ids, spans = self._plan.cells["id"], all_spans(found)
-        if self._share is not None:  # what belongs to others counts as done
-            others = Coverage(ids, counts, self._share)
-            spans = np.concatenate([spans, spans_of(ids[others.cell], others.start, others.stop)])
-        return Coverage(ids, counts, spans)
-
-    def _hold_back(self, waiting: dict[int, int]) -> None:
-        """A cell whose input has failed fails too. One whose input is merely missing stays so."""
-        ids, stored = self._plan.cells["id"], self._folder.failures()
-        for cell, source in waiting.items():
-            if cause := stored.get(int(ids[source])):
-                trace = f"It reads cell {cell_name(ids[source])}:\n{cause.traceback}"
-                self._fail(cell, Failure(f"a cell that it reads failed: {cause.message}", trace))
-
-    def _fail(self, cell: int, failure: Failure) -> None:
-        self.failed[cell] = failure
-        self._writer.fail(int(self._plan.cells["id"][cell]), failure)
-
-    def _work(self, schedule: Schedule, batcher: Batcher, progress: Progress) -> None:
-        pool = self._pool = self._pool or self._open_pool()
-        on_gpu = gpus.wanted_by(self._plan)
-        in_flight, done, give_up = 0, 0, np.inf
-        while time.monotonic() < give_up:
-            workers, drained = max(pool.size, 1), False
-            seconds = float(np.clip(workers * SECONDS_PER_WORKER, *BATCH_SECONDS))
-            count = on_gpu and min(gpus.BATCH_REPLICATES, int(schedule.left.sum()) // workers + 1)
-            while not (drained or self._stop.signal) and pool.has_room():
-                # Batches shrink toward the end, so that the workers finish together.
-                target = min(seconds, max(schedule.seconds_left / (2 * workers), TAIL_SECONDS))
-                pieces = schedule.take(target, count)
-                if not (drained := not pieces):
-                    pool.submit(
-                        batcher.batch(
-                            pieces, BATCH_SECONDS[1] if count else min(seconds, 2 * target)
-                        )
-                    )
-                    in_flight += 1
-            if self._stop.signal and give_up == np.inf:
+                while not (self._stop.signal or self.finished):
+                    self.finished = not self._dispatch()
+                    if not (self.finished or self._stop.signal):
+                        self._collect()
                 self._writer.flush()
                 give_up = time.monotonic() + GRACE_SECONDS
-            if not in_flight and (drained or self._stop.signal):
+                while self._flights and time.monotonic() < give_up:
+                    self._collect()
+            finally:
+                self._writer.flush()
+
+    def _dispatch(self) -> bool:
+        """Give free workers work, held work last. Returns whether any is left or under way."""
+        schedule, flights = self._schedule, self._flights
+        while not self._stop.signal:
+            if schedule.has_work:
+                if not self._pool.has_room():
+                    break
+                self._submit(is_held_work=False)
+            elif flights.release():
+                continue
+            elif not flights.are_settled(results_matter=self._results_matter):
+                break
+            elif self._has_news and (
+                self._results_matter or not (flights or schedule.has_held_work)
+            ):
+                self._look()
+            elif schedule.has_held_work and self._pool.has_room():
+                self._submit(is_held_work=True)
+            else:
+                return bool(flights) or schedule.has_held_work
+        return True
+
+    def _look(self) -> None:
+        """Schedule whatever the folder lacks and allows: a first stage, a next one, a round."""
+        self._writer.flush()
+        share = self._share.spans if self._share else None
+        under_way = self._flights.spans() + self._schedule.held_work()
+        try:
+            survey = Survey(self._folder, self._plan, share, self.failed)
+            if survey.is_complete:
+                self._has_news = False
                 return
-            self._writer.flush_if_due()
-            self._heartbeat.beat()
-            progress.update(done, schedule.seconds_left / workers)
-            for batch, answer in pool.collect(timeout=0.1):
-                in_flight -= 1
-                if isinstance(answer, Refusal):
-                    raise RunError(answer.reason)
-                if isinstance(answer, Death):
-                    if not self._stop.signal and (cell := schedule.died(batch.pieces)) is not None:
-                        message = f"it kills its worker ({answer.reason}); it may need more memory"
-                        self._fail(cell, Failure(message, ""))
-                    continue
-                self._writer.add(answer)
-                for position, failure in answer.failures.items():
-                    self._fail(batch.pieces[position].cell, failure)
-                count = schedule.finished(batch.pieces, answer)
-                done, self.computed = done + count, self.computed + count
-            if self._is_first_attempt and not self.computed and schedule.is_hopeless:
-                message = next(iter(self.failed.values())).message
-                raise RunError(
-                    f"stopped early, as all of {len(self.failed)} cells failed: {message}"
-                )
+            remaining = survey.remaining(self._batcher, under_way, self._blame.given_up)
+        except DamagedShard as damage:
+            self._folder.mark_damaged(damage.path)
+            return
+        for failed in remaining.untried:
+            self._record(failed)
+        self._schedule.add(remaining.ready)
+        self._blame.has_rows |= remaining.has_rows
+        self._missing = remaining.ready.missing
+        self._total = self._settled + int(self._schedule.left.clip(0).sum()) + remaining.waiting
+        self._has_news = False
+        self._results_matter = bool(self._plan.precision or remaining.waiting)
+
+    def _submit(self, *, is_held_work: bool) -> None:
+        schedule, workers = self._schedule, max(self._pool.size, 1)
+        seconds = min(max(workers * SECONDS_PER_WORKER, BATCH_SECONDS[0]), BATCH_SECONDS[1])
+        # Batches shrink toward the end, so that the workers finish together.
+        target = min(seconds, max(schedule.seconds_left / (2 * workers), TAIL_SECONDS))
+        target = min(target, self._plan.timeout or target)
+        if is_held_work:
+            pieces = schedule.take_held(target)
+        elif self._is_on_gpu:
+            count = min(gpus.BATCH_REPLICATES, int(schedule.left.clip(0).sum()) // workers + 1)
+            pieces = schedule.take(target, count)
+        else:
+            pieces = schedule.take(target)
+        limit = BATCH_SECONDS[1] if self._is_on_gpu else min(seconds, 2 * target)
+        batch = self._batcher.batch(pieces, limit)._replace(timeout=self._plan.timeout)
+        self._flights.start(batch, is_held_work=is_held_work)
+        self._pool.submit(batch)
+
+    def _collect(self) -> None:
+        self._writer.flush_if_due()
+        if time.monotonic() > self._watch_due:
+            self._watch_due = time.monotonic() + WATCH_SECONDS
+            self._watch()
+        for batch, news in self._pool.collect(timeout=0.1):
+            if isinstance(news, Running):
+                self._flights.hear(batch, news)
+            else:
+                self._receive(batch, news)
+
+    def _watch(self) -> None:
+        """Say what takes long, and interrupt a call that is in the way."""
+        stalled = sorted(self._flights.stalled, key=lambda flight: flight.began)
+        busy = [
+            Busy(int(self._ids[f.call.cell]), f.call.start, f.call.stop, f.seconds)
+            for f in stalled
+            if f.call
+        ]
+        self._heartbeat.beat(busy)
+        overdue = [flight for flight in stalled if self._flights.is_overdue(flight)]
+        note, left = "", self._schedule.seconds_left / max(self._pool.size, 1)
+        if overdue and (call := overdue[0].call):
+            note = running_line(self._labels.of(call.cell), call, overdue[0].seconds, len(overdue))
+        self._progress.update(self._settled, self._total, left, note)
+        if not self._stop.signal and (flight := self._flights.to_interrupt(self._pool.size)):
+            assert flight.call
+            self._pool.interrupt(flight.batch, flight.call)
+
+    def _receive(self, batch: Batch, answer: Answer) -> None:
+        if isinstance(answer, Refusal):
+            raise RunError(answer.reason)
+        flight = self._flights.land(batch, answer if isinstance(answer, Result) else None)
+        self._has_news = True
+        if isinstance(answer, Result):
+            self._store(flight, flight.own_part(answer))
+        elif not self._stop.signal:
+            self._investigate(flight, answer)
+        if self.failed and not self._share and self._blame.is_hopeless(self._missing):
+            count = sum(each.stop - each.start for each in self.failed)
+            raise RunError(
+                f"stopped early, as all of {count:,} replicates failed: "
+                f"{self.failed[0].failure.message}"
+            )
+
+    def _store(self, flight: Flight, result: Result) -> None:
+        self._writer.add(result)
+        self._schedule.finished(flight.pieces, result)
+        rows = sum(map(len, result.tables.values()))
+        self.computed, self._settled = self.computed + rows, self._settled + rows
+        ids = [integers(table["cell_id"]) for table in result.tables.values()]
+        self._blame.answered(self._index.find(np.concatenate([self._ids[:0], *ids])))
+        # The signal that stops a sweep may have ended a task's subprocess too, and so failed it.
+        failed = {} if self._stop.signal else dict(result.failures)
+        for call, failure in failed.items():
+            self._fail(call, failure)
+        for call, text in result.printed:
+            self._log(call, text, has_failed=call in failed)
+
+    def _investigate(self, flight: Flight, death: Death) -> None:
+        if verdict := self._blame.died(flight, death, self._pool.size):
+            self._fail(*verdict)
+            if death.printed:
+                self._log(verdict[0], death.printed, has_failed=True)
+
+    def _fail(self, call: Call, failure: Failure) -> None:
+        self._settled += call.size
+        self._record(Failed(int(self._ids[call.cell]), call.start, call.stop, failure))
+        self._blame.note(call, failure)
+
+    def _record(self, failed: Failed) -> None:
+        self.failed.append(failed)
+        self._writer.fail(failed)
+
+    def _log(self, call: Call, text: str, *, has_failed: bool) -> None:
+        entry = Printed(int(self._ids[call.cell]), call.start, call.stop, text)
+        self._writer.log(entry, has_failed=has_failed)

@@ -1,11 +1,17 @@
 """What passes between a driver and its workers, and what a back end must offer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+import pyarrow as pa
+
+from decisionsim.common.arrays import Records
 from decisionsim.contract.task import Input
-from decisionsim.store.folder import Failure
+from decisionsim.engine.watch import Call, Death, Running
+from decisionsim.store.failures import Failure
 from decisionsim.store.plan import Code, Part
+from decisionsim.store.shards import USAGE
 
 
 class Piece(NamedTuple):
@@ -15,6 +21,7 @@ class Piece(NamedTuple):
     start: int
     stop: int
     chunk: int  # replicates that are safe to run in the first call
+    singly: bool = False  # one of them is known to hang or to kill its worker
 
 
 class CellSpec(NamedTuple):
@@ -35,20 +42,17 @@ class Batch(NamedTuple):
     seconds: float
     code: dict[str, Code]
     fingerprints: dict[str, str]  # of the model code that the command was given with
+    timeout: float | None = None  # a call that lasts longer ends its worker
 
 
 class Result(NamedTuple):
-    tables: dict[str, Any]  # task to Arrow rows
-    reached: list[int]  # per piece, the first replicate not done
+    tables: dict[str, pa.Table]  # by task
+    reached: list[int]  # per piece, the first replicate that has neither a row nor a failure
     seconds: list[float]  # per piece, the time inside the task
-    failures: dict[int, Failure]  # by position of the piece
+    failures: list[tuple[Call, Failure]]
     host: str
-
-
-class Death(NamedTuple):
-    """A worker ended without answering."""
-
-    reason: str
+    printed: Sequence[tuple[Call, str]] = ()
+    usage: Records = np.empty(0, USAGE)  # per piece
 
 
 class Refusal(NamedTuple):
@@ -71,7 +75,10 @@ class Pool(Protocol):
 
     def submit(self, batch: Batch) -> None: ...
 
-    def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer]]:
-        """The answers that arrive first, waiting at most ``timeout`` seconds."""
+    def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer | Running]]:
+        """What arrives first, within ``timeout`` seconds. A late batch reports now and then."""
+
+    def interrupt(self, batch: Batch, call: Call) -> None:
+        """End the batch's worker, if it is still in ``call``. Its answer is then a ``Death``."""
 
     def close(self) -> None: ...

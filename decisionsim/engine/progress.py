@@ -1,10 +1,16 @@
 """A progress bar on a terminal, and a line a minute in a log."""
 
+import math
 import sys
 import time
 from typing import Any
 
+from decisionsim.engine.watch import Call
+from decisionsim.store.labels import numbered
+
 LOG_SECONDS = 60
+FIRST_NOTE_SECONDS = 5
+"""An overdue replicate is logged this soon after it is noticed."""
 
 
 def duration(seconds: float) -> str:
@@ -13,34 +19,42 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+def running_line(label: str, call: Call, seconds: float, calls: int = 1) -> str:
+    """Names the longest of ``calls`` calls."""
+    text = f"running for {duration(seconds)}: {numbered([call[1:]])} of {label}"
+    return text if calls == 1 else f"{text}, and {calls - 1:,} more"
+
+
 class Progress:
-    def __init__(self, title: str, total: int) -> None:
-        self._title, self._total = title, total
+    def __init__(self) -> None:
         self._due = time.monotonic() + LOG_SECONDS
+        self._has_noted = False
         self._bar: Any = None
         if sys.stderr.isatty():
             from rich import console, progress
 
             self._bar = progress.Progress(
-                "{task.description}",
+                "Replicates",
                 progress.BarColumn(),
                 progress.MofNCompleteColumn(),
-                "{task.fields[left]}",
+                progress.TextColumn("{task.fields[text]}", markup=False),
                 console=console.Console(stderr=True),
                 transient=True,
             )
-            self._task = self._bar.add_task(title, total=total, left="")
+            self._task = self._bar.add_task("", total=None, text="")
             self._bar.start()
 
-    def update(self, done: int, seconds_left: float) -> None:
-        left = f"about {duration(seconds_left)} left" if seconds_left < float("inf") else ""
+    def update(self, done: int, total: int, seconds_left: float, note: str = "") -> None:
+        """A ``note`` on an overdue replicate replaces the estimate, which it has made void."""
+        text = note or (f"about {duration(seconds_left)} left" if seconds_left < math.inf else "")
         if self._bar:
-            self._bar.update(self._task, completed=done, left=left)
-        elif time.monotonic() > self._due:
+            self._bar.update(self._task, completed=done, total=total, text=text)
+            return
+        if note and not self._has_noted:
+            self._has_noted, self._due = True, min(self._due, time.monotonic() + FIRST_NOTE_SECONDS)
+        if time.monotonic() > self._due:
             self._due = time.monotonic() + LOG_SECONDS
-            print(
-                f"{self._title}: {done:,} of {self._total:,}; {left}", file=sys.stderr, flush=True
-            )
+            print(f"Replicates: {done:,} of {total:,}; {text}", file=sys.stderr, flush=True)
 
     def close(self) -> None:
         if self._bar:

@@ -1,55 +1,66 @@
 """Cutting missing work into batches that last about as long as asked.
 
 Work goes out in rounds that double each cell's replicates, so that an unfinished sweep covers its
-whole grid. A cell's cost is learnt from its first replicates.
+whole grid. A cell's cost is learnt from its first replicates. Until they return, and while one of
+its replicates is overdue, the cell is *held*: it may never return, so its other work goes last.
 """
 
 import random
 import time
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from decisionsim.engine.messages import Piece, Result
+from decisionsim.engine.watch import Call
 from decisionsim.store.coverage import Coverage
 
 PROBES = 32
-"""Cells from all over the grid that go first. If all of them fail, the rest would too."""
-LIVES = 3
+"""Cells from all over the grid that go first."""
 LEAST_PIECE_SECONDS = 0.005
 MAX_PIECES = 5_000
 
+_Span = tuple[int, int, int]  # as a Call, but quicker to make
+
 
 class Schedule:
-    def __init__(self, coverage: Coverage) -> None:
+    def __init__(self, cells: int) -> None:
+        self.probes: list[int] = []
+        self.left = np.zeros(cells, np.int64)  # replicates not settled, those in flight included
+        self.cost = np.zeros(cells)  # seconds a replicate; 0 until measured
+        self._measured = [0] * cells  # replicates behind that figure
+        self._typical = np.inf  # the cost assumed for a cell not yet measured
+        self._pieces_seen = 0
         self._ranges: dict[int, list[tuple[int, int]]] = {}  # per cell, the lowest last
+        self._fresh: Iterator[_Span] = iter(())
+        self._returned: deque[_Span] = deque()
+        self._alone: deque[list[Piece]] = deque()  # batches that go first, as they are
+        self._held: set[int] = set()
+        self._waiting: dict[int, deque[_Span]] = {}  # the work of held cells
+        self._postponed: deque[Call] = deque()
+        self._singly_until: dict[int, int] = {}
+        self._dropped: set[int] = set()
+        self._estimate = 0.0, np.inf
+
+    def add(self, coverage: Coverage) -> None:
+        """Take on what ``coverage`` lacks. Only held work may be left from before."""
+        self._ranges = {}
         holes = (x[::-1].tolist() for x in (coverage.cell, coverage.start, coverage.stop))
         for cell, start, stop in zip(*holes, strict=True):
             self._ranges.setdefault(cell, []).append((start, stop))
-        self._given: list[int] = coverage.done.tolist()
-        self.left = coverage.missing.copy()  # replicates not finished, those in flight included
-        self._cost = np.zeros(len(self.left))  # seconds a replicate; 0 until measured
-        self._measured = [0] * len(self.left)  # replicates behind that figure
-        self._typical = np.inf  # the cost assumed for a cell not yet measured
-        self._pieces_seen = 0
-        self._failed: set[int] = set()
-        self._returned: deque[tuple[int, int, int]] = deque()
-        self._suspects: deque[list[Piece]] = deque()
-        self._deaths: Counter[tuple[int, int]] = Counter()
-        count = min(PROBES, len(self._ranges))
-        self._probes = random.Random(0).sample(sorted(self._ranges), count)
-        self._fresh = self._rounds()
-        self._estimate = 0.0, np.inf
+        self.left += coverage.missing
+        self.probes = random.Random(0).sample(sorted(self._ranges), min(PROBES, len(self._ranges)))
+        self._fresh = self._rounds(coverage.done.tolist())
 
-    def _rounds(self) -> Iterator[tuple[int, int, int]]:
+    def _rounds(self, given: list[int]) -> Iterator[_Span]:
         cells = sorted(self._ranges)
-        floor, gain = min(self._given[cell] for cell in cells), 1
-        order = list(dict.fromkeys([*self._probes, *cells]))
+        floor, gain = min((given[cell] for cell in cells), default=0), 1
+        order = list(dict.fromkeys([*self.probes, *cells]))
         while order:
             for cell in order:
-                ranges, quota = self._ranges[cell], floor + gain - self._given[cell]
-                if quota > 0 and (cost := self._cost[cell]):
+                ranges, quota = self._ranges[cell], floor + gain - given[cell]
+                if quota > 0 and (cost := self.cost[cell]):
                     quota = max(quota, int(LEAST_PIECE_SECONDS / cost))
                 while quota > 0 and ranges:
                     start, stop = ranges.pop()
@@ -57,89 +68,159 @@ class Schedule:
                         ranges.append((start + quota, stop))
                         stop = start + quota
                     quota -= stop - start
-                    self._given[cell] += stop - start
+                    given[cell] += stop - start
                     yield cell, start, stop
-            order = cells = [c for c in cells if self._ranges[c] and c not in self._failed]
+            order = cells = [c for c in cells if self._ranges[c] and c not in self._dropped]
             gain *= 2
 
-    def take(self, seconds: float, replicates: int = 0) -> list[Piece]:
-        """The next batch, of about ``seconds`` or, if given, of ``replicates``.
-
-        It is empty if all remaining work is in flight.
-        """
-        while self._suspects:
-            if pieces := [p for p in self._suspects.popleft() if p.cell not in self._failed]:
-                return pieces
-        pieces, room = [], replicates or seconds
-        while room > 0 and len(pieces) < (replicates or min(MAX_PIECES, 1 + 4 * self._pieces_seen)):
-            item = self._returned.popleft() if self._returned else next(self._fresh, None)
-            if item is None:
-                break
-            cell, start, stop = item
-            if cell in self._failed:
+    def _next(self) -> _Span | None:
+        while span := (self._returned.popleft() if self._returned else next(self._fresh, None)):
+            if span[0] in self._dropped:
                 continue
-            cost = 1 if replicates else float(self._cost[cell]) or self._typical
-            fitting = max(1, int(room / cost))
-            if start + fitting < stop:
-                self._returned.appendleft((cell, start + fitting, stop))
-                stop, room = start + fitting, 0
-            # Replicates of one cell can differ a hundredfold, so a first call aims well short.
-            chunk = max(1, min(int(seconds / 4 / cost), 64 * self._measured[cell]))
-            pieces.append(Piece(cell, start, stop, chunk))
-            room -= cost * (stop - start)
+            if span[0] not in self._held:
+                return span
+            self._waiting.setdefault(span[0], deque()).append(span)
+        return None
+
+    @property
+    def has_work(self) -> bool:
+        """Whether ``take`` would give a batch."""
+        if not self._alone and (span := self._next()):
+            self._returned.appendleft(span)
+        return bool(self._alone or self._returned)
+
+    @property
+    def has_held_work(self) -> bool:
+        return bool(self._waiting or self._postponed)
+
+    @property
+    def has_promising_work(self) -> bool:
+        """Whether anything waits that is not expected to hang."""
+        return self.has_work or any(self.cost[cell] for cell in self._waiting)
+
+    def held_work(self) -> list[_Span]:
+        return [*self._postponed, *(span for each in self._waiting.values() for span in each)]
+
+    def take(self, seconds: float, replicates: int = 0) -> list[Piece]:
+        """The next batch, of about ``seconds`` or, if given, of ``replicates``."""
+        if self._alone:
+            return self._alone.popleft()
+        pieces: list[Piece] = []
+        room, most = replicates or seconds, replicates or min(MAX_PIECES, 1 + 4 * self._pieces_seen)
+        while room > 0 and len(pieces) < most and (span := self._next()):
+            cost = 1 if replicates else float(self.cost[span[0]]) or self._typical
+            if pieces and cost > seconds and not replicates:  # the others would wait for it
+                self._returned.appendleft(span)
+                break
+            piece = self._cut(span, max(1, int(room / cost)), seconds / cost, self._returned)
+            pieces.append(piece)
+            room = room - cost * (piece.stop - piece.start) if piece.stop == span[2] else 0
+        if not replicates:
+            self._held.update([piece.cell for piece in pieces if not self._measured[piece.cell]])
         return pieces
 
-    def finished(self, pieces: list[Piece], result: Result) -> int:
-        """Note a worker's answer and take back what it left undone. Returns replicates done."""
+    def take_held(self, seconds: float) -> list[Piece]:
+        """A batch of one held cell, the cells taking turns; else a postponed replicate."""
+        if not self._waiting:
+            return [Piece(*self._postponed.popleft(), 1)]
+        cell = next((c for c in self._waiting if self.cost[c]), next(iter(self._waiting)))
+        spans = self._waiting.pop(cell)
+        fitting = seconds / (float(self.cost[cell]) or np.inf)
+        piece = self._cut(spans.popleft(), max(1, int(fitting)), fitting, spans)
+        if spans:
+            self._waiting[cell] = spans
+        return [piece]
+
+    def _cut(self, span: _Span, most: int, per_batch: float, rest: deque[_Span]) -> Piece:
+        cell, start, stop = span
+        if start + most < stop:
+            rest.appendleft((cell, start + most, stop))
+            stop = start + most
+        # Replicates of one cell can differ a hundredfold, so a first call aims well short.
+        chunk = max(1, min(int(per_batch / 4), 64 * self._measured[cell]))
+        return Piece(cell, start, stop, chunk, start < self._singly_until.get(cell, 0))
+
+    def finished(self, pieces: list[Piece], result: Result) -> None:
+        """Note a worker's answer, and take back what it left undone."""
         undone, total = [], 0
-        for position, (cell, start, stop, _) in enumerate(pieces):
-            reached = result.reached[position]
-            if position in result.failures:
-                self.fail(cell)
-                continue
+        for (cell, start, stop, _, _), reached, seconds in zip(
+            pieces, result.reached, result.seconds, strict=True
+        ):
             if reached < stop:
                 undone.append((cell, reached, stop))
             if count := reached - start:
                 total += count
-                self.left[cell] -= count * (cell not in self._failed)
-                # A larger sample replaces the last, which may have included compiling or set-up.
+                self.left[cell] -= count
+                # A larger sample replaces the last, which may have included set-up.
                 weight = self._measured[cell] if count < self._measured[cell] else 0
-                seconds = result.seconds[position] + weight * self._cost[cell]
-                self._cost[cell] = max(seconds / (weight + count), 1e-9)
+                self.cost[cell] = max((seconds + weight * self.cost[cell]) / (weight + count), 1e-9)
                 self._measured[cell] = weight + count
+            elif seconds:  # a long call raised: begin with one replicate, or it would again
+                self._measured[cell] = 0
+        self._free([piece.cell for piece in pieces])
         self._returned.extendleft(reversed(undone))
         self._pieces_seen += len(pieces) - len(undone) + 1
         if total:
             self._typical = max(sum(result.seconds) / total, 1e-9)
-        return total
 
-    def died(self, pieces: list[Piece]) -> int | None:
-        """Retry a dead worker's batch in halves. Returns a cell that proves to be the cause."""
-        cell, start, stop, _ = pieces[0]
-        if len(pieces) > 1:
-            self._suspects.extend((pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]))
-            return None
-        self._deaths[cell, start] += 1
-        if self._deaths[cell, start] < LIVES:
-            self._suspects.append([Piece(cell, start, stop, 1)])
-            return None
-        self.fail(cell)
-        return cell
+    def _free(self, cells: list[int]) -> None:
+        self._held.difference_update(cells)
+        for cell in sorted(self._waiting.keys() & cells, reverse=True):
+            self._returned.extendleft(reversed(self._waiting.pop(cell)))
 
-    def fail(self, cell: int) -> None:
-        self._failed.add(cell)
+    def hold(self, cell: int) -> None:
+        self._held.add(cell)
+
+    def take_back(self, pieces: list[Piece], but: Call) -> None:
+        """Hand out again all of ``pieces`` except the replicates ``but``."""
+        spans = []
+        for cell, start, stop, _, _ in pieces:
+            if cell == but.cell and start <= but.start < stop:
+                spans += [(cell, start, but.start), (cell, but.stop, stop)]
+            else:
+                spans.append((cell, start, stop))
+        self._free([piece.cell for piece in pieces if piece.cell != but.cell])
+        self._returned.extendleft(span for span in reversed(spans) if span[1] < span[2])
+
+    def retry_singly(self, call: Call) -> None:
+        self._singly_until[call.cell] = max(call.stop, self._singly_until.get(call.cell, 0))
+        self._returned.appendleft(call)
+
+    def retry_alone(self, batches: Iterable[list[Piece]]) -> None:
+        self._alone.extend(batches)
+
+    def postpone(self, call: Call) -> None:
+        self._postponed.append(call)
+
+    def hurry(self, cell: int, replicates: int) -> None:
+        """Put a cell's next replicates before all other work."""
+        queues = self._waiting.get(cell, deque()), self._returned
+        spans = [span for queue in queues for span in queue if span[0] == cell]
+        spans += [(cell, *each) for each in reversed(self._ranges.get(cell, []))]
+        self._ranges.get(cell, []).clear()
+        self._waiting.pop(cell, None)
+        self._returned = deque(span for span in self._returned if span[0] != cell)
+        for _, start, stop in sorted(spans):
+            cut = min(stop, start + replicates)
+            self._alone.extend([Piece(cell, number, number + 1, 1)] for number in range(start, cut))
+            replicates -= cut - start
+            if cut < stop:
+                self._waiting.setdefault(cell, deque()).append((cell, cut, stop))
+
+    def drop(self, cell: int) -> None:
+        """Hand out no more of a cell."""
+        self._dropped.add(cell)
+        self._waiting.pop(cell, None)
+        self._postponed = deque(call for call in self._postponed if call.cell != cell)
+        batches = ([piece for piece in each if piece.cell != cell] for each in self._alone)
+        self._alone = deque(filter(None, batches))
         self.left[cell] = 0
-
-    @property
-    def is_hopeless(self) -> bool:
-        return self._failed.issuperset(self._probes) and len(self._failed) < len(self._ranges)
 
     @property
     def seconds_left(self) -> float:
         """Estimated worker time, refreshed a few times a second."""
         if time.monotonic() > self._estimate[0] and self._typical < np.inf:
-            known = self._cost > 0
-            usual = self._cost[known].mean()
-            seconds = self.left @ np.where(known, self._cost, usual)
+            known = self.cost > 0
+            seconds = self.left.clip(0) @ np.where(known, self.cost, self.cost[known].mean())
             self._estimate = time.monotonic() + len(self.left) * 1e-6, float(seconds)
         return self._estimate[1]

@@ -1,26 +1,28 @@
 """How many replicates a plan wants of each cell, given the rows so far.
 
 That is a fixed number, unless the plan runs to a precision. Then a cell's count doubles whenever
-replicates 0 to n - 1 all exist and leave its interval too wide. Nothing else enters, so every
-process reaches the same counts, whatever the order of the work.
+replicates 0 to n - 1 have all run, and their rows leave its interval too wide. Nothing else enters,
+so every process reaches the same counts, whatever the order of the work.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from decisionsim.common.arrays import Ints
 from decisionsim.stats.intervals import interval
 from decisionsim.stats.moments import Moments, floats
-from decisionsim.store import rows
+from decisionsim.store import failures, rows
 from decisionsim.store.coverage import Coverage
+from decisionsim.store.failures import Failed
 from decisionsim.store.folder import all_spans
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import Shard, integers
 
 
-def asked(plan: Plan, found: list[Shard]) -> Any:
+def asked(plan: Plan, found: list[Shard], failed: Sequence[Failed] = ()) -> Ints:
     """The replicates that results should show."""
-    first = plan.cells["asked"]
+    first: Ints = plan.cells["asked"]
     if plan.precision is None:
         return first
     output, width, most = plan.precision
@@ -28,7 +30,10 @@ def asked(plan: Plan, found: list[Shard]) -> Any:
     types = {name: task["outputs"].get(output, {}).get("type") for name, task in plan.tasks.items()}
     kind = np.array([types[plan.parts[part].name] or "" for part in plan.cells["task"]])
     growing = (first > 1) & (kind != "")  # a deterministic cell has one replicate
-    ready = Coverage(ids, np.where(growing, most, 0), all_spans(found)).prefix
+    stored = all_spans(found)
+    tried = failures.spans(each for each in failed if each.failure.cause != "untried")
+    ready = Coverage(ids, np.where(growing, most, 0), np.concatenate([stored, tried])).prefix
+    growing &= Coverage(ids, first, stored).done > 0  # more of nothing but failures tells nothing
 
     rounds = int(np.ceil(np.log2(max(most / first[growing].min(initial=most), 1)))) + 1
     by_round = Moments(len(ids) * rounds)
@@ -49,6 +54,7 @@ def asked(plan: Plan, found: list[Shard]) -> Any:
     return counts
 
 
-def to_run(plan: Plan, found: list[Shard]) -> Any:
+def to_run(plan: Plan, found: list[Shard], failed: Sequence[Failed] = ()) -> Ints:
     """The replicates to compute, with those that other cells read."""
-    return np.maximum(asked(plan, found), plan.cells["replicates"])
+    counts: Ints = np.maximum(asked(plan, found, failed), plan.cells["replicates"])
+    return counts

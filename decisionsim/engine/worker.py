@@ -1,33 +1,45 @@
 """The worker: a batch goes in, rows come out. It touches no sweep folder."""
 
+import math
 import socket
 import sys
 import time
 import traceback
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from decisionsim.common.errors import RunError
-from decisionsim.contract.task import Cell, Rows
+from decisionsim.common.privacy import Redactor
+from decisionsim.contract.task import Cell, Output, Rows, Task
+from decisionsim.engine import capture
 from decisionsim.engine.columns import Chunk, check_shape, table_of
 from decisionsim.engine.loading import Models, build_cell
-from decisionsim.engine.messages import Batch, Refusal, Result
-from decisionsim.store.folder import Failure
+from decisionsim.engine.memory import Peak
+from decisionsim.engine.messages import Batch, Piece, Refusal, Result
+from decisionsim.engine.watch import Board, Call, pause_while_compiling
+from decisionsim.store.failures import Failure
+from decisionsim.store.shards import USAGE
 
 MAX_BATCH_ROWS = 200_000
+MAX_BATCH_TEXT = 8_000_000
 MAX_CALL_ROWS = 50_000
 CALL_GROWTH = 8
-
-
-def _failure(error: BaseException) -> Failure:
-    message = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
-    return Failure(message[:500], "".join(traceback.format_exception(error))[-20_000:])
+TRACEBACKS = 20
+"""Kinds of failure in one batch that keep their traceback. Formatting one takes a millisecond."""
+MEASURED_SECONDS = 0.002
+"""A shorter piece cannot fill much memory, and reading its peak would slow it."""
 
 
 class Worker:
-    def __init__(self) -> None:
+    """``output`` is the open file to which this process prints."""
+
+    def __init__(self, board: Board, output: int) -> None:
+        self.board, self.output, self.peak = board, output, Peak()
         self._models = Models()
+        self._sees_compiling = False
         _forget_pandas()
 
     def run(self, batch: Batch) -> Result | Refusal:
@@ -35,101 +47,189 @@ class Worker:
             classes = self._models.of(batch)
         except RunError as error:
             return Refusal(str(error))
-        job = _Job(batch, classes)
-        job.run_on_gpu()
-        job.run_in_turn()
+        if not self._sees_compiling and (batch.timeout or "numba" in sys.modules):
+            self._sees_compiling = True
+            pause_while_compiling(self.board)
+        capture.take(self.output)  # what an import prints was shown when the sweep was planned
+        self.peak.take()
+        job = _Job(self, batch, classes)
+        job.run_in_turn(skip=job.run_together())
+        self.board.begin()
         return job.finish()
 
 
 class _Job:
     """One batch, while it is being worked on."""
 
-    def __init__(self, batch: Batch, classes: dict[str, Any]) -> None:
+    def __init__(self, worker: Worker, batch: Batch, classes: dict[str, Any]) -> None:
+        self._board, self._output, self._peak = worker.board, worker.output, worker.peak
         self._batch, self._classes = batch, classes
         self._built: dict[Any, Any] = {}
         self._chunks: dict[str, list[Chunk]] = {}
-        self._on_gpu: set[int] = set()
+        self._reached = [piece.start for piece in batch.pieces]
+        self._seconds = [0.0] * len(batch.pieces)
+        self._megabytes = [0.0] * len(batch.pieces)
+        self._failures: list[tuple[Call, Failure]] = []
+        self._kinds_of_failure: dict[tuple[Any, ...], Failure] = {}
+        self._printed: list[tuple[Call, str]] = []
         self._room = MAX_BATCH_ROWS
-        starts = [piece.start for piece in batch.pieces]
-        self._result = Result({}, starts, [0.0] * len(starts), {}, socket.gethostname())
+        self._deadline = time.monotonic() + batch.seconds
 
     def _cell(self, position: int) -> Cell:
         return build_cell(self._batch.cells[position], self._classes, self._built)
 
-    def _keep(self, position: int, count: int, rows: Rows, seconds: float) -> None:
-        spec, first = self._batch.cells[position], self._result.reached[position]
-        check_shape(rows, self._classes[spec.task.code].outputs, count)
-        chunk = Chunk(position, spec.id, range(first, first + count), rows)
+    def _keep(self, position: int, replicates: range, rows: Rows) -> None:
+        spec = self._batch.cells[position]
+        check_shape(rows, self._classes[spec.task.code].outputs, len(replicates))
+        chunk = Chunk(position, spec.id, replicates, rows)
         self._chunks.setdefault(spec.task.code, []).append(chunk)
-        self._result.reached[position] += count
-        self._result.seconds[position] += seconds
-        self._room -= count
+        self._reached[position] = replicates.stop
+        self._room -= len(replicates)
 
-    def run_on_gpu(self) -> None:
-        by_task: dict[Any, dict[int, tuple[Cell, range]]] = {}
-        for position, (piece, spec) in enumerate(
-            zip(self._batch.pieces, self._batch.cells, strict=True)
-        ):
-            if spec.task.values.get("device") == "cuda":
-                cell = self._cell(position)
-                if cell.task.uses_gpu(cell):
-                    by_task.setdefault(cell.task, {})[position] = (
-                        cell,
-                        range(piece.start, piece.stop),
-                    )
+    def _fail(self, position: int, replicates: range, error: BaseException) -> None:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next
+        message = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
+        kind = message, *((frame.f_code, line) for frame, line in traceback.walk_tb(frames))
+        if kind not in self._kinds_of_failure and len(self._kinds_of_failure) < TRACEBACKS:
+            redact, lines = Redactor(), traceback.format_exception(type(error), error, frames)
+            trace = redact("".join(lines))[-20_000:]
+            self._kinds_of_failure[kind] = Failure(redact(message)[:500], trace)
+        failure = self._kinds_of_failure.get(kind) or Failure(message[:500])
+        cell = self._batch.pieces[position].cell
+        self._failures.append((Call(cell, replicates.start, replicates.stop), failure))
+        self._reached[position] = max(self._reached[position], replicates.stop)
+
+    def run_together(self) -> set[int]:
+        """Run the pieces that their tasks take side by side, and return their positions."""
+        own = {name for name, kind in self._classes.items() if _may_run_together(kind)}
+        by_task: dict[Task, dict[int, tuple[Cell, range]]] = {}
+        for position, piece in enumerate(self._batch.pieces if own else ()):
+            if self._batch.cells[position].task.code in own and not piece.singly:
+                try:
+                    cell = self._cell(position)
+                except Exception:
+                    continue  # it fails again in its turn
+                is_timed = self._batch.timeout and not cell.task.uses_gpu(cell)
+                if cell.task.runs_together(cell) and not is_timed:
+                    replicates = range(piece.start, piece.stop)
+                    by_task.setdefault(cell.task, {})[position] = cell, replicates
         for task, work in by_task.items():
-            self._on_gpu.update(work)
-            began = time.perf_counter()
+            self._board.begin()
             try:
-                answers = task.run_together(list(work.values()), self._batch.seconds)
-                counts = [len(next(iter(rows.values()), ())) for rows in answers]
-                cost = (time.perf_counter() - began) / sum(counts)
-                for position, count, rows in zip(work, counts, answers, strict=True):
-                    if count:
-                        self._keep(position, count, rows, count * cost)
-            except Exception as error:
-                self._result.failures.update(dict.fromkeys(work, _failure(error)))
+                self._share_out(work, task.run_together(list(work.values()), self._batch.seconds))
+            except Exception:
+                work.clear()  # in their turn, only the replicates at fault will fail
+            capture.take(self._output)  # it belongs to no one replicate
+        return {position for work in by_task.values() for position in work}
 
-    def run_in_turn(self) -> None:
-        """Calls grow as their cost becomes known, and none starts after the batch's time is up."""
-        deadline, reached = time.perf_counter() + self._batch.seconds, self._result.reached
+    def _share_out(self, work: dict[int, tuple[Cell, range]], answers: list[Rows]) -> None:
+        counts = [len(next(iter(rows.values()), ())) for rows in answers]
+        cost, megabytes = self._board.seconds() / sum(counts), self._peak.take()
+        for (position, (_, asked)), count, rows in zip(work.items(), counts, answers, strict=True):
+            if count:
+                self._keep(position, asked[:count], rows)
+                self._seconds[position], self._megabytes[position] = count * cost, megabytes
+
+    def run_in_turn(self, skip: set[int]) -> None:
         for position, piece in enumerate(self._batch.pieces):
-            if position in self._on_gpu:
+            if position in skip:
                 continue
-            try:
-                cell, size = self._cell(position), piece.chunk
-                while count := min(piece.stop - reached[position], size, MAX_CALL_ROWS):
-                    replicates = range(reached[position], reached[position] + count)
-                    began = time.perf_counter()
-                    rows = cell.task.run(cell, replicates, self._batch.cells[position].needed)
-                    now = time.perf_counter()
-                    self._keep(position, count, rows, now - began)
-                    if now > deadline or self._room <= 0:
-                        return
-                    fitting = count * (deadline - now) / max(now - began, 1e-9)
-                    size = max(1, min(int(fitting), CALL_GROWTH * count))
-            except (Exception, SystemExit) as error:
-                self._result.failures[position] = _failure(error)
-                if time.perf_counter() > deadline:
-                    return
+            has_time = self._run_piece(position, piece)
+            is_long = self._seconds[position] > MEASURED_SECONDS
+            self._megabytes[position] = self._peak.take() if is_long else self._peak.present
+            if not has_time:
+                return
+
+    def _run_piece(self, position: int, piece: Piece) -> bool:
+        """Returns whether the batch goes on. No call starts after its time is up.
+
+        Calls grow as their cost becomes known. One that raises is repeated in halves, until a
+        single replicate is to blame.
+        """
+        try:
+            cell = self._cell(position)
+        except Exception as error:
+            self._fail(position, range(piece.start, piece.stop), error)
+            return True
+        most = 1 if piece.singly or cell.task.one_replicate_per_call else MAX_CALL_ROWS
+        size, suspect_until = piece.chunk, 0
+        while (first := self._reached[position]) < piece.stop:
+            replicates = range(first, min(piece.stop, first + size, first + most))
+            has_rows = self._call(position, cell, replicates)
+            seconds, text = self._board.seconds(), capture.take(self._output)
+            self._seconds[position] += seconds
+            if text and self._reached[position] > first:
+                self._printed.append((Call(piece.cell, first, replicates.stop), text))
+                self._room -= len(text) * MAX_BATCH_ROWS // MAX_BATCH_TEXT
+            left = self._deadline - time.monotonic()
+            if left < 0 or self._room <= 0:
+                return False
+            if not has_rows:
+                size = max(1, len(replicates) // 2)
+                suspect_until = replicates.stop if len(replicates) > 1 else 0
+            elif text:
+                size = 1  # so that what a replicate prints has its own number
+            elif most > 1 and replicates.stop >= suspect_until:
+                room = min(left, (self._batch.timeout or math.inf) / 4) / max(seconds, 1e-9)
+                size = max(1, int(len(replicates) * min(room, CALL_GROWTH)))
+        return True
+
+    def _call(self, position: int, cell: Cell, replicates: range) -> bool:
+        self._board.begin(self._batch.pieces[position].cell, replicates.start, replicates.stop)
+        try:
+            needed = self._batch.cells[position].needed
+            self._keep(position, replicates, cell.task.run(cell, replicates, needed))
+        except BaseException as error:
+            if len(replicates) == 1:
+                self._fail(position, replicates, error)
+            return False
+        return True
 
     def finish(self) -> Result:
+        tables = {}
         for task, chunks in self._chunks.items():
-            if tables := _convert(chunks, self._classes[task].outputs, self._result):
-                self._result.tables[task] = pa.concat_tables(tables)
-        return self._result
+            if converted := self._convert(chunks, self._classes[task].outputs):
+                tables[task] = pa.concat_tables(converted)
+        usage = np.empty(len(self._reached), USAGE)
+        usage["cell"] = [spec.id for spec in self._batch.cells]
+        usage["replicates"] = np.subtract(self._reached, [p.start for p in self._batch.pieces])
+        usage["seconds"], usage["megabytes"] = self._seconds, self._megabytes
+        host = socket.gethostname()
+        return Result(
+            tables, self._reached, self._seconds, self._failures, host, self._printed, usage
+        )
+
+    def _convert(self, chunks: list[Chunk], outputs: Mapping[str, Output]) -> list[pa.Table]:
+        """The chunks as tables. A replicate that does not convert is found by halving."""
+        try:
+            return [table_of(chunks, outputs)]
+        except ValueError as error:
+            if len(chunks) == 1:
+                whole, chunks = chunks[0], _halves(chunks[0])
+                if not chunks:
+                    self._fail(whole.position, whole.replicates, error.with_traceback(None))
+                    return []
+        half = len(chunks) // 2
+        return self._convert(chunks[:half], outputs) + self._convert(chunks[half:], outputs)
 
 
-def _convert(chunks: list[Chunk], outputs: Any, result: Result) -> list[pa.Table]:
-    """The chunks as tables. One that does not convert is found by halving, and fails alone."""
-    try:
-        return [table_of(chunks, outputs)]
-    except ValueError as error:
-        if len(chunks) == 1:
-            result.failures[chunks[0].position] = _failure(error)
-            return []
-    half = len(chunks) // 2
-    return _convert(chunks[:half], outputs, result) + _convert(chunks[half:], outputs, result)
+def _may_run_together(kind: Any) -> bool:
+    """Whether a class overrides either hook. Cells of other tasks are spared the question."""
+    hooks = "runs_together", "uses_gpu"
+    return issubclass(kind, Task) and any(getattr(kind, x) is not getattr(Task, x) for x in hooks)
+
+
+def _halves(chunk: Chunk) -> list[Chunk]:
+    """None of a single replicate."""
+    if not (half := len(chunk.replicates) // 2):
+        return []
+    rows = {k: x if isinstance(x, np.ndarray) else list(x) for k, x in chunk.rows.items()}
+    return [
+        chunk._replace(replicates=chunk.replicates[cut], rows={k: x[cut] for k, x in rows.items()})
+        for cut in (slice(half), slice(half, None))
+    ]
 
 
 class _NoPandas:

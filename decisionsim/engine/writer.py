@@ -1,28 +1,47 @@
-"""The one shard writer of a driver."""
+"""The one writer of a driver: rows, failures and what replicates printed."""
 
 import time
+from collections import Counter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from decisionsim.common.arrays import Records
 from decisionsim.engine.messages import Result
-from decisionsim.store import shards
-from decisionsim.store.folder import Failure, Folder
+from decisionsim.store import printed, shards
+from decisionsim.store.failures import Failed
+from decisionsim.store.folder import Folder
+from decisionsim.store.printed import Printed
 
 FLUSH_SECONDS = 20.0
 """With a batch of at most 10 s in flight, a kill then loses at most 30 s of a worker's time."""
 FLUSH_BYTES = 32_000_000
+CELL_TEXT = 1_000_000
+ALL_TEXT = 100_000_000
+"""Characters of output that a driver keeps. Failed replicates have as much again of their own."""
+FULL = "[further output was not kept: a command keeps 1 MB for a cell and 100 MB in all]\n"
 
 
 class Writer:
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    """``tag`` goes into the names of failure records, so that their writer can find them again."""
+
+    def __init__(self, folder: Folder, tag: str = "") -> None:
+        self._folder, self._tag = folder, tag
         self._tables: dict[str, list[pa.Table]] = {}
         self._origins: dict[str, list[dict[str, Any]]] = {}
-        self._failures: dict[int, Failure] = {}
+        self._usage: list[Records] = []
+        self._failed: list[Failed] = []
+        self._printed: list[Printed] = []
+        self._text_of_cell: Counter[tuple[int, bool]] = Counter()
+        self._text_in_all: Counter[bool] = Counter()
         self._bytes = 0
         self._interval = 1.0  # it doubles, so that even a very short run leaves something behind
         self._due = time.monotonic() + self._interval
+
+    @property
+    def has_printed(self) -> bool:
+        return bool(self._text_of_cell)
 
     def add(self, result: Result) -> None:
         rows = sum(map(len, result.tables.values()))
@@ -31,21 +50,39 @@ class Writer:
             self._tables.setdefault(task, []).append(table)
             self._origins.setdefault(task, []).append(shards.origin(seconds, result.host))
             self._bytes += table.nbytes
+        self._usage.append(result.usage)
 
-    def fail(self, cell_id: int, failure: Failure) -> None:
-        self._failures[cell_id] = failure
+    def fail(self, failed: Failed) -> None:
+        self._failed.append(failed)
+
+    def log(self, entry: Printed, *, has_failed: bool) -> None:
+        key = entry.cell_id, has_failed
+        if self._text_of_cell[key] > CELL_TEXT:
+            return
+        self._text_of_cell[key] += len(entry.text)
+        self._text_in_all[has_failed] += len(entry.text)
+        if self._text_of_cell[key] > CELL_TEXT or self._text_in_all[has_failed] > ALL_TEXT:
+            self._text_of_cell[key] = CELL_TEXT + 1
+            entry = entry._replace(text=FULL)
+        self._printed.append(entry)
+        self._bytes += len(entry.text)
 
     def flush_if_due(self) -> None:
         if self._bytes > FLUSH_BYTES or time.monotonic() > self._due:
-            if self._tables:
+            if self._tables or self._failed:
                 self._interval = min(2 * self._interval, FLUSH_SECONDS)
             self.flush()
 
     def flush(self) -> None:
+        if self._tables or self._printed:
+            self._folder.create()
         for task in list(self._tables):
-            rows = pa.concat_tables(self._tables[task])
-            shards.write(self._folder.shard_folder, task, rows, self._origins[task])
+            rows, usage = pa.concat_tables(self._tables[task]), np.concatenate(self._usage)
+            shards.write(self._folder.shard_folder, task, rows, self._origins[task], usage)
             del self._tables[task], self._origins[task]
-        if self._failures:
-            self._folder.add_failures(self._failures)
-        self._failures, self._bytes, self._due = {}, 0, time.monotonic() + self._interval
+        if self._failed:
+            self._folder.add_failures(self._failed, self._tag)
+        self._usage, self._failed = [], []
+        if self._printed:
+            printed.add(self._folder, self._printed)
+        self._printed, self._bytes, self._due = [], 0, time.monotonic() + self._interval

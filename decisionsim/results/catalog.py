@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError
 from decisionsim.engine import targets
 from decisionsim.store.coverage import Coverage, Index
-from decisionsim.store.folder import Failure, Folder, all_spans
+from decisionsim.store.failures import Standing, standing
+from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
 from decisionsim.store.superseding import superseded
 
@@ -40,7 +42,8 @@ class Catalog:
         self.plans = [each for each in stored if each in picked or not picked]
 
         count = targets.to_run if inputs_too else targets.asked
-        self.wanted = [count(each, self.shards) for each in self.plans]
+        self._failed = [each for folder in self.folders for each in folder.failures()]
+        self.wanted = [count(each, self.shards, self._failed) for each in self.plans]
         self.stale = [superseded(each, self.plans) for each in self.plans]
         every = np.concatenate([each.cells["id"] for each in self.plans])
         wanted, stale = np.concatenate(self.wanted), np.concatenate(self.stale)
@@ -62,23 +65,21 @@ class Catalog:
         return Coverage(self.ids, self.counts, all_spans(self.shards))
 
     @cached_property
-    def failures(self) -> dict[int, Failure]:
-        """By position in ``ids``: the failures of cells that are still unfinished."""
-        stored = {k: v for folder in self.folders for k, v in folder.failures().items()}
-        at = self.index.find(np.fromiter(stored, np.uint64, len(stored))).tolist()
-        pairs = zip(at, stored.values(), strict=True)
-        return {cell: why for cell, why in pairs if cell >= 0 and self.coverage.missing[cell]}
+    def failures(self) -> list[Standing]:
+        """The replicates that have failed and are still missing, by position in ``ids``."""
+        return standing(self._failed, self.ids, self.coverage)
 
     @cached_property
-    def failed(self) -> Any:
+    def failed(self) -> Ints:
         """Per cell, the number of replicates that have failed and are still missing."""
         failed = np.zeros(len(self.ids), np.int64)
-        failed[list(self.failures)] = self.coverage.missing[list(self.failures)]
+        for cell, start, stop, _ in self.failures:
+            failed[cell] += stop - start
         return failed
 
     @property
     def totals(self) -> dict[str, int]:
-        """In replicates. ``failed`` is what the failed cells still lack."""
+        """In replicates."""
         return {
             "planned": int(self.counts.sum()),
             "done": int(self.coverage.done.sum()),

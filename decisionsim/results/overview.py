@@ -1,4 +1,4 @@
-"""A sweep's plans and failures in words, for ``status`` and the report."""
+"""A sweep's plans, failures and slow cells in words, for ``status`` and the report."""
 
 import shlex
 import time
@@ -8,8 +8,12 @@ import numpy as np
 
 from decisionsim.contract.params import show
 from decisionsim.results.catalog import Catalog
+from decisionsim.store import shards
+from decisionsim.store.activity import Activity
 from decisionsim.store.coverage import Coverage
+from decisionsim.store.failures import Standing
 from decisionsim.store.folder import all_spans
+from decisionsim.store.labels import Labels, numbered
 from decisionsim.store.plan import cell_name
 
 
@@ -39,17 +43,65 @@ def plan_rows(catalog: Catalog) -> list[dict[str, Any]]:
 
 
 def failure_groups(catalog: Catalog) -> list[dict[str, Any]]:
-    """Failed cells by message, the most frequent first, each with an example."""
-    cells: dict[str, list[int]] = {}
-    for cell, failure in catalog.failures.items():
-        cells.setdefault(failure.message, []).append(cell)
+    """Failed replicates by message, each group with an example: causes first, then by size."""
+    groups: dict[str, list[Standing]] = {}
+    for each in catalog.failures:
+        groups.setdefault(each.failure.message, []).append(each)
+    described = [_describe(catalog, group) for group in groups.values()]
+    return sorted(
+        described, key=lambda x: (x["cause"] == "untried", -x["replicates"], not x["traceback"])
+    )
+
+
+def _describe(catalog: Catalog, group: list[Standing]) -> dict[str, Any]:
+    example = next((each for each in group if each.failure.traceback), group[0])
+    ranges: dict[int, list[tuple[int, int]]] = {}
+    for cell, start, stop, _ in group:
+        ranges.setdefault(cell, []).append((start, stop))
+    values = catalog.values(example.cell).items()
+    return {
+        **example.failure._asdict(),
+        "cells": len(ranges),
+        "replicates": sum(each.stop - each.start for each in group),
+        "ranges": {cell_name(catalog.ids[cell]): each for cell, each in ranges.items()},
+        "cell_id": cell_name(catalog.ids[example.cell]),
+        "numbers": numbered(ranges[example.cell]),
+        "parameters": " ".join(f"{key}={show(value)}" for key, value in values),
+    }
+
+
+class _Names:
+    """Cells of a catalog, by their id and the values that vary within their plan."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._labels = catalog, [Labels(plan) for plan in catalog.plans]
+
+    def of(self, cell_id: int) -> dict[str, str]:
+        catalog = self._catalog
+        cell = catalog.index.find(np.array([cell_id], np.uint64))[0]
+        values = self._labels[catalog.plan[cell]].values(catalog.row[cell]) if cell >= 0 else ""
+        return {"cell_id": cell_name(cell_id), "parameters": values}
+
+
+def busy_rows(catalog: Catalog, activities: list[Activity]) -> list[dict[str, Any]]:
+    """The long calls that drivers report, the longest first."""
+    names = _Names(catalog)
+    rows = [
+        call._asdict() | names.of(call.cell_id) | {"host": each.host}
+        for each in activities
+        for call in each.busy
+    ]
+    return sorted(rows, key=lambda row: -row["seconds"])
+
+
+def slowest_cells(catalog: Catalog, count: int) -> list[dict[str, Any]]:
+    """By the seconds of all their stored replicates."""
+    if count < 1:
+        return []
+    usage, names = shards.usage_of(catalog.shards), _Names(catalog)
+    usage = usage[catalog.index.find(usage["cell"]) >= 0]
+    slowest = usage[np.argsort(-usage["seconds"], kind="stable")[:count]]
     return [
-        {
-            "message": message,
-            "cells": len(group),
-            "cell_id": cell_name(catalog.ids[group[0]]),
-            "parameters": " ".join(f"{k}={show(v)}" for k, v in catalog.values(group[0]).items()),
-            "traceback": catalog.failures[group[0]].traceback,
-        }
-        for message, group in sorted(cells.items(), key=lambda item: -len(item[1]))
+        names.of(cell) | {"replicates": replicates, "seconds": seconds, "peak_megabytes": peak}
+        for cell, replicates, seconds, peak in slowest.tolist()
     ]

@@ -3,28 +3,31 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from decisionsim.common.atomic import publish
+from decisionsim.common.arrays import Records
+from decisionsim.common.atomic import publish, reading
 from decisionsim.common.errors import InputError, warn
 from decisionsim.store import shards
 from decisionsim.store.coverage import SPAN
-from decisionsim.store.plan import Plan, cell_name
+from decisionsim.store.failures import Failed, from_record, to_record
+from decisionsim.store.plan import Plan
 from decisionsim.store.shards import DamagedShard, Shard
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "decisionsim.json"
-
-
-class Failure(NamedTuple):
-    message: str
-    traceback: str
+_OUR_FILES = {
+    "plans": r"\d{19}-[0-9a-f]{8}\.zip",
+    "shards": r"\d{8}T\d{6}-[0-9a-f]{8}-[0-9a-f]{8}\.arrow",
+}
+_OUR_NAMES = (*_OUR_FILES, "failures", "jobs", "running", "damaged", "results", "report", "replays")
 
 
 class Folder:
@@ -33,6 +36,7 @@ class Folder:
         self.shard_folder = self.path / "shards"
         self.damaged: set[Path] = set()
         self._known: dict[Path, Shard] = {}
+        self._format = 0  # as last read
 
     @classmethod
     def open(cls, path: str | Path) -> "Folder":
@@ -44,27 +48,45 @@ class Folder:
     def exists(self) -> bool:
         """Whether this is a sweep folder already. One of a later format is refused."""
         try:
-            found = json.loads((self.path / MARKER).read_text())["format"]
+            with reading(self.path / MARKER):
+                found = json.loads((self.path / MARKER).read_text())["format"]
         except (FileNotFoundError, NotADirectoryError):
             return False
         except (ValueError, KeyError, TypeError):
             raise InputError(
                 f'{self.path / MARKER} is damaged: it should hold {{"format": {FORMAT}}}'
             ) from None
-        if found != FORMAT:
+        if found not in range(1, FORMAT + 1):
             raise InputError(f"{self.path} has format {found}: upgrade decisionsim to read it")
+        self._format = found
         return True
 
-    def create(self) -> None:
+    def check_adoptable(self) -> None:
+        """Refuse a place that is no sweep folder and holds somebody's files."""
         if self.path.is_file():
-            raise InputError(f"out={self.path} is a file: name a folder")
-        if not self.exists():
+            raise InputError(f"{self.path} is a file: name a folder")
+        if not self.path.is_dir() or self.exists():
+            return
+        # A command that starts beside this one writes the marker first, so look for it again.
+        if (foreign := _foreign_file(self.path)) and not self.exists():
+            raise InputError(
+                f"{self.path} is not a sweep folder, and holds other files, such as "
+                f"{foreign.relative_to(self.path)}: name a new or empty folder"
+            )
+
+    def create(self) -> None:
+        """Call this before writing. An older format is raised, as its readers would go wrong."""
+        if self._format != FORMAT:
+            self.check_adoptable()
+        if self._format != FORMAT:
             publish(self.path / MARKER, json.dumps({"format": FORMAT}).encode())
+            self._format = FORMAT
 
     def files(self, kind: str, suffix: str) -> list[Path]:
         """The finished files in a subfolder, oldest first."""
         try:
-            names = os.listdir(self.path / kind)
+            with reading(self.path / kind):
+                names = os.listdir(self.path / kind)
         except FileNotFoundError:
             return []
         wanted = sorted(name for name in names if name.endswith(suffix) and name[0] != ".")
@@ -87,7 +109,8 @@ class Folder:
         for path in self.files("plans", ".zip"):
             if path.stem.rpartition("-")[2].startswith(wanted):
                 try:
-                    plan = Plan.read(path)
+                    with reading(path):
+                        plan = Plan.read(path)
                 except FileNotFoundError:  # another command has just replaced it
                     return self.plans(wanted)
                 except ValueError:
@@ -129,35 +152,58 @@ class Folder:
                 path.replace(self.path / "damaged" / path.name)
         self.damaged.clear()
 
-    def add_record(self, kind: str, record: Any) -> Path:
-        path = self.path / kind / f"{time.time_ns()}-{secrets.token_hex(4)}.json"
+    def add_record(self, kind: str, record: Any, tag: str = "") -> Path:
+        self.create()
+        path = self.path / kind / f"{time.time_ns()}-{secrets.token_hex(4)}{_suffix(tag)}"
         publish(path, json.dumps(record).encode())
         return path
 
-    def records(self, kind: str) -> Iterator[Any]:
-        for path in self.files(kind, ".json"):
+    def records(self, kind: str, tag: str = "") -> Iterator[Any]:
+        for path in self.files(kind, _suffix(tag)):
             try:
-                yield json.loads(path.read_text())
+                with reading(path):
+                    yield json.loads(path.read_text())
             except FileNotFoundError:
                 continue
             except ValueError:
                 warn(f"{kind}/{path.name} is damaged and was skipped")
 
-    def add_failures(self, failures: dict[int, Failure]) -> None:
-        cells: dict[Failure, list[str]] = {}
-        for cell_id, failure in failures.items():
-            cells.setdefault(failure, []).append(cell_name(cell_id))
-        self.add_record("failures", [{**f._asdict(), "cells": ids} for f, ids in cells.items()])
+    def add_failures(self, failed: list[Failed], tag: str = "") -> None:
+        self.add_record("failures", to_record(failed), tag)
 
-    def failures(self) -> dict[int, Failure]:
-        """Each cell's latest failure. It stands only while the cell is unfinished."""
-        return {
-            int(name, 16): Failure(entry["message"], entry["traceback"])
-            for record in self.records("failures")
-            for entry in record
-            for name in entry["cells"]
-        }
+    def failures(self, tag: str = "") -> list[Failed]:
+        """Oldest first; with ``tag``, only those that were added under it."""
+        return [each for record in self.records("failures", tag) for each in from_record(record)]
 
 
-def all_spans(found: list[Shard]) -> Any:
+def _suffix(tag: str) -> str:
+    return f"-{tag}.json" if tag else ".json"
+
+
+def _foreign_file(root: Path) -> Path | None:
+    """A file that shows ``root`` to be in use for something else.
+
+    Hidden files do not count, nor does this command's own log. Plans and shards show a sweep
+    folder whose copy was cut off before its marker.
+    """
+    for kind, pattern in _OUR_FILES.items():
+        if any(re.fullmatch(pattern, path.name) for path in root.glob(f"{kind}/*")):
+            return None
+    own_logs = set()
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            own_logs.add(os.fstat(descriptor)[1:3])  # inode and device
+    for place, folders, files in os.walk(root):
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        links = [name for name in folders if Path(place, name).is_symlink()]
+        for path in (Path(place, name) for name in sorted(files + links) if name[0] != "."):
+            with contextlib.suppress(FileNotFoundError):
+                facts = path.lstat()
+                is_log = facts[1:3] in own_logs or not facts.st_size  # as `tee` has just made it
+                if not is_log or path.relative_to(root).parts[0] in _OUR_NAMES:
+                    return path
+    return None
+
+
+def all_spans(found: list[Shard]) -> Records:
     return np.concatenate([np.empty(0, SPAN), *(shard.spans for shard in found)])

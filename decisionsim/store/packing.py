@@ -42,9 +42,9 @@ def pack(folder: Folder) -> None:
         order = np.lexsort((replicate, cell))
         is_first = np.r_[True, (np.diff(cell[order]) != 0) | (np.diff(replicate[order]) != 0)]
         origins = [origin for shard, _ in group for origin in shard.origins]
-        path = shards.write(
-            folder.shard_folder, group[0][0].task, rows.take(order[is_first]), origins
-        )
+        usage, task = shards.usage_of([shard for shard, _ in group]), group[0][0].task
+        folder.create()
+        path = shards.write(folder.shard_folder, task, rows.take(order[is_first]), origins, usage)
         shards.checked_bytes(path)  # the originals go only once their copy reads back
         sync_folder(folder.shard_folder)
         for shard, _ in group:

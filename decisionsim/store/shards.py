@@ -10,15 +10,16 @@ import socket
 import time
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.common.atomic import publish
+from decisionsim.common.arrays import Ints, Records
+from decisionsim.common.atomic import publish, reading
 from decisionsim.common.release import __version__
 from decisionsim.contract.task import Output
-from decisionsim.store.coverage import SPAN, spans_in
+from decisionsim.store.coverage import SPAN, Index, spans_in
 
 _TYPES = {
     "float": pa.float64(),
@@ -30,6 +31,12 @@ _TYPES = {
 }
 
 
+USAGE = np.dtype([("cell", "<u8"), ("replicates", "<i8"), ("seconds", "<f8"), ("megabytes", "<f8")])
+"""What some replicates of a cell took: their time in all, and their worker's peak memory."""
+_NO_USAGE = np.empty(0, USAGE)
+_MEASURES = USAGE.names[1:]  # type: ignore[index]
+
+
 class DamagedShard(Exception):
     def __init__(self, path: Path) -> None:
         super().__init__(f"shard {path.name} is damaged")
@@ -39,7 +46,7 @@ class DamagedShard(Exception):
 class Shard(NamedTuple):
     path: Path
     task: str
-    spans: Any
+    spans: Records
     origins: list[dict[str, Any]]  # the release, the workers' hosts and their seconds
 
 
@@ -52,9 +59,9 @@ def schema_of(outputs: dict[str, Output]) -> pa.Schema:
     return pa.schema(columns)
 
 
-def integers(column: Any) -> Any:
+def integers(column: pa.ChunkedArray) -> Ints:
     """A null-free integer column as numpy. ``to_numpy`` would spend half a second on pandas."""
-    return np.from_dlpack(column.combine_chunks())
+    return cast("Ints", np.from_dlpack(column.combine_chunks()))
 
 
 def origin(seconds: float, host: str = "") -> dict[str, Any]:
@@ -69,13 +76,44 @@ def merge_origins(origins: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{"release": r, "host": h, "seconds": s} for (r, h), s in seconds.items()]
 
 
-def encode(task: str, rows: pa.Table, origins: list[dict[str, Any]]) -> pa.Buffer:
+def _distinct(ids: Ints) -> Ints:
+    """Sorted. ``np.unique`` hashes first, which takes ten times as long."""
+    ids = np.sort(ids)
+    return ids[np.r_[True, ids[1:] != ids[:-1]]] if len(ids) else ids
+
+
+def _totals(usage: Records, ids: Ints) -> Records:
+    """An entry for each of ``ids``. Time adds up, and memory is the highest."""
+    at = Index(ids).find(usage["cell"])
+    usage, at = usage[at >= 0], at[at >= 0]
+    totals = np.zeros(len(ids), USAGE)
+    totals["cell"] = ids
+    for name in ("replicates", "seconds"):
+        totals[name] = np.bincount(at, usage[name], len(ids))
+    np.maximum.at(totals["megabytes"], at, usage["megabytes"])
+    return totals
+
+
+def _packed(array: np.ndarray[Any, Any]) -> bytes:
+    return base64.b64encode(zlib.compress(array.tobytes(), 1))
+
+
+def _unpacked(text: bytes, kind: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), kind)
+
+
+def encode(
+    task: str, rows: pa.Table, origins: list[dict[str, Any]], usage: Records = _NO_USAGE
+) -> pa.Buffer:
     spans = spans_in(integers(rows["cell_id"]), integers(rows["replicate"]))
     metadata = {
         "task": task,
-        "spans": base64.b64encode(zlib.compress(spans.tobytes(), 1)),
+        "spans": _packed(spans),
         "origins": json.dumps(merge_origins(origins)),
     }
+    if len(usage):  # in the order of the cells' ids, which the spans give
+        totals = _totals(usage, _distinct(spans["cell"]))
+        metadata["usage"] = _packed(np.array([totals[name] for name in _MEASURES], "<f4"))
     rows = rows.combine_chunks().replace_schema_metadata(metadata)
     sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
     with pa.ipc.new_file(sink, rows.schema, options=options) as writer:
@@ -83,8 +121,14 @@ def encode(task: str, rows: pa.Table, origins: list[dict[str, Any]]) -> pa.Buffe
     return sink.getvalue()
 
 
-def write(folder: Path, task: str, rows: pa.Table, origins: list[dict[str, Any]]) -> Path:
-    data = memoryview(encode(task, rows, origins))
+def write(
+    folder: Path,
+    task: str,
+    rows: pa.Table,
+    origins: list[dict[str, Any]],
+    usage: Records = _NO_USAGE,
+) -> Path:
+    data = memoryview(encode(task, rows, origins, usage))
     stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime())
     path = folder / f"{stamp}-{secrets.token_hex(4)}-{zlib.crc32(data):08x}.arrow"
     publish(path, data)
@@ -93,10 +137,10 @@ def write(folder: Path, task: str, rows: pa.Table, origins: list[dict[str, Any]]
 
 def describe(path: Path) -> Shard:
     """Read a shard's metadata only."""
-    with pa.OSFile(str(path)) as file:
+    with reading(path), pa.OSFile(str(path)) as file:
         try:
             metadata = pa.ipc.open_file(file).schema.metadata
-            spans = np.frombuffer(zlib.decompress(base64.b64decode(metadata[b"spans"])), SPAN)
+            spans = _unpacked(metadata[b"spans"], SPAN)
             return Shard(path, metadata[b"task"].decode(), spans, json.loads(metadata[b"origins"]))
         except (ValueError, KeyError, TypeError, zlib.error, pa.ArrowException, OSError) as error:
             if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
@@ -104,8 +148,23 @@ def describe(path: Path) -> Shard:
             raise DamagedShard(path) from None
 
 
+def usage_of(found: list[Shard]) -> Records:
+    """An entry for each cell that was measured. Shards of format 1 have no measures."""
+    entries = [_NO_USAGE]
+    for shard in found:
+        with reading(shard.path), pa.OSFile(str(shard.path)) as file:
+            text = pa.ipc.open_file(file).schema.metadata.get(b"usage")
+        if text:
+            measures = _unpacked(text, np.dtype("<f4")).reshape(len(_MEASURES), -1)
+            columns = [_distinct(shard.spans["cell"]), *measures]
+            entries.append(np.rec.fromarrays(columns, USAGE))
+    usage = np.concatenate(entries)
+    return _totals(usage, _distinct(usage["cell"][usage["replicates"] > 0]))
+
+
 def checked_bytes(path: Path) -> bytes:
-    data = path.read_bytes()
+    with reading(path):
+        data = path.read_bytes()
     if not path.stem.endswith(f"{zlib.crc32(data):08x}"):
         raise DamagedShard(path)
     return data

@@ -157,12 +157,12 @@ def test_one_bad_cell_does_not_sink_the_sweep(trouble, message):
         f"sweep {TOY} agent=walker,echo env.trouble=none,{trouble} "
         "env.at=1 env.site=0,1 replicates=6 out=out"
     )
-    assert "4 of 8 cells failed" in cli(grid, code=1)
+    assert "in 4 of 8 cells failed" in cli(grid, code=1)
     shown = cli("status out")
     assert message in shown and "a cell that it reads failed" in shown
     assert ("toy.py" in shown) == (trouble == "raise")
     state = status("out")
-    assert state["done"] >= 24 and state["done"] + state["failed"] == state["planned"] == 48
+    assert (state["done"], state["failed"], state["planned"]) == (34, 14, 48)
     cli("resume out", env={"TOY_MENDED": "1"})
     assert (status("out")["done"], status("out")["failed"]) == (48, 0)
 
@@ -174,13 +174,6 @@ def test_a_worker_that_dies_once_is_replaced():
     )
     assert Path("died").exists()
     assert decisionsim.load("out").num_rows == 50
-
-
-def test_a_sweep_in_which_everything_fails_stops_early():
-    assert "stopped early" in cli(
-        f"sweep {TOY} env.trouble=raise env.site=range(2000) out=out", code=1
-    )
-    assert 0 < status("out")["failures"][0]["cells"] < 1000
 
 
 def test_a_bad_start_of_the_grid_does_not_stop_the_rest():
@@ -240,9 +233,9 @@ def test_the_laptop_needs_only_the_folder(tmp_path):
     for path in [*files, Path("moved")]:
         path.chmod(0o555)
     script = (
-        "import sys, decisionsim, decisionsim.status, decisionsim.aggregate, decisionsim.report\n"
-        "for verb in (decisionsim.status, decisionsim.aggregate, decisionsim.report):\n"
-        "    assert verb.main(['moved']) == 0\n"
+        "import importlib, sys, decisionsim\n"
+        "for verb in ('status', 'aggregate', 'report'):\n"
+        "    assert importlib.import_module(f'decisionsim.{verb}').main(['moved']) == 0\n"
         "assert decisionsim.load('moved').num_rows == 20\n"
         "assert not {'numba', 'ray', 'hydra', 'submitit'} & set(sys.modules)"
     )

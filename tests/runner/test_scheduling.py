@@ -39,13 +39,14 @@ def test_coverage_agrees_with_sets(counts, spans):
 @given(counts, spans, st.randoms(use_true_random=False))
 def test_the_schedule_hands_out_each_missing_replicate_once(counts, spans, chance):
     coverage, _ = coverage_of(counts, spans)
-    schedule, done = Schedule(coverage), []
+    schedule, done = Schedule(len(counts)), []
+    schedule.add(coverage)
     while len(coverage.cell) and (pieces := schedule.take(1.0)):
         # A worker may run out of time anywhere after its first replicate.
         reached = [chance.randint(p.start + (p is pieces[0]), p.stop) for p in pieces]
         done += replicates([p.cell for p in pieces], [p.start for p in pieces], reached)
         schedule.finished(
-            pieces, Result({}, reached, [10 ** chance.uniform(-5, 0) for _ in pieces], {}, "")
+            pieces, Result({}, reached, [10 ** chance.uniform(-5, 0) for _ in pieces], [], "")
         )
     assert sorted(done) == replicates(coverage.cell, coverage.start, coverage.stop)
     assert not schedule.left.any()

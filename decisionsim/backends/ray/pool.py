@@ -15,36 +15,25 @@ from contextlib import ExitStack
 from typing import Any
 
 from decisionsim.backends import allocation
+from decisionsim.backends.ray.actor import Actor
 from decisionsim.backends.ray.setup import is_loopback, quiet_ray, scratch_folder
 from decisionsim.backends.settings import Ray
+from decisionsim.backends.supervisor import REPORT_SECONDS, pickled
 from decisionsim.common.errors import InputError, RunError, warn
 from decisionsim.engine import gpus
-from decisionsim.engine.messages import Answer, Batch, Death
-from decisionsim.engine.worker import Worker
+from decisionsim.engine.messages import Answer, Batch
+from decisionsim.engine.watch import Call, Death, Running
 
 OBJECT_STORE_BYTES = 300_000_000
 CONNECT_SECONDS = 5
 JOIN_SECONDS = 25
 CENSUS_SECONDS = 1.0
 PATIENCE_SECONDS = 30
+CLOSING_SECONDS = 2
 FALSE_STARTS = 5
 
 _TOKEN = secrets.token_hex(32)
 """Ray reads its token once per process, so every private Ray that this one starts shares it."""
-
-
-class Actor:
-    """Batches travel as plain pickles, which costs the driver less than Ray's own serialiser."""
-
-    def __init__(self) -> None:
-        os.environ.update(allocation.ONE_THREAD)
-        self._worker = Worker()
-
-    def ready(self) -> None:
-        pass
-
-    def run(self, batch: bytes) -> bytes:
-        return pickle.dumps(self._worker.run(pickle.loads(batch)), pickle.HIGHEST_PROTOCOL)
 
 
 def _reach(address: str) -> bool:
@@ -123,11 +112,12 @@ class RayPool:
             self._stack = stack.pop_all()
         self._resource = "GPU" if on_gpu else "CPU"
         self._class = self._ray.remote(
-            num_cpus=1, num_gpus=int(on_gpu), scheduling_strategy="SPREAD"
+            num_cpus=1, num_gpus=int(on_gpu), max_concurrency=2, scheduling_strategy="SPREAD"
         )(Actor)
         self._limit = backend.workers or sys.maxsize
         self._actors: set[Any] = set()  # starting, idle or busy
         self._idle: list[Any] = []
+        self._busy: dict[int, Any] = {}  # by the id() of its batch
         self._events: queue.SimpleQueue[tuple[Any, Batch | None, Any]] = queue.SimpleQueue()
         self._false_starts = 0
         self._census_due = 0.0
@@ -155,20 +145,31 @@ class RayPool:
         return bool(self._idle)
 
     def submit(self, batch: Batch) -> None:
-        actor = self._idle.pop()
-        self._watch(actor, batch, actor.run.remote(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)))
+        actor = self._busy[id(batch)] = self._idle.pop()
+        seconds = batch.seconds + REPORT_SECONDS
+        self._watch(actor, batch, actor.run.remote(pickled(batch), batch.timeout, seconds))
 
-    def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer]]:
+    def interrupt(self, batch: Batch, call: Call) -> None:
+        self._busy[id(batch)].interrupt.remote(call)
+
+    def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer | Running]]:
         self._recruit()
         try:
             actor, batch, done = self._events.get(timeout=timeout)
         except queue.Empty:
             return
-        if (error := done.exception()) is None:
+        error = done.exception()
+        news = None if error else done.result()
+        if batch and isinstance(news, Running):
+            self._watch(actor, batch, actor.wait.remote(max(batch.seconds, REPORT_SECONDS)))
+            yield batch, news
+            return
+        self._busy.pop(id(batch), None)
+        if error is None:
             self._idle.append(actor)
             self._false_starts, self._warning_due = 0, float("inf")
             if batch:
-                yield batch, pickle.loads(done.result())
+                yield batch, news if isinstance(news, Death) else pickle.loads(done.result())
             return
         self._actors.remove(actor)
         self._ray.kill(actor)
@@ -182,5 +183,7 @@ class RayPool:
 
     def close(self) -> None:
         with self._stack:
+            if ends := [actor.end.remote() for actor in (*self._idle, *self._busy.values())]:
+                self._ray.wait(ends, num_returns=len(ends), timeout=CLOSING_SECONDS)
             for actor in self._actors:
                 self._ray.kill(actor)

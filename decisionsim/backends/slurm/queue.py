@@ -6,15 +6,20 @@ import subprocess
 from collections import Counter
 from typing import Any
 
+from decisionsim.backends.slurm.records import JOB_NAME
 from decisionsim.common.errors import RunError
 
 SLURM_TIMEOUT = 30
 
 
+class NoSlurm(RunError):
+    """This machine lacks Slurm's commands."""
+
+
 def slurm(*command: str) -> str:
     """Run one of Slurm's commands. A failure quotes its cause."""
     if not shutil.which(command[0]):
-        raise RunError(f"Slurm is not available here: {command[0]} is not on PATH")
+        raise NoSlurm(f"Slurm is not available here: {command[0]} is not on PATH")
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=SLURM_TIMEOUT)
     except subprocess.TimeoutExpired:
@@ -29,7 +34,7 @@ def live_arrays(submissions: list[dict[str, Any]]) -> dict[str, Counter[str]]:
 
     Jobs are found by their name, which is random: Slurm reuses ids, but this does not repeat.
     """
-    names = {s["name"] for s in submissions if re.fullmatch(r"decisionsim-\w+", str(s["name"]))}
+    names = {s["name"] for s in submissions if re.fullmatch(JOB_NAME, str(s["name"]))}
     if not names:
         return {}
     query = ["--noheader", "--all", "--array", f"--name={','.join(sorted(names))}"]

@@ -17,6 +17,7 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from decisionsim.backends.settings import Slurm
+from decisionsim.backends.slurm import records
 from decisionsim.backends.slurm.queue import SLURM_TIMEOUT, live_arrays, slurm
 from decisionsim.backends.slurm.shares import hands
 from decisionsim.backends.slurm.task import ArrayTask
@@ -32,6 +33,10 @@ WARNING_SECONDS = 15, 120
 """Slurm's warning comes a twentieth of the time limit ahead, within these bounds."""
 
 
+def _warning(backend: Slurm) -> int:
+    return int(np.clip(backend.seconds // 20, *WARNING_SECONDS))
+
+
 def _site() -> dict[str, str]:
     return dict(re.findall(r"^(\w+)\s*= (.*)$", slurm("scontrol", "show", "config"), re.M))
 
@@ -40,7 +45,7 @@ def _missing_by_stage(folder: Folder, plan: Plan) -> dict[int, Any]:
     found = folder.shards(verify=True)
     folder.set_damaged_aside()
     ids = plan.cells["id"]
-    holes = Coverage(ids, targets.to_run(plan, found), all_spans(found))
+    holes = Coverage(ids, targets.to_run(plan, found, folder.failures()), all_spans(found))
     cell, start, stop = holes.cell, holes.start, holes.stop
     if plan.precision:  # a cell has one owner, which adds rounds as needed
         cell = np.unique(cell)
@@ -65,9 +70,7 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
 
     # The record comes first: jobs are found by name, so none can escape `status` or `cancel`.
     name = f"decisionsim-{secrets.token_hex(5)}"
-    record = folder.add_record(
-        "jobs", {"name": name, "cluster": site["ClusterName"], "rerun": rerun}
-    )
+    record = records.add(folder, name, site["ClusterName"], rerun)
     logs, queued = folder.path.absolute() / "logs" / name, []
     try:
         publish(logs / "plan.zip", plan.to_bytes())
@@ -76,7 +79,14 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
             np.save(buffer, missing)
             publish(logs / f"stage{stage}.npy", buffer.getvalue())
             tasks = min(most, len(hands(missing, most, whole_cells=bool(plan.precision))))
-            task = ArrayTask(str(folder.path.absolute()), str(logs), stage, tasks, prints)
+            task = ArrayTask(
+                str(folder.path.absolute()),
+                str(logs),
+                stage,
+                tasks,
+                prints,
+                backend.seconds - _warning(backend),
+            )
             after = [_submit_array(logs, name, backend, after, task, gpus.wanted_by(plan))]
             queued.append(f"job {after[0]} ({tasks} tasks)")
     except BaseException:
@@ -108,7 +118,7 @@ def _submit_array(
         cpus_per_task=backend.cpus_per_task,
         srun_args=[f"--cpus-per-task={backend.cpus_per_task}"],  # srun does not inherit it
         array_parallelism=backend.throttle or task.tasks,
-        signal_delay_s=int(np.clip(backend.seconds // 20, *WARNING_SECONDS)),
+        signal_delay_s=_warning(backend),
         dependency=",".join(filter(None, waits)) or None,
         setup=list(backend.setup or ()),
         additional_parameters=extra,

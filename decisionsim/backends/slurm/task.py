@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,15 +11,24 @@ import numpy as np
 
 from decisionsim.backends.local import local_pool
 from decisionsim.backends.slurm.queue import slurm
+from decisionsim.backends.slurm.records import DONE
 from decisionsim.backends.slurm.shares import share
 from decisionsim.common.errors import RunError, UserError
-from decisionsim.engine.driver import Driver
+from decisionsim.engine.driver import Driver, Share
+from decisionsim.engine.progress import duration
 from decisionsim.engine.signals import Stop
-from decisionsim.store.folder import Failure, Folder
+from decisionsim.store import failures
+from decisionsim.store.coverage import Coverage, Index, spans_of
+from decisionsim.store.failures import Failed, Failure
+from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
 
 FREE_RESTARTS = 3
 """After these, a task requeues only if it got something done, so that it cannot loop for ever."""
+EARLY_SECONDS = 90
+"""Slurm may warn a minute early, and a task takes a while to start."""
+STRIKES = 2
+"""A cell without any row is given up once this many replicates have each used up a time limit."""
 
 
 @dataclass(frozen=True)
@@ -28,32 +38,81 @@ class ArrayTask:
     stage: int
     tasks: int
     fingerprints: dict[str, str]
+    seconds: int  # from its start to Slurm's warning
 
     def __call__(self, number: int) -> None:
+        began, restarts = time.monotonic(), int(os.environ.get("SLURM_RESTART_COUNT", 0))
         # Our handlers replace submitit's, which raise inside running code and ignore SIGTERM.
         with Stop() as stop:
             folder, plan = Folder.open(self.folder), Plan.read(Path(self.logs, "plan.zip"))
             missing = np.load(Path(self.logs, f"stage{self.stage}.npy"))
-            mine = share(missing, self.tasks, number, whole_cells=bool(plan.precision))
-            pool = partial(local_pool, plan)
-            driver = Driver(folder, plan, pool, stop, share=mine, prints=self.fingerprints)
+            spans = share(missing, self.tasks, number, whole_cells=bool(plan.precision))
+            name = f"{Path(self.logs).name}-{self.stage}-{number}"
+            mine = Share(spans, self.fingerprints, name, is_restart=restarts > 0)
+            driver = Driver(folder, plan, partial(local_pool, plan), stop, mine)
             try:
-                driver.run([self.stage])
-                if not driver.finished and stop.signal == signal.SIGUSR2:
-                    _requeue(driver.computed)
+                driver.run()
             except UserError as error:  # so that status shows the cause
-                ids = set(mine["cell"].tolist()) - {int(plan.cells["id"][c]) for c in driver.failed}
-                folder.add_failures(dict.fromkeys(ids, Failure(str(error), "")))
+                why = Failure(str(error), cause="untried")
+                folder.add_failures(_rest(mine, driver.failed, why), name)
                 raise
-            print(f"Computed {driver.computed:,} replicates; {len(driver.failed):,} cells failed.")
-            if not driver.finished or driver.failed:
+            failed = sum(each.stop - each.start for each in driver.failed)
+            ending = DONE if driver.finished else "Stopped"
+            print(f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.")
+            if not driver.finished and stop.signal == signal.SIGUSR2:
+                lived = time.monotonic() - began
+                is_limit = lived > self.seconds - EARLY_SECONDS
+                blamed = is_limit and _blame_time_limit(folder, plan, mine, driver, lived)
+                if not (driver.computed or blamed) and restarts >= FREE_RESTARTS:
+                    raise RunError("no replicate finished in the time limit: raise backend.time")
+                _requeue()
+            if not driver.finished or failed:
                 # Returning would make submitit report success. After a requeue Slurm is already
                 # ending this job, and an error code would only be noise.
                 raise SystemExit(int(stop.signal != signal.SIGUSR2))
 
 
-def _requeue(computed: int) -> None:
-    if not computed and int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= FREE_RESTARTS:
-        raise RunError("no replicate finished within the time limit: raise backend.time")
+def _rest(mine: Share, failed: list[Failed], failure: Failure) -> list[Failed]:
+    """The share's replicates that have no failure yet. Where there is a row, none stands."""
+    ids, cell = np.unique(mine.spans["cell"], return_inverse=True)
+    counts = np.zeros(len(ids), np.int64)
+    np.maximum.at(counts, cell, mine.spans["stop"])
+    others = Coverage(ids, counts, mine.spans)
+    taken = spans_of(ids[others.cell], others.start, others.stop), failures.spans(failed)
+    rest = Coverage(ids, counts, np.concatenate(taken))
+    return [
+        Failed._make((*x, failure))
+        for x in spans_of(ids[rest.cell], rest.start, rest.stop).tolist()
+    ]
+
+
+def _blame_time_limit(
+    folder: Folder, plan: Plan, mine: Share, driver: Driver, lived: float
+) -> bool:
+    """Fail the replicates that had the task's whole time, since a restart would give no more."""
+    why = Failure(
+        f"it did not finish within the time limit, in {duration(lived)}: "
+        "raise backend.time, or set timeout= to fail such replicates sooner",
+        cause="timeout",
+    )
+    new = [
+        Failed(int(plan.cells["id"][flight.call.cell]), flight.call.start, flight.call.stop, why)
+        for flight in driver.stalled
+        if flight.call and flight.is_first and flight.seconds > lived / 2
+    ]
+    if not new:
+        return False
+    failed, with_rows = driver.failed + new, Index(all_spans(folder.shards())["cell"])
+    untried = Failure(f"not tried, as its cell has no row, and {why.message}", cause="untried")
+    for cell_id in {each.cell_id for each in new}:
+        strikes = sum(x.cell_id == cell_id and x.failure.cause == "timeout" for x in failed)
+        if strikes >= STRIKES and with_rows.find(np.array([cell_id], np.uint64))[0] < 0:
+            spans = mine.spans[mine.spans["cell"] == cell_id]
+            new += _rest(mine._replace(spans=spans), failed, untried)
+    folder.add_failures(new, mine.name)
+    return True
+
+
+def _requeue() -> None:
     array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
     slurm("scontrol", "requeue", f"{array}_{task}" if array else os.environ["SLURM_JOB_ID"])
