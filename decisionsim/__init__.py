@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from decisionsim.common.release import __version__ as __version__
 
 if TYPE_CHECKING:
+    from decisionsim.aggregate import aggregate as aggregate
     from decisionsim.common.errors import InputError as InputError
     from decisionsim.common.errors import RunError as RunError
     from decisionsim.contract.function import generator as generator
@@ -22,11 +23,12 @@ if TYPE_CHECKING:
     from decisionsim.contract.task import Need as Need
     from decisionsim.contract.task import Output as Output
     from decisionsim.contract.task import Task as Task
-    from decisionsim.results.comparing import anova as anova
+    from decisionsim.report import report as report
     from decisionsim.results.comparing import compare as compare
+    from decisionsim.results.factorial import anova as anova
     from decisionsim.results.loading import load as load
-    from decisionsim.results.loading import summarise as summarise
     from decisionsim.results.sensitivity import sobol_indices as sobol_indices
+    from decisionsim.results.summaries import summarise as summarise
     from decisionsim.stats.inference import compare_samples as compare_samples
     from decisionsim.stats.inference import power as power
     from decisionsim.stats.inference import required_n as required_n
@@ -34,14 +36,18 @@ if TYPE_CHECKING:
     from decisionsim.tasks.pomdp.model import Pomdp as Pomdp
 
 _HOMES = {
+    "aggregate": ("aggregate",),
     "common.errors": ("InputError", "RunError"),
     "contract.function": ("generator",),
     "contract.params": ("Params", "param"),
     "contract.setup_cache": ("shared_setup",),
     "contract.task": ("Cell", "Input", "Need", "Output", "Task"),
-    "results.comparing": ("anova", "compare"),
-    "results.loading": ("load", "summarise"),
+    "report": ("report",),
+    "results.comparing": ("compare",),
+    "results.factorial": ("anova",),
+    "results.loading": ("load",),
     "results.sensitivity": ("sobol_indices",),
+    "results.summaries": ("summarise",),
     "stats.inference": ("compare_samples", "power", "required_n"),
     "sweep": ("run",),
     "tasks.pomdp.model": ("Pomdp",),

@@ -5,40 +5,64 @@ intervals are taken across these.
 """
 
 import sys
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from decisionsim.common import cli
-from decisionsim.common.atomic import publishing
-from decisionsim.common.errors import InputError, suggest
-from decisionsim.results.export import write_csv, write_rows
-from decisionsim.results.summary import Summary, Tally, check_keys, combine, numeric_outputs
-from decisionsim.results.sweep import Results
-from decisionsim.results.text import entry, estimate
-
-SHOWN_GROUPS = 60
-SHOWN_OUTPUTS = 3
+from decisionsim.results import export
+from decisionsim.results.derived import PLACES, Derived
+from decisionsim.results.printing import Printout
+from decisionsim.results.summaries import Names, Summaries, check_keys, listed, summarised
+from decisionsim.results.summary import Tally
+from decisionsim.results.sweep import Folders, Plans, Results
 
 
-def _print(summary: Summary, outputs: list[str]) -> None:
-    frame = summary.frame[summary.frame["output"].isin(outputs)]
-    if frame.empty:
-        return
-    outputs = [name for name in outputs if (frame["output"] == name).any()]
-    first = ~frame[["output"]].assign(output=0).join(frame[summary.by]).duplicated()
-    shown: dict[int, list[Any]] = {}
-    numbers = first.cumsum()
-    for number, (_, row) in zip(numbers, frame[numbers <= SHOWN_GROUPS].iterrows(), strict=False):
-        labels = [*(entry(row[key]) for key in summary.by), f"{row['n']:,}"]
-        cells = shown.setdefault(number, labels + [""] * len(outputs))
-        cells[len(labels) + outputs.index(row["output"])] = estimate(*row[["mean", "low", "high"]])
-    title = f"{summary.task}: mean [95 % interval across {' or '.join(frame['across'].unique())}]"
-    if summary.averaged_over:
-        title += f", averaged over {', '.join(summary.averaged_over)}"
-    cli.print_table([*summary.by, "n", *outputs], shown.values(), title)
-    if first.sum() > SHOWN_GROUPS:
-        print(f"... and {first.sum() - SHOWN_GROUPS:,} more groups, in summary.csv.")
+def aggregate(
+    out: Folders,
+    by: Names = None,
+    *,
+    show: Names = None,
+    summary_only: bool = False,
+    plan: Plans = None,
+    to: str | Path | None = None,
+) -> Path:
+    """Do what ``decisionsim aggregate`` does, and return the folder that holds the files."""
+    results, by, show = Results(out, plan), listed(by), listed(show)
+    check_keys(results, by)
+    printout = Printout(show, summarised(results, show))
+    target = cli.output_folder(results.catalog.folders[0].path, to, PLACES["aggregate"])
+    derived = Derived(target, "aggregate", results, partial(export.unlisted_files, results))
+    tables = {export.rows_file(table): table for table in (None, *results.tables)}
+    written = [*([] if summary_only else tables), *export.SUMMARY_FILES]
+    derived.check_free(written)
+
+    with derived.replacing(keep=tables if summary_only else ()) as drafts:
+        if summary_only:
+            tallies = [Tally.of(results, task) for task in results.tasks]
+        else:
+            tallies = [Tally(results, task) for task in results.tasks]
+            for name, table in tables.items():
+                export.write_rows(results, table, drafts / name, [] if table else tallies)
+        summaries = Summaries(results, tallies, by)
+
+        def pieces() -> Iterator[pa.Table]:
+            for piece in summaries:
+                printout.add(piece)
+                yield summaries.table(piece)
+
+        export.write_summary(pieces(), summaries.schema, drafts)
+
+    print(results.catalog.completeness)
+    printout.print()
+    print(f"\nWrote {', '.join(written)} to {target}")
+    if derived.removed:
+        print(f"Removed {', '.join(derived.removed)}, which held other rows.")
+    for line in derived.outdated():
+        print(line)
+    return target
 
 
 @cli.command
@@ -48,36 +72,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--by", metavar="KEY,KEY", help="group by these, and average over the rest")
     parser.add_argument("--show", metavar="OUTPUT,OUTPUT", help="print these; files have them all")
     parser.add_argument("--summary-only", action="store_true", help="write no replicate table")
-    options = parser.parse_args(arguments)
-    results = Results(options.folders, options.plan)
-    by = None if options.by is None else list(dict.fromkeys(filter(None, options.by.split(","))))
-    check_keys(results, by)
-    known = {name for task in results.tasks for name in numeric_outputs(results, task)}
-    show = options.show.split(",") if options.show else []
-    for name in set(show) - known:
-        raise InputError(f"--show {name} is not a numeric output: {suggest(name, known)}")
-
-    target = cli.output_folder(results.catalog.folders[0].path, options.to, "results")
-    written = []
-    if options.summary_only:
-        tallies = [Tally.of(results, task) for task in results.tasks]
-    else:
-        tallies = [Tally(results, task) for task in results.tasks]
-        for table in (None, *results.tables):
-            written.append(f"{table or 'replicates'}.parquet")
-            write_rows(results, table, target / written[-1], [] if table else tallies)
-    summaries = [tally.summary(by) for tally in tallies]
-    combined = combine(summaries)
-    with publishing(target / "summary.parquet") as draft:
-        pq.write_table(combined, draft)
-    write_csv(combined, target / "summary.csv")
-
-    print(results.catalog.completeness)
-    for summary in summaries:
-        present = set(summary.frame["output"].unique())
-        outputs = [name for name in numeric_outputs(results, summary.task) if name in present]
-        _print(summary, show or outputs[:SHOWN_OUTPUTS])
-    print(f"\nWrote {', '.join([*written, 'summary.parquet', 'summary.csv'])} to {target}")
+    options = vars(parser.parse_args(arguments))
+    aggregate(options.pop("folders"), **options)
     return 0
 
 

@@ -69,9 +69,9 @@ def hint(verb: str, *words: Any) -> str:
     return shlex.join(["decisionsim", verb, *map(str, words)])
 
 
-def output_folder(folder: Path, to: Path | None, name: str) -> Path:
+def output_folder(folder: Path, to: str | Path | None, name: str) -> Path:
     """Where derived files go: ``--to``, else the folder or, if that is read-only, here."""
-    target = to or folder / name
+    target = Path(to).expanduser() if to else folder / name
     if not to and not (os.access(folder, os.W_OK) and folder.stat().st_mode & 0o222):
         target = Path(f"{folder.resolve().name}-{name}")
         print(f"{folder} is read-only, so output goes to {target}; --to names another place.")

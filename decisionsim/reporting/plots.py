@@ -1,15 +1,19 @@
 """The report's look, and the few kinds of plot that it is built from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, SymLogNorm
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
 
+from decisionsim.common.arrays import Floats
 from decisionsim.reporting.findings import Estimate
 from decisionsim.results.text import entry
 
@@ -45,13 +49,13 @@ def panels(
 
 
 def estimates(
-    frame: Any,
+    frame: pd.DataFrame,
     by: Sequence[str],
-    column: Any,
+    column: Hashable,
     scale: float = 1,
     *,
     within: tuple[float, float] = (-np.inf, np.inf),
-) -> Any:
+) -> pd.DataFrame:
     """``mean``, ``low``, ``high`` and ``n`` of a column, across the rows of each group.
 
     ``within`` is the range of the scaled column, to which the intervals are cut.
@@ -63,12 +67,15 @@ def estimates(
     return pd.DataFrame(rows, columns=[*by, "mean", "low", "high", "n"])
 
 
-def _errors(rows: Any) -> Any:
-    mean, low, high = (rows[name].to_numpy(float) for name in ("mean", "low", "high"))
-    return np.nan_to_num([mean - low, high - mean]).clip(0)
+def _errors(rows: pd.DataFrame) -> Floats:
+    """The reach of each interval below and above its mean; 0 where there is none."""
+    mean, low, high = rows.reindex(columns=["mean", "low", "high"]).to_numpy(float).T
+    return np.asarray(np.nan_to_num([mean - low, high - mean]).clip(0))
 
 
-def _series(frame: Any, key: str | None, order: Sequence[Any]) -> list[tuple[int, str, Any]]:
+def _series(
+    frame: pd.DataFrame, key: str | None, order: Sequence[object]
+) -> list[tuple[int, str, pd.DataFrame]]:
     if key is None:
         return [(0, "", frame)] if len(frame) else []
     names = list(order) or list(frame[key].unique())
@@ -77,20 +84,16 @@ def _series(frame: Any, key: str | None, order: Sequence[Any]) -> list[tuple[int
 
 
 def lines(
-    axis: Any, frame: Any, x: str, series: str | None = None, order: Sequence[Any] = ()
+    axis: Axes, frame: pd.DataFrame, x: str, series: str | None = None, order: Sequence[object] = ()
 ) -> None:
     """``mean`` against ``x``, with intervals. A series that has no ``x`` is a level line."""
-    values = np.sort(frame[x].dropna().unique().astype(float))
+    values = np.sort(np.asarray(frame[x].dropna().unique(), float))
     for number, name, rows in _series(frame, series, order):
         colour = COLOURS[number]
         if rows[x].isna().all():
-            axis.axhline(rows["mean"].iloc[0], color=colour, linestyle="--", label=name)
-            axis.axhspan(
-                *rows[["low", "high"]].iloc[0].fillna(rows["mean"].iloc[0]),
-                color=colour,
-                alpha=0.12,
-                lw=0,
-            )
+            level, (below, above) = rows["mean"].iloc[0], _errors(rows)[:, 0]
+            axis.axhline(level, color=colour, linestyle="--", label=name)
+            axis.axhspan(level - below, level + above, color=colour, alpha=0.12, lw=0)
             continue
         rows = rows.dropna(subset=x).sort_values(x)
         at, mean = rows[x].to_numpy(float), rows["mean"].to_numpy(float)
@@ -112,7 +115,7 @@ def lines(
         axis.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
 
 
-def log_scale(axis: Any, values: Any) -> None:
+def log_scale(axis: Axes, values: Sequence[float] | Floats) -> None:
     axis.set_xscale("log")
     if len(values) <= 8:
         axis.set_xticks(values)
@@ -121,7 +124,7 @@ def log_scale(axis: Any, values: Any) -> None:
 
 
 def bars(
-    axis: Any, frame: Any, x: str, series: str | None = None, order: Sequence[Any] = ()
+    axis: Axes, frame: pd.DataFrame, x: str, series: str | None = None, order: Sequence[object] = ()
 ) -> None:
     """``mean`` for each category of ``x``, in order of appearance, with intervals."""
     names = [entry(value) for value in frame[x].unique()]
@@ -129,7 +132,7 @@ def bars(
     width = 0.8 / max(len(groups), 1)
     for slot, (number, name, rows) in enumerate(groups):
         at = np.array([names.index(entry(value)) for value in rows[x]]) + (slot + 0.5) * width - 0.4
-        style = {"color": COLOURS[number], "error_kw": {"lw": 1, "capsize": 2}}
+        style: dict[str, Any] = {"color": COLOURS[number], "error_kw": {"lw": 1, "capsize": 2}}
         axis.bar(at, rows["mean"].to_numpy(float), width, yerr=_errors(rows), label=name, **style)
     slanted = sum(max(map(len, name.split("\n"))) for name in names) > 36
     tilt: Any = {"rotation": 30, "ha": "right"} if slanted else {}
@@ -137,7 +140,9 @@ def bars(
     axis.axhline(0, color="black", lw=0.6)
 
 
-def heat_map(axis: Any, frame: Any, x: str, y: str, value: str, **colours: Any) -> Any:
+def heat_map(
+    axis: Axes, frame: pd.DataFrame, x: str, y: str, value: str, **colours: Any
+) -> AxesImage:
     grid = frame.pivot_table(index=y, columns=x, values=value, dropna=False)
     image = axis.imshow(
         grid.to_numpy(float, na_value=np.nan), origin="lower", aspect="auto", **colours
@@ -148,7 +153,7 @@ def heat_map(axis: Any, frame: Any, x: str, y: str, value: str, **colours: Any) 
     return image
 
 
-def diverging(values: Any, *, compress: bool = False) -> Mapping[str, Any]:
+def diverging(values: ArrayLike, *, compress: bool = False) -> Mapping[str, Any]:
     """Colours for a difference: red above 0, blue below. ``compress`` brings out small ones."""
     reach = float(np.nanmax(np.abs(values))) or 1.0
     knee = 10.0 ** np.floor(np.log10(reach / 10))
@@ -156,12 +161,12 @@ def diverging(values: Any, *, compress: bool = False) -> Mapping[str, Any]:
     return {"cmap": colormaps["RdBu_r"], "norm": scale}
 
 
-def against_truth(axis: Any, true: Any, found: Any, title: str, colour: int) -> float:
+def against_truth(axis: Axes, true: pd.Series, found: pd.Series, title: str, colour: int) -> float:
     """A scatter with the line of equality. Returns Pearson's r, which the title shows."""
     r = float(true.corr(found)) if min(true.nunique(), found.nunique()) > 1 else np.nan
     axis.plot(true, found, "o", color=COLOURS[colour % len(COLOURS)], ms=3, alpha=0.6)
     axis.axline((true.mean(), true.mean()), slope=1, color="black", lw=0.7)
-    axis.set_title(title + f", r = {r:.2f}" * bool(np.isfinite(r)))
+    axis.set_title(f"{title}, r = {r:.2f}" if np.isfinite(r) else title)
     return r
 
 

@@ -9,7 +9,7 @@ import hashlib
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -21,8 +21,11 @@ from numpy.typing import ArrayLike
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.reporting.findings import Finding
+from decisionsim.reporting.privacy import public_cells, public_command
+from decisionsim.results.series import series_of
+from decisionsim.results.summaries import Names, check_keys, listed, summarised
 from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Results
+from decisionsim.results.sweep import Folders, Plans, Results
 
 Findings = Iterable[Finding | Iterable[Finding]]
 """What ``findings`` gives. If one inner generator fails, the others still show."""
@@ -30,6 +33,12 @@ Findings = Iterable[Finding | Iterable[Finding]]
 
 class Sweep(Results):
     """A sweep as a study sees it, in pandas. ``frame`` gives its rows, and ``input`` its inputs."""
+
+    def __init__(self, folders: Folders, plan: Plans = None) -> None:
+        super().__init__(folders, plan)
+        self.cells.table = public_cells(self.cells.table)
+        for each in self.catalog.plans:
+            each.command = public_command(each.command)
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
@@ -48,15 +57,21 @@ class Sweep(Results):
 
     def summary(
         self,
-        by: Sequence[str] | None = None,
-        outputs: Sequence[str] = (),
+        by: Names = None,
+        outputs: Names = None,
         *,
         cells: ArrayLike | None = None,
         task: str | None = None,
     ) -> pd.DataFrame:
-        """What ``summarise`` gives, for one task or some of its cells."""
-        rows = None if cells is None else np.asarray(cells)
-        return self.tally(task).summary(by, rows, outputs).frame
+        """What ``summarise`` gives, for one task or some of its cells. Series must be named."""
+        tally, by, outputs = self.tally(task), listed(by), listed(outputs) or None
+        check_keys(self, by)
+        summarised(self, outputs)
+        grouping = tally.grouping(by, None if cells is None else np.intersect1d(cells, tally.rows))
+        frames = [tally.summary(grouping, outputs).frame]
+        for series in series_of(self, tally.task, outputs or ()):
+            frames += series.frames(grouping)
+        return pd.concat([each for each in frames if len(each)] or frames, ignore_index=True)
 
 
 class Study(NamedTuple):

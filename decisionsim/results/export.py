@@ -1,7 +1,9 @@
 """Writing tables for other programs."""
 
+import contextlib
+import io
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -9,27 +11,45 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from decisionsim.common.atomic import publishing
 from decisionsim.results.summary import Tally
 from decisionsim.results.sweep import Results
 
 WIDE_ROWS = 250_000
+SUMMARY_FILES = ["summary.parquet", "summary.csv"]
 
 
-def _inert(texts: Any) -> Any:
-    return pc.replace_substring_regex(texts, r"^(\s*[=+@-])", r"'\1")
+def rows_file(table: str | None) -> str:
+    if table is None:
+        return "replicates.parquet"
+    is_taken = table.lower() in ("replicates", "summary")
+    return f"{table}_table.parquet" if is_taken else f"{table.replace('/', '_')}.parquet"
 
 
-def write_csv(rows: Any, path: Path) -> None:
-    """Of a table or a frame. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    if not isinstance(rows, pa.Table):
-        texts = [name for name in rows if not pd.api.types.is_numeric_dtype(rows[name])]
-        rows = rows.astype(dict.fromkeys(texts, "string")).rename(columns=str)
-        rows = pa.Table.from_pandas(rows, preserve_index=False)
-    columns = [_inert(x) if x.type in (pa.string(), pa.large_string()) else x for x in rows.columns]
-    names = _inert(pa.array(rows.column_names, pa.string())).to_pylist()
-    with publishing(path) as draft:
-        pyarrow.csv.write_csv(pa.table(columns, names), draft)
+def _inert(rows: pa.Table) -> pa.Table:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+
+    def marked(texts: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(texts, r"^(\s*[=+@-])", r"'\1")
+
+    columns = [marked(x) if x.type in (pa.string(), pa.large_string()) else x for x in rows.columns]
+    return pa.table(columns, marked(pa.array(rows.column_names, pa.string())).to_pylist())
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    texts = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
+    frame = frame.astype(dict.fromkeys(texts, "string")).rename(columns=str)
+    pyarrow.csv.write_csv(_inert(pa.Table.from_pandas(frame, preserve_index=False)), path)
+
+
+def write_summary(pieces: Iterable[pa.Table], schema: pa.Schema, folder: Path) -> None:
+    parquet, csv = (folder / name for name in SUMMARY_FILES)
+    with (
+        pq.ParquetWriter(parquet, schema) as first,
+        pyarrow.csv.CSVWriter(csv, _inert(schema.empty_table()).schema) as second,
+    ):
+        for piece in pieces:
+            first.write_table(piece)
+            second.write_table(_inert(piece))
 
 
 def write_rows(results: Results, table: str | None, path: Path, tallies: list[Tally]) -> None:
@@ -43,10 +63,7 @@ def write_rows(results: Results, table: str | None, path: Path, tallies: list[Ta
     fields = [pa.field(f.name, columns[f.name].type) if f.name in columns else f for f in schema]
     options = {"compression": "zstd", "store_schema": False, "write_batch_size": 65_536}
     repeating = [f.name for f in schema if f.name in columns or not pa.types.is_floating(f.type)]
-    with (
-        publishing(path) as draft,
-        pq.ParquetWriter(draft, pa.schema(fields), use_dictionary=repeating, **options) as writer,
-    ):
+    with pq.ParquetWriter(path, pa.schema(fields), use_dictionary=repeating, **options) as writer:
         for task, cell, chunk in results.chunks(table):
             for tally in tallies:
                 if tally.task == task:
@@ -55,3 +72,29 @@ def write_rows(results: Results, table: str | None, path: Path, tallies: list[Ta
                 at, part = pa.array(cell[first : first + WIDE_ROWS]), chunk.slice(first, WIDE_ROWS)
                 arrays = [columns[n].take(at) if n in columns else part[n] for n in schema.names]
                 writer.write_table(pa.Table.from_arrays(arrays, schema=writer.schema))
+
+
+def unlisted_files(results: Results, folder: Path) -> Iterator[str]:
+    """The files that release 0.1 wrote, by their names and their form."""
+    plans = (plan for each in results.catalog.folders for plan in each.plans())
+    outputs = (name for plan in plans for task in plan.tasks.values() for name in task["outputs"])
+    tables = (
+        {name.partition(".")[0] for name in outputs if "." in name}
+        if any(folder.iterdir())
+        else set()
+    )
+    for name in map(rows_file, (None, *tables)):
+        with contextlib.suppress(OSError, pa.ArrowException):
+            about = pq.read_metadata(folder / name)
+            columns = about.schema.names
+            is_plain = about.created_by.startswith("parquet-cpp") and not about.metadata
+            if is_plain and columns[:3] == ["task", "agent", "env"] and "replicate" in columns:
+                yield name
+    with contextlib.suppress(OSError, pa.ArrowException):
+        summary, text = pq.read_table(folder / "summary.parquet"), io.BytesIO()
+        last = ["output", "n", "mean", "sem", "low", "high", "across", "replicates"]
+        if summary.column_names[-8:] == last and not summary.schema.metadata:
+            yield "summary.parquet"
+            pyarrow.csv.write_csv(_inert(summary), text)
+            if (folder / "summary.csv").read_bytes() == text.getvalue():
+                yield "summary.csv"

@@ -1,4 +1,4 @@
-"""``decisionsim.load`` and ``decisionsim.summarise``."""
+"""``decisionsim.load``, and picking cells by a filter."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -8,34 +8,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.results.sweep import Folders, Results
+from decisionsim.results.sweep import Folders, Plans, Results
 
 
-def open_results(out: Folders, plan: str | None) -> Results:
+def open_results(out: Folders, plan: Plans) -> Results:
     results = Results(out, plan)
     if results.catalog.coverage.missing.any() or results.catalog.superseded:
         warnings.warn(results.catalog.completeness, stacklevel=3)
     return results
 
 
-def _options(value: Any) -> list[Any]:
+def options(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set | range) else [value]
 
 
-def _expression(results: Results, table: str | None, wanted: Mapping[str, Any]) -> Any:
+def _expression(results: Results, table: str | None, wanted: Mapping[str, Any]) -> pc.Expression:
     expression = pc.scalar(True)
     for key, value in wanted.items():
         results.schema(table, [key])  # refuses a misspelt key
-        options = _options(value)
-        either = pc.field(key).is_null() if None in options else pc.scalar(False)
-        if present := [option for option in options if option is not None]:
+        allowed = options(value)
+        either = pc.field(key).is_null() if None in allowed else pc.scalar(False)
+        if present := [option for option in allowed if option is not None]:
             either |= pc.field(key).isin(present)
         expression &= either
     return expression
 
 
-def _binds(expression: Any, schema: pa.Schema) -> bool:
+def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:
     try:
         schema.empty_table().filter(expression)
     except pa.ArrowInvalid:
@@ -43,7 +44,7 @@ def _binds(expression: Any, schema: pa.Schema) -> bool:
     return True
 
 
-def rows_where(results: Results, wanted: Mapping[str, Any] | Any) -> Any:
+def rows_where(results: Results, wanted: Mapping[str, Any] | pc.Expression) -> Ints:
     """The rows of the cell table that match a filter on parameters."""
     cells = results.cells.table
     if isinstance(wanted, Mapping):
@@ -51,10 +52,18 @@ def rows_where(results: Results, wanted: Mapping[str, Any] | Any) -> Any:
         for key, value in wanted.items():
             if key not in cells.column_names:
                 raise InputError(f"no cell has the key {key}: {suggest(key, cells.column_names)}")
-            options = _options(value)
-            keep &= [each in options or each == value for each in cells[key].to_pylist()]
+            allowed = options(value)
+            keep &= [each in allowed or each == value for each in cells[key].to_pylist()]
         return np.flatnonzero(keep)
-    return cells.append_column("row", [np.arange(len(cells))]).filter(wanted)["row"].to_numpy()
+    numbered = cells.append_column("row", [np.arange(len(cells))])
+    return np.asarray(numbered.filter(wanted)["row"].to_numpy())
+
+
+def one_task(results: Results, rows: Ints) -> str:
+    tasks = pc.unique(results.cells.table["task"].take(pa.array(rows, pa.int64()))).to_pylist()
+    if len(tasks) != 1:
+        raise InputError(f"the filter must leave cells of one task, but leaves {len(tasks)} tasks")
+    return str(tasks[0])
 
 
 def load(
@@ -62,8 +71,8 @@ def load(
     table: str | None = None,
     *,
     columns: Sequence[str] | None = None,
-    filter: Mapping[str, Any] | Any = None,
-    plan: str | None = None,
+    filter: Mapping[str, Any] | pc.Expression | None = None,
+    plan: Plans = None,
 ) -> pa.Table:
     """One row per replicate, or per row of the further ``table``, in the order of the grid.
 
@@ -96,15 +105,3 @@ def load(
     if len(parts) > 2:
         whole = whole.sort_by([(name, "ascending") for name in order.names])
     return whole.select(schema.names)
-
-
-def summarise(
-    out: Folders, by: Sequence[str] | None = None, *, plan: str | None = None
-) -> pa.Table:
-    """The summary that ``aggregate`` writes: a row per group and output."""
-    from decisionsim.results.summary import Tally, check_keys, combine
-
-    results = open_results(out, plan)
-    by = by.split(",") if isinstance(by, str) else by
-    check_keys(results, by)
-    return combine([Tally.of(results, task).summary(by) for task in results.tasks])

@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
+from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.task import Output
 from decisionsim.results.catalog import Catalog
 from decisionsim.results.cells import Cells
 from decisionsim.store import rows, shards
 from decisionsim.store.plan import Plan
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Folders = str | Path | Sequence[str | Path]
 Plans = str | Sequence[str] | None
@@ -41,6 +46,11 @@ class Results:
         """Whether agents in one environment meet the same trials in a replicate."""
         return bool(self.plan_of(task).tasks[task]["same_trials"])
 
+    def cells_of(self, plan: Plan) -> Ints:
+        """The rows of the cell table that a plan asked for."""
+        at = self.catalog.index.find(plan.cells["id"][plan.cells["asked"] > 0])
+        return np.unique(at[at >= 0])
+
     def input(self, cell: int, name: str) -> Any:
         """The value of an input of the cell in row ``cell``."""
         plan = self.catalog.plans[self.catalog.plan[cell]]
@@ -51,7 +61,7 @@ class Results:
         names = (name for task in self.tasks for name in self.outputs(task) if "." in name)
         return list(dict.fromkeys(name.partition(".")[0] for name in names))
 
-    def stream(self, task: str, cells: Any, columns: list[str]) -> Iterator[tuple[Any, pa.Table]]:
+    def stream(self, task: str, cells: Ints, columns: list[str]) -> Iterator[tuple[Ints, pa.Table]]:
         """Chunks of stored outputs of some rows of the cell table, with each replicate's row."""
         catalog, declared = self.catalog, shards.schema_of(self.outputs(task))
         found = [shard for shard in catalog.shards if shard.task == task]
@@ -62,6 +72,16 @@ class Results:
                         name, pa.nulls(len(chunk), declared.field(name).type)
                     )
             yield cells[at], chunk
+
+    def stream_table(
+        self, task: str, cells: Ints, columns: list[str]
+    ) -> Iterator[tuple[Ints, pa.Table]]:
+        """The same for columns of one further table, with a row for each of its rows."""
+        for cell, chunk in self.stream(task, cells, columns):
+            sizes = [pc.list_value_length(chunk[name]).fill_null(0).to_numpy() for name in columns]
+            for start, stop in slices(np.max(sizes, axis=0), rows.CHUNK_ROWS):
+                part = slice(start, stop)
+                yield _unnest(cell[part], chunk[part], columns, [each[part] for each in sizes])
 
     def output_schema(self, table: str | None) -> pa.Schema:
         """The outputs of all tasks, in the replicate table or a further one."""
@@ -91,8 +111,8 @@ class Results:
         self,
         table: str | None = None,
         columns: Sequence[str] | None = None,
-        cells: Any = None,
-    ) -> Iterator[tuple[str, Any, pa.Table]]:
+        cells: ArrayLike | None = None,
+    ) -> Iterator[tuple[str, Ints, pa.Table]]:
         """Outputs and replicate numbers, a row per replicate or per row of a further table.
 
         A chunk comes with its task and its places in the cell table, which ``cells`` picks.
@@ -109,23 +129,23 @@ class Results:
                     continue
             chosen = self.cells.of_task(task)
             chosen = chosen if cells is None else np.intersect1d(chosen, cells)
-            for cell, chunk in self.stream(task, chosen, stored):
-                if table:
-                    cell, chunk = _unnest(cell, chunk, stored)
+            for cell, chunk in (self.stream_table if table else self.stream)(task, chosen, stored):
                 arrays = {"replicate": chunk["replicate"]}
                 for field in map(outputs.field, wanted):
                     is_there = prefix + field.name in stored
                     values = chunk[prefix + field.name] if is_there else pa.nulls(len(cell))
-                    arrays[field.name] = values.cast(field.type)
+                    arrays[field.name] = _cast(values, field)
                 yield task, cell, pa.table(arrays)
 
-    def widen(self, cell: Any, chunk: pa.Table, schema: pa.Schema) -> pa.Table:
+    def widen(self, cell: Ints, chunk: pa.Table, schema: pa.Schema) -> pa.Table:
         """A chunk with its cells' parameters beside it, as ``schema`` lists them."""
         at, own = pa.array(cell), set(chunk.column_names)
         arrays = [chunk[n] if n in own else self.cells.table[n].take(at) for n in schema.names]
         return pa.Table.from_arrays(arrays, schema=schema)
 
-    def frame(self, columns: Sequence[str], table: str | None = None, cells: Any = None) -> Any:
+    def frame(
+        self, columns: Sequence[str], table: str | None = None, cells: ArrayLike | None = None
+    ) -> "pd.DataFrame":
         """Some columns as a pandas frame, with each row's place in the cell table as ``cell``."""
         schema = self.schema(table, columns)
         empty = schema.empty_table().append_column("cell", pa.array([], pa.int64()))
@@ -133,11 +153,35 @@ class Results:
             self.widen(cell, chunk, schema).append_column("cell", pa.array(cell))
             for _, cell, chunk in self.chunks(table, columns, cells)
         ]
-        return pa.concat_tables([empty, *parts]).to_pandas()
+        whole = pa.concat_tables([empty, *parts])
+        frame = whole.to_pandas()
+        for field in schema:  # beside a null, pandas makes an integer a float, which may round it
+            if field.type == pa.int64() and frame[field.name].abs().max() >= 2**53:
+                exact = whole[field.name].to_pandas(integer_object_nulls=True)
+                frame[field.name] = exact.astype("Int64")
+        return frame
 
 
-def _unnest(cell: Any, chunk: pa.Table, names: list[str]) -> tuple[Any, pa.Table]:
-    own = [pc.list_value_length(chunk[name]).fill_null(0).to_numpy() for name in names]
+def slices(cost: Ints, most: int) -> list[tuple[int, int]]:
+    """Consecutive ranges of items that each cost about ``most``, or as much as one item does."""
+    starts = np.unique((np.cumsum(cost) - cost) // most, return_index=True)[1].tolist()
+    return list(zip(starts, [*starts[1:], len(cost)], strict=False))
+
+
+def _cast(values: pa.Array, field: pa.Field) -> pa.Array:
+    try:
+        return values.cast(field.type)
+    except pa.ArrowInvalid:
+        raise InputError(
+            f"tasks give {field.name} different types, and no one type holds all their values: "
+            "read one plan at a time, or rename the output"
+        ) from None
+
+
+def _unnest(
+    cell: Ints, chunk: pa.Table, names: list[str], own: list[Ints]
+) -> tuple[Ints, pa.Table]:
+    """``own`` holds each column's lengths. One that is absent from a replicate gives nulls."""
     lengths = np.max(own, axis=0)
     parent = np.repeat(np.arange(len(cell)), lengths)
     arrays = {"replicate": chunk["replicate"].take(parent)}

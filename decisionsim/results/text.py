@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import pandas as pd
 
 from decisionsim.contract.params import show
+
+UNEVEN = "averages over fewer settings than another row does, so the two do not compare."
 
 
 def number(value: float) -> str:
@@ -23,26 +24,37 @@ def estimate(value: float, low: float = math.nan, high: float = math.nan) -> str
     if high - low <= 1e-12 * abs(value):
         return f"{value:.6g}"
     decimals = max(0, 1 - math.floor(math.log10(high - low)))
-    return f"{value:z,.{decimals}f} [{low:,.{decimals}f}, {high:,.{decimals}f}]"
+    return f"{value:z,.{decimals}f} [{low:z,.{decimals}f}, {high:z,.{decimals}f}]"
 
 
-def entry(value: Any) -> str:
+def entry(value: object) -> str:
     """A parameter's value, or a table's entry."""
-    if pd.isna(value):
+    if pd.isna(value) is True:
         return ""
     value = value.item() if hasattr(value, "item") else value
     return f"{value:.6g}" if isinstance(value, float) else show(value)
 
 
-def labels(frame: Any, keys: Sequence[str]) -> list[str]:
+def settings(cells: pd.DataFrame, most: int = 3) -> str:
+    """The first cells' parameters, as `` (a=1 b=2; a=3 b=2)``, or '' if they have none."""
+    texts = [
+        " ".join(f"{k}={entry(v)}" for k, v in zip(cells, row, strict=True) if not pd.isna(v))
+        for row in cells[:most].itertuples(index=False)
+    ]
+    if not any(texts):
+        return ""
+    return f" ({'; '.join([*texts, '...'] if len(cells) > most else texts)})"
+
+
+def labels(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     """Each row's values of ``keys``, as a legend would name them."""
 
-    def name(key: str, value: Any) -> str:
+    def name(key: str, value: object) -> str:
         is_choice = key in ("task", "agent", "env")
         return entry(value) if is_choice else f"{key.split('.', 1)[-1]} {entry(value)}"
 
     @cache
-    def label(*row: Any) -> str:
+    def label(*row: object) -> str:
         names = (name(k, v) for k, v in zip(keys, row, strict=True) if not pd.isna(v))
         return ", ".join(names) or "null"
 

@@ -1,6 +1,7 @@
 """Running means and variances of many groups at once."""
 
 import copy
+from abc import ABC, abstractmethod
 from typing import Self
 
 import numpy as np
@@ -14,17 +15,23 @@ def run_starts(keys: Ints) -> Ints:
     return np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
 
 
-class _PerGroup:
+class _PerGroup(ABC):
     """Every attribute is an array whose last axis runs over the groups."""
+
+    @abstractmethod
+    def __init__(self, groups: int) -> None: ...
 
     def take(self, groups: Ints) -> Self:
         chosen = copy.copy(self)
         vars(chosen).update({name: array[..., groups] for name, array in vars(self).items()})
         return chosen
 
-    def put(self, groups: Ints, other: Self) -> None:
+    def with_empty(self, before: Ints) -> Self:
+        """With a new group before each of these."""
+        grown = type(self)(1)
         for name, array in vars(self).items():
-            array[..., groups] = getattr(other, name)
+            setattr(grown, name, np.insert(array, before, getattr(grown, name), axis=-1))
+        return grown
 
 
 class Moments(_PerGroup):

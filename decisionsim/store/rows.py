@@ -1,11 +1,11 @@
 """Streaming the rows of chosen cells out of shards, each replicate once."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import RunError
 from decisionsim.store import shards
 from decisionsim.store.coverage import Coverage, Index
@@ -17,8 +17,8 @@ CHUNK_BYTES = 50_000_000
 
 
 def stream(
-    found: list[Shard], ids: Any, counts: Any, columns: list[str] | None
-) -> Iterator[tuple[Any, pa.Table]]:
+    found: list[Shard], ids: Ints, counts: Ints, columns: list[str] | None
+) -> Iterator[tuple[Ints, pa.Table]]:
     """Chunks of the first ``counts`` replicates of cells ``ids``, with each row's index in ``ids``.
 
     A chunk is sorted by cell and replicate, so small results do not depend on how they were run.
@@ -27,7 +27,7 @@ def stream(
         return
     index, coverage = Index(ids), Coverage(ids, counts, all_spans(found))
     seen = np.zeros(int((counts + 1).sum()) if coverage.has_duplicates else 0, bool)
-    places: list[Any] = []
+    places: list[Ints] = []
     tables: list[pa.Table] = []
     held_rows = held_bytes = 0
     for shard in found:
@@ -57,7 +57,9 @@ def stream(
         yield _sorted(coverage, places, tables)
 
 
-def _sorted(coverage: Coverage, places: list[Any], tables: list[pa.Table]) -> tuple[Any, pa.Table]:
+def _sorted(
+    coverage: Coverage, places: list[Ints], tables: list[pa.Table]
+) -> tuple[Ints, pa.Table]:
     place = np.concatenate(places)
     order = np.argsort(place, kind="stable")
     table = pa.concat_tables(tables, promote_options="default").combine_chunks().take(order)
@@ -65,8 +67,8 @@ def _sorted(coverage: Coverage, places: list[Any], tables: list[pa.Table]) -> tu
 
 
 def gather(
-    found: list[Shard], ids: Any, counts: Any, columns: list[str] | None
-) -> tuple[Any, pa.Table | None]:
+    found: list[Shard], ids: Ints, counts: Ints, columns: list[str] | None
+) -> tuple[Ints, pa.Table | None]:
     """All of ``stream`` as one sorted table, or ``None`` if there are no rows."""
     chunks = list(stream(found, ids, counts, columns))
     if len(chunks) < 2:

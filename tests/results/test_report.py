@@ -32,6 +32,7 @@ def verdicts():
     return pd.read_csv(path).set_index("claim")["verdict"]
 
 
+@pytest.mark.full
 def test_the_predator_prey_study():
     launch("predator_prey.sh", "env.spawn=0", "replicates=2", QUICK="1")
     assert_figures(
@@ -59,6 +60,7 @@ def test_the_predator_prey_study():
     )
 
 
+@pytest.mark.full
 def test_the_impulsivity_study():
     launch("impulsivity.sh")
     assert_figures(
@@ -72,6 +74,7 @@ def test_the_impulsivity_study():
     assert verdicts()["Bandit (tabular): I earns more at rate 0.2 (paired d)"] == "direction only"
 
 
+@pytest.mark.full
 def test_the_food_study():
     launch("food.sh")
     assert_figures(
@@ -84,6 +87,7 @@ def test_the_food_study():
     assert set(verdicts()) == {"reproduced"}
 
 
+@pytest.mark.full
 def test_the_foraging_study():
     launch("foraging.sh", "example", "task.candidates=16", "task.simulations=2", "replicates=3")
     assert_figures(
@@ -95,27 +99,33 @@ def test_the_foraging_study():
     )
 
 
+ONE_OF_EACH_STUDY = [
+    "agent=planner,direct agent.simulations=3 env.size=11,13 env.spawn_exclusion=1",
+    "task=foraging agent=mvt,td",
+    "task=food,beads,discounting task.exact=true",
+]
+FURTHER = [
+    "agent=direct",
+    "agent=habit agent.library.simulations=5 env=aquatic",
+    "agent=planner env=aquatic agent.simulations=3 env.visual_range=null,2",
+    "agent=hybrid agent.simulations=3 agent.library.simulations=30 env.map=0,1",
+    "task=terrain env.entropy=0",
+    "task=foraging_check agent=td env.data=example env.participant=simulated_td_0 "
+    "task.candidates=4",
+    "task=bandit agent.cap=2 env.n_trials=9 env.p=0,0.5",
+]
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
-    "grid",
-    [
-        "agent=direct",
-        "agent=habit agent.library.simulations=5 env=aquatic",
-        "agent=planner env=aquatic agent.simulations=3 env.visual_range=null,2",
-        "agent=planner,direct agent.simulations=3 env.size=11,13 env.spawn_exclusion=1",
-        "agent=hybrid agent.simulations=3 agent.library.simulations=30 env.map=0,1",
-        "task=terrain env.entropy=0",
-        "task=foraging agent=mvt,td",
-        "task=foraging_check agent=td env.data=example "
-        "env.participant=simulated_td_0 task.candidates=4",
-        "task=food,beads,discounting task.exact=true",
-        "task=bandit agent.cap=2 env.n_trials=9 env.p=0,0.5",
-    ],
+    "grid", [*ONE_OF_EACH_STUDY, *(pytest.param(grid, marks=pytest.mark.full) for grid in FURTHER)]
 )
 def test_any_small_sweep_makes_a_report(grid):
     cli(f"sweep -m {grid} replicates=2 out=out")
     assert "warning" not in cli("report out").lower()
 
 
+@pytest.mark.long
 def test_a_sweep_with_no_rows_yet_makes_a_report():
     cli(
         "sweep -m agent=planner,habit env.map=0,1 backend=slurm out=out",
@@ -127,6 +137,7 @@ def test_a_sweep_with_no_rows_yet_makes_a_report():
         assert "Unfinished: 0 of 40" in printed and "warning" not in printed.lower()
 
 
+@pytest.mark.long
 def test_the_page_in_a_browser():
     if not (browser := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
@@ -179,6 +190,7 @@ def test_the_reports_command_reproduces_the_sweep():
     assert decisionsim.load("elsewhere/first").equals(decisionsim.load("first"))
 
 
+@pytest.mark.long
 def test_replay_animates_what_was_stored():
     cli(
         "sweep -m agent=planner,hybrid agent.simulations=50 agent.episodes=2 "
@@ -198,6 +210,7 @@ def test_replay_animates_what_was_stored():
     assert Image.open(next(Path("habit/replays").iterdir())).n_frames > 1
 
 
+@pytest.mark.long
 def test_the_worked_examples():
     cli("sweep -m env.entropy=0.2,0.5 env.map=range(4) agent.simulations=5,200 out=out")
     expected = {

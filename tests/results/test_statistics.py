@@ -46,6 +46,25 @@ def test_required_sample_sizes(d, pairs, each):
     assert (required_n(d, paired=True), required_n(d, paired=False)) == (pairs, each)
 
 
+@pytest.mark.parametrize("method", ["pearson", "spearman", "kendall"])
+def test_a_correlations_interval_covers_and_stays_in_range(method):
+    samples = np.random.default_rng(0).normal(size=(400, 2, 25))
+    found = np.array([Estimate.correlation(x, x + y, method) for x, y in samples])
+    r = math.sqrt(0.5)
+    truth = {"spearman": 6 / math.pi * math.asin(r / 2), "kendall": 2 / math.pi * math.asin(r)}
+    covered = (found[:, 1] <= truth.get(method, r)) & (truth.get(method, r) <= found[:, 2])
+    assert 0.92 <= covered.mean() <= 0.98 and abs(found).max() <= 1
+
+
+def test_a_constant_gap_is_not_significant_by_rounding():
+    assert math.isnan(compare_samples(X + 0.1, X, paired=True).t)
+
+
+def test_a_missing_value_takes_its_partner_with_it():
+    gappy = compare_samples(np.r_[np.nan, X], np.r_[9, Y], paired=True)
+    assert gappy == compare_samples(X, Y, paired=True)
+
+
 def test_power_against_statsmodels():
     assert power(0.4, 20, paired=True) == pytest.approx(TTestPower().power(0.4, 20, 0.05))
     assert power(0.4, 20, paired=False) == pytest.approx(TTestIndPower().power(0.4, 20, 0.05))

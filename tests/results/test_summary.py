@@ -109,6 +109,7 @@ def test_overlapping_folders_count_each_replicate_once(folder):
     assert decisionsim.load("both").equals(decisionsim.load(folder))
 
 
+@pytest.mark.long
 def test_packing_is_safe_under_a_kill():
     cli(f"{GRID} replicates=1 out=whole")
     shard = min(Path("whole/shards").iterdir())

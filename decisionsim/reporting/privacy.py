@@ -1,0 +1,64 @@
+"""What must not leave with a report, and what its reader should know that the folder holds."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from decisionsim.contract.task import digest
+from decisionsim.results.catalog import Catalog
+
+_ROOT = r"(?:~?/|[A-Za-z]:[\\/]|\\\\)"
+_QUOTED = re.compile(rf"""(?<=["']){_ROOT}[^"'\n]*[/\\]""")  # which may hold spaces
+_BARE = re.compile(rf"""(?<![\w/\\.:~)\]}}<…]){_ROOT}(?:[^\s/\\"',]+[/\\]+)+""")
+_PLACEMENT = re.compile(r"[+~]*(sweep\.)?(backend|out|hydra\.(launcher|job|run))(\.[^=]*)?(=|$)")
+
+
+def without_paths(text: str) -> str:
+    """Of each absolute path, only the last name stays."""
+    return _BARE.sub("…/", _QUOTED.sub("…/", text))
+
+
+def public_command(words: list[str]) -> list[str]:
+    """Without where the sweep ran, which changes no result and may hold accounts and tokens."""
+    return [without_paths(word) for word in words if not _PLACEMENT.match(word)]
+
+
+def public_cells(cells: pa.Table) -> pa.Table:
+    """A parameter that is an absolute path keeps its last name, and a digest of the rest."""
+
+    def public(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(public, value))
+        if not isinstance(value, str) or (short := without_paths(f'"{value}')[1:]) == value:
+            return value
+        return f"{short}@{digest(value)[:6]}"
+
+    for at, field in enumerate(cells.schema):
+        if "." in field.name and field.type in (pa.string(), pa.list_(pa.string())):
+            texts = cells[at] if field.type == pa.string() else pc.list_flatten(cells[at])
+            if any(public(text) != text for text in pc.unique(texts).to_pylist()):
+                values = list(map(public, cells[at].to_pylist()))
+                cells = cells.set_column(at, field, pa.array(values, field.type))
+    return cells
+
+
+def held_data(catalog: Catalog) -> str:
+    """A line on the input that the folders hold, in any plan, or '' if they hold none."""
+    people, files = set(), set()
+    for plan in (plan for folder in catalog.folders for plan in folder.plans()):
+        files |= {without_paths(name) for name in plan.files}
+        for part in plan.parts if plan.inputs else ():
+            if (who := part.values.get("participant")) is not None:
+                people.add(str(who))
+    if people:
+        return (
+            f"This sweep's folder holds participants' data ({len(people):,} ids), and this page "
+            "and its files may show their ids and results. Share them only as you would the data."
+        )
+    if files:
+        return (
+            "This sweep read files, and its folder may hold what was in them. If that is "
+            "participants' data, share the folder only as you would the data."
+        )
+    return ""
