@@ -14,6 +14,7 @@ from decisionsim.reporting.layouts import (
     caption_of,
     combinations,
     is_numeric,
+    panel_grid,
     panel_title,
 )
 from decisionsim.reporting.pairs import is_agent_key
@@ -71,14 +72,11 @@ def figures(series: Series, whole: Grouping, stem: str) -> Iterator[Figure]:
             continue
         drawn = frame.assign(_series=labels(frame, colours), _panel=labels(frame, panels))
         parts = list(drawn.groupby("_panel", sort=False))
-        size = (3.4, 2.7) if panels else (4.6, 3)
-        figure, axes = plots.panels(len(parts), size=size, sharey=True)
-        for number, (axis, (title, part)) in enumerate(zip(axes, parts, strict=True)):
-            plots.lines(
-                axis, part, "step", "_series" if colours else None, drawn["_series"].unique()
-            )
+        figure, axes = panel_grid(len(parts), axis_label(name, output), titled=bool(panels))
+        order = drawn["_series"].unique()
+        for axis, (title, part) in zip(axes, parts, strict=True):
+            plots.lines(axis, part, "step", "_series" if colours else None, order)
             axis.set_xlabel(axis_label(series.index.partition(".")[2], index))
-            axis.set_ylabel("" if number % 3 else axis_label(name, output))
             axis.set_title(panel_title(title) if panels else "")
         plots.legend(figure)
         caption = caption_of(output, frame) + note

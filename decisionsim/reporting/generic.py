@@ -72,7 +72,7 @@ class Account:
                 shown = "Colours are means." if figure.axes[0].images else ""
             else:
                 figure = layouts.marginal_plot(drawn, by, label)
-                shown = "A dot is a group's mean; a line averages over the other axes."
+                shown = "A dot is a group's mean; the line averages neighbouring dots."
             caption = layouts.caption_of(output, frame, shown)
             yield Figure(f"{self._stem}_{name}", name, caption, figure, frame)
 

@@ -1,6 +1,7 @@
 """Laying out any summary as a figure: lines, bars or heat maps, by the axes that vary."""
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from decisionsim.contract.task import Output
@@ -15,6 +16,7 @@ MOST_BARS = 24
 MOST_MARGINALS = 9
 MOST_DOTS = 20_000
 HEAT_MAP_LEVELS = 7
+MARGINAL_BINS = 12
 
 
 def axis_label(name: str, output: Output) -> str:
@@ -23,6 +25,17 @@ def axis_label(name: str, output: Output) -> str:
 
 def panel_title(text: str) -> str:
     return text.replace(", ", ",\n", 1) if len(text) > 45 else text
+
+
+def panel_grid(
+    count: int, label: str, *, titled: bool, sharey: bool = True
+) -> tuple[Figure, list[Axes]]:
+    """Panels in rows of three, or two by two, with ``label`` beside the first of each row."""
+    columns = 2 if count == 4 else 3
+    figure, axes = plots.panels(count, columns, (3.4, 2.7) if titled else (4.6, 3), sharey=sharey)
+    for axis in axes[::columns]:
+        axis.set_ylabel(label)
+    return figure, axes
 
 
 def caption_of(output: Output, frame: pd.DataFrame, shown: str = "") -> str:
@@ -56,7 +69,10 @@ def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
     for key in () if heat else sorted(rest, key=lambda key: not is_agent_key(key)):
         if combinations(frame, [*series, key]) <= MOST_SERIES:
             series.append(key)
-    facets = [key for key in rest if key not in series]
+    series, facets = (
+        [k for k in by if k in series],
+        [k for k in by if k in rest and k not in series],
+    )
     sparse = heat and len(frame) < 0.3 * frame[x].nunique() * frame[rest[0]].nunique()
     crowded = not is_numeric(frame[x]) and frame[x].nunique() > MOST_BARS
     if combinations(frame, facets) > MOST_PANELS or sparse or crowded:
@@ -66,9 +82,8 @@ def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
         _series=labels(frame, [] if heat else series), _facet=labels(frame, facets)
     )
     parts = list(frame.groupby("_facet", sort=False))
-    size = (3.4, 2.7) if facets else (4.6, 3)
-    figure, axes = plots.panels(len(parts), sharey=not heat, size=size)
-    for number, (axis, (title, part)) in enumerate(zip(axes, parts, strict=True)):
+    figure, axes = panel_grid(len(parts), label, titled=bool(facets), sharey=not heat)
+    for axis, (title, part) in zip(axes, parts, strict=True):
         if heat:
             limits = {"vmin": frame["mean"].min(), "vmax": frame["mean"].max()}
             image = plots.heat_map(axis, part, x, series[0], "mean", **limits)
@@ -76,7 +91,6 @@ def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
         else:
             draw = plots.lines if is_numeric(frame[x]) else plots.bars
             draw(axis, part, x, "_series" if series else None, frame["_series"].unique())
-            axis.set_ylabel("" if number % 3 else label)
         axis.set(xlabel=x, title=panel_title(title) if facets else "")
     if heat:
         figure.colorbar(image, ax=axes, label=label)
@@ -85,15 +99,19 @@ def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
 
 
 def marginal_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure:
-    """One panel per axis: a dot per group, and the dots' mean at each value if values repeat."""
+    """One panel per axis: a dot per group, and the dots' mean at each value or in bins."""
     keys = sorted(by, key=lambda key: -frame[key].nunique())[:MOST_MARGINALS]
-    figure, axes = plots.panels(len(keys), sharey=True)
+    figure, axes = panel_grid(len(keys), label, titled=True)
     shown = frame.sample(min(len(frame), MOST_DOTS), random_state=0)
-    for number, (axis, key) in enumerate(zip(axes, keys, strict=True)):
+    for axis, key in zip(axes, keys, strict=True):
         part = shown.dropna(subset=key)
         at = part[key].to_numpy(float) if is_numeric(part[key]) else [entry(v) for v in part[key]]
         axis.plot(at, part["mean"], ".", color="#777777", alpha=0.4, ms=3, rasterized=True)
-        if is_numeric(part[key]) and 2 * frame[key].nunique() <= len(frame):
-            plots.lines(axis, frame.groupby(key)["mean"].mean().reset_index(), key)
-        axis.set(xlabel=key, ylabel="" if number % 3 else label)
+        if is_numeric(part[key]):
+            dots = frame[[key, "mean"]].dropna().astype(float)
+            level = dots[key].rank(method="dense") - 1
+            if 20 * (level.max() + 1) > len(dots):  # too few dots at a value for a steady line
+                level = level * MARGINAL_BINS // (level.max() + 1)
+            plots.lines(axis, dots.groupby(level.to_numpy()).mean(), key)
+        axis.set_xlabel(key)
     return figure

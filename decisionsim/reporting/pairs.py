@@ -65,7 +65,7 @@ def agents_compared(
             frame, lacking = comparer.compare([ours, theirs], contrast)
             if len(frame):
                 tables.append(frame.assign(output=output, agent=ours[0], against=theirs[0]))
-            left_out += [f"{output}, {ours[0]} against {theirs[0]}: {each}" for each in lacking]
+            left_out += lacking
     if tables:
         table = pd.concat(tables, ignore_index=True)
         names = ["output", "agent", "against"]
@@ -80,9 +80,9 @@ def agents_compared(
         yield Table(
             f"{stem}_comparison", f"Agents compared in {', '.join(outputs)}", caption, table
         )
-    if left_out:
+    if left_out := list(dict.fromkeys(left_out)):
         more = [f"and {len(left_out) - 10:,} more"] if left_out[10:] else []
-        yield Note(left_out_line([*left_out[:10], *more]))
+        yield Note(f"Not every pair is complete. {left_out_line([*left_out[:10], *more])}")
 
 
 def analysis_of_variance(tally: Tally, grouping: Grouping, stem: str) -> Iterator[Finding]:

@@ -30,6 +30,8 @@ def read_map(path):
 
 
 class Lab(Task):
+    """Agents in a world with two sampling axes."""
+
     agents, envs = (A, B, Deep), (World,)
     sampling_axes = ("env.site", "env.spawn")
     same_trials = True
@@ -46,7 +48,6 @@ class Lab(Task):
     x: float = 0.0
     y: float = 0.0
     z: float = 0.0
-    edition: int = 0
 
     def prepare(self, cell, read):
         return [cell.reading(**read.file(read_map, cell.env.map)) if cell.env.map else cell]

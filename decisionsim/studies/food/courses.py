@@ -1,7 +1,6 @@
 """Single settings in detail: time courses, histograms, and a picture of the world."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ HALVES = {True: "top", False: "bottom"}
 MENUS = {"two high": plots.COLOURS[1], "two that differ": "#F0E6C8", "two low": plots.COLOURS[0]}
 
 
-def _one_per_world(cells: Any, most: int = 3) -> Any:
+def _one_per_world(cells: pd.DataFrame, most: int = 3) -> pd.DataFrame:
     """The default setting where it was run, sampled rather than exact."""
     preferred = pd.concat(
         [at_setting(cells, DEFAULTS).sort_values("task.exact", kind="stable"), cells]
@@ -23,7 +22,7 @@ def _one_per_world(cells: Any, most: int = 3) -> Any:
     return preferred.drop_duplicates("env")[:most]
 
 
-def over_time(sweep: Sweep, cells: Any) -> Iterator[Finding]:
+def over_time(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
     cells = _one_per_world(cells[cells["task.steps"]])
     if cells.empty:
         return
@@ -53,7 +52,7 @@ def over_time(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     yield Figure("food_courses", "Learning over time", caption, figure, table)
 
 
-def histograms(sweep: Sweep, cells: Any) -> Iterator[Finding]:
+def histograms(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
     cells = _one_per_world(cells)
     if cells.empty:
         return
@@ -76,7 +75,7 @@ def histograms(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     )
 
 
-def worlds(sweep: Sweep, cells: Any) -> Iterator[Finding]:
+def worlds(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
     cells = _one_per_world(cells[cells["task.steps"] & ~cells["task.exact"]])
     if cells.empty:
         return

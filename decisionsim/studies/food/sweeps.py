@@ -1,7 +1,6 @@
 """The lock-in gap: between halves, and over each parameter."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
@@ -27,12 +26,9 @@ SWEEPS = {
 GAP = "Lock-in gap (value)"
 
 
-def halves(sweep: Sweep, cells: Any) -> Iterator[Finding]:
-    cells, gaps, rows = (
-        at_setting(cells, DEFAULTS).sort_values("task.exact").drop_duplicates("env"),
-        {},
-        [],
-    )
+def halves(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    cells = at_setting(cells, DEFAULTS).sort_values("task.exact").drop_duplicates("env")
+    gaps, rows = {}, []
     for cell, world in cells["env"].items():
         values = sweep.frame(["top_v_high", "bottom_v_high"], cells=[cell])
         top, bottom = values["top_v_high"], values["bottom_v_high"]
@@ -54,7 +50,7 @@ def halves(sweep: Sweep, cells: Any) -> Iterator[Finding]:
     yield Claim(text, gaps.get("random", Estimate()), 0, direction=0, resolution=0.05)
 
 
-def gaps(sweep: Sweep, cells: Any) -> Iterator[Finding]:
+def gaps(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
     for title, keys in SWEEPS.items():
         part = at_setting(cells, {key: value for key, value in DEFAULTS.items() if key not in keys})
         part = part.groupby(["env", *keys])["gap"].mean().reset_index()
@@ -63,7 +59,7 @@ def gaps(sweep: Sweep, cells: Any) -> Iterator[Finding]:
             continue
         if len(keys) == 1:
             figure, (axis,) = plots.panels(size=(4.4, 2.8))
-            plots.lines(axis, part.assign(mean=part["gap"], low=None, high=None), keys[0], "env")
+            plots.lines(axis, part.assign(mean=part["gap"]), keys[0], "env")
             axis.set(xlabel=keys[0], ylabel=GAP)
             plots.legend(figure)
         else:

@@ -1,14 +1,16 @@
 """The novelty bandit (Fig. 5). Results depend on the solver, so each names its own."""
 
+import math
 from collections.abc import Iterator
-from typing import Any
 
+import matplotlib.figure
 import pandas as pd
 
 from decisionsim.common.errors import InputError
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, labels, plots
 from decisionsim.stats.anova import anova_of
-from decisionsim.studies.impulsivity.data import PATIENT, REWARD, Data, d_margin, effect, test_row
+from decisionsim.stats.inference import Comparison
+from decisionsim.studies.impulsivity.data import PATIENT, REWARD, Data, d_margin, effect, row_of
 from decisionsim.tasks.impulsivity.params import DEFAULT_CAP
 
 GAMMA, BELIEF, TRIALS = 0.65, 0.08, 250_000
@@ -25,14 +27,16 @@ OUTPUTS = {
 }
 
 
-def _settings(data: Data) -> Iterator[tuple[str, int, dict[str, Any]]]:
+def _settings(data: Data) -> Iterator[tuple[str, int, dict[str, object]]]:
     for solver, cap in DEFAULT_CAP.items():
         setting = PAPER | {"agent.solver": solver, "agent.cap": cap}
         for trials in sorted(data.cells(setting)["env.n_trials"].unique(), reverse=True):
             yield solver, trials, setting | {"env.n_trials": trials}
 
 
-def _curves(data: Data, cells: Any, keys: list[str], outputs: list[str]) -> tuple[Any, Any]:
+def _curves(
+    data: Data, cells: pd.DataFrame, keys: list[str], outputs: list[str]
+) -> tuple[matplotlib.figure.Figure, pd.DataFrame]:
     table = data.sweep.summary([*keys, "env.p"], outputs, cells=cells.index, task=data.task)
     table["series"] = labels(table, keys)
     figure, axes = plots.panels(len(outputs))
@@ -60,7 +64,7 @@ def replacement_rate(data: Data) -> Iterator[Finding]:
             )
         for rate in sorted(cells["env.p"].unique()):
             if test := data.compare(setting | {"env.p": rate}, GAMMA, "mean_reward"):
-                tests.append(named | {"env.p": rate} | test_row(test))
+                tests.append(named | {"env.p": rate} | row_of(test))
         for output in ("mean_reward", "p_novel"):
             rows = data.sweep.frame(["env.p", "agent.gamma", output], cells=cells.index.to_numpy())
             try:
@@ -80,18 +84,19 @@ def replacement_rate(data: Data) -> Iterator[Finding]:
         yield Table("bandit_anova", "Bandit: two-way ANOVA", caption, pd.concat(analyses))
 
 
-def _claims(data: Data, solver: str, setting: dict[str, Any]) -> Iterator[Claim]:
-    def compared(rate: float, output: str = "mean_reward") -> Any:
+def _claims(data: Data, solver: str, setting: dict[str, object]) -> Iterator[Claim]:
+    def compared(rate: float, output: str = "mean_reward") -> Comparison | None:
         return data.compare(setting | {"env.p": rate}, GAMMA, output)
 
-    def gap(test: Any) -> Estimate:
-        return Estimate(test.difference, test.low, test.high) if test else Estimate()
+    def gap(test: Comparison | None) -> Estimate:
+        """Of a reward per trial or of a share, which both lie between 0 and 1."""
+        return Estimate(test.difference, test.low, test.high).within(-1, 1) if test else Estimate()
 
     def patient(output: str) -> Estimate:
         """NI at the highest replacement rate, minus NI at the lowest, in per cent of the latter."""
         high, low = (data.pair(setting | {"env.p": rate}, GAMMA, output) for rate in (0.2, 0.02))
         return (
-            Estimate.difference(high[1], low[1]).times(100 / low[1].mean())
+            Estimate.difference(high[1], low[1]).times(100 / low[1].mean()).within(-100, math.inf)
             if high and low
             else Estimate()
         )
@@ -142,32 +147,12 @@ def variations(data: Data) -> Iterator[Finding]:
         cells = data.cells(setting)
         if cells["env.p"].nunique() < 2:
             continue
-        by_gamma, by_belief = (
-            cells[cells["agent.p"] == BELIEF],
-            cells[cells["agent.gamma"].isin([GAMMA, PATIENT])],
-        )
-        kinds = (
-            (
-                by_gamma,
-                ["agent.gamma"],
-                by_gamma["agent.gamma"].nunique() > 2,
-                "degrees of impulsivity",
-                "Fig. 5E.",
-            ),
-            (
-                by_belief,
-                ["agent.gamma", "agent.p"],
-                by_belief["agent.p"].nunique() > 1,
-                "believed rates",
-                "Fig. 5F.",
-            ),
-        )
-        for part, keys, varies, title, caption in kinds:
-            if varies:
-                name = f"bandit_{solver}_{trials}_by_{keys[-1]}"
-                yield Figure(
-                    name,
-                    f"Bandit: {title}, {solver} solver",
-                    caption,
-                    *_curves(data, part, keys, ["pct_max", "p_novel"]),
-                )
+        name, outputs = f"bandit_{solver}_{trials}_by", ["pct_max", "p_novel"]
+        if (part := cells[cells["agent.p"] == BELIEF])["agent.gamma"].nunique() > 2:
+            curves = _curves(data, part, ["agent.gamma"], outputs)
+            title = f"Bandit: degrees of impulsivity, {solver} solver"
+            yield Figure(f"{name}_agent.gamma", title, "Fig. 5E.", *curves)
+        if (part := cells[cells["agent.gamma"].isin([GAMMA, PATIENT])])["agent.p"].nunique() > 1:
+            curves = _curves(data, part, ["agent.gamma", "agent.p"], outputs)
+            title = f"Bandit: believed rates, {solver} solver"
+            yield Figure(f"{name}_agent.p", title, "Fig. 5F.", *curves)

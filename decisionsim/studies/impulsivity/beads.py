@@ -38,14 +38,8 @@ def traces(data: Data) -> Iterator[Finding]:
     titles = labels(cells, ["agent.gamma", "env.q"])
     for axis, title, cell in zip(axes, titles, cells.index, strict=True):
         trace = table[table["cell"] == cell]
-        plots.lines(
-            axis,
-            trace.rename(columns=ACTIONS)
-            .melt("draws", list(ACTIONS.values()), value_name="mean")
-            .assign(low=None, high=None),
-            "draws",
-            "variable",
-        )
+        values = trace.rename(columns=ACTIONS).melt("draws", [*ACTIONS.values()], "action", "mean")
+        plots.lines(axis, values, "draws", "action")
         for stop in trace.loc[trace["stops"], "draws"][:1]:
             axis.axvline(stop, color="black", ls=":", label="the agent guesses")
         axis.set(

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 
 from decisionsim.reporting import Estimate, Figure, Finding, Sweep, Table, at_setting, plots
 from decisionsim.stats.inference import Comparison, compare_samples, required_n
+from decisionsim.stats.intervals import Z_95
 
 PATIENT = 0.99
+Setting = Mapping[str, object]
 REWARD = "Mean reward per trial"
 
 
@@ -19,10 +21,12 @@ class Data:
         self.sweep, self.task = sweep, task
         self._cells = sweep.means(task).dropna(subset="mean_reward")
 
-    def cells(self, setting: Mapping[str, Any]) -> Any:
+    def cells(self, setting: Setting) -> pd.DataFrame:
         return at_setting(self._cells, setting)
 
-    def pair(self, setting: Mapping[str, Any], gamma: float, output: str) -> tuple[Any, Any] | None:
+    def pair(
+        self, setting: Setting, gamma: float, output: str
+    ) -> tuple[pd.Series, pd.Series] | None:
         """The replicates of I and of NI, as far as both have them."""
         sides = [self.cells({**setting, "agent.gamma": each}) for each in (gamma, PATIENT)]
         if any(side.empty for side in sides):
@@ -37,11 +41,14 @@ class Data:
         first, second = first.align(second, join="inner")
         return (first, second) if len(first) > 1 else None
 
-    def compare(self, setting: Mapping[str, Any], gamma: float, output: str) -> Comparison | None:
+    def compare(self, setting: Setting, gamma: float, output: str) -> Comparison | None:
         pair = self.pair(setting, gamma, output)
-        return pair and compare_samples(*pair, paired=self.sweep.same_trials(self.task))
+        return compare_samples(*pair, paired=self.sweep.same_trials(self.task)) if pair else None
 
-    def differences(self, setting: Mapping[str, Any], keys: Sequence[str]) -> Any:
+    def mean(self, values: pd.Series, output: str) -> Estimate:
+        return Estimate.mean(values).within(*self.sweep.outputs(self.task)[output].limits)
+
+    def differences(self, setting: Setting, keys: Sequence[str]) -> pd.DataFrame:
         """I minus NI in mean reward, for each ``agent.gamma`` and combination of ``keys``."""
         cells = (
             self.cells(setting)
@@ -58,7 +65,7 @@ class Data:
 
 def d_margin(d: float, n: int, *, paired: bool) -> float:
     """Half the width of the large-sample 95 % interval of Cohen's d."""
-    return 1.96 * math.sqrt(1 / n + d * d / (2 * n) if paired else 2 / n + d * d / (4 * n))
+    return Z_95 * math.sqrt(1 / n + d * d / (2 * n) if paired else 2 / n + d * d / (4 * n))
 
 
 def effect(test: Comparison | None, *, paired: bool = False) -> Estimate:
@@ -68,7 +75,7 @@ def effect(test: Comparison | None, *, paired: bool = False) -> Estimate:
     return Estimate(d, *(d + sign * d_margin(d, test.n, paired=paired) for sign in (-1, 1)))
 
 
-def test_row(test: Comparison) -> dict[str, Any]:
+def row_of(test: Comparison) -> dict[str, object]:
     d = test.d_paired if test.paired else test.d_pooled
     names = {"first": "I", "second": "NI"}
     return {names.get(k, k): v for k, v in test._asdict().items()} | {
@@ -81,7 +88,7 @@ def condition_bars(
     name: str,
     source: str,
     gamma: float,
-    conditions: Mapping[str, Any],
+    conditions: Mapping[str, Setting],
     outputs: Mapping[str, str],
 ) -> Iterator[Finding]:
     """Both agents' outputs in each named condition, and the tests between them."""
@@ -92,10 +99,10 @@ def condition_bars(
                 test := data.compare(setting, gamma, output)
             ):
                 bars += [
-                    (output, condition, agent, *Estimate.mean(x), x.sem())
+                    (output, condition, agent, *data.mean(x, output), x.sem())
                     for agent, x in zip(("I", "NI"), pair, strict=True)
                 ]
-                tests.append({"output": output, "condition": condition, **test_row(test)})
+                tests.append({"output": output, "condition": condition, **row_of(test)})
     if bars:
         table = pd.DataFrame(
             bars, columns=["output", "condition", "agent", "mean", "low", "high", "sem"]
@@ -120,8 +127,8 @@ def condition_bars(
 
 
 def difference_maps(
-    table: Any, facets: list[str], axes_labels: Mapping[str, str], columns: int
-) -> Any:
+    table: pd.DataFrame, facets: list[str], axes_labels: Mapping[str, str], columns: int
+) -> matplotlib.figure.Figure | None:
     """A heat map of ``difference`` for each combination of ``facets``; ``None`` without a grid."""
     x, y = axes_labels
     parts = [

@@ -38,7 +38,8 @@ def conditions(data: Data) -> Iterator[Finding]:
         )
     pair = data.pair(CONDITIONS["certain"], GAMMA, "p_delayed")
     text = "Discounting, certain: NI waits on about 30 % of trials"
-    yield Claim(text, Estimate.mean(pair[1]) if pair else Estimate(), 0.3, 0.03, 0, resolution=0.05)
+    ours = data.mean(pair[1], "p_delayed") if pair else Estimate()
+    yield Claim(text, ours, 0.3, 0.03, 0, resolution=0.05)
 
 
 def differences(data: Data) -> Iterator[Finding]:
