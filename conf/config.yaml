@@ -14,6 +14,7 @@ device: cpu
 timeout: null # of one replicate, such as 30s or 2h
 
 cells: null
+where: null
 design: grid
 samples: 64
 precision:

@@ -13,9 +13,9 @@ from typing import Any
 from decisionsim.backends.settings import BACKENDS, backend_from
 from decisionsim.common import cli
 from decisionsim.common.errors import InputError, RunError
-from decisionsim.grid import axes
 from decisionsim.grid.composer import Composer
-from decisionsim.grid.grids import Request, is_backend, refuse_hydra_key
+from decisionsim.grid.given import Given, is_backend
+from decisionsim.grid.grids import Request
 from decisionsim.grid.settings import timeout_seconds
 from decisionsim.store.folder import Folder
 from decisionsim.store.superseding import superseded
@@ -59,14 +59,17 @@ def resume(
 
 
 def _backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, Any]:
-    given = {each.key_or_group: each.value() for each in map(axes.parse, overrides)}
-    for key in given:
-        refuse_hydra_key(key)
+    composer = Composer(config_dirs)
+    typed = Given(composer, typed=True)
+    for override in overrides:
+        typed.add_override(override)
+    for key in typed.axes:
         if not is_backend(key):
             raise InputError(
                 f"resume takes only backend keys and timeout: to change {key}, run a new sweep"
             )
-    composer, name = Composer(config_dirs), str(given.pop("backend", "local"))
+    given = typed.take_settings()
+    name = str(given.pop("backend", "local"))
     if name in BACKENDS and not composer.is_users("backend", name):  # no config tree is needed
         return {"name": name} | {key.removeprefix("backend."): x for key, x in given.items()}
     return Request(overrides, composer).backend_values

@@ -25,10 +25,15 @@ def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that ``word`` was most likely meant to be."""
+    names, leaf = sorted(known), word.rpartition(".")[2].lower()
+    same_leaf = [name for name in names if name.rpartition(".")[2].lower() == leaf]
+    return next(iter(same_leaf or get_close_matches(word, names, n=1, cutoff=0.7)), None)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of an error message: the known name nearest to ``word``, else all of them."""
     names = sorted(known)
-    leaf = word.rpartition(".")[2]
-    nearest = [name for name in names if name.rpartition(".")[2] == leaf]
-    nearest = nearest or get_close_matches(word, names, n=1, cutoff=0.7)
-    return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}"
+    meant = nearest(word, names)
+    return f"did you mean {meant}?" if meant else f"choose from {', '.join(names)}"

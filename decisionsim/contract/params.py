@@ -1,26 +1,25 @@
 """Typed, bounded, documented parameters.
 
-A ``Params`` subclass is a frozen dataclass. Nested ``Params`` give dotted keys such as
-``predator.chase``. The class holds types and limits; the values come from YAML, or from the
+A ``Params`` subclass is a frozen dataclass. Nested ``Params`` and dataclasses give dotted keys such
+as ``predator.chase``. The class holds types and limits; the values come from YAML, or from the
 field's default where the YAML has none.
 """
 
+import copy
 import dataclasses
-import math
-import numbers
-import os
-import types
+import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from operator import attrgetter
-from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 from decisionsim.common.errors import InputError
-
-Scale = Literal["linear", "log", "logit"]
+from decisionsim.contract import hints
+from decisionsim.contract.fields import Field as Field
+from decisionsim.contract.fields import Scale as Scale
+from decisionsim.contract.values import show as show
 
 
 def param(
@@ -54,86 +53,6 @@ def param(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Field:
-    """One leaf parameter."""
-
-    type: Any
-    optional: bool
-    default: Any
-    doc: str = ""
-    min: float | None = None
-    max: float | None = None
-    above: float | None = None
-    below: float | None = None
-    neutral: Any = dataclasses.field(default_factory=lambda: MISSING)
-    output_switch: bool = False
-    fit: tuple[float, float] | None = None
-    scale: Scale = "linear"
-
-    @property
-    def allowed(self) -> str:
-        """What the parameter accepts, in words."""
-        return self._describe(self.type) + (", or null" if self.optional else "")
-
-    def check(self, key: str, value: Any) -> Any:
-        """``value`` in the field's own type, so that ``1`` and ``1.0`` are one cell."""
-        if value is None and self.optional:
-            return None
-        try:
-            return self._convert(self.type, value)
-        except (ValueError, OverflowError):
-            raise InputError(f"{key}={show(value)} is not allowed: use {self.allowed}") from None
-
-    def _convert(self, kind: Any, value: Any) -> Any:
-        is_number = isinstance(value, int | float | numbers.Real) and not isinstance(value, bool)
-        if kind is int or kind is float:
-            if is_number and math.isfinite(value) and self._within(value):
-                if kind is float:
-                    return float(value) + 0.0  # the sum turns -0.0 into 0.0
-                if value == int(value) and abs(value) < 2**63:
-                    return int(value)
-        elif kind is bool:
-            if isinstance(value, bool):
-                return value
-        elif kind is str or kind is Path:
-            if is_number or isinstance(value, str | Path):
-                return str(value) if kind is str else Path(os.path.expanduser(str(value)))
-        elif typing.get_origin(kind) is Literal:
-            if isinstance(value, str) and value in kind.__args__:
-                return value
-        elif isinstance(value, list | tuple):
-            item, *rest = kind.__args__
-            if len(value) > 0 if rest == [...] else len(value) == len(kind.__args__):
-                return tuple(self._convert(item, each) for each in value)
-        raise ValueError(value)
-
-    def _within(self, value: float) -> bool:
-        return (
-            (self.min is None or value >= self.min)
-            and (self.max is None or value <= self.max)
-            and (self.above is None or value > self.above)
-            and (self.below is None or value < self.below)
-        )
-
-    def _describe(self, kind: Any) -> str:
-        if kind is int or kind is float:
-            limits = {
-                "at least": self.min,
-                "above": self.above,
-                "at most": self.max,
-                "below": self.below,
-            }
-            bounds = " and ".join(f"{word} {x}" for word, x in limits.items() if x is not None)
-            return ("a whole number" if kind is int else "a number") + (bounds and f", {bounds}")
-        if typing.get_origin(kind) is Literal:
-            return " or ".join(kind.__args__)
-        if typing.get_origin(kind) is tuple:
-            count = "one or more" if ... in kind.__args__ else len(kind.__args__)
-            return f"a list of {count} items, each {self._describe(kind.__args__[0])}"
-        return {bool: "true or false", str: "text", Path: "a path"}[kind]
-
-
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(param,))
 class Params:
     """Base of every task, agent, environment and back end."""
@@ -141,13 +60,16 @@ class Params:
     name: ClassVar[str] = ""
     """What it is called in configs and results: the class's name in lower case, unless set."""
 
-    if typing.TYPE_CHECKING:  # classes key caches, which mypy allows only with this
-
-        def __hash__(*self: Any) -> int: ...
-
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name") or cls.__name__.lower()
+        for name in inspect.get_annotations(cls).keys() & vars(cls).keys():
+            _allow_mutable_default(cls, name)
+        if not vars(cls).get("__hash__"):  # a dataclass's own would fail on a list
+            cls.__hash__ = Params.__hash__  # type: ignore[method-assign]
         dataclass(frozen=True, kw_only=True)(cls)
+
+    def __hash__(*self: Any) -> int:  # with the star, mypy lets classes key caches too
+        return hash(tuple(self[0].flat.values()))
 
     @classmethod
     def fields(cls) -> Mapping[str, Field]:
@@ -160,20 +82,13 @@ class Params:
         return cls.assemble(checked(cls.fields(), values, prefix))
 
     @classmethod
-    def assemble(cls, values: Mapping[str, Any], within: str = "") -> Self:
+    def assemble(cls, values: Mapping[str, Any]) -> Self:
         """An instance from a complete set of checked values."""
-        return cls(
-            **{
-                name: nested.assemble(values, f"{within}{name}.")
-                if nested
-                else values[within + name]
-                for name, nested in _members(cls)
-            }
-        )
+        return typing.cast(Self, _assemble(cls, values, ""))
 
     @cached_property
     def flat(self) -> dict[str, Any]:
-        """The values, by dotted key."""
+        """The values as a plan stores them, by dotted key."""
         return {key: get(self) for key, get in _getters(type(self))}
 
     def but(self, **changes: Any) -> Self:
@@ -189,57 +104,84 @@ def checked(
     complete = {}
     for key, field in fields.items():
         value = values.get(key, field.default)
-        if value is MISSING:
+        if is_missing(value):
             raise InputError(f"{prefix}{key} needs a value: use {field.allowed}")
         complete[key] = field.check(prefix + key, value)
     return complete
 
 
-def show(value: Any) -> str:
-    """``value`` as it is typed on the command line."""
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(show, value))}]"
-    return str(value)
+def is_missing(value: Any) -> bool:
+    """Whether no value was given, or Hydra's ``???`` for one that must be."""
+    return value is MISSING or (isinstance(value, str) and value == "???")
+
+
+def _allow_mutable_default(cls: type, name: str) -> None:
+    """A dataclass refuses a list or a dict as a default, so give it a factory of copies."""
+    given = vars(cls)[name]
+    field = given if isinstance(given, dataclasses.Field) else dataclasses.field(default=given)
+    is_shared = "ClassVar" in str(inspect.get_annotations(cls)[name])
+    if type(field.default).__hash__ is None and not is_shared:
+        field.default, field.default_factory = MISSING, partial(copy.deepcopy, field.default)
+        setattr(cls, name, field)
+
+
+def _assemble(cls: Any, values: Mapping[str, Any], within: str) -> Any:
+    arguments = {}
+    for name, nested, revive in _members(cls):
+        if nested:
+            arguments[name] = _assemble(nested, values, f"{within}{name}.")
+        else:
+            value = values[within + name]
+            arguments[name] = revive(value) if revive else value
+    return cls(**arguments)
 
 
 @cache
-def _members(cls: Any) -> list[tuple[str, Any]]:
-    """Each field's name, with its class if it is a nested ``Params``."""
-    hints = typing.get_type_hints(cls)
-    kinds = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
-    return [
-        (name, kind if isinstance(kind, type) and issubclass(kind, Params) else None)
-        for name, kind in kinds.items()
-    ]
+def _members(cls: Any) -> list[tuple[str, Any, Callable[[Any], Any] | None]]:
+    """Each field's name, its class if it is a dataclass, and what revives it if it needs that."""
+    members = []
+    for field, kind in hints.declared(cls):
+        leaf = _leaves(cls).get(field.name)
+        revive = leaf.revive if leaf and not leaf.hint.is_stored_as_is else None
+        members.append((field.name, None if leaf else kind, revive))
+    return members
 
 
 @cache
 def _leaves(cls: Any) -> dict[str, Field]:
-    hints = typing.get_type_hints(cls)
     leaves: dict[str, Field] = {}
-    for (name, nested), declared in zip(_members(cls), dataclasses.fields(cls), strict=True):
-        if nested:
-            leaves |= {f"{name}.{key}": leaf for key, leaf in _leaves(nested).items()}
-            continue
-        kind = hints[name]
-        optional = typing.get_origin(kind) in (types.UnionType, typing.Union)
-        if optional:
-            kind, *others = (each for each in kind.__args__ if each is not types.NoneType)
-            kind = None if others else kind
-        if kind not in (bool, int, float, str, Path) and typing.get_origin(kind) not in (
-            Literal,
-            tuple,
-        ):
-            raise InputError(
-                f"{cls.__name__}.{name} has the type {hints[name]}: use bool, int, float, str, "
-                "Path, Literal[...] or tuple[...], with '| None' if it may be null"
+    for field, kind in hints.declared(cls):
+        default = hints.default_of(field)
+        if not hints.is_dataclass_type(kind):
+            leaves[field.name] = _leaf(
+                f"{cls.__name__}.{field.name}", kind, default, field.metadata
             )
-        leaves[name] = Field(kind, optional, declared.default, **declared.metadata)
+            continue
+        for key, leaf in _leaves(kind).items():
+            if isinstance(default, kind):
+                leaf = dataclasses.replace(leaf, default=attrgetter(key)(default))
+            leaves[f"{field.name}.{key}"] = leaf
     return leaves
 
 
+def _leaf(name: str, annotation: Any, default: Any, metadata: Mapping[Any, Any]) -> Field:
+    try:
+        hint = hints.hint_of(annotation)
+    except (TypeError, RecursionError):
+        raise InputError(f"{name} has the type {annotation}: use {hints.ALLOWED}") from None
+    ours = metadata if "output_switch" in metadata else {}  # a plain dataclass may have its own
+    leaf = Field(hint.type, hint.optional or default is None, default, **ours)
+    if leaf.neutral is MISSING or hint.is_stored_as_is:
+        return leaf
+    return dataclasses.replace(leaf, neutral=leaf.check(name, leaf.neutral))
+
+
 @cache
-def _getters(cls: Any) -> list[tuple[str, Any]]:
-    return [(key, attrgetter(key)) for key in _leaves(cls)]
+def _getters(cls: Any) -> list[tuple[str, Callable[[Any], Any]]]:
+    def storing(key: str, leaf: Field) -> Callable[[Any], Any]:
+        return lambda params: leaf.check(key, attrgetter(key)(params))
+
+    return [
+        (key, attrgetter(key) if leaf.hint.is_stored_as_is else storing(key, leaf))
+        for key, leaf in _leaves(cls).items()
+    ]

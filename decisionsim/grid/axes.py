@@ -1,119 +1,147 @@
-"""Axes: what Hydra's override syntax says about one key, or about several that move together."""
+"""Axes: the values of one key, or of several keys that move together."""
 
+import dataclasses
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import cache
 from typing import Any, NamedTuple
-
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, IntervalSweep, Override, RangeSweep
-from hydra.errors import HydraException
 
 from decisionsim.common.errors import InputError
 
 MAX_CELLS = 2_000_000
 UNSET = object()
-"""In a row of an axis: leave this key at its configured value."""
+"""Among an axis's values: leave this key at its configured value."""
 
 
-class Interval(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Interval:
     low: float
     high: float
     log: bool
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Listed:
+    """A list from Python or YAML: an axis, unless the parameter proves to be a list itself."""
+
+    items: Sequence[Any]
+
+    @property
+    def depth(self) -> int:
+        return depth_of(self.items)
+
+
+class Computed(Sequence[Any]):
+    """Values that are made only when they are read, so that a huge grid is refused at no cost."""
+
+    def __init__(self, count: int, value_at: Callable[[int], Any]) -> None:
+        self._count, self._value_at = count, value_at
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._value_at(range(self._count)[index])
+
+
 class Axis(NamedTuple):
-    """``rows`` holds a value for each key. ``typed`` marks an axis from the command line."""
+    """Equally many values for each key. ``typed`` marks an axis that no config file gave."""
 
-    keys: tuple[str, ...]
-    rows: list[tuple[Any, ...]]
+    columns: dict[str, Sequence[Any]]
     typed: bool = False
+    is_design: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.columns.values())))
 
 
-@cache
-def _parser() -> OverridesParser:
-    return OverridesParser.create()
+def depth_of(value: Any) -> int:
+    """How deeply lists nest in ``value``."""
+    if isinstance(value, range):
+        return 1
+    if hasattr(value, "ndim"):
+        return int(value.ndim)
+    return 1 + max(map(depth_of, value), default=0) if isinstance(value, list | tuple) else 0
 
 
-def parse(text: str) -> Override:
-    key, _, value = text.partition("=")
-    if re.fullmatch(r"\$\{\w+:[^']*\$\{[^']*\}", value):  # Hydra wants nested expressions quoted
-        text = f"{key}='{value}'"
-    try:
-        override = _parser().parse_overrides([text])[0]
-    except HydraException as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(
-            f"cannot read {text} ({reason}): write key=value, and put a value with spaces or "
-            "special characters in quotes, as in \"key='a b'\""
-        ) from None
-    if override.is_delete() or override.package:
-        raise InputError(f"{text} is not allowed: set each parameter with key=value")
-    return override
-
-
-def axes_of(
-    overrides: Iterable[Override], options: Callable[[str], list[str]], *, typed: bool = False
-) -> dict[str, Axis]:
-    """An axis per key; the last override of a key wins. ``options`` lists a config group."""
-    axes = {}
-    for override in overrides:
-        key, values = override.key_or_group, _values(override, options)
-        if not values:
-            raise InputError(f"{override.input_line} has no values")
-        if any(isinstance(value, dict) and value for value in values):
-            rows = [flatten(v, f"{key}.") if isinstance(v, dict) else {key: v} for v in values]
-            keys = tuple({name: None for row in rows for name in row})
-            table = [tuple(row.get(name, UNSET) for name in keys) for row in rows]
-            axes[key] = Axis(keys, table, typed)
-        else:
-            axes[key] = Axis((key,), [(value,) for value in values], typed)
-    return axes
-
-
-def _values(override: Override, options: Callable[[str], list[str]]) -> list[Any]:
-    value: Any = override.value()
-    if isinstance(value, IntervalSweep):
-        return [Interval(value.start or 0, value.end or 0, "log" in value.tags)]
-    if isinstance(value, RangeSweep):
-        return _clean_range(value, str(override.input_line))
-    if isinstance(value, Glob):
-        return value.filter(options(override.key_or_group))
-    if override.is_sweep_override():
-        return [Override._convert_value(each) for each in value.list]
-    return [value]
-
-
-def _clean_range(sweep: Any, text: str) -> list[Any]:
+def steps(start: float, stop: float, step: float) -> Sequence[float]:
     """Counted in decimal, so that ``range(0,1,0.1)`` neither drifts nor overshoots."""
-    limits = (sweep.start, sweep.stop, sweep.step)
-    if not sweep.step or not all(map(math.isfinite, limits)):
-        raise InputError(f"{text} is not allowed: use finite limits and a step other than 0")
-    start, stop, step = (Decimal(str(limit)) for limit in limits)
-    count = math.ceil((stop - start) / step)
+    if not step or not all(map(math.isfinite, (start, stop, step))):
+        raise InputError("use finite limits and a step other than 0")
+    first, end, stride = (Decimal(str(limit)) for limit in (start, stop, step))
+    count = max(0, math.ceil((end - first) / stride))
     if count > MAX_CELLS:
-        raise InputError(f"{text} has {count:,} values: a plan holds at most {MAX_CELLS:,} cells")
-    if isinstance(sweep.start, int) and isinstance(sweep.step, int):
-        return [sweep.start + sweep.step * index for index in range(count)]
-    return [float(start + step * index) for index in range(count)]
+        raise InputError(f"it has {count:,} values, and a plan holds at most {MAX_CELLS:,} cells")
+    if isinstance(start, int) and isinstance(step, int):
+        return range(start, start + count * step, step)
+    return Computed(count, lambda index: float(first + stride * index))
+
+
+def parts_of(value: Any) -> Mapping[str, Any] | None:
+    """The entries of a mapping, or the fields of a dataclass."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type | Interval | Listed):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+    return value if isinstance(value, Mapping) else None
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Values by dotted key. A parameter's mapping stays whole if dotted keys would not show it."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
+        name = f"{prefix}{key}"
+        if not isinstance(value, dict) or (prefix and _would_be_lost(value)):
+            flat[name] = value
         else:
-            flat[f"{prefix}{key}"] = value
+            flat |= flatten(value, f"{name}.")
     return flat
 
 
-def zipped(members: list[Axis]) -> Axis:
-    keys = tuple(key for axis in members for key in axis.keys)
-    if len({len(axis.rows) for axis in members}) > 1:
-        lengths = ", ".join(f"{axis.keys[0]} has {len(axis.rows)}" for axis in members)
+def _would_be_lost(mapping: Mapping[Any, Any]) -> bool:
+    return not mapping or any("." in str(key) for key in mapping)
+
+
+def spread(key: str, value: Any, has_parts: Callable[[str], bool]) -> dict[str, Any]:
+    """``value`` by dotted key, taken apart wherever ``has_parts`` says so of a key."""
+    parts = parts_of(value) if has_parts(key) else None
+    if parts is None:
+        return {key: value}
+    return {
+        inner: each
+        for name, part in parts.items()
+        for inner, each in spread(f"{key}.{name}", part, has_parts).items()
+    }
+
+
+def spread_axis(axis: Axis, has_parts: Callable[[str], bool]) -> Axis:
+    columns: dict[str, Sequence[Any]] = {}
+    for key, values in axis.columns.items():
+        if isinstance(values, list) and has_parts(key):
+            columns |= columns_of([spread(key, value, has_parts) for value in values])
+        else:
+            columns[key] = values
+    return axis._replace(columns=columns)
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, Sequence[Any]]:
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return {key: [row.get(key, UNSET) for row in rows] for key in keys}
+
+
+def as_axis(key: str, listed: Listed) -> Sequence[Any]:
+    if not listed.items:
+        raise InputError(f"{key} has no values")
+    return listed.items
+
+
+def zipped(members: Iterable[Axis]) -> Axis:
+    """A list among zipped axes is always an axis."""
+    columns = {
+        key: as_axis(key, values[0]) if isinstance(values[0], Listed) else values
+        for axis in members
+        for key, values in axis.columns.items()
+    }
+    if len(set(map(len, columns.values()))) > 1:
+        lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
         raise InputError(f"zipped axes need equally many values, but {lengths}")
-    rows = [sum(row, ()) for row in zip(*(axis.rows for axis in members), strict=True)]
-    return Axis(keys, rows)
+    return Axis(columns)

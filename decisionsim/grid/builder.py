@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import inspect
 import os
+from collections.abc import Callable
 from dataclasses import MISSING
 from functools import cache
 from pathlib import Path
@@ -50,8 +51,8 @@ class PlanBuilder:
         self._input_set_of: dict[str, int] = {}
         self.plan = Plan(None, [], {}, {}, {}, {}, [], {}, {}, None, None, [], __version__)
 
-    def add(self, cell: Cell, replicates: int) -> None:
-        for prepared in cell.task.prepare(cell, self._reader):
+    def add(self, cell: Cell, replicates: int, keeps: Callable[[Cell], bool]) -> None:
+        for prepared in filter(keeps, cell.task.prepare(cell, self._reader)):
             row, count = self._insert(prepared, replicates, 0)
             self._rows[row][-2] = max(self._rows[row][-2], count)
 
@@ -134,7 +135,7 @@ class PlanBuilder:
 
     def finish(self) -> Plan:
         if not self._rows:
-            raise InputError("the sweep has no cells")
+            raise InputError("the sweep has no cells: none is left that where= would keep")
         self.plan.cells = np.array(list(map(tuple, self._rows)), CELL)
         self.plan.notes = self._reader.notes
         for path, options, parts in self._reader.files:

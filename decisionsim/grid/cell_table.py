@@ -1,54 +1,83 @@
 """A table of cells: a config key per column, a cell per row."""
 
-from collections.abc import Callable
+import math
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field
-from decisionsim.grid import axes
+from decisionsim.contract.values import Text
+from decisionsim.grid import syntax
 from decisionsim.grid.axes import UNSET, Axis
+from decisionsim.grid.interpolation import is_expression
+from decisionsim.inputs import numerals
 from decisionsim.inputs.sheets import Sheet
 from decisionsim.inputs.tables import read_sheet
 from decisionsim.store.plan import GROUPS
 
+_EMPTY = ("", "NA", "<NA>")
+_KEY = re.compile(rf"({'|'.join(GROUPS)})(\.\w+)*|seed|replicates", re.IGNORECASE)
+_MARGIN = re.compile(r"notes?|comments?|unnamed: \d+|\.\.\.\d+", re.IGNORECASE)
 
-class Entry(NamedTuple):
+
+class Entry:
     """Text from the table, which is read only once the parameter's type is known."""
 
-    sheet: Sheet
-    row: int
-    key: str
+    def __init__(self, sheet: Sheet, column: str, row: int) -> None:
+        self._sheet, self._column, self._row = sheet, column, row
 
-    def value(self, field: Field | None) -> Any:
-        text = self.sheet.columns[self.key][self.row]
-        if field is not None and field.type in (str, Path):
-            return text
+    def value(self, key: str, field: Field | None) -> Any:
+        text = self._sheet.columns[self._column][self._row]
+        kind = field.type if field else Any
+        value: Any = Text(text)
+        if kind in (int, float, Any) and not re.fullmatch(r"[+-]?\d+", text):
+            if not math.isnan(numerals.number_in(text)):
+                value = self._sheet.number(self._column, self._row)
+        elif field and field.hint.form == "choice" and text.lower() in field.hint.options:
+            value = Text(text if text in field.hint.options else text.lower())
         try:
-            if field is not None and field.type in (int, float) and text.lower() != "null":
-                return field.check(self.key, self.sheet.number(self.key, self.row))
-            value = axes.parse(f"value={text.lower()}").value()
-            return field.check(self.key, value) if field else value
+            if text[0] in "[{" and kind not in (str, Path):
+                (value, *more) = syntax.values_in(key, text, lambda group: [])
+                if more:
+                    raise InputError(f"{key}={text} is not allowed: an entry holds one value")
+            return field.check(key, value) if field else value
         except InputError as error:
-            where = self.sheet.where(self.key, self.row)
-            raise InputError(f"{where}: {str(error).removeprefix(where + ': ')}") from None
-
-
-def _is_key(name: str) -> bool:
-    return name.lower().partition(".")[0] in (*GROUPS, "seed", "replicates")
+            raise InputError(f"{self._sheet.where(self._column, self._row)}: {error}") from None
 
 
 def read_cell_table(path: Path, options: Callable[[str], list[str]]) -> Axis:
     """An empty entry leaves its key at the configured value. ``options`` lists a config group."""
     sheet = read_sheet(path, _is_key, "config keys such as agent.gamma")
-    sheet.columns = {name.lower(): texts for name, texts in sheet.columns.items()}
-    keys, names = tuple(sheet.columns), {group: options(group) for group in GROUPS}
+    columns: dict[str, Sequence[Any]] = {}
+    for name, texts in sheet.columns.items():
+        if _MARGIN.fullmatch(name):
+            continue
+        # Keys begin in lower case, so a capital there was added to the whole heading.
+        key = name.lower() if _is_key(name) and name[0].isupper() else name
+        if key in columns:
+            raise InputError(f"{path} has two columns named {key}")
+        if key in GROUPS:
+            names = options(key)
+            columns[key] = [_option(text, names) for text in texts]
+        else:
+            columns[key] = [_entry(sheet, name, row) for row in range(len(texts))]
+    return Axis(columns, typed=True)
 
-    def entry(key: str, row: int) -> Any:
-        text = sheet.columns[key][row]
-        if text and key in GROUPS:
-            return text if text in names[key] else text.lower()
-        return Entry(sheet, row, key) if text else UNSET
 
-    rows = [tuple(entry(key, row) for key in keys) for row in range(len(sheet.lines))]
-    return Axis(keys, rows, typed=True)
+def _is_key(name: str) -> bool:
+    return bool(_KEY.fullmatch(name))
+
+
+def _option(text: str, names: list[str]) -> Any:
+    if text in _EMPTY:
+        return UNSET
+    return text if text in names or "." in text else text.lower()
+
+
+def _entry(sheet: Sheet, column: str, row: int) -> Any:
+    text = sheet.columns[column][row]
+    if text in _EMPTY:
+        return UNSET
+    return text if is_expression(text) else Entry(sheet, column, row)

@@ -1,34 +1,41 @@
 """Hydra's composition of the config tree, once for each combination of group choices."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import CachingConfigRepository
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.grid.axes import flatten
+from decisionsim.grid.config_files import ROOT, SWEEPER, ConfigFolder, with_text
+from decisionsim.grid.syntax import spell
+from decisionsim.store.plan import GROUPS
 
 _PACKAGE = Path(__file__).parent.parent
 # In a clone, and in an editable install, the tree lies beside the package.
 PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-NEEDS_HEADER = "an experiment file must have '# @package _global_' as its first line"
 USE_A_BACKEND = (
     "Hydra launchers are not used: choose backend=slurm (for submitit), backend=ray or "
     "backend=local (for joblib and basic)"
 )
+MAX_INCLUSIONS = 40  # of one file, in one composition
 
 
 class Composed(NamedTuple):
-    values: dict[str, Any]  # by dotted key, interpolations unresolved
+    values: dict[str, Any]  # by dotted key: unchecked, and with interpolations unresolved
     choices: dict[str, str | None]
     grids: list[dict[str, Any]]
     sweeper: dict[str, Any]  # hydra.sweeper.params, which every grid starts from
@@ -45,15 +52,40 @@ def user_folders(given: Sequence[str | Path]) -> list[Path]:
     return [Path(f).absolute() for f in (*given, standing) if os.path.isdir(f)]
 
 
+class _Counting(CachingConfigRepository):
+    """Hydra would follow a file that includes itself until the stack ran out."""
+
+    def __init__(self, repository: CachingConfigRepository) -> None:
+        self.delegate, self.cache = repository.delegate, repository.cache
+        self._loads: Counter[str] = Counter()
+
+    def load_config(self, config_path: str) -> ConfigResult | None:
+        self._loads[config_path] += 1
+        if self._loads[config_path] > MAX_INCLUSIONS:
+            raise InputError(
+                f"{config_path} includes itself through defaults, or is included over "
+                f"{MAX_INCLUSIONS} times"
+            )
+        return super().load_config(config_path)
+
+
+class _Loader(ConfigLoaderImpl):
+    def _parse_overrides_and_create_caching_repo(self, *args: Any, **named: Any) -> Any:
+        overrides, repository = super()._parse_overrides_and_create_caching_repo(*args, **named)
+        return overrides, _Counting(repository)
+
+
 class Composer:
     """Uses its own loader, so it also works inside a user's Hydra application."""
 
     def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
         self.folders = user_folders(config_dirs)
-        search_path = create_config_search_path(f"file://{PACKAGED}")
+        search_path = create_config_search_path(f"{ConfigFolder.scheme()}://{PACKAGED}")
         for folder in self.folders:  # a user's file wins over a packaged one of the same name
-            search_path.prepend("user", f"file://{folder}", SearchPathQuery(provider="main"))
-        self._loader = ConfigLoaderImpl(search_path)
+            address = f"{ConfigFolder.scheme()}://{folder}"
+            search_path.prepend("user", address, SearchPathQuery(provider="main"))
+        SourcesRegistry.instance().register(ConfigFolder)
+        self._loader = _Loader(search_path)
         self._composed: dict[tuple[str, ...], Composed] = {}
 
     @property
@@ -62,7 +94,7 @@ class Composer:
         return [*(place for f in self.folders for place in (f, f.parent)), Path.cwd()]
 
     def is_group(self, key: str) -> bool:
-        return any((folder / key).is_dir() for folder in (*self.folders, PACKAGED)) and (
+        return any(os.path.isdir(folder / key) for folder in (*self.folders, PACKAGED)) and (
             "." not in key and bool(self.options(key))
         )
 
@@ -72,20 +104,37 @@ class Composer:
     def is_users(self, group: str, option: str) -> bool:
         return any((folder / group / f"{option}.yaml").is_file() for folder in self.folders)
 
+    def is_code(self, group: str, option: Any) -> bool:
+        """Whether ``option`` is a function or class, or its ``module.name``, and no file."""
+        if group not in GROUPS or option is None:
+            return False
+        if not isinstance(option, str):
+            return True
+        is_dotted = re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)+", option)
+        return (
+            bool(is_dotted) and not option.endswith(".yaml") and option not in self.options(group)
+        )
+
     def require(self, group: str, option: Any) -> None:
         folder, _, name = f"{group}/{option}".rpartition("/")
         if name not in self.options(folder):
             hint = suggest(str(option), self.options(group))
+            if any(os.path.isfile(each / folder / f"{name}.yml") for each in self.folders):
+                hint = f"rename {name}.yml to {name}.yaml"
             raise InputError(f"{group}={option} does not exist: {hint}")
 
     def compose(self, choices: Mapping[str, Any]) -> Composed:
-        standard = ("task", "agent", "env", "backend")
+        """A group whose option is ``None`` or code is left empty."""
+        files = {g: None if self.is_code(g, option) else option for g, option in choices.items()}
+        standard = (*GROUPS, "backend")
         overrides = tuple(
-            f"{'' if group in standard else '+'}{group}={option}" if option else f"~{group}"
-            for group, option in choices.items()
+            f"{'' if group in standard else '+'}{group}={spell(str(option))}"
+            if option
+            else f"~{group}"
+            for group, option in files.items()
         )
         if overrides not in self._composed:
-            for group, option in choices.items():
+            for group, option in files.items():
                 if option:
                     self.require(group, option)
             self._composed[overrides] = self._load(list(overrides))
@@ -93,24 +142,25 @@ class Composer:
 
     def _load(self, overrides: list[str]) -> Composed:
         try:
-            config = self._loader.load_configuration("config", overrides, RunMode.RUN)
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            config = self._loader.load_configuration(ROOT, overrides, RunMode.RUN)
+        except InputError:
+            raise
+        except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
+            missing = error.missing_cfg_file if isinstance(error, MissingConfigException) else None
+            if missing and missing.startswith("hydra/launcher/"):
+                raise InputError(USE_A_BACKEND) from None
             reason = str(error) or str(error.__cause__)
             reason = " ".join(reason.partition("Config search path")[0].split())
-            if "hydra/launcher" in reason:
-                raise InputError(USE_A_BACKEND) from None
-            if "@experiment." in reason:
-                raise InputError(NEEDS_HEADER) from None
             raise InputError(f"cannot compose {' '.join(overrides)}: {reason}") from None
-        tree: Any = OmegaConf.to_container(config)
-        hydra = tree.pop("hydra")
-        if hydra["runtime"]["choices"]["hydra/launcher"] != "basic":
+        choices = dict(config.hydra.runtime.choices)
+        if choices["hydra/launcher"] != "basic":
             raise InputError(USE_A_BACKEND)
-        if isinstance(tree.get("experiment"), dict):
-            raise InputError(NEEDS_HEADER)
+        tree = with_text(OmegaConf.to_container(config))
+        del tree["hydra"]
         grids = tree.pop("grids", None) or []
         if not isinstance(grids, list) or not all(isinstance(grid, dict) for grid in grids):
             raise InputError("grids must be a list, each item a mapping from keys to their values")
-        sweeper = hydra["sweeper"].get("params") or {}
-        replaced = tree.pop("overrides", None) or {}
-        return Composed(flatten(tree), hydra["runtime"]["choices"], grids, sweeper, replaced)
+        sweeper, replaced = (tree.pop(key, None) or {} for key in (SWEEPER, "overrides"))
+        if not isinstance(sweeper, dict) or not isinstance(replaced, dict):
+            raise InputError("hydra.sweeper.params and overrides must map keys to their values")
+        return Composed(flatten(tree), choices, grids, sweeper, replaced)

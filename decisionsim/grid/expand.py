@@ -4,95 +4,129 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.params import Field
-from decisionsim.contract.task import Cell, offered
-from decisionsim.contract.views import Kind
-from decisionsim.grid.axes import UNSET, Axis
-from decisionsim.grid.cell_table import Entry
-from decisionsim.grid.designs import Sampled
-from decisionsim.grid.grids import Grid, is_backend
+from decisionsim.contract.params import is_missing
+from decisionsim.contract.task import Cell
+from decisionsim.contract.values import with_entry
+from decisionsim.grid.axes import UNSET, Axis, Listed, as_axis, spread, spread_axis
+from decisionsim.grid.given import is_setting
+from decisionsim.grid.grids import Grid
 from decisionsim.grid.interpolation import Resolver, is_expression, mentioned
+from decisionsim.grid.keys import Keys, parents
 from decisionsim.grid.models import Model
-from decisionsim.grid.settings import Repeats, Settings
 from decisionsim.store.plan import GROUPS
 
-
-def fields_of(group: str, kind: Kind) -> dict[str, Field]:
-    return {f"{group}.{key}": field for key, field in kind.fields().items()}
+Point = dict[str, Any]
+"""The values by which a cell differs from the rest of its grid."""
 
 
 class Expansion:
-    """The cells of one grid."""
+    """The cells of one grid. Its ``size`` is known before any value is made or checked."""
 
     def __init__(self, grid: Grid, model: Model) -> None:
         self.grid, self.model = grid, model
-        self.fields = dict(Repeats.fields())
-        for group, kind in model.classes.items():
-            self.fields |= fields_of(group, kind)
+        self._keys = keys = Keys(model.classes)
         self.written = {
             key: value
-            for key, value in model.values.items()
-            if not is_backend(key) and key not in Settings.fields()
+            for name, tree in model.values.items()
+            if not is_setting(name)
+            for key, value in spread(name, tree, keys.has_parts).items()
         }
-        defaults = {key: f.default for key, f in self.fields.items() if f.default is not MISSING}
-        self._base = defaults | self.written
+        keys.add_entries(self.written)
+        self._base = self._defaults() | self.written
+        self.lists: set[str] = set()
+        """The keys whose list proved to be one value, and not an axis."""
+        keys.add_entries(key for axis in grid.axes for key in axis.columns)
+        self.axes = [spread_axis(self._unlisted(axis), keys.has_parts) for axis in grid.axes]
+        on_axes = {key for axis in self.axes for key in axis.columns}
+        keys.add_entries(on_axes)
+        # The entries to set, in the files' order. An axis of whole dicts replaces the files' own.
+        kept = [key for key in self.written if not on_axes.intersection(parents(key))]
+        self._entries = {k: keys.entries[k] for k in (*kept, *sorted(on_axes)) if k in keys.entries}
+        for key in sorted(on_axes & keys.entries.keys()):
+            if not on_axes.intersection(parents(key)):
+                keys.refuse_new_entry(key, self._base, grid.added)
 
-        # A key that is no parameter still counts if an expression refers to it.
-        expressions = [value for value in self._base.values() if is_expression(value)]
-        expressions += [x for a in grid.axes for row in a.rows for x in row if is_expression(x)]
+        # A key that is no parameter still counts if an expression or a condition refers to it.
+        columns = [xs for axis in self.axes for xs in axis.columns.values() if isinstance(xs, list)]
+        expressions = list(filter(is_expression, itertools.chain(self._base.values(), *columns)))
         self._interpolates = bool(expressions)
-        named = {*self._base, *(key for axis in grid.axes for key in axis.keys)}
-        helpers = [key for key in named if key.partition(".")[0] not in GROUPS]
-        self.known = {*self.fields, *mentioned(helpers, expressions)}
+        self.tested = {key for condition in grid.conditions for key in condition.keys}
+        keys.add_entries(self.tested, within=self._base)
+        helpers = {key for key in (*self._base, *on_axes) if key.partition(".")[0] not in GROUPS}
+        self.known = {*keys.fields, *mentioned(helpers, expressions), *(helpers & self.tested)}
+        self.size = math.prod(axis.size for axis in self.axes if self.known & axis.columns.keys())
 
-        self.design: dict[str, Any] | None = None
-        self._axes = [self._checked(axis) for axis in grid.axes]
-        self.size = math.prod(map(len, self._axes))
+    def _defaults(self) -> dict[str, Any]:
+        """A dict that a config file sets replaces the default; so it does when set key by key."""
+        replaced = {owner for owner, _ in self._keys.entries.values()}
+        return {
+            key: field.default
+            for key, field in self._keys.fields.items()
+            if field.default is not MISSING
+            and (key not in replaced or field.hint.form == "dataclass")
+        }
 
-    def _check(self, key: str, value: Any) -> Any:
-        field = self.fields.get(key)
-        if isinstance(value, Sampled | Entry):
-            value = value.value(field)
-        if value is MISSING:
-            raise InputError(f"{key} needs a value" + (f": use {field.allowed}" if field else ""))
-        return field.check(key, value) if field and not is_expression(value) else value
+    def _unlisted(self, axis: Axis) -> Axis:
+        columns = dict(axis.columns)
+        for key, values in axis.columns.items():
+            if isinstance(values, list) and isinstance(listed := values[0], Listed):
+                if self._keys.is_one_value(key, listed, self._base):
+                    self.lists.add(key)
+                    columns[key] = [list(listed.items)]
+                else:
+                    columns[key] = as_axis(key, listed)
+        return axis._replace(columns=columns)
 
-    def _checked(self, axis: Axis) -> list[dict[str, Any]]:
-        """The distinct rows of an axis, over the keys that this grid's cells have."""
-        columns = [(at, key) for at, key in enumerate(axis.keys) if key in self.known]
-        rows = [
-            {
-                key: self._check(key, self._base.get(key, MISSING) if row[at] is UNSET else row[at])
-                for at, key in columns
+    @cached_property
+    def _rows(self) -> list[list[Point]]:
+        """Each axis's checked rows, over the keys that this grid's cells have."""
+        check, rows = self._keys.check, []
+        for axis in self.axes:
+            columns = {
+                key: [
+                    check(key, self._keys.configured(key, self._base) if x is UNSET else x)
+                    for x in values
+                ]
+                for key, values in axis.columns.items()
+                if key in self.known
             }
-            for row in (axis.rows if columns else axis.rows[:1])
-        ]
-        if columns and isinstance(axis.rows[0][0], Sampled):
-            self.design = {"keys": list(rows[0]), "points": [list(row.values()) for row in rows]}
-        return list({repr(tuple(row.values())): row for row in rows}.values())
+            table = zip(*columns.values(), strict=True)
+            rows.append([dict(zip(columns, row, strict=True)) for row in table] or [{}])
+        return rows
+
+    @property
+    def design(self) -> dict[str, Any] | None:
+        for axis, rows in zip(self.axes, self._rows, strict=True):
+            if axis.is_design and rows[0]:
+                return {"keys": list(rows[0]), "points": [list(row.values()) for row in rows]}
+        return None
+
+    @cached_property
+    def _distinct(self) -> list[list[Point]]:
+        return [list({repr(tuple(r.values())): r for r in rows}.values()) for rows in self._rows]
 
     def cells(self) -> Iterator[tuple[Cell, int]]:
-        """Each cell, with its number of replicates."""
-        swept = {key for axis in self._axes if len(axis) > 1 for key in axis[0]}
-        base = self._base | {
-            k: v for axis in self._axes if len(axis) == 1 for k, v in axis[0].items()
-        }
-        base |= {k: self._check(k, base.get(k, MISSING)) for k in self.fields if k not in swept}
-        computed = [key for key in self.fields if is_expression(base.get(key)) and key not in swept]
-        varying = [key for key in self.fields if key in swept or key in computed]
+        """Each cell that the grid's conditions keep, with its number of replicates."""
+        axes = [rows for rows in self._distinct if len(rows) > 1]
+        swept = {key for rows in axes for key in rows[0]}
+        base = self._fixed(swept)
+        computed = [k for k in self._keys.fields if is_expression(base.get(k)) and k not in swept]
+        varying = [key for key in self._keys.fields if key in swept or key in computed]
         task, agent, env = (self._builder(group, base, varying) for group in GROUPS)
         resolver, start = Resolver(base), {key: base[key] for key in computed}
-        for rows in itertools.product(*(axis for axis in self._axes if len(axis) > 1)):
+        for rows in itertools.product(*axes):
             point = dict(start)
             for row in rows:
                 point.update(row)
+            if self.grid.conditions and not self._holds(self._tested_values(point, base, resolver)):
+                continue
             if self._interpolates:
                 point |= {
-                    key: self._check(key, resolver.resolve(key, point))
+                    key: self._keys.check(key, resolver.resolve(key, point))
                     for key in varying
                     if is_expression(point[key])
                 }
@@ -100,53 +134,88 @@ class Expansion:
             count = point["replicates"] if "replicates" in point else base["replicates"]
             yield Cell(task(point), agent(point), env(point), seed), count
 
-    def _builder(
-        self, group: str, base: Mapping[str, Any], varying: list[str]
-    ) -> Callable[[Mapping[str, Any]], Any]:
+    def _fixed(self, swept: set[str]) -> dict[str, Any]:
+        """The checked values that all the grid's cells share."""
+        base = dict(self._base)
+        for rows in self._distinct:
+            if len(rows) == 1:
+                base |= rows[0]
+        idle = self._keys.entries.keys() - self._entries.keys()
+        base = {key: value for key, value in base.items() if key not in idle}
+        owners = {owner for owner, _ in self._entries.values()}
+        for key in self._keys.fields:
+            if key in owners and (base.get(key) is None or is_missing(base[key])):
+                base[key] = {}
+            elif key not in swept and key not in idle:
+                base[key] = self._keys.check(key, base.get(key, MISSING))
+        return base
+
+    def _tested_values(self, point: Point, base: Point, resolver: Resolver) -> dict[str, Any]:
+        """A sampling axis that is null is left out, since ``prepare`` may yet fill it in."""
+        values = dict(self._names)
+        for key in self._tested_keys:
+            if key in point or key in base:
+                value = point[key] if key in point else base[key]
+            else:
+                value = self._keys.configured(key, base | point)
+            if is_expression(value):
+                value = resolver.resolve(key, point)
+            if value is not MISSING and (value is not None or key not in self._late):
+                values[key] = value
+        return values
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return {group: kind.name for group, kind in self.model.classes.items()}
+
+    @cached_property
+    def _tested_keys(self) -> list[str]:
+        return sorted(self.tested & self.known)
+
+    @cached_property
+    def _late(self) -> set[str]:
+        return self.tested.intersection(getattr(self.model.classes["task"], "sampling_axes", ()))
+
+    def _holds(self, values: Mapping[str, Any]) -> bool:
+        return all(
+            condition.keeps({key: values[key] for key in condition.keys if key in values})
+            for condition in self.grid.conditions
+        )
+
+    def keeps(self, prepared: Cell) -> bool:
+        """Whether the conditions hold of a cell that ``prepare`` made, say for one participant."""
+        if not self._late:
+            return True
+        values: dict[str, Any] = {**self._names, "seed": prepared.seed}
+        for group in self._names:
+            values |= {f"{group}.{key}": x for key, x in getattr(prepared, group).flat.items()}
+        return self._holds(values)
+
+    def _builder(self, group: str, base: Point, varying: list[str]) -> Callable[[Point], Any]:
         kind = self.model.classes.get(group)
         if kind is None:
             return lambda point: None
-        fixed = {key: base.get(f"{group}.{key}") for key in kind.fields()}
-        own = {key: key.partition(".")[2] for key in varying if key.startswith(f"{group}.")}
-        pick: Callable[[Any], Any] = itemgetter(*own) if own else lambda point: None
+        prefix = f"{group}."
+        fixed = {key: base.get(prefix + key) for key in kind.fields()}
+        changing = [key for key in varying if key.startswith(prefix)]
+        own = {key: key.removeprefix(prefix) for key in changing if key not in self._entries}
+        entries = {key: place for key, place in self._entries.items() if key.startswith(prefix)}
+        owners = {owner: owner.removeprefix(prefix) for owner, _ in entries.values()}
+        pick: Callable[[Point], Any] = itemgetter(*changing) if changing else lambda point: None
+        # Without a type, 1, 1.0 and true are three values, though Python finds them equal.
+        is_typed = all(self._keys.fields[key].hint.is_stored_as_is for key in changing)
         built: dict[Any, Any] = {}
 
-        def build(point: Mapping[str, Any]) -> Any:
-            which = pick(point)
+        def build(point: Point) -> Any:
+            which = pick(point) if is_typed else repr(pick(point))
             if which not in built:
-                built[which] = kind.assemble(fixed | {leaf: point[k] for k, leaf in own.items()})
+                values = fixed | {leaf: point[key] for key, leaf in own.items()}
+                for key, (owner, path) in entries.items():
+                    value = point.get(key, base.get(key))
+                    values[owners[owner]] = with_entry(values[owners[owner]], path, value)
+                for owner, leaf in owners.items():
+                    values[leaf] = self._keys.check(owner, values[leaf])
+                built[which] = kind.assemble(values)
             return built[which]
 
         return build
-
-
-def refuse_unknown_keys(expansions: list[Expansion]) -> None:
-    """A typed key must belong to some cell. A file's may also belong to an agent not chosen."""
-    used = {key for each in expansions for key in each.known}
-    possible = set(used)
-    for each in expansions:
-        task: Any = each.model.classes["task"]
-        for group in ("agent", "env"):
-            possible.update(key for kind in offered(task, group) for key in fields_of(group, kind))
-    for each in expansions:
-        keys = dict.fromkeys(each.written, False)
-        keys |= {key: axis.typed for axis in each.grid.axes for key in axis.keys}
-        for key, typed in keys.items():
-            if key in (used if typed else possible):
-                continue
-            if key == "task.device":
-                raise InputError("device=cuda is not allowed: only task=gridworld can use a GPU")
-            if key in possible:
-                group = key.partition(".")[0]
-                chosen = {
-                    e.model.classes[group].name for e in expansions if group in e.model.classes
-                }
-                raise InputError(
-                    f"{key} is not a parameter of {group}={','.join(sorted(chosen))}, "
-                    f"so no cell has it: choose another {group}, or drop it"
-                )
-            names = {*used, *Settings.fields(), *GROUPS, "backend", "experiment"}
-            related = {name for name in names if name.startswith(key.partition(".")[0] + ".")}
-            hint = suggest(key, names)
-            hint = suggest(key, related) if related and "choose from" in hint else hint
-            raise InputError(f"no cell has the key {key}: {hint}")

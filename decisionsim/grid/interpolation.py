@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from enum import Enum
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,10 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from decisionsim.common.errors import InputError
+from decisionsim.contract.values import Text, mapped, show, with_entry
+
+MAX_REFERENCES = 2000
+MAX_CHAIN = 200
 
 
 def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[..., float]:
@@ -26,15 +31,18 @@ for _name in ("add", "sub", "mul", "div"):
 
 
 def is_expression(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(map(is_expression, value))
-    return isinstance(value, str) and "${" in value
+    if isinstance(value, str):
+        return "${" in value
+    if isinstance(value, list | dict):
+        return any(map(is_expression, value.values() if isinstance(value, dict) else value))
+    return False
 
 
 def mentioned(keys: Iterable[str], expression: Any) -> list[str]:
     """The keys that ``expression`` may refer to. Erring toward too many costs only time."""
-    words = set(re.findall(r"\w+", str(expression)))
-    return [key for key in keys if key.rpartition(".")[2] in words]
+    text = str(expression)
+    words, branches = set(re.findall(r"\w+", text)), set(re.findall(r"(\w+)\s*}", text))
+    return [k for k in keys if k.rpartition(".")[2] in words or branches.intersection(k.split("."))]
 
 
 class Resolver:
@@ -68,14 +76,41 @@ def _evaluate(key: str, values: Mapping[str, Any]) -> Any:
             f"{key}={values[key]} is not allowed: a parameter cannot depend on the time or on "
             "Hydra's state, or a sweep could not be resumed"
         )
+    if _references(key, values, {}) > MAX_REFERENCES:
+        raise InputError(f"{key}={values[key]} expands into over {MAX_REFERENCES:,} references")
     tree: dict[str, Any] = {}
-    for name, value in values.items():
-        *parents, leaf = name.split(".")
-        node = reduce(lambda node, parent: node.setdefault(parent, {}), parents, tree)
-        node[leaf] = str(value) if isinstance(value, Path) else value
+    texts: dict[str, Text] = {}
+    for name in sorted(values, key=len):  # a dict before its entries
+        tree = with_entry(tree, name.split("."), _for_omegaconf(values[name], texts))
     try:
         value = OmegaConf.select(OmegaConf.create(tree), key)
-        return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+        if OmegaConf.is_config(value):
+            value = OmegaConf.to_container(value, resolve=True)
     except (OmegaConfBaseException, RecursionError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{key}={values[key]} cannot be resolved: {reason}") from None
+    return mapped(value, lambda each: texts.get(each, each) if isinstance(each, str) else each)
+
+
+def _for_omegaconf(value: Any, texts: dict[str, Text]) -> Any:
+    """Text that would not come back as it was, such as 1.10, stays text and joins ``texts``."""
+
+    def plain(each: Any) -> Any:
+        if isinstance(each, Text):
+            if show(each.natural) == each and not isinstance(each.natural, bool):
+                return each.natural
+            texts[str(each)] = each
+        return show(each) if isinstance(each, Text | Path | Enum) else each
+
+    return mapped(value, plain)
+
+
+def _references(key: str, values: Mapping[str, Any], counts: dict[str, int]) -> int:
+    """How many references are followed, at most, to resolve ``key``."""
+    if key not in counts:
+        counts[key] = 1  # OmegaConf refuses a circle by itself
+        if is_expression(values[key]) and len(counts) < MAX_CHAIN:
+            for target in re.findall(r"\$\{\s*\.*([\w.]+)", str(values[key])):
+                named = [name for name in values if f".{target}." in f".{name}."]
+                counts[key] += sum(_references(name, values, counts) for name in named)
+    return counts[key]

@@ -1,53 +1,44 @@
 """The one path from a request to a plan."""
 
-import gc
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from omegaconf import OmegaConf
 
+from decisionsim.common.collection import no_collection
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.code import borrowed_imports
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell, Reader
+from decisionsim.contract.values import mapped
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.builder import PlanBuilder, label
-from decisionsim.grid.expand import Expansion, refuse_unknown_keys
+from decisionsim.grid.expand import Expansion
 from decisionsim.grid.grids import Request
 from decisionsim.grid.models import Models
 from decisionsim.grid.settings import MAX_REPLICATES, Stopping, timeout_seconds
+from decisionsim.grid.unknown_keys import refuse_unknown_keys
 from decisionsim.store.plan import GROUPS, Plan, Precision
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Planning makes many objects and no cycles; collecting them took a third of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True) -> Plan:
     timeout = timeout_seconds(request.settings.timeout)
     models = Models(request.composer)
-    with borrowed_imports(), _no_collection():
+    with borrowed_imports(), no_collection():
         expansions = [Expansion(grid, models.model(grid.choices)) for grid in request.grids()]
-        if request.sweeps and not multirun:
-            raise InputError(f"{request.sweeps[0]} has several values: add -m to sweep over them")
+        axes = [axis for each in expansions for axis in each.axes]
+        sweeps = request.sweeps + [next(iter(axis.columns)) for axis in axes if axis.size > 1]
+        if sweeps and not multirun:
+            raise InputError(f"{sweeps[0]} has several values: add -m to sweep over them")
         refuse_unknown_keys(expansions)
         if (size := sum(each.size for each in expansions)) > MAX_CELLS:
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
         builder = PlanBuilder(models, Reader(partial(_chosen, expansions)))
         for expansion in expansions:
             for cell, replicates in expansion.cells():
-                builder.add(cell, replicates)
+                builder.add(cell, replicates, expansion.keeps)
         plan = builder.finish()
     if (total := plan.cells["replicates"].sum()) > MAX_REPLICATES:
         raise InputError(f"the sweep has {total:,} replicates: the limit is {MAX_REPLICATES:,}")
@@ -56,6 +47,7 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
     if designs := [each.design for each in expansions if each.design]:
         widest = max(designs, key=lambda design: len(design["keys"]))
         plan.design = {"method": request.settings.design, **widest}
+    command = [*command, *request.given.spelled({key for each in expansions for key in each.lists})]
     plan.command = [_portable(word) for word in command if not _is_placement(word)]
     return plan
 
@@ -91,6 +83,8 @@ def _is_placement(word: str) -> bool:
 
 
 def _portable(word: str) -> str:
+    if word.lstrip("+").startswith("where="):
+        return word
     return re.sub(r"""(?<![^=,'"\[])/[^,'"\]]+""", lambda match: label(Path(match[0])), word)
 
 
@@ -108,5 +102,5 @@ def first_cell_as_yaml(plan: Plan, settings: Params, backend: Params) -> str:
     values |= {f"backend.{key}": x for key, x in {"name": backend.name, **backend.flat}.items()}
     config = OmegaConf.create()
     for key, value in values.items():
-        OmegaConf.update(config, key, str(value) if isinstance(value, Path) else value)
+        OmegaConf.update(config, key, mapped(value, lambda x: str(x) if isinstance(x, Path) else x))
     return OmegaConf.to_yaml(config)

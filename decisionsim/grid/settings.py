@@ -31,10 +31,15 @@ class Settings(Params):
     dry_run: bool = param("only count the work and estimate its cost")
     device: Literal["cpu", "cuda"] = param("where kernels run")
     cells: Path | None = param("a table with a config key per column and a cell per row")
+    where: str | None = param(
+        "keep only the cells for which this holds: agent.low < agent.high", default=None
+    )
     design: Literal["grid", "sobol", "lhs", "saltelli"] = param("how interval axes are sampled")
     samples: int = param("points of that design", min=1, max=2**20)
     precision: Stopping
-    timeout: str | None = param("fail a replicate that runs longer than this, such as 30s or 2h")
+    timeout: str | None = param(
+        "fail a replicate that runs longer than this, such as 30s or 2h", default=None
+    )
 
 
 class Repeats(Params):

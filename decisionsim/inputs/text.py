@@ -20,7 +20,6 @@ def require_file(path: Path) -> None:
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """UTF-8, UTF-16 or Windows-1252 text, plain or as .gz, .bz2, .zst or .lz4."""
     import pyarrow as pa
-    from bs4 import UnicodeDammit
 
     require_file(path)
     try:
@@ -30,11 +29,17 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path} cannot be read: {error}") from None
     if len(data) > limit:
         raise InputError(f"{path} is too large: the limit is {limit / 1e6:g} MB of text")
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text: str = data.decode() if data.isascii() else _decoded(data)  # spares 0.1 s of imports
     if "\0" in text:
         raise InputError(f"{path} is not text in UTF-8, Windows-1252, or UTF-16 with its mark")
     # Files that were joined end to end have a byte-order mark at each seam.
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(data: bytes) -> str:
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def without_fence(text: str) -> str:

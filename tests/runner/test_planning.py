@@ -88,14 +88,14 @@ def test_an_experiment_is_a_union_whose_values_the_command_line_replaces():
     "text",
     [
         "grids:\n- env.map: 0,1",
-        "# My sweep\n# @package _global_\ndefaults:\n- override /task: beads",
+        "# My sweep\n# @package _global_\ndefaults:\n- override /agent: direct\n"
+        "grids:\n- env.map: 0,1",
     ],
 )
-def test_an_experiment_without_its_header_is_told_so(text):
+def test_an_experiment_needs_no_header(text):
     Path("conf/experiment").mkdir(parents=True)
     Path("conf/experiment/mine.yaml").write_text(text)
-    with pytest.raises(InputError, match="'# @package _global_' as its first line"):
-        planned("+experiment=mine", Composer(["conf"]))
+    assert column("+experiment=mine", "env.map", Composer(["conf"])) == [0, 1]
 
 
 def test_two_experiments_are_both_swept():

@@ -1,0 +1,91 @@
+"""The keys that a grid's cells have, and the check of a value given to one."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import MISSING
+from typing import Any
+
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.params import Field, is_missing
+from decisionsim.contract.views import Kind
+from decisionsim.grid.axes import Listed, depth_of, parts_of
+from decisionsim.grid.cell_table import Entry
+from decisionsim.grid.designs import Sampled
+from decisionsim.grid.interpolation import is_expression
+from decisionsim.grid.settings import Repeats
+
+
+def fields_of(group: str, kind: Kind) -> dict[str, Field]:
+    return {f"{group}.{key}": field for key, field in kind.fields().items()}
+
+
+def parents(key: str) -> list[str]:
+    """``a`` and ``a.b``, for ``a.b.c``."""
+    return [key[:at] for at, mark in enumerate(key) if mark == "."]
+
+
+def _entry_of(value: Any, path: list[str]) -> Any:
+    for name in path:
+        value = {str(key): x for key, x in (parts_of(value) or {}).items()}.get(name, MISSING)
+    return value
+
+
+class Keys:
+    """``fields`` has the parameters, and those entries of dict parameters that some key names."""
+
+    def __init__(self, classes: Mapping[str, Kind]) -> None:
+        self.fields = dict(Repeats.fields())
+        for group, kind in classes.items():
+            self.fields |= fields_of(group, kind)
+        self._branches = {parent for key in self.fields for parent in parents(key)}
+        self.entries: dict[str, tuple[str, list[str]]] = {}
+        """For an entry's key, its parameter's key and the path within that."""
+
+    def has_parts(self, key: str) -> bool:
+        """Whether ``key`` stands for several parameters, as ``env.predator`` does."""
+        return key in self._branches and key not in self.fields
+
+    def add_entries(self, keys: Iterable[str], within: Mapping[str, Any] | None = None) -> None:
+        """Those of ``keys`` that name an entry; with ``within``, one that has a value there."""
+        for key in keys:
+            owner = next((parent for parent in parents(key) if parent in self.fields), None)
+            if owner and key not in self.fields:
+                path = key.removeprefix(f"{owner}.").split(".")
+                field = self.fields[owner].entry(path)
+                if field and (within is None or _entry_of(within.get(owner), path) is not MISSING):
+                    self.fields[key], self.entries[key] = field, (owner, path)
+
+    def check(self, key: str, value: Any) -> Any:
+        """An expression is left for later, and so is the text of a key that is no parameter."""
+        field = self.fields.get(key)
+        if isinstance(value, Sampled | Entry):
+            value = value.value(key, field)
+        if is_missing(value):
+            raise InputError(f"{key} needs a value" + (f": use {field.allowed}" if field else ""))
+        return field.check(key, value) if field and not is_expression(value) else value
+
+    def configured(self, key: str, base: Mapping[str, Any]) -> Any:
+        """The value of ``key`` in ``base``, by itself or within its dict; else ``MISSING``."""
+        if key in base or key not in self.entries:
+            return base.get(key, MISSING)
+        owner, path = self.entries[key]
+        return _entry_of(base.get(owner), path)
+
+    def is_one_value(self, key: str, listed: Listed, base: Mapping[str, Any]) -> bool:
+        """Whether the parameter is a list itself: by its type, or else by its configured value."""
+        field = self.fields.get(key)
+        if field and field.hint.form != "any":
+            return listed.depth <= field.hint.depth
+        return listed.depth <= depth_of(self.configured(key, base))
+
+    def refuse_new_entry(self, key: str, base: Mapping[str, Any], added: Collection[str]) -> None:
+        """As in Hydra, a dict that has entries takes a new one only from ``+key=value``."""
+        owner = self.entries[key][0]
+        if key in added or self.fields[owner].hint.form == "dataclass":
+            return
+        if self.configured(key, base) is MISSING and not any(key in parents(k) for k in base):
+            known = [name for name in base if owner in parents(name)]
+            known += [f"{owner}.{name}" for name in parts_of(base.get(owner)) or {}]
+            if known:
+                raise InputError(
+                    f"{owner} has no entry {key}: {suggest(key, known)}; +{key} adds it"
+                )

@@ -1,0 +1,52 @@
+"""Refusing a key that no cell has, with the nearest one that some cell has."""
+
+from typing import Any
+
+from decisionsim.common.errors import InputError, nearest, suggest
+from decisionsim.contract.task import offered
+from decisionsim.grid.expand import Expansion
+from decisionsim.grid.keys import fields_of, parents
+from decisionsim.grid.settings import Settings
+from decisionsim.store.plan import GROUPS
+
+
+def refuse_unknown_keys(expansions: list[Expansion]) -> None:
+    """A typed key must belong to some cell. A file's may also belong to an agent not chosen."""
+    used = {key for each in expansions for key in each.known}
+    possible, dicts = set(used), set()
+    for each in expansions:
+        task: Any = each.model.classes["task"]
+        for group in ("agent", "env"):
+            for kind in offered(task, group):
+                fields = fields_of(group, kind)
+                possible.update(fields)
+                dicts.update(key for key, field in fields.items() if field.entry(["any"]))
+    for each in expansions:
+        for key in sorted(each.tested - possible - set(GROUPS)):
+            if not dicts.intersection(parents(key)) or key.partition(".")[0] == "task":
+                hint = _hint(key, used) if "." in key else f"for text, write '{key}'"
+                raise InputError(f"where names {key}, which no cell has: {hint}")
+        keys = dict.fromkeys(each.written, False)
+        keys |= {key: axis.typed for axis in each.axes for key in axis.columns}
+        for key, typed in keys.items():
+            is_possible = key in possible or bool(dicts.intersection(parents(key)))
+            if key in used or (is_possible and not typed):
+                continue
+            if key == "task.device":
+                raise InputError("device=cuda is not allowed: only task=gridworld can use a GPU")
+            if is_possible:
+                group = key.partition(".")[0]
+                chosen = {
+                    e.model.classes[group].name for e in expansions if group in e.model.classes
+                }
+                raise InputError(
+                    f"{key} is not a parameter of {group}={','.join(sorted(chosen))}, "
+                    f"so no cell has it: choose another {group}, or drop it"
+                )
+            raise InputError(f"no cell has the key {key}: {_hint(key, used)}")
+
+
+def _hint(key: str, used: set[str]) -> str:
+    names = {*used, *Settings.fields(), *GROUPS, "backend", "experiment"}
+    related = {name for name in names if name.startswith(key.partition(".")[0] + ".")}
+    return suggest(key, names if nearest(key, names) or not related else related)
