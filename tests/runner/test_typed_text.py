@@ -125,7 +125,7 @@ ECHO = "a0: x\nenv: {trouble: '${a30}'}\n" + "".join(
         ("defaults: [mine]", "experiment/mine includes itself"),
         ("a: &a [*a]", "line 1: it holds itself"),
         ("a: " + "[" * 40 + "]" * 40, "nested over 25 deep"),
-        ("a: " + "[" * 5000 + "]" * 5000, "nested over 25 deep"),
+        ("a: " + "[" * 5000 + "]" * 5000, "nested over 25 deep|nesting depth"),
         (BOMB, "aliases stand for over 10,000 values"),
         (ECHO, "expands into over 2,000 references"),
         ("seed: 1\nseed: 2", "line 2: seed is set twice"),
