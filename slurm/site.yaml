@@ -12,9 +12,9 @@ constraint: null
 # nothing and is scheduled sooner. Give a unit: 90m, 4h, 1d12h.
 time: 1h
 
-# One worker runs on each CPU. Allow 500 MB a worker, and 300 MB more for the task.
+# One worker runs on each CPU. On a partition that gives whole nodes, ask for all of a node's.
 cpus_per_task: 1
-memory: 1G
+memory: null # of a task, such as 4G; null follows the dry run, or the cells run so far
 
 # The work is dealt to this many tasks, or to fewer if the site's MaxArraySize is lower.
 array_size: 32

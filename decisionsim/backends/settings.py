@@ -39,7 +39,9 @@ class Slurm(Backend):
     qos: str | None = param("sbatch --qos", default=None)
     constraint: str | None = param("sbatch --constraint", default=None)
     time: str = param("limit of one task, such as 90m or 4h; it then requeues", default="1h")
-    memory: str | None = param("of one task, such as 4G; null is the site's default", default=None)
+    memory: str | None = param(
+        "of one task, such as 4G; null follows what was measured", default=None
+    )
     cpus_per_task: int = param("workers in one array task", default=1, min=1, max=1024)
     array_size: int = param("array tasks, at most", default=32, min=1, max=100_000)
     throttle: int | None = param("array tasks that may run at once", default=None, min=1)

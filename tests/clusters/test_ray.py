@@ -13,13 +13,15 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
-from support import ROOT, TOY, calls, cli, finish, start, stored, until
+from support import FAULTY, ROOT, TOY, calls, cli, failed, finish, start, status, stored, until
 
 import decisionsim
 
 GRID = f"sweep {TOY} agent=walker,echo env.site=range(4) env.offset=offset.txt replicates=25"
 HEAD = "10.77.0.1"
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture
@@ -73,7 +75,9 @@ def test_a_killed_actor_ctrl_c_and_a_killed_driver(whole):
     line = f"{GRID} backend=ray backend.workers=2 out=out"
     process = start(line, env=slowly(0.2), start_new_session=True)
     until(lambda: calls("log")["pid"].nunique() == 2)
-    os.kill(int(calls("log")["pid"][0]), signal.SIGKILL)
+    actor = psutil.Process(int(calls("log")["pid"][0])).parent()
+    assert "Actor" in " ".join(actor.cmdline())
+    actor.kill()
     until(lambda: calls("log")["pid"].nunique() == 3)
     os.killpg(process.pid, signal.SIGINT)
     finish(process, 130)
@@ -96,6 +100,7 @@ def test_a_killed_actor_ctrl_c_and_a_killed_driver(whole):
     assert scratch_folders() <= before
 
 
+@pytest.mark.full
 def test_the_python_api_can_start_ray_twice():
     script = (
         "import os, decisionsim\nhome = os.environ['HOME']\n"
@@ -105,6 +110,26 @@ def test_the_python_api_can_start_ray_twice():
     )
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
     assert decisionsim.load("out").num_rows == 4
+
+
+def test_failures_hangs_and_output_belong_to_their_replicates():
+    grid = f"sweep {FAULTY} task=many backend=ray backend.workers=2 task.at=[7]"
+    cli(f"{grid} task.how=raise,die,freeze,print,pool timeout=5s out=out", code=1, env={})
+    assert failed("out") == [[7]] * 3 and status("out")["done"] == 47
+    assert "python 7\nc 7" in cli("logs out task.how=print 7")
+
+
+def test_a_hang_is_named_and_passed_and_its_subprocesses_end_with_the_sweep():
+    grid = f"sweep {FAULTY} task=many task.site=range(10) task.how=spawn task.sites=[3]"
+    process = start(f"{grid} backend=ray backend.workers=1 out=out", env={"STRAY": "1"})
+    try:
+        until(lambda: stored("out") == 90 and "(task.site=3)" in cli("status out"), 300)
+    finally:
+        process.terminate()
+    finish(process, 130)
+    pids = [path.name[3:] for path in Path().glob("pid*")]
+    assert len(pids) >= 3 and not failed("out")
+    until(lambda: not any(Path("/proc", pid, "exe").exists() for pid in pids))
 
 
 def test_an_unreachable_address_fails_and_leaves_the_folder_resumable(whole):
@@ -164,6 +189,7 @@ def hosts(namespaces):
         yield made
 
 
+@pytest.mark.full
 def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(hosts, whole):
     Path("driver").mkdir()
     shutil.copy("offset.txt", "driver")

@@ -2,20 +2,37 @@
 
 import os
 import re
+import secrets
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
-from support import ROOT, TOY, TOY_CONF, calls, cli, has_test_slurm, status, stored, until
+from support import (
+    FAULTY,
+    ROOT,
+    TOY,
+    TOY_CONF,
+    calls,
+    cli,
+    failed,
+    has_test_slurm,
+    status,
+    stored,
+    until,
+)
 
 import decisionsim
 
 GRID = f"sweep {TOY} agent=walker,echo env.site=range(4) replicates=25"
 SLURM = "backend=slurm backend.array_size=2"
+ONE = "backend=slurm backend.array_size=1"
+MANY = f"sweep {FAULTY} task=many"
+pytestmark = pytest.mark.long
 
 
 def run(*command):
@@ -43,7 +60,7 @@ def whole(tmp_path_factory):
 def cluster(whole):
     yield
     for folder in Path().glob("*/jobs"):
-        cli(f"cancel {folder.parent}")
+        decisionsim.cancel(folder.parent)
     until(lambda: not tasks("PD,R,CG"))
 
 
@@ -70,7 +87,8 @@ def test_stages_run_in_order_from_the_frozen_plan(cluster, whole):
     )
     grid = GRID.replace(str(TOY_CONF), "mine/conf")
     printed = cli(
-        f"{grid} backend=site backend.partition=main backend.throttle=1 out=out", env=logged()
+        f"{grid} backend=site backend.partition=main backend.throttle=1 backend.memory=1G out=out",
+        env=logged(),
     )
     shutil.rmtree("mine")
     assert re.search(r"Submitted job \d+ \(\d+ tasks\), then job \d+", printed)
@@ -83,6 +101,7 @@ def test_stages_run_in_order_from_the_frozen_plan(cluster, whole):
     assert set(calls("log")["node"]) == {"set_up"}
 
 
+@pytest.mark.full
 def test_the_time_limit_requeues(cluster, whole):
     submit_slow(1.3, "backend.time=1m")  # the first stage needs 65 s of each task
     until(lambda: "Restarts=1" in run("scontrol", "show", "jobs"), 200)
@@ -96,6 +115,7 @@ def test_the_time_limit_requeues(cluster, whole):
     assert calls("log")["count"].sum() <= 200 + 4  # each stop may cost the replicate under way
 
 
+@pytest.mark.full
 def test_preemption(cluster, whole):
     submit_slow(0.15)
     urgent = run(
@@ -121,6 +141,7 @@ def test_cancel_keeps_finished_work_and_another_back_end_finishes(cluster, whole
     assert_whole(whole)
 
 
+@pytest.mark.full
 def test_scancel_and_a_killed_task_leave_their_shares_to_resume(cluster, whole):
     submit_slow(0.15)
     worker = int(calls("log")["pid"][0])
@@ -137,6 +158,7 @@ def test_scancel_and_a_killed_task_leave_their_shares_to_resume(cluster, whole):
     assert calls("log")["count"].sum() == 200 - kept
 
 
+@pytest.mark.full
 def test_a_submission_queues_behind_live_jobs(cluster, whole):
     cli(f"{GRID} replicates=3 out=out", env=logged())  # begun locally
     Path("log").unlink()
@@ -146,6 +168,7 @@ def test_a_submission_queues_behind_live_jobs(cluster, whole):
     assert calls("log")["count"].sum() == 200 - 24
 
 
+@pytest.mark.full
 def test_100000_cells_fit_a_small_array(cluster):
     limit = int(re.search(r"MaxArraySize\s*= (\d+)", run("scontrol", "show", "config"))[1])
     grid = "task=beads task.exact=true env.q=range(0.5,1,0.0005) env.c_draw=range(0,1,0.01)"
@@ -184,6 +207,7 @@ def test_a_refused_submission_quotes_the_cause_and_leaves_nothing(cluster, whole
     assert_whole(whole)
 
 
+@pytest.mark.full
 def test_ray_across_an_allocation(cluster, whole, namespaces):
     python = Path("python").absolute()  # it puts node n1 on the first host, and n2 on the second
     host = f"{namespaces[0][:-1]}$((${{SLURMD_NODENAME#n}} - 1))"
@@ -200,6 +224,85 @@ def test_ray_across_an_allocation(cluster, whole, namespaces):
     run("sbatch", f"--export={variables},RAY_HEAD_IP=10.77.0.1", *job)
     assert set(calls("log")["node"]) == {"n1", "n2"}, Path("job.log").read_text()
     assert_whole(whole)
+
+
+def job_logs(folder="out"):
+    return [path.read_text() for path in sorted(Path(folder, "logs").glob("*/*_log.out"))]
+
+
+@pytest.mark.parametrize("partition", ["threads", "whole"])
+def test_a_task_starts_once_however_many_threads_it_is_given(cluster, partition):
+    cli(f"sweep {TOY} {SLURM} backend.partition={partition} out=out", env=logged())
+    cli("status out --wait")
+    assert [text.count("Starting with") for text in job_logs()] == [1, 1]
+    assert calls("log")["count"].sum() == 10
+
+
+@pytest.mark.parametrize("own", ["", "\"backend.sbatch=['--export=NONE']\""])
+def test_the_users_settings_win_over_the_shells(cluster, own):
+    shell = {"EXPORT": "NONE", "ACCOUNT": "other", "PARTITION": "urgent", "JOB_NAME": "jupyter"}
+    shell |= {"TIMELIMIT": "5", "NO_REQUEUE": "1", "OUTPUT": os.devnull, "WAIT": "1"}
+    printed = cli(
+        f"sweep {TOY} {ONE} backend.account=mine backend.partition=main {own} out=out",
+        env={f"SBATCH_{key}": value for key, value in shell.items()},
+    )
+    job = run("scontrol", "show", "job", re.search(r"job (\d+)", printed)[1]).split()
+    assert {"Account=mine", "Partition=main", "TimeLimit=01:00:00", "Requeue=1"} <= set(job)
+    cli("status out --wait")
+
+
+@pytest.mark.parametrize("name", ["10%noise 5%accuracy 1%j", "back\\slash's $HOME 5%a"])
+def test_any_name_will_do_for_the_folder(cluster, name):
+    decisionsim.run(f"task=toy {SLURM}", name, config_dir=TOY_CONF)
+    assert decisionsim.status(name, wait=True)["done"] == 10
+    assert len(job_logs(name)) == 2 and [path.name for path in Path().iterdir()] == [name]
+
+
+def test_a_task_that_dies_shows_its_last_lines_and_its_secrets_stay_in_logs(cluster, tmp_path):
+    setup = "backend.setup=['export TOKEN=hunter2','echo no such module; exit 1']"
+    cli(f'sweep {TOY} {SLURM} "{setup}" out={tmp_path}/out')
+    shown = cli("status out --wait", code=1)
+    assert re.search(r"2 Slurm tasks ended early.* out/logs/.*_log.out:\n  no such module", shown)
+    assert "hunter2" in shown  # in the line to resume with, which comes from logs/
+    shutil.rmtree("out/logs")
+    assert f"resume out {SLURM}" in cli("status out")
+    record = next(Path("out/jobs").iterdir()).read_text()
+    plan = zipfile.ZipFile(next(Path("out/plans").iterdir())).read("plan.json").decode()
+    assert not any(word in record + plan for word in ("hunter2", str(tmp_path), str(ROOT)))
+
+
+def test_the_memory_request_follows_what_was_measured(cluster):
+    def requested(line):
+        printed = cli(f"{line} {ONE} \"backend.sbatch=['--hold']\" out=out")
+        job = run("scontrol", "show", "job", re.search(r"job (\d+)", printed)[1])
+        decisionsim.cancel("out")
+        return re.search(r"MinMemoryNode=(\w+)", job)[1]
+
+    grid = f"{MANY} task.how=heavy seed={secrets.randbelow(10**9)}"  # no dry run has seen it
+    assert requested(grid) == "0"
+    cli(f"{grid} dry_run=true")  # a worker fills 320 MB beside its own 50 to 200
+    assert 1200 <= int(requested(grid).removesuffix("M")) <= 1600
+    cli(f"{grid} replicates=1 out=out")
+    assert 1100 <= int(requested(grid).removesuffix("M")) <= 1300
+    assert requested(f"{grid} backend.memory=2G") == "2G"
+
+
+def test_failures_and_timeouts_belong_to_their_replicates(cluster):
+    grid = f"{MANY} task.how=raise,freeze task.at=[1,7] task.reads=0,1,2 timeout=2s"
+    cli(f"{grid} {SLURM} out=out")
+    cli("status out --wait", code=1)
+    assert failed("out") == [[1, 7]] * 2 + [list(range(10))] * 2
+    assert status("out")["done"] == 2 * (8 + 10)
+
+
+@pytest.mark.full
+def test_only_the_cell_that_hangs_fails_at_the_time_limit(cluster):
+    grid = f"{MANY} task.site=range(10) task.how=hang task.sites=[3] replicates=6"
+    cli(f"{grid} {SLURM} backend.time=1m out=out")
+    until(lambda: status("out")["busy"])
+    assert "(task.site=3)" in cli("status out")
+    assert "did not finish within the time limit" in cli("status out --wait", code=1)
+    assert failed("out") == [list(range(6))] and status("out")["done"] == 54
 
 
 def test_without_slurm():

@@ -43,3 +43,21 @@ def live_arrays(submissions: list[dict[str, Any]]) -> dict[str, Counter[str]]:
         array, state = line.split()
         arrays.setdefault(array, Counter())[state.lower()] += 1
     return arrays
+
+
+def site_settings() -> dict[str, str]:
+    return dict(re.findall(r"^(\w+)\s*= (.*)$", slurm("scontrol", "show", "config"), re.M))
+
+
+def cancel_arrays(submissions: list[dict[str, Any]]) -> list[str]:
+    """Cancel the live jobs of ``submissions`` on this cluster, and return their ids."""
+    if not submissions:
+        return []
+    cluster = site_settings()["ClusterName"]
+    if submissions[-1]["cluster"] != cluster:
+        raise RunError(f"the jobs were submitted to {submissions[-1]['cluster']}, not to {cluster}")
+    # The last stage goes first, or cancelling an earlier one would let it start.
+    arrays = sorted(live_arrays([s for s in submissions if s["cluster"] == cluster]), key=int)[::-1]
+    if arrays:
+        slurm("scancel", *arrays)
+    return arrays

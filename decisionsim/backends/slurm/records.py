@@ -18,7 +18,7 @@ JOB_NAME = r"decisionsim-\w+"
 DONE = "Finished its share"
 """How the log of a task ends that left nothing undone."""
 LAST_LINES = 12
-_PUBLIC = re.compile(r"\+*backend(\.(?!setup|sbatch)\w+)?=[^/~]*")
+_PUBLIC = re.compile(r"\+*backend(\.(?!setup|sbatch)\w+)?=[\w.,:&|+'-]*|--config-dir=\w[\w./-]*")
 
 
 def add(folder: Folder, name: str, cluster: str, rerun: list[str]) -> Path:

@@ -1,19 +1,18 @@
-"""Dealing missing work to Slurm tasks, so that they finish together without talking."""
-
-from typing import Any
+"""Dividing missing work among Slurm tasks, so that they finish together without talking."""
 
 import numpy as np
 
+from decisionsim.common.arrays import Records
 from decisionsim.store.coverage import spans_of
 
-MOST_HANDS = 1_000_000
-"""Every task works out the whole deal, so cells are cut no finer than this allows."""
+MOST_SLICES = 1_000_000
+"""Every task works out the whole division, so cells are cut no finer than this allows."""
 
 
-def hands(missing: Any, tasks: int, *, whole_cells: bool) -> Any:
+def slices(missing: Records, tasks: int, *, whole_cells: bool) -> Records:
     """Cut spans so that every task gets a slice of every cell, as far as the replicates go."""
     lengths = missing["stop"] - missing["start"]
-    cuts = 1 if whole_cells else min(tasks, max(1, MOST_HANDS // len(missing)))
+    cuts = 1 if whole_cells else min(tasks, max(1, MOST_SLICES // len(missing)))
     counts = np.minimum(lengths, cuts)
     span = np.repeat(np.arange(len(missing)), counts)
     number = np.arange(len(span)) - np.repeat(counts.cumsum() - counts, counts)
@@ -25,14 +24,15 @@ def hands(missing: Any, tasks: int, *, whole_cells: bool) -> Any:
     )
 
 
-def share(missing: Any, tasks: int, task: int, *, whole_cells: bool = False) -> Any:
+def share(missing: Records, tasks: int, task: int, *, whole_cells: bool = False) -> Records:
     """The spans of one task.
 
-    Hands go round the table, and each round starts at a scrambled seat. A plain rotation would
-    give one task all the dear cells whenever the grid's period divides the number of tasks.
+    Slices are assigned round-robin, and each round starts at a hashed offset. A plain rotation
+    would give one task all the dear cells whenever the grid's period divides the number of tasks.
     """
-    dealt = hands(missing, tasks, whole_cells=whole_cells)
-    turn, seat = np.divmod(np.arange(len(dealt), dtype=np.uint64), np.uint64(tasks))
-    scrambled = (turn + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    scrambled = (scrambled ^ scrambled >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
-    return dealt[(seat + (scrambled >> np.uint64(40))) % np.uint64(tasks) == task]
+    spans = slices(missing, tasks, whole_cells=whole_cells)
+    round_, place = np.divmod(np.arange(len(spans), dtype=np.uint64), np.uint64(tasks))
+    hashed = (round_ + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    hashed = (hashed ^ hashed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+    mine: Records = spans[(place + (hashed >> np.uint64(40))) % np.uint64(tasks) == task]
+    return mine
