@@ -12,6 +12,7 @@ from decisionsim.common.release import __version__ as __version__
 
 if TYPE_CHECKING:
     from decisionsim.aggregate import aggregate as aggregate
+    from decisionsim.cancel import cancel as cancel
     from decisionsim.common.errors import InputError as InputError
     from decisionsim.common.errors import RunError as RunError
     from decisionsim.contract.function import generator as generator
@@ -23,19 +24,32 @@ if TYPE_CHECKING:
     from decisionsim.contract.task import Need as Need
     from decisionsim.contract.task import Output as Output
     from decisionsim.contract.task import Task as Task
+    from decisionsim.debug import debug as debug
+    from decisionsim.logs import logs as logs
+    from decisionsim.merge import merge as merge
+    from decisionsim.pack import pack as pack
     from decisionsim.report import report as report
     from decisionsim.results.comparing import compare as compare
     from decisionsim.results.factorial import anova as anova
     from decisionsim.results.loading import load as load
     from decisionsim.results.sensitivity import sobol_indices as sobol_indices
     from decisionsim.results.summaries import summarise as summarise
+    from decisionsim.resume import resume as resume
     from decisionsim.stats.inference import compare_samples as compare_samples
     from decisionsim.stats.inference import power as power
     from decisionsim.stats.inference import required_n as required_n
+    from decisionsim.status import status as status
     from decisionsim.sweep import run as run
     from decisionsim.tasks.pomdp.model import Pomdp as Pomdp
 
 _HOMES = {
+    "cancel": ("cancel",),
+    "debug": ("debug",),
+    "logs": ("logs",),
+    "merge": ("merge",),
+    "pack": ("pack",),
+    "resume": ("resume",),
+    "status": ("status",),
     "aggregate": ("aggregate",),
     "common.errors": ("InputError", "RunError"),
     "contract.function": ("generator",),

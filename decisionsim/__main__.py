@@ -10,6 +10,8 @@ VERBS = {
     "sweep": "plan a grid, and run or submit what is missing",
     "resume": "finish a folder's latest plan",
     "status": "show progress and failures",
+    "debug": "run one replicate in this process",
+    "logs": "show what replicates printed",
     "cancel": "cancel a folder's Slurm jobs",
     "aggregate": "write the replicate table and a summary",
     "report": "write an HTML page with figures",

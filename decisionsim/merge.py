@@ -1,11 +1,19 @@
 """Copy the plans and results of other folders into one. The sources stay as they are."""
 
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from decisionsim.common import cli
 from decisionsim.results.catalog import Catalog
+from decisionsim.store import merging
 from decisionsim.store.folder import Folder
-from decisionsim.store.packing import merge
+
+
+def merge(sources: str | Path | Sequence[str | Path], to: str | Path) -> int:
+    """Copy what the folder ``to`` lacks or holds only in part. Returns the number of files."""
+    paths = [sources] if isinstance(sources, str | Path) else sources
+    return merging.merge(Folder(to), [Folder.open(path) for path in paths])
 
 
 @cli.command
@@ -14,9 +22,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("sources", nargs="+", metavar="FOLDER")
     parser.add_argument("--to", required=True, metavar="DIR", help="a new or existing sweep folder")
     options = parser.parse_args(arguments)
-    sources, target = [Folder.open(path) for path in options.sources], Folder(options.to)
-    copied = sum(merge(target, source) for source in sources)
-    print(f"Copied {copied:,} files. {target.path}: {Catalog([target.path]).completeness}")
+    copied = merge(options.sources, options.to)
+    print(f"Copied {copied:,} files. {options.to}: {Catalog([options.to]).completeness}")
     return 0
 
 

@@ -6,7 +6,6 @@
 CELL is the start of a cell_id, or enough KEY=VALUE pairs to pick one cell.
 """
 
-import re
 import sys
 from pathlib import Path
 
@@ -19,24 +18,9 @@ from decisionsim.common.sources import is_ours
 from decisionsim.engine.batches import Batcher
 from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.engine.messages import CellSpec
-from decisionsim.grid import axes
-from decisionsim.results.loading import rows_where
+from decisionsim.results.picking import cell_matching
 from decisionsim.results.sweep import Results
 from decisionsim.store.plan import Part, cell_name
-
-
-def _find(results: Results, wanted: str) -> int:
-    if "=" in wanted:
-        pairs = map(axes.parse, re.split(r",(?=[\w.]+=)", wanted))
-        rows = rows_where(results, {pair.key_or_group: [pair.value()] for pair in pairs})
-    else:
-        rows = np.flatnonzero([cell_name(id_).startswith(wanted) for id_ in results.cells.ids])
-    if not len(rows):
-        raise InputError(f"{wanted} matches 0 cells, not one")
-    if len(rows) > 1:
-        differing = ", ".join(results.cells.varying(rows))
-        raise InputError(f"{wanted} matches {len(rows)} cells, not one; they differ in {differing}")
-    return int(rows[0])
 
 
 def _parts(spec: CellSpec) -> list[Part]:
@@ -56,7 +40,7 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse_args(arguments)
     results = Results(options.folder, inputs_too=True)
-    catalog, row = results.catalog, _find(results, options.cell)
+    catalog, row = results.catalog, cell_matching(results, options.cell)
     stored = None
     for _, _, chunk in results.chunks(cells=[row]):
         numbers = chunk["replicate"].to_pylist()

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from decisionsim.backends.local import local_pool
@@ -32,9 +33,16 @@ def writing_to(folder: Folder) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(
-            f"cannot write to {folder.path}: {error.strerror or error}. What is stored is safe: "
-            "free some space or mend the permissions, then repeat the command"
+            f"cannot write to {_place(error, folder)}: {error.strerror or error}. "
+            "What is stored is safe: free some space or mend the permissions, then repeat the "
+            "command"
         ) from error
+
+
+def _place(error: OSError, folder: Folder) -> Path:
+    """The file at fault or, for a draft with a random name, its folder."""
+    path = Path(error.filename) if isinstance(error.filename, str | Path) else folder.path
+    return path.parent if path.suffix == ".tmp" else path
 
 
 def check_devices(plan: Plan, backend: Backend) -> None:

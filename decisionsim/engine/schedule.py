@@ -40,6 +40,7 @@ class Schedule:
         self._waiting: dict[int, deque[_Span]] = {}  # the work of held cells
         self._postponed: deque[Call] = deque()
         self._singly_until: dict[int, int] = {}
+        self._printing: set[int] = set()  # their calls start small, to give output its number
         self._dropped: set[int] = set()
         self._estimate = 0.0, np.inf
 
@@ -138,6 +139,7 @@ class Schedule:
             stop = start + most
         # Replicates of one cell can differ a hundredfold, so a first call aims well short.
         chunk = max(1, min(int(per_batch / 4), 64 * self._measured[cell]))
+        chunk = 1 if cell in self._printing else chunk
         return Piece(cell, start, stop, chunk, start < self._singly_until.get(cell, 0))
 
     def finished(self, pieces: list[Piece], result: Result) -> None:
@@ -157,6 +159,7 @@ class Schedule:
                 self._measured[cell] = weight + count
             elif seconds:  # a long call raised: begin with one replicate, or it would again
                 self._measured[cell] = 0
+        self._printing.update(call.cell for call, _ in result.printed)
         self._free([piece.cell for piece in pieces])
         self._returned.extendleft(reversed(undone))
         self._pieces_seen += len(pieces) - len(undone) + 1

@@ -70,7 +70,7 @@ def _describe(catalog: Catalog, group: list[Standing]) -> dict[str, Any]:
     }
 
 
-class _Names:
+class CellNames:
     """Cells of a catalog, by their id and the values that vary within their plan."""
 
     def __init__(self, catalog: Catalog) -> None:
@@ -85,7 +85,7 @@ class _Names:
 
 def busy_rows(catalog: Catalog, activities: list[Activity]) -> list[dict[str, Any]]:
     """The long calls that drivers report, the longest first."""
-    names = _Names(catalog)
+    names = CellNames(catalog)
     rows = [
         call._asdict() | names.of(call.cell_id) | {"host": each.host}
         for each in activities
@@ -98,7 +98,7 @@ def slowest_cells(catalog: Catalog, count: int) -> list[dict[str, Any]]:
     """By the seconds of all their stored replicates."""
     if count < 1:
         return []
-    usage, names = shards.usage_of(catalog.shards), _Names(catalog)
+    usage, names = shards.usage_of(catalog.shards), CellNames(catalog)
     usage = usage[catalog.index.find(usage["cell"]) >= 0]
     slowest = usage[np.argsort(-usage["seconds"], kind="stable")[:count]]
     return [

@@ -53,9 +53,11 @@ def to_record(failed: Iterable[Failed]) -> list[dict[str, Any]]:
 def from_record(record: list[dict[str, Any]]) -> list[Failed]:
     failed = []
     for entry in record:
-        failure = Failure(entry["message"], entry["traceback"], entry.get("cause", "untried"))
+        failure = Failure(entry["message"], entry["traceback"], entry.get("cause"))
         cells = entry["cells"]
-        if isinstance(cells, list):  # format 1
+        if isinstance(cells, list):  # format 1, which also kept absolute paths
+            redact = Redactor()
+            failure = Failure(redact(failure.message), redact(failure.traceback), "untried")
             cells = {name: [(0, WHOLE_CELL)] for name in cells}
         for name, ranges in cells.items():
             failed += [Failed(int(name, 16), start, stop, failure) for start, stop in ranges]

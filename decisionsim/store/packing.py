@@ -1,13 +1,13 @@
-"""Joining shards, and merging folders. A kill at any point leaves duplicates at worst."""
+"""Joining a folder's files into a few. A kill at any point leaves duplicates at worst."""
 
-import shutil
+import secrets
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.common.atomic import publishing, sync_folder
-from decisionsim.store import shards
+from decisionsim.common.atomic import sync_folder
+from decisionsim.store import printed, shards
 from decisionsim.store.folder import Folder
 from decisionsim.store.shards import DamagedShard, Shard
 
@@ -52,14 +52,12 @@ def pack(folder: Folder) -> None:
     folder.set_damaged_aside()
 
 
-def merge(target: Folder, source: Folder) -> int:
-    """Copy what ``target`` lacks, rows before plans. Returns the number of files."""
-    target.create()
-    paths = [shard.path for shard in source.shards(verify=True)]
-    paths += source.files("failures", ".json") + source.files("plans", ".zip")
-    wanted = {path: target.path / path.relative_to(source.path) for path in paths}
-    new = {path: copy for path, copy in wanted.items() if not copy.exists()}
-    for path, copy in new.items():
-        with publishing(copy) as draft:
-            shutil.copyfile(path, draft)
-    return len(new)
+def pack_printed(folder: Folder) -> None:
+    paths = printed.files(folder)
+    if len(paths) > 1:
+        stamp = paths[-1].name.partition("-")[0]  # later files must still sort after it
+        packed = paths[-1].with_name(f"{stamp}-{secrets.token_hex(4)}.arrow")
+        printed.write(packed, printed.tables(paths))
+        sync_folder(packed.parent)
+        for path in paths:
+            path.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from decisionsim.common.atomic import publishing
+from decisionsim.common.atomic import publishing, reading
 from decisionsim.common.errors import warn
 from decisionsim.store.folder import Folder
 
@@ -50,7 +50,8 @@ def write(path: Path, tables: Iterable[pa.Table]) -> None:
 def tables(paths: Iterable[Path]) -> Iterator[pa.Table]:
     """The entries in their order, some at a time."""
     for path in paths:
-        data = pa.py_buffer(path.read_bytes())
+        with reading(path):
+            data = pa.py_buffer(path.read_bytes())
         try:
             reader = pa.ipc.open_file(data)
             for number in range(reader.num_record_batches):

@@ -33,6 +33,9 @@ def misbehave(how, number):
         os.kill(os.getpid(), signal.SIGKILL)
     if how == "crash":
         ctypes.string_at(0)
+    if how == "abort":
+        ctypes.CDLL(None).puts(b"giving up")
+        os._exit(9)
     if how == "hang":
         while not Path("mended").exists():
             time.sleep(0.05)

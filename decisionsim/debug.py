@@ -1,0 +1,136 @@
+"""Run one replicate in this process, so that breakpoint(), a profiler and --pdb work.
+
+  decisionsim debug runs/a --pdb
+  decisionsim debug runs/a task.rate=0.1 3
+
+CELL is the start of a cell_id, or enough KEY=VALUE pairs to pick one cell. Without REPLICATE it
+is the first that failed or is still running. Nothing is stored.
+"""
+
+import bdb
+import pdb
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from decisionsim.common import cli
+from decisionsim.common.errors import InputError
+from decisionsim.contract.code import borrowed_imports
+from decisionsim.contract.params import show
+from decisionsim.contract.task import Cell
+from decisionsim.engine.batches import Batcher
+from decisionsim.engine.columns import Chunk, check_shape, table_of
+from decisionsim.engine.loading import build_cell, load_model
+from decisionsim.engine.messages import CellSpec
+from decisionsim.engine.present_code import as_it_is_now
+from decisionsim.results.catalog import Catalog
+from decisionsim.results.picking import cell_matching
+from decisionsim.results.sweep import Results
+from decisionsim.store.activity import activities
+from decisionsim.store.labels import Labels
+
+SHOWN_CHARACTERS = 200
+
+
+def debug(
+    folder: str | Path,
+    cell: str | None = None,
+    replicate: int | None = None,
+    *,
+    frozen: bool = False,
+) -> dict[str, Any]:
+    """Compute one replicate here and return its outputs. Whatever it raises is raised.
+
+    Your files are used as they are now, so that edits take effect; with ``frozen``, or where they
+    are not at hand, the plan's copies are. Like ``resume``, this runs code from the folder.
+    """
+    with _prepared(folder, cell, replicate, frozen) as compute:
+        return compute()
+
+
+@contextmanager
+def _prepared(
+    folder: str | Path, cell: str | None, replicate: int | None, frozen: bool
+) -> Iterator[Callable[[], dict[str, Any]]]:
+    results = Results(folder, inputs_too=True)
+    catalog = results.catalog
+    chosen = None if cell is None else cell_matching(results, cell)
+    at, number = _troubled(catalog, chosen)
+    number = number if replicate is None else replicate
+    if not 0 <= number < catalog.counts[at]:
+        raise InputError(f"there is no replicate {number}: use 0 to {catalog.counts[at] - 1}")
+    plan, row = catalog.plans[catalog.plan[at]], int(catalog.row[at])
+    batcher = Batcher(plan, {})
+    if waiting := batcher.read_needs(np.array([row]), catalog.shards):
+        source = Labels(plan).of(waiting[row])
+        raise InputError(f"it reads rows that {source} lacks: debug or resume that first")
+    spec = batcher.specs([row])[0]
+    print(f"Running replicate {number} of {Labels(plan).of(row)}", file=sys.stderr)
+    with borrowed_imports():
+        names = [part.code for part in (spec.task, spec.agent, spec.env) if part and part.code]
+        codes = {x: plan.code[x] if frozen else as_it_is_now(plan.code[x], plan) for x in names}
+        if any(code != plan.code[name] for name, code in codes.items()):
+            print("with your edits since the sweep; --frozen leaves them out", file=sys.stderr)
+        built = build_cell(spec, {name: load_model(name, code) for name, code in codes.items()}, {})
+        yield partial(_compute, built, spec, range(number, number + 1))
+
+
+def _compute(cell: Cell, spec: CellSpec, replicates: range) -> dict[str, Any]:
+    rows = cell.task.run(cell, replicates, spec.needed)
+    check_shape(rows, cell.task.outputs, 1)
+    table = table_of([Chunk(0, spec.id, replicates, rows)], cell.task.outputs)
+    return dict(table.drop_columns(["cell_id", "replicate"]).to_pylist()[0])
+
+
+def _troubled(catalog: Catalog, chosen: int | None) -> tuple[int, int]:
+    """The first replicate that failed or runs long, of the ``chosen`` cell if there is one."""
+    failures = sorted(catalog.failures, key=lambda each: each.failure.cause == "untried")
+    found = [(each.cell, each.start) for each in failures]
+    for each in activities(catalog.folders[0]):
+        cells = catalog.index.find(np.array([call.cell_id for call in each.busy], np.uint64))
+        found += [
+            (int(at), call.start) for at, call in zip(cells, each.busy, strict=True) if at >= 0
+        ]
+    if chosen is not None:
+        return next((each for each in found if each[0] == chosen), (chosen, 0))
+    if not found:
+        raise InputError("no replicate has failed: name a cell; see decisionsim debug --help")
+    return found[0]
+
+
+@cli.command
+def main(arguments: list[str]) -> int:
+    parser = cli.Parser("debug", __doc__)
+    parser.add_argument("folder")
+    parser.add_argument("cell", nargs="?")
+    parser.add_argument("replicate", nargs="?", type=int)
+    parser.add_argument("--pdb", action="store_true", help="debug an error or Ctrl-C on the spot")
+    parser.add_argument("--frozen", action="store_true", help="the plan's code, without your edits")
+    options = parser.parse_intermixed_args(arguments)
+    with _prepared(options.folder, options.cell, options.replicate, options.frozen) as compute:
+        try:
+            outputs = compute()
+        except (Exception, SystemExit, KeyboardInterrupt) as error:
+            if isinstance(error, bdb.BdbQuit):
+                return 1
+            frames = error.__traceback__
+            while frames and frames.tb_next and frames.tb_frame.f_globals is globals():
+                frames = frames.tb_next
+            traceback.print_exception(type(error), error, frames)
+            if options.pdb:
+                pdb.post_mortem(frames)
+            return cli.INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+    for name, value in outputs.items():
+        text = show(value)
+        print(name, "=", text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}...")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
