@@ -2,6 +2,7 @@
 
 import pickle
 import queue
+import resource
 import threading
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +13,15 @@ from decisionsim.engine.messages import Answer, Batch
 from decisionsim.engine.watch import Call, Death, Running
 from decisionsim.store.plan import Plan
 
+FILES_PER_WORKER = 8
+
+
+def _allow_files(count: int) -> None:
+    """The usual soft limit of 1,024 open files is too few for a large node's workers."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard) if hard >= 0 else count, hard))
+
 
 class LocalPool:
     """Processes start as batches need them, and a dead one is replaced."""
@@ -19,6 +29,7 @@ class LocalPool:
     def __init__(self, size: int, gpus: Sequence[str] = ()) -> None:
         """With ``gpus``, each process gets one of them."""
         self.size = min(size, len(gpus) or size)
+        _allow_files(128 + FILES_PER_WORKER * self.size)
         self._free_gpus = list(gpus)
         self._gpu_of: dict[Supervisor, str] = {}
         self._idle: list[Supervisor] = []

@@ -31,14 +31,16 @@ def main(arguments: list[str]) -> int:
     if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & set(os.environ):
         variables["RAY_AUTH_TOKEN_PATH"] = str(Path.home() / ".ray" / "auth_token")
     options = [f"--num-cpus={allocation.workers()}", f"--object-store-memory={OBJECT_STORE_BYTES}"]
-    options += [f"--memory={limit}"] if (limit := allocation.memory()) else []
+    if limit := allocation.memory():
+        options.append(f"--memory={limit}")
     with (
         scratch_folder() as scratch,
         quiet_ray(loopback=is_loopback(host), scratch=scratch, variables=variables),
     ):
         from ray.scripts.scripts import start
 
-        options += ["--include-dashboard=false", "--disable-usage-stats"] * known.head
+        if known.head:
+            options += ["--include-dashboard=false", "--disable-usage-stats"]
         # Ray opens its folder to all users, so that goes inside our private one.
         start(["--block", f"--temp-dir={scratch}/ray", *options, *arguments])
     return 0

@@ -11,7 +11,12 @@ from decisionsim.contract.params import Params, param
 
 
 class Backend(Params):
-    workers: int | None = param("null uses every CPU allowed", default=None, min=1, max=100_000)
+    workers: int | None = param(
+        "workers that run at once; null is one for each CPU allowed",
+        default=None,
+        min=1,
+        max=100_000,
+    )
 
 
 class Local(Backend):
@@ -32,24 +37,29 @@ class Slurm(Backend):
     """Job arrays, submitted with submitit. The command returns at once."""
 
     workers: int | None = param(
-        "CPUs in all, in place of array_size", default=None, min=1, max=1_000_000
+        "CPUs of all array tasks together; if set, it decides array_size",
+        default=None,
+        min=1,
+        max=1_000_000,
     )
     partition: str | None = param("sbatch --partition", default=None)
     account: str | None = param("sbatch --account", default=None)
     qos: str | None = param("sbatch --qos", default=None)
     constraint: str | None = param("sbatch --constraint", default=None)
-    time: str = param("limit of one task, such as 90m or 4h; it then requeues", default="1h")
+    time: str = param("time limit of one array task, such as 4h; it then requeues", default="1h")
     memory: str | None = param(
-        "of one task, such as 4G; null follows what was measured", default=None
+        "memory of one array task, such as 4G; null follows what was measured", default=None
     )
     cpus_per_task: int = param("workers in one array task", default=1, min=1, max=1024)
-    array_size: int = param("array tasks, at most", default=32, min=1, max=100_000)
+    array_size: int = param("the largest number of array tasks", default=32, min=1, max=100_000)
     throttle: int | None = param("array tasks that may run at once", default=None, min=1)
     setup: tuple[str, ...] | None = param("shell lines that each task runs first", default=None)
-    sbatch: tuple[str, ...] | None = param("further options, as '--key=value'", default=None)
+    sbatch: tuple[str, ...] | None = param(
+        "further sbatch options, each as '--key=value'", default=None
+    )
 
     def __post_init__(self) -> None:
-        _ = self.seconds
+        seconds_in("backend.time", self.time, least="1m")
         if self.memory is not None and not re.fullmatch(r"\d+[KMGT]B?", self.memory.upper()):
             raise InputError(
                 f"backend.memory={self.memory} is not allowed: use a unit, such as 800M or 4G"
@@ -72,7 +82,8 @@ def backend_from(values: Mapping[str, Any]) -> Backend:
     if name not in BACKENDS:
         raise InputError(f"a backend profile needs one of the names {', '.join(BACKENDS)}")
     kind = BACKENDS[name]
-    for key in values.keys() - kind.fields().keys() - {"name"}:
+    if unknown := values.keys() - kind.fields().keys() - {"name"}:
+        key = min(unknown)
         owners = [other for other, each in BACKENDS.items() if key in each.fields()]
         hint = f"add backend={owners[0]}" if owners else suggest(key, kind.fields())
         raise InputError(f"backend={name} has no key backend.{key}: {hint}")

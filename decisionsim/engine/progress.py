@@ -1,4 +1,4 @@
-"""A progress bar on a terminal, and a line a minute in a log."""
+"""A progress bar on a terminal, a changing line in a notebook, and a line a minute in a log."""
 
 import math
 import sys
@@ -30,7 +30,9 @@ class Progress:
         self._due = time.monotonic() + LOG_SECONDS
         self._has_noted = False
         self._bar: Any = None
-        if sys.stderr.isatty():
+        self._is_inline = type(sys.stdout).__module__.startswith(("ipykernel", "google.colab"))
+        self._line = ""
+        if sys.stderr.isatty() and not self._is_inline:
             from rich import console, progress
 
             self._bar = progress.Progress(
@@ -50,12 +52,24 @@ class Progress:
         if self._bar:
             self._bar.update(self._task, completed=done, total=total, text=text)
             return
+        if self._is_inline:
+            self._show(f"Replicates: {done:,} of {total:,}" + (f"; {text}" if text else ""))
+            return
         if note and not self._has_noted:
             self._has_noted, self._due = True, min(self._due, time.monotonic() + FIRST_NOTE_SECONDS)
         if time.monotonic() > self._due:
             self._due = time.monotonic() + LOG_SECONDS
             print(f"Replicates: {done:,} of {total:,}; {text}", file=sys.stderr, flush=True)
 
+    def _show(self, line: str) -> None:
+        """A notebook overwrites a line after a carriage return; rich's bar would need widgets."""
+        if line != self._line:
+            print(f"\r{line:<{len(self._line)}}", end="", flush=True)
+            self._line = line
+
     def close(self) -> None:
+        if self._line:  # the summary that follows takes its place
+            self._show("")
+            print("\r", end="", flush=True)
         if self._bar:
             self._bar.stop()

@@ -1,20 +1,20 @@
 """Which replicates exist: set arithmetic on ranges, without a row per replicate."""
 
-from typing import Any
-
 import numpy as np
+
+from decisionsim.common.arrays import Ints, Records
 
 SPAN = np.dtype([("cell", "<u8"), ("start", "<i8"), ("stop", "<i8")])
 """Replicates ``start`` to ``stop`` - 1 of a cell."""
 
 
-def spans_of(cell: Any, start: Any, stop: Any) -> Any:
+def spans_of(cell: Ints, start: Ints, stop: Ints) -> Records:
     spans = np.empty(len(cell), SPAN)
     spans["cell"], spans["start"], spans["stop"] = cell, start, stop
     return spans
 
 
-def spans_in(cell: Any, replicate: Any) -> Any:
+def spans_in(cell: Ints, replicate: Ints) -> Records:
     """The spans of some rows: one for each run of consecutive replicates."""
     breaks = (cell[1:] != cell[:-1]) | (replicate[1:] != replicate[:-1] + 1)
     first = np.flatnonzero(np.r_[True, breaks])
@@ -25,11 +25,11 @@ def spans_in(cell: Any, replicate: Any) -> Any:
 class Index:
     """Finds cell ids in a list of them."""
 
-    def __init__(self, ids: Any) -> None:
+    def __init__(self, ids: Ints) -> None:
         self._order = np.argsort(ids)
         self._sorted = ids[self._order]
 
-    def find(self, ids: Any) -> Any:
+    def find(self, ids: Ints) -> Ints:
         """The position of each id, or -1."""
         if not len(self._sorted):
             return np.full(len(ids), -1)
@@ -44,7 +44,7 @@ class Coverage:
     complementing ranges are single array operations.
     """
 
-    def __init__(self, ids: Any, counts: Any, spans: Any) -> None:
+    def __init__(self, ids: Ints, counts: Ints, spans: Records) -> None:
         self.counts = counts
         self.offsets = np.cumsum(counts + 1) - (counts + 1)
         cell = Index(ids).find(spans["cell"])
@@ -68,7 +68,7 @@ class Coverage:
         self.has_duplicates = stored > self.done.sum()
 
     @property
-    def prefix(self) -> Any:
+    def prefix(self) -> Ints:
         """Per cell, the number of replicates before its first missing one."""
         prefix = self.counts.copy()
         np.minimum.at(prefix, self.cell, self.start)

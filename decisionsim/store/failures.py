@@ -53,12 +53,13 @@ def to_record(failed: Iterable[Failed]) -> list[dict[str, Any]]:
 def from_record(record: list[dict[str, Any]]) -> list[Failed]:
     failed = []
     for entry in record:
-        failure = Failure(entry["message"], entry["traceback"], entry.get("cause"))
-        cells = entry["cells"]
+        message, trace, cells = entry["message"], entry["traceback"], entry["cells"]
         if isinstance(cells, list):  # format 1, which also kept absolute paths
             redact = Redactor()
-            failure = Failure(redact(failure.message), redact(failure.traceback), "untried")
+            failure = Failure(redact(message), redact(trace), "untried")
             cells = {name: [(0, WHOLE_CELL)] for name in cells}
+        else:
+            failure = Failure(message, trace, entry["cause"])
         for name, ranges in cells.items():
             failed += [Failed(int(name, 16), start, stop, failure) for start, stop in ranges]
     return failed
@@ -92,5 +93,5 @@ def standing(failed: Sequence[Failed], ids: Ints, coverage: Coverage) -> list[St
     kept = np.flatnonzero((latest >= 0) & (hole >= 0) & (cuts < holes[1][hole]))
     owner = cell[latest[kept]]
     start, stop = cuts[kept] - coverage.offsets[owner], cuts[kept + 1] - coverage.offsets[owner]
-    columns = (each.tolist() for each in (owner, start, stop, latest[kept]))
-    return [Standing(*span, failed[at].failure) for *span, at in zip(*columns, strict=True)]  # type: ignore[call-arg]
+    causes = [failed[at].failure for at in latest[kept].tolist()]
+    return list(map(Standing, owner.tolist(), start.tolist(), stop.tolist(), causes))
