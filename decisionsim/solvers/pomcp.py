@@ -14,7 +14,7 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, rarely
+from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import lookup, single
 from decisionsim.kernels.states import State
 from decisionsim.solvers import belief, tree
@@ -24,7 +24,7 @@ from decisionsim.solvers.planner import Planner
 LARGEST_RETURN = 1e30
 """Values are kept in single precision, and their sums must stay finite."""
 BAD_OBSERVATION = "step returned an observation outside 0 to observations - 1"
-BAD_RETURN = "a reward, prior or leaf value is not a finite number of at most 1e30"
+BAD_RETURN = "a reward or leaf value is not a finite number of at most 1e30"
 
 
 @helper
@@ -124,12 +124,11 @@ def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
     def offer(theta: Theta, planner: Planner, node: tree.Node, state: State) -> None:
         """Give ``node`` the actions of ``state``. Those that it has already keep their values."""
         for action in range(len(node.child)):
-            is_legal = legal(theta, state, action)
-            if not is_legal or tree.statistics(node, action)[1] == -np.inf:
-                visits, value = prior(theta, state, action)
-                if rarely(not (0 <= visits <= LARGEST_RETURN and abs(value) <= LARGEST_RETURN)):
-                    raise ModelError(BAD_RETURN)
-                tree.set_statistics(node, action, is_legal, visits, value)
+            visits, value = tree.statistics(node, action)
+            is_new, (first_visits, first_value) = value == -np.inf, prior(theta, state, action)
+            visits = select(is_new, single(first_visits), visits)
+            value = select(is_new, single(first_value), value)
+            tree.set_statistics(node, action, legal(theta, state, action), visits, value)
         if rarely(not _choose_next(planner, node)):
             raise ModelError("no action is legal in a state that is not done")
 

@@ -70,7 +70,7 @@ def test_a_small_card_and_a_short_batch_leave_a_prefix_of_each_cell(monkeypatch)
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
         "from support import cell_of\nfrom decisionsim.tasks.gridworld import gpu\n"
         "cell = cell_of('env.size=7 env.spawn_exclusion=1 env.max_steps=5 agent.simulations=3')\n"
-        "gpu.MEMORY_SHARE = 330_000 / 2**50\n"
+        "gpu.MEMORY_SHARE = 290_000 / 2**50\n"
         "whole = cell.task.run(cell, range(40), ())['prey_path']\n"
         "assert gpu.run_together([(cell, range(40))], 100)[0]['prey_path'] == whole\n"
         "first, second = gpu.run_together([(cell, range(30)), (cell, range(30, 40))], 0)\n"

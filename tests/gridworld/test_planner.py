@@ -143,8 +143,8 @@ def test_survival_in_empty_worlds_is_near_an_independent_prototypes():
 def test_the_search_counts_no_references():
     script = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
-        "from support import compute\nfrom decisionsim.tasks.gridworld.search import search\n"
-        "compute('agent.simulations=2')\nprint(*search.inspect_llvm().values())"
+        "from support import compute\nfrom decisionsim.tasks.gridworld import together\n"
+        "compute('agent.simulations=2')\nprint(*together._wait.inspect_llvm().values())"
     )
     env = os.environ | {"DECISIONSIM_CACHE_DIR": "empty"}
     code = subprocess.run(

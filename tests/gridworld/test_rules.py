@@ -95,7 +95,9 @@ def test_sight_tables_against_naive_lines_and_cones(reach):
             expected = sum(bit << at for at, bit in enumerate(bits)) + PREDATOR_SEES * naive.clear(
                 predator, prey
             )
-            assert table[prey[1] * 9 + prey[0], predator[1] * 9 + predator[0]] == expected
+            assert (
+                table[prey[1] * 9 + prey[0], predator[1] * 9 + predator[0]] & 0b10011111 == expected
+            )
 
 
 @pytest.mark.parametrize("size", [16, 32, 33])
@@ -111,7 +113,7 @@ def test_each_layouts_chase_table_against_plain_distances(size):
         least = min((math.dist(c, guess) for c in near), default=0)
         best = [b * size + a for a, b in near if math.isclose(math.dist((a, b), guess), least)]
         row = row_of(world, guess[1] * size + guess[0], y * size + x)
-        other, preferred = world[0]["chase"][row, :, y * size + x]
+        other, preferred = world[0]["steps"][row : row + 2, y * size + x]
         assert not best or ({other, preferred}, preferred) == (set(best), best[0])
 
 

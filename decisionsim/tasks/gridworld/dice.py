@@ -1,33 +1,23 @@
-"""All the chance in one turn, cut from 64 random bits.
+"""All the chance in one turn."""
 
-A search throws its dice in bulk. That loop is vectorised, and it takes the generator off the
-path that restarts after every mispredicted end of a simulation.
-"""
+from typing import NamedTuple
 
-from typing import Any, NamedTuple
-
-import numpy as np
 from numpy import uint64
 
-from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, select
-from decisionsim.kernels.records import record
+from decisionsim.kernels.lanes import Lanes, digit, unsigned
 from decisionsim.tasks.gridworld.params import Predator
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, STAY
 
 
 class Dice(NamedTuple):
-    """Rolls for the prey's action, the predator's guess and its two steps.
+    """Rolls for the predator's guess and its two steps, each a row of ``world.steps``."""
 
-    A step's roll is a row of ``world.wander``. ``*_chases`` is a mask: ``CHASES`` or 0.
-    """
-
-    prey: uint64
-    guess: uint64
-    first: uint64
-    second: uint64
-    first_chases: uint64
-    second_chases: uint64
+    guess: Lanes
+    first: Lanes
+    second: Lanes
+    first_chases: Lanes
+    second_chases: Lanes
 
 
 class Odds(NamedTuple):
@@ -47,13 +37,6 @@ class Odds(NamedTuple):
     fixed_ties: bool
 
 
-CHASES = 0xFFFF
-CUP_SIZE = 1024
-CUP = record(
-    [(name, np.uint16 if name.endswith("chases") else np.uint8, CUP_SIZE) for name in Dice._fields]
-)
-
-
 def odds_of(predator: Predator) -> Odds:
     chase, sprint = predator.chase, predator.sprint
     cuts = (chase, chase * (1 - sprint), sprint, chase * (1 - sprint * chase), sprint * chase)
@@ -69,49 +52,38 @@ def _roll(fraction: uint64) -> tuple[uint64, uint64]:
 
 
 @helper
+def _dice(odds: Odds, rolls: tuple[Lanes, Lanes, Lanes], number: Lanes, dropped: uint64) -> Dice:
+    """``number`` is the one of ``Odds``, without its lowest ``dropped`` bits."""
+    first, second, guess = rolls
+    first_chases = number < odds.chase_below >> dropped
+    sprints = _within(number, odds.sprint_from, odds.sprint_span, dropped)
+    second_chases = _within(number, odds.second_chase_from, odds.second_chase_span, dropped)
+    if odds.fixed_ties:
+        first = select(first_chases, unsigned(PREFERRED), first)
+        second = select(second_chases, unsigned(PREFERRED), second)
+    second = select(sprints, second, unsigned(STAY))
+    return Dice(guess, first, second, first_chases, sprints & second_chases)
+
+
+@helper
+def _within(number: Lanes, start: uint64, span: uint64, dropped: uint64) -> Lanes:
+    return (number >= start >> dropped) & (number < start + span >> dropped)
+
+
+@helper
 def throw(odds: Odds, bits: uint64) -> Dice:
-    prey, rest = _roll(bits & uint64(0xFFFFFFFF))
+    """A real turn's dice, from 64 random bits."""
+    _, rest = _roll(bits & uint64(0xFFFFFFFF))  # stored results rest on skipping one
     first, rest = _roll(rest)
     second, rest = _roll(rest)
     guess, rest = _roll(rest)
-    mood = bits >> uint64(32)
-    first_chases = mood < odds.chase_below
-    sprints = (mood >= odds.sprint_from) & (mood < odds.sprint_from + odds.sprint_span)
-    second_chases = (mood >= odds.second_chase_from) & (
-        mood < odds.second_chase_from + odds.second_chase_span
-    )
-    first = select(first_chases & odds.fixed_ties, uint64(PREFERRED), first)
-    second = select(second_chases & odds.fixed_ties, uint64(PREFERRED), second)
-    return Dice(
-        prey,
-        guess,
-        first,
-        select(sprints, second, uint64(STAY)),
-        select(first_chases, uint64(CHASES), uint64(0)),
-        select(sprints & second_chases, uint64(CHASES), uint64(0)),
-    )
+    return _dice(odds, (first, second, guess), bits >> uint64(32), uint64(0))
 
 
 @helper
-def fill(cup: Any, odds: Odds, count: Any, rng: random.Rng) -> None:
-    """Throw ``count`` turns' dice into a ``CUP``."""
-    stream = rng[0]
-    for index in range(count):
-        stream = random.advance(stream)
-        dice = throw(odds, random.mix(stream))
-        cup.prey[index], cup.guess[index] = dice.prey, dice.guess
-        cup.first[index], cup.second[index] = dice.first, dice.second
-        cup.first_chases[index], cup.second_chases[index] = dice.first_chases, dice.second_chases
-    rng[0] = stream
-
-
-@helper
-def take(cup: Any, index: uint64) -> Dice:
-    return Dice(
-        uint64(cup.prey[index]),
-        uint64(cup.guess[index]),
-        uint64(cup.first[index]),
-        uint64(cup.second[index]),
-        uint64(cup.first_chases[index]),
-        uint64(cup.second_chases[index]),
-    )
+def throw_in_lanes(odds: Odds, bits: Lanes) -> Dice:
+    """An imagined turn's dice, from 32 random bits. Chances are kept to one in a million."""
+    first, rest = digit(bits, ROLLS)
+    second, rest = digit(rest, ROLLS)
+    guess, rest = digit(rest, ROLLS)
+    return _dice(odds, (first, second, guess), unsigned(rest >> 2), uint64(2))

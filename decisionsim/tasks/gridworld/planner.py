@@ -1,65 +1,181 @@
-"""The planner as a prey: search, move, update the belief."""
+"""The planner as a prey: a client of the solver, with the paper's belief.
 
+A sighting collapses the belief. Otherwise nine in ten particles come through the solver's filter,
+and the rest are scattered over the cells that are out of view.
+"""
+
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
 
-from decisionsim.common.arrays import Floats, Ints
+from decisionsim.common.arrays import Floats, Ints, Records
+from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
-from decisionsim.tasks.gridworld import belief
-from decisionsim.tasks.gridworld.params import Arena, Search
-from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, View
-from decisionsim.tasks.gridworld.rules import Rules, rules_of
-from decisionsim.tasks.gridworld.search import Mind, advance_root, game_of, mind_of, search
-from decisionsim.tasks.gridworld.world import World
+from decisionsim.kernels.records import record
+from decisionsim.solvers import belief, pomcp
+from decisionsim.solvers.model import Model
+from decisionsim.solvers.planner import Planner, Settings, new_planner
+from decisionsim.tasks.gridworld.model import (
+    ANY_PARTICLE,
+    NOT_SEEN,
+    PACKAGED,
+    Game,
+    game_of,
+    observation_of,
+    particle_of,
+)
+from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena, Search
+from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, Setting, View
+from decisionsim.tasks.gridworld.rules import State, first_guess, prey_sees, rules_of
+from decisionsim.tasks.gridworld.world import World, build_world
+
+TRIES_PER_PARTICLE = 4
+SCATTERED_ONE_IN = 10
+WORD = np.uint16
+"""It holds any number of a particle."""
+
+COUNTS = record(
+    [
+        ("map", np.int64),  # index into the game's worlds
+        ("particles", np.int64),  # in a belief that no sighting has collapsed
+        ("scattered", np.int64),  # of those, after each turn
+        ("simulated", np.int64),  # turns imagined in this episode
+        ("knows_the_end", np.bool_),  # whether a search stops at the time limit; not the paper's
+    ]
+)
 
 
 class Memory(NamedTuple):
-    rules: Rules
-    mind: Mind
-    came_from: Ints  # [1] the prey's cell before its last move
-    simulated: Ints  # [1] turns imagined in this episode
+    game: Game
+    planner: Planner
+    counts: Records  # one COUNTS
+    unseen: Ints  # room for the cells out of view
 
 
-def memory_of(agent: Search, env: Arena) -> Memory:
-    counters = np.zeros(1, np.int64), np.zeros(1, np.int64)
-    return Memory(rules_of(env), mind_of(agent, game_of(env)), *counters)
+def settings_of(agent: Search, env: Arena) -> Settings:
+    return Settings(
+        actions=4,
+        observations=1 + MAX_SIZE**2 if agent.tree_observation == "cell" else 2,
+        simulations=agent.simulations,
+        particles=agent.simulations,
+        max_depth=agent.max_depth,
+        exploration=agent.exploration,
+        discount=env.discount,
+        temperature=agent.temperature,
+        reuse_tree=agent.reuse_tree,
+        max_steps=env.max_steps,
+    )
+
+
+def counts_of(particles: int, number: int = 0) -> tuple[Any, ...]:
+    """The fields of ``COUNTS`` for the paper's planner on map ``number``."""
+    return number, particles, max(1, particles // SCATTERED_ONE_IN), 0, False
+
+
+@shared_setup
+def workspace(settings: Settings) -> Planner:
+    return new_planner(settings, ANY_PARTICLE, word=WORD)
+
+
+def memory_of(agent: Search, setting: Setting, own: Any = 0) -> Memory:
+    """``setting.env`` is the world that the planner believes in."""
+    env = setting.env
+    worlds = build_world(setting.map, env.visual_range, env.predator.omniscient)
+    return Memory(
+        game_of(agent, worlds, rules_of(env), own),
+        workspace(settings_of(agent, env)),
+        np.array([counts_of(agent.simulations)], COUNTS),
+        np.empty(setting.cells, WORD),
+    )
+
+
+@helper
+def _add(memory: Memory, view: View, predator: Any, guess: Any) -> None:
+    state = State(uint64(view.cell), uint64(view.facing), uint64(predator), uint64(guess))
+    belief.add(memory.planner, particle_of(memory.game, memory.counts[0].map, state))
+
+
+@helper
+def _scatter(memory: Memory, world: World, view: View, count: int, rng: random.Rng) -> None:
+    prey, unseen = uint64(view.cell), 0
+    for cell in world.free_cells[: world.free_count]:
+        memory.unseen[unseen] = cell
+        unseen += prey_sees(world, State(prey, uint64(view.facing), uint64(cell), prey)) == 0
+    believed = memory.game.worlds[memory.counts[0].map]
+    for _ in range(count):
+        predator = uint64(memory.unseen[random.below(rng, unseen)])
+        _add(memory, view, predator, first_guess(believed, prey, predator, rng))
 
 
 @helper
 def begin(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
-    memory.came_from[0], memory.simulated[0] = view.cell, 0
-    belief.begin(world, memory.mind, view, rng)
+    memory.counts[0].simulated = 0
+    pomcp.forget(memory.planner)
+    belief.clear(memory.planner)
+    if view.predator == UNSEEN:
+        _scatter(memory, world, view, memory.counts[0].particles, rng)
+    else:
+        _add(memory, view, view.predator, view.cell)  # the predator sees the prey too
 
 
 @helper
-def act(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> uint64:
-    prey, facing = uint64(view.cell), uint64(view.facing)
-    action, simulated = search(world, memory.rules, memory.mind, prey, facing, rng)
-    memory.simulated[0] += simulated
-    return action
-
-
-@helper
-def observe(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
-    if not view.over:
-        belief.update(world, memory.rules, memory.mind, uint64(memory.came_from[0]), view, rng)
-        advance_root(memory.mind, belief.observed(view), uint64(view.predator != UNSEEN))
-        memory.came_from[0] = view.cell
+def steps_left(memory: Memory, view: View) -> int:
+    if memory.counts[0].knows_the_end:
+        return view.turns_left
+    return int(memory.planner.status[0].max_depth)
 
 
 @helper
 def effort(memory: Memory) -> tuple[int, int]:
-    return 0, memory.simulated[0]
+    return 0, memory.counts[0].simulated
 
 
 @helper
 def picture(memory: Memory, chances: Floats) -> None:
-    count = memory.mind.memory[0].particles
-    for particle in memory.mind.belief[:count]:
-        chances[particle.predator] += 1 / count
+    count = belief.size(memory.planner)
+    for index in range(count):
+        chances[belief.particle(memory.planner, index).predator] += 1 / count
 
 
-POLICY = Policy(begin, act, observe, effort, picture)
+def _observe_for(model: Model) -> Callable[..., None]:
+    update = belief.filter_for(model)
+
+    @helper
+    def observe(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
+        if view.over:
+            return
+        game, planner, counts = memory.game, memory.planner, memory.counts[0]
+        is_seen = view.predator != UNSEEN
+        pomcp.advance(planner, view.facing, observation_of(game, is_seen, view.predator))
+        if is_seen:
+            belief.clear(planner)
+            _add(memory, view, view.predator, view.cell)
+            return
+        wanted, tries = counts.particles - counts.scattered, TRIES_PER_PARTICLE * counts.particles
+        kept = update(game, planner, view.facing, NOT_SEEN, wanted, tries, rng)
+        if not kept:
+            belief.clear(planner)
+        _scatter(memory, world, view, max(counts.scattered, int(not kept)), rng)
+
+    return observe
+
+
+@cache
+def policy_for(model: Model) -> Policy:
+    """The prey that plans in ``model``, whose ``theta`` is a ``Game`` and state a ``Particle``."""
+    search = pomcp.search_for(model)
+
+    @helper
+    def act(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> uint64:
+        action, simulated = search(memory.game, memory.planner, steps_left(memory, view), rng)
+        memory.counts[0].simulated += simulated
+        return uint64(action)
+
+    return Policy(begin, act, _observe_for(model), effort, picture)
+
+
+POLICY = policy_for(PACKAGED)

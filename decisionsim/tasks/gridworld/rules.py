@@ -4,8 +4,9 @@
 2. The predator updates its guess: the true cell if it sees the prey, else one random step on.
 3. It steps once or, sprinting, twice: toward the guess when chasing, else at random.
 4. If it now sees the prey, the guess becomes the true cell. That matters only if the prey is
-   hidden on the next turn, so it is applied then, which made a step in clutter a fifth faster.
+   hidden on the next turn, so it is applied then, which saves a look-up.
 
+``hunt`` and ``ending`` have no branch on the state, so they also compile for lanes of states.
 Cells, actions and rolls are ``uint64`` throughout, which spares numba's test for negative indices.
 """
 
@@ -16,9 +17,18 @@ from numpy import uint64
 
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely, select
+from decisionsim.kernels.lanes import Lanes, lookup, unsigned
 from decisionsim.tasks.gridworld.dice import Dice, Odds, odds_of
 from decisionsim.tasks.gridworld.params import Arena
-from decisionsim.tasks.gridworld.world import PREDATOR_SEES, STAY, World, chase_row
+from decisionsim.tasks.gridworld.world import (
+    NEXT_TO,
+    PREDATOR_SEES,
+    SAFE_SHIFT,
+    SEEN_AFTER_SHIFT,
+    STAY,
+    World,
+    chase_row,
+)
 
 TIMEOUT, CAUGHT, SURVIVED = 0, 1, 2
 """Outcomes. An episode that is still going has the outcome it would have if time ran out."""
@@ -57,15 +67,13 @@ def rules_of(env: Arena) -> Rules:
 
 
 @helper
-def prey_sees(world: World, state: State) -> Any:
-    if not world.obscures:
-        return uint64(1)
-    return uint64(world.sight[state.prey, state.predator]) >> state.facing & uint64(1)
+def prey_sees(world: World, state: State) -> uint64:
+    return uint64(lookup(world.sight, state.prey, state.predator) >> state.facing & uint64(1))
 
 
 @helper
-def predator_sees(world: World, prey: uint64, predator: uint64) -> Any:
-    return world.sight[prey, predator] >= PREDATOR_SEES
+def predator_sees(world: World, prey: uint64, predator: uint64) -> bool:
+    return bool(lookup(world.sight, prey, predator) & PREDATOR_SEES)
 
 
 @helper
@@ -87,21 +95,48 @@ def actions_onto(world: World, cell: uint64, target: uint64) -> uint64:
 @helper
 def safe_actions(world: World, state: State) -> uint64:
     """Actions that meet neither a wall nor the predator. A cornered prey has to face it."""
-    exits = uint64(world.exits[state.prey])
-    safe = exits & ~actions_onto(world, state.prey, state.predator)
-    return select(safe != 0, safe, exits)
+    return uint64(lookup(world.sight, state.prey, state.predator) >> SAFE_SHIFT & 15)
 
 
 @helper
 def _predator_step(
-    world: World, rules: Rules, cell: uint64, guess: uint64, prey: uint64, chases: Any, roll: uint64
-) -> uint64:
-    if rarely(rules.pounce) and not chases and roll != STAY and actions_onto(world, cell, prey):
-        return prey
-    at_random = uint64(world.wander[roll, cell])
-    toward = uint64(world.chase[chase_row(world, guess, cell), roll & uint64(1), cell])
-    # On the guess itself all neighbours tie, so chasing is wandering. One test covers both.
-    return select((cell ^ guess) & chases, toward, at_random)
+    world: World, rules: Rules, cell: Lanes, guess: Lanes, prey: Lanes, chases: Lanes, roll: Lanes
+) -> Lanes:
+    toward = unsigned(chase_row(world, guess, cell) + (roll & 1))
+    # On the guess itself all neighbours tie, so chasing is wandering.
+    target = lookup(world.steps, select(chases & (cell != guess), toward, roll), cell)
+    if rarely(rules.pounce):
+        in_reach = (lookup(world.sight, prey, cell) & NEXT_TO != 0) & (roll != STAY)
+        target = select(chases, target, select(in_reach, prey, target))
+    return target
+
+
+@helper
+def hunt(
+    world: World, rules: Rules, hides: bool, before: Any, sight: Lanes, moved: Any, dice: Dice
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The predator's new guess, and its cell after each of its steps.
+
+    ``sight`` belongs to the state ``before``, and ``moved`` is the prey's action and its new cell.
+    ``hides`` may be false if the predator never loses sight of the prey.
+    """
+    action, prey = moved
+    guess = prey
+    if hides:
+        last = select(sight & PREDATOR_SEES != 0, before.prey, before.guess)
+        is_seen = sight >> SEEN_AFTER_SHIFT >> action & 1 != 0
+        guess = select(is_seen, prey, lookup(world.steps, dice.guess, last))
+    cell = before.predator
+    first = _predator_step(world, rules, cell, guess, prey, dice.first_chases, dice.first)
+    second = _predator_step(world, rules, first, guess, prey, dice.second_chases, dice.second)
+    return guess, first, second
+
+
+@helper
+def ending(prey: Lanes, goal: uint64, before: Lanes, first: Lanes, second: Lanes) -> Any:
+    """Whether the prey is caught, and whether it has survived, given the predator's three cells."""
+    is_reached = ((first == prey) | (second == prey)) & (prey != goal)
+    return (prey == before) | is_reached, (prey == goal) & (prey != before)
 
 
 @helper
@@ -109,23 +144,15 @@ def turn(
     world: World, rules: Rules, state: State, action: uint64, dice: Dice
 ) -> tuple[State, int, uint64]:
     """The next state, the outcome, and where the predator's first step took it."""
-    prey, predator, guess = uint64(world.move[action, state.prey]), state.predator, state.guess
-    if prey == predator:
-        return State(prey, action, predator, guess), CAUGHT, predator
-    if prey == world.goal:
-        return State(prey, action, predator, guess), SURVIVED, predator
-
-    if world.hides and not predator_sees(world, prey, predator):
-        if rarely(predator_sees(world, state.prey, predator)):
-            guess = state.prey  # step 4 of the last turn, which matters only now
-        guess = uint64(world.wander[dice.guess, guess])
-    else:
-        guess = prey
-    first = _predator_step(world, rules, predator, guess, prey, dice.first_chases, dice.first)
-    predator = _predator_step(world, rules, first, guess, prey, dice.second_chases, dice.second)
-    if (first == prey) | (predator == prey):
+    prey, predator = lookup(world.move, action, state.prey), state.predator
+    sight = lookup(world.sight, state.prey, predator)
+    guess, first, second = hunt(world, rules, world.hides, state, sight, (action, prey), dice)
+    is_caught, has_survived = ending(prey, world.goal, predator, first, second)
+    if has_survived or prey == predator:  # the predator does not move
+        return State(prey, action, predator, guess), CAUGHT if is_caught else SURVIVED, predator
+    if is_caught:
         return State(prey, action, prey, prey), CAUGHT, first
-    return State(prey, action, predator, guess), TIMEOUT, first
+    return State(prey, action, second, guess), TIMEOUT, first
 
 
 @helper

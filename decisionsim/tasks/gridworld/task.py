@@ -54,6 +54,10 @@ class Gridworld(Task):
         return prey.needs(cell, read)
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        if is_packaged_search(cell):
+            from decisionsim.tasks.gridworld import together
+
+            return together.rows(cell, replicates)
         from decisionsim.tasks.gridworld import play
 
         return play.rows(cell, replicates, needed)
@@ -61,10 +65,17 @@ class Gridworld(Task):
     def uses_gpu(self, cell: Cell) -> bool:
         return self.device == "cuda" and is_packaged_search(cell)
 
-    def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
-        from decisionsim.tasks.gridworld import gpu
+    def runs_together(self, cell: Cell) -> bool:
+        return is_packaged_search(cell)
 
-        return gpu.run_together(work, seconds)
+    def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
+        if self.device == "cuda":
+            from decisionsim.tasks.gridworld import gpu
+
+            return gpu.run_together(work, seconds)
+        from decisionsim.tasks.gridworld import together
+
+        return together.run_together(work, seconds)
 
     def replay(
         self, cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows

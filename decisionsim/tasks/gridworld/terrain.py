@@ -56,12 +56,12 @@ class Terrain(Task):
 
 
 def _map_measures(stored: Input) -> dict[str, object]:
-    from decisionsim.tasks.gridworld.world import build_world
+    from decisionsim.tasks.gridworld.world import PREDATOR_SEES, build_world
 
     grid = maps.grid_of(stored)
     cells = len(grid.text)
     in_sight = np.count_nonzero(
-        build_world(stored, None, False)[0]["sight"][:cells, :cells], axis=1
+        build_world(stored, None, False)[0]["sight"][:cells, :cells] & PREDATOR_SEES, axis=1
     )
     degrees = np.maximum(in_sight - 1, 0)  # a free cell sees itself
     centrality = measures.eigencentrality(grid)

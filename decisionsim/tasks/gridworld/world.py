@@ -14,7 +14,8 @@ import numpy as np
 
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Input
-from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.jit import helper, kernel, select
+from decisionsim.kernels.lanes import Lanes, lookup, unsigned
 from decisionsim.kernels.records import record
 from decisionsim.tasks.gridworld import sight
 from decisionsim.tasks.gridworld.maps import OFFSETS, grid_of
@@ -25,8 +26,12 @@ World = Any
 
 ROLLS = 12
 STAY, PREFERRED = ROLLS, ROLLS + 1
-"""Further rows of ``wander``: no step, and the first free neighbour of W, S, E, N."""
-PREDATOR_SEES = 1 << 7
+"""Further rows of ``steps``: no step, and the first free neighbour of W, S, E, N."""
+CHASE = PREFERRED + 1
+"""From this row on, ``steps`` has the two neighbours nearest each ``chase_row``."""
+NEXT_TO, PREDATOR_SEES, SAFE_SHIFT, SEEN_AFTER_SHIFT = 1 << 6, 1 << 7, 8, 12
+"""The parts of ``sight`` above the prey's bit for each facing: whether the animals are a step
+apart, whether the predator sees the prey, the safe actions, and those after which it would."""
 BEARINGS = 27
 SMALL, MEDIUM, LARGE = 16**2, 32**2, MAX_SIZE**2
 """The most cells of each layout. Kernels are compiled once for each."""
@@ -57,18 +62,15 @@ def _layout(most: int) -> np.dtype[Any]:
         ("free_count", np.int64),
         ("free_cells", cell, room),
         ("hides", np.bool_),  # whether the predator can ever lose sight of the prey
-        ("obscures", np.bool_),  # whether the prey can ever lose sight of the predator
         ("x", np.int16, room),  # [cell]
         ("y", np.int16, room),
         ("exits", np.uint8, room),  # [cell] actions that meet no wall
         ("homeward", np.uint8, room),  # [cell] actions on a shortest path to the goal
         ("to_goal", np.int16, room),  # [cell] moves on a shortest path; -1 where there is none
         ("move", cell, (4, room)),  # [action, cell]
-        ("wander", cell, (PREFERRED + 1, room)),  # [roll, cell] a uniform free neighbour
-        ("stroll", np.uint8, (ROLLS, 4, room)),  # [roll, facing, cell] an action, not the reverse
-        ("sight", np.uint8, (room, room)),  # [prey, predator] a bit per facing, and PREDATOR_SEES
-        # [chase_row, coin, predator] the neighbour nearest the guess
-        ("chase", cell, (BEARINGS if most == LARGE else room, 2, room)),
+        ("sight", np.uint16, (room, room)),  # [prey, predator]
+        # [row, predator] where it steps to. The row of a roll has a uniform free neighbour.
+        ("steps", cell, (CHASE + 2 * (BEARINGS if most == LARGE else room), room)),
     ]
     return record(fields)
 
@@ -85,30 +87,31 @@ def build_world(stored: Input, visual_range: int | None, omniscient: bool) -> An
     world["width"], world["cells"] = grid.width, blocked.size
     world["start"], world["goal"] = grid.start, grid.goal
     world["hides"] = blocked.any() and not omniscient
-    world["obscures"] = blocked.any() or visual_range is not None
     _fill(worlds, blocked, to_goal, visual_range or 0, omniscient)
     return worlds
 
 
 @helper
-def reverse_of(facing: Any) -> Any:
-    """The mask of the action that undoes the last move; empty before the first."""
-    return np.uint64(0x02184 >> (4 * np.int64(facing)) & 15)
+def _order(first: Lanes, second: Lanes) -> Lanes:
+    """0, 1 or 2, as ``first`` is the smaller, neither is, or it is the larger."""
+    return unsigned(first > second) + unsigned(first >= second)
 
 
 @helper
-def _sign(number: Any) -> Any:
-    """0, 1 or 2."""
-    return np.int64(number > 0) + np.int64(number >= 0)
+def _apart(first: Lanes, second: Lanes) -> Lanes:
+    return select(first > second, first, second) - select(first > second, second, first)
 
 
 @helper
-def chase_row(world: World, guess: Any, predator: Any) -> Any:
-    """The guess itself. On a large map it is the bearing, whose small table is twice as fast."""
-    if world.chase.shape[0] != BEARINGS:  # known when compiling
-        return np.uint64(guess)
-    dx, dy = world.x[guess] - world.x[predator], world.y[guess] - world.y[predator]
-    return np.uint64(9 * _sign(dx) + 3 * _sign(dy) + _sign(abs(dx) - abs(dy)))
+def chase_row(world: World, guess: Lanes, predator: Lanes) -> Lanes:
+    """The first of two rows of ``steps``. There are two for each guess or, to keep the table of a
+    large map small, for each bearing."""
+    if world.steps.shape[0] != CHASE + 2 * BEARINGS:  # known when compiling
+        return unsigned(CHASE + 2 * guess)
+    to_x, to_y = lookup(world.x, guess), lookup(world.y, guess)
+    x, y = lookup(world.x, predator), lookup(world.y, predator)
+    bearing = 9 * _order(to_x, x) + 3 * _order(to_y, y) + _order(_apart(to_x, x), _apart(to_y, y))
+    return unsigned(CHASE + 2 * bearing)
 
 
 @kernel
@@ -127,6 +130,9 @@ def _fill(worlds: Any, blocked: Any, to_goal: Any, reach: int, omniscient: bool)
             _fill_chase(world, np.int64(first), np.int64(second))
             if first <= second:
                 _fill_view(world, blocked, np.int64(first), np.int64(second), reach, omniscient)
+    for prey in free:
+        for predator in free:
+            _fill_options(world, prey, predator)
 
 
 @helper
@@ -141,13 +147,10 @@ def _fill_moves(world: World, blocked: Any, to_goal: Any, cell: int) -> None:
             world.exits[cell] |= 1 << action
             if to_goal[target] < to_goal[cell]:
                 world.homeward[cell] |= 1 << action
-            world.wander[PREFERRED, cell] = target
-    world.wander[STAY, cell] = cell
-    exits = world.exits[cell]
+            world.steps[PREFERRED, cell] = target
+    world.steps[STAY, cell] = cell
     for roll in range(ROLLS):
-        world.wander[roll, cell] = world.move[PICK[exits, roll], cell]
-        for facing in range(4):
-            world.stroll[roll, facing, cell] = PICK[exits & ~reverse_of(facing) or exits, roll]
+        world.steps[roll, cell] = world.move[PICK[world.exits[cell], roll], cell]
 
 
 @helper
@@ -163,9 +166,9 @@ def _fill_chase(world: World, guess: Any, predator: Any) -> None:
                 best, preferred = gain, world.move[action, predator]
             if gain == best:
                 other = world.move[action, predator]
-    row = chase_row(world, guess, predator)
-    world.chase[row, PREFERRED & 1, predator] = preferred
-    world.chase[row, ~PREFERRED & 1, predator] = other
+    row = np.int64(chase_row(world, guess, predator))
+    world.steps[row + (PREFERRED & 1), predator] = preferred
+    world.steps[row + (~PREFERRED & 1), predator] = other
 
 
 @helper
@@ -180,3 +183,15 @@ def _fill_view(
             there |= _in_view(dx, dy, facing, reach) << facing
             back |= _in_view(-dx, -dy, facing, reach) << facing
     world.sight[first, second], world.sight[second, first] = there, back
+
+
+@helper
+def _fill_options(world: World, prey: Any, predator: Any) -> None:
+    """A safe action meets neither a wall nor the predator. A cornered prey has to face it."""
+    exits, onto, seen_after = np.int64(world.exits[prey]), 0, 0
+    for action in range(4):
+        target = world.move[action, prey]
+        onto |= int(target == predator) << action
+        seen_after |= int(world.sight[target, predator] & PREDATOR_SEES != 0) << action
+    options = (exits & ~onto or exits) << SAFE_SHIFT | seen_after << SEEN_AFTER_SHIFT
+    world.sight[prey, predator] |= np.uint16(options | (NEXT_TO if onto & exits else 0))

@@ -14,7 +14,8 @@ from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.states import State, conform
-from decisionsim.solvers.model import Model, ModelError, Theta
+from decisionsim.solvers.model import Model, ModelError, Theta, always_legal
+from decisionsim.solvers.pomcp import LARGEST_RETURN
 from decisionsim.tasks.pomdp.model import Pomdp
 
 ACTIONS = "action_count"
@@ -46,8 +47,9 @@ def problem_of(kind: type[Pomdp]) -> Problem:
         for name in ("initial", "step", "legal", "prior", "rollout", "leaf", "refill")
         if kind.defines(name)
     }
-    model = Model(_step(own["step"]), leaf=own.get("leaf"))
-    model = model._replace(**{name: own[name] for name in ("legal", "prior") if name in own})
+    model = Model(_step(own["step"]), own.get("legal", always_legal), leaf=own.get("leaf"))
+    if "prior" in own:
+        model = model._replace(prior=_prior(own["prior"], model.legal))
     if "rollout" in own:
         model = model._replace(rollout=_rollout(own["rollout"], model.legal))
     return Problem(model, own["initial"], own.get("refill"))
@@ -60,6 +62,19 @@ def _step(own: Callable[..., Any]) -> Callable[..., Any]:
         return conform(following, state), whole(observation), np.float64(reward), bool(done)
 
     return step
+
+
+def _prior(own: Callable[..., Any], legal: Callable[..., Any]) -> Callable[..., Any]:
+    @helper
+    def prior(theta: Theta, state: State, action: int) -> tuple[float, float]:
+        if not legal(theta, state, action):
+            return 0.0, 0.0
+        visits, value = own(theta, state, action)
+        if rarely(not (0 <= visits <= LARGEST_RETURN and abs(value) <= LARGEST_RETURN)):
+            raise ModelError("prior must return visits from 0, then a value, both finite")
+        return np.float64(visits), np.float64(value)
+
+    return prior
 
 
 def _rollout(own: Callable[..., Any], legal: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,208 @@
+"""The gridworld as the planner imagines it: a model for the solver.
+
+With the packaged predator and rollouts, it compiles for a scalar, for lanes and for CUDA.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from decisionsim.common.arrays import Records
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, rarely, select
+from decisionsim.kernels.lanes import Lanes, digit, lookup, single, unsigned, word
+from decisionsim.solvers.model import Model
+from decisionsim.tasks.gridworld.dice import throw_in_lanes
+from decisionsim.tasks.gridworld.params import Search
+from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, Rules, State, ending, hunt
+from decisionsim.tasks.gridworld.world import PICK, SAFE_SHIFT
+
+PRIOR_VALUE = 1.0
+GOAL_SHARE = 0.75
+NOT_SEEN = 0
+"""The observation of an unseen predator. A seen one is 1 or, by cell, 1 + its cell."""
+
+
+class Particle(NamedTuple):
+    map: Lanes  # index into ``Game.worlds``
+    prey: Lanes
+    facing: Lanes
+    predator: Lanes
+    guess: Lanes
+    sight: Lanes  # ``world.sight[prey, predator]``, which three steps would otherwise look up
+
+
+ANY_PARTICLE = Particle(*[uint64(0)] * len(Particle._fields))
+
+
+class Game(NamedTuple):
+    """The model's ``theta``."""
+
+    worlds: Records  # maps of one layout, with one goal
+    rules: Rules
+    goal: uint64
+    hides: bool  # whether the predator can lose sight of the prey in any of them
+    by_cell: bool
+    goal_rollout: bool
+    prior_visits: float
+    own: Any  # for the functions given to ``model_of``
+
+
+def game_of(agent: Search, worlds: Records, rules: Rules, own: Any = 0) -> Game:
+    return Game(
+        worlds,
+        rules,
+        worlds["goal"][0],
+        bool(worlds["hides"].any()),
+        agent.tree_observation == "cell",
+        agent.rollout == "goal",
+        float(agent.prior_visits),
+        own,
+    )
+
+
+@helper
+def particle_of(game: Game, number: Any, state: State) -> Particle:
+    sight = lookup(lookup(game.worlds, number).sight, state.prey, state.predator)
+    return Particle(unsigned(number), state.prey, state.facing, state.predator, state.guess, sight)
+
+
+@helper
+def state_of(particle: Particle) -> State:
+    return State(particle.prey, particle.facing, particle.predator, particle.guess)
+
+
+@helper
+def observation_of(game: Game, is_seen: Lanes, predator: Lanes) -> Lanes:
+    if rarely(game.by_cell):
+        return select(is_seen, unsigned(predator + 1), unsigned(NOT_SEEN))
+    return unsigned(is_seen)
+
+
+@helper
+def _result(game: Game, after: Particle, is_caught: Lanes, has_survived: Lanes) -> Any:
+    """Neither the tree nor the packaged rollouts meet a wall."""
+    rules = game.rules
+    reward = select(
+        is_caught,
+        single(rules.reward_turn + rules.reward_caught),
+        select(
+            has_survived,
+            single(rules.reward_turn + rules.reward_survived),
+            single(rules.reward_turn),
+        ),
+    )
+    observation = observation_of(game, after.sight >> after.facing & 1 != 0, after.predator)
+    return after, observation, reward, is_caught | has_survived
+
+
+@helper
+def step(game: Game, before: Particle, action: Lanes, rng: random.Rng) -> Any:
+    world, rules, facing = lookup(game.worlds, before.map), game.rules, unsigned(action)
+    prey, dice = lookup(world.move, facing, before.prey), throw_in_lanes(rules.odds, word(rng))
+    guess, first, second = hunt(
+        world, rules, game.hides, before, before.sight, (facing, prey), dice
+    )
+    is_caught, has_survived = ending(prey, game.goal, before.predator, first, second)
+    after = Particle(before.map, prey, facing, second, guess, lookup(world.sight, prey, second))
+    return _result(game, after, is_caught, has_survived)
+
+
+@helper
+def legal(game: Game, particle: Particle, action: int) -> bool:
+    return bool(particle.sight >> unsigned(SAFE_SHIFT + action) & 1)
+
+
+@helper
+def _reverse(facing: Lanes) -> Lanes:
+    """The action that undoes the last one. Before the first, it is none of the four."""
+    return unsigned(facing ^ 2)
+
+
+@helper
+def prior(game: Game, particle: Particle, action: int) -> tuple[float, float]:
+    is_reverse = unsigned(action) == _reverse(particle.facing)
+    return select(is_reverse, single(0), single(game.prior_visits)), PRIOR_VALUE
+
+
+def _packed(values: Any) -> int:
+    """Two bits for each of the 16 masks of actions, as one number."""
+    return sum(int(value) << 2 * mask for mask, value in enumerate(values))
+
+
+_LAST_RANKS = _packed(max(mask.bit_count() - 1, 0) for mask in range(16))
+_FIRST, _SECOND, _THIRD, _FOURTH = (_packed(PICK[:, rank]) for rank in range(4))
+
+
+@helper
+def _any_of(actions: Lanes, bits: Lanes) -> Lanes:
+    """A uniform member of a mask of actions. On lanes, shifts are cheaper than a table."""
+    shift = unsigned(2 * actions)
+    rank, _ = digit(bits, (_LAST_RANKS >> shift & 3) + 1)
+    early, late = select(rank == 0, _FIRST, _SECOND), select(rank == 2, _THIRD, _FOURTH)
+    return unsigned(select(rank < 2, early, late) >> shift & 3)
+
+
+@helper
+def rollout(game: Game, particle: Particle, rng: random.Rng) -> Lanes:
+    """Uniform over the safe actions, reversing only when nothing else is left."""
+    safe = unsigned(particle.sight >> SAFE_SHIFT & 15)
+    onward = unsigned(safe & (1 << _reverse(particle.facing) ^ 15))
+    actions = select(onward != 0, onward, safe)
+    if rarely(game.goal_rollout):
+        homeward = lookup(lookup(game.worlds, particle.map).homeward, particle.prey) & safe
+        follows = (word(rng) >> 2 < int(GOAL_SHARE * 2**30)) & (homeward != 0)
+        actions = select(follows, homeward, actions)
+    return _any_of(actions, word(rng))
+
+
+PACKAGED = Model(step, legal, prior, rollout)
+
+
+@cache
+def model_of(
+    turn: Callable[..., Any] | None = None, policy: Callable[..., Any] | None = None
+) -> Model:
+    """The model with another predator or rollout policy, for one search at a time.
+
+    ``turn(game.own, world, rules, state, action, rng)`` returns what ``rules.turn`` does, and
+    ``policy(game.own, world, state, rng)`` an action from 0 to 3.
+    """
+    model = PACKAGED._replace(step=_step_by(turn)) if turn else PACKAGED
+    if policy:
+        return model._replace(step=_with_walls(model.step), rollout=_rollout_by(policy))
+    return model
+
+
+def _with_walls(plain: Callable[..., Any]) -> Callable[..., Any]:
+    @helper
+    def step_or_bump(game: Game, before: Particle, action: int, rng: random.Rng) -> Any:
+        after, observation, reward, done = plain(game, before, action, rng)
+        if after.prey == before.prey:
+            reward += single(game.rules.reward_wall)
+        return after, observation, reward, done
+
+    return step_or_bump
+
+
+def _step_by(turn: Callable[..., Any]) -> Callable[..., Any]:
+    @helper
+    def own_step(game: Game, before: Particle, action: int, rng: random.Rng) -> Any:
+        world = lookup(game.worlds, before.map)
+        state, outcome, _ = turn(game.own, world, game.rules, state_of(before), uint64(action), rng)
+        after = particle_of(game, before.map, state)
+        return _result(game, after, outcome == CAUGHT, outcome == SURVIVED)
+
+    return own_step
+
+
+def _rollout_by(policy: Callable[..., Any]) -> Callable[..., Any]:
+    @helper
+    def own_rollout(game: Game, particle: Particle, rng: random.Rng) -> int:
+        world = lookup(game.worlds, particle.map)
+        return int(np.int64(policy(game.own, world, state_of(particle), rng)))
+
+    return own_rollout
