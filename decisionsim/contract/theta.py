@@ -32,7 +32,7 @@ def theta_of(params: Params, tables: Mapping[str, Any] = {}) -> Records:
         if array.dtype.kind not in "biuf" or not array.size:
             raise InputError(f"{owner}'s table {name} must be an array of one or more numbers")
         values[name] = array
-    thetas = np.zeros(1, _layout(values or {"unused": 0}))
+    thetas = np.zeros(1, (np.record, _layout(values or {"unused": 0})))
     for key, value in values.items():
         field = thetas
         for name in key.split("."):
@@ -63,4 +63,4 @@ def _layout(values: Mapping[str, Any]) -> np.dtype[Any]:
         else:
             inner = {k.partition(".")[2]: v for k, v in values.items() if k.startswith(f"{name}.")}
             fields.append((name, _layout(inner)))
-    return np.dtype((np.record, np.dtype(fields, align=True)))
+    return np.dtype(fields, align=True)  # as an np.record, a nested one would lose its alignment
