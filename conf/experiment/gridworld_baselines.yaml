@@ -7,8 +7,6 @@ defaults:
 hydra:
   sweeper:
     params:
-      agent.prior_visits: 1 # as in the authors' code on land
-      agent.library.prior_visits: 1
       env.entropy: range(0,1,0.1)
       env.map: range(20)
       env.spawn: range(5)
@@ -19,10 +17,14 @@ grids:
   - agent: optimal
     env.entropy: 0
     replicates: 500
+  - agent: pomcp
+    replicates: 50
   - agent: planner
+    agent.prior_visits: 1 # as in the authors' code on land
     agent.rollout: random,goal
     agent.simulations: 100,1000
     replicates: 50
   - agent: habit
+    agent.library.prior_visits: 1
     env.predator.omniscient: false,true
     replicates: 10

@@ -14,7 +14,7 @@ ANIMALS = """
 import numpy as np
 
 from decisionsim import param
-from decisionsim.tasks.gridworld import Direct, Learner, Prey, Terrestrial
+from decisionsim.tasks.gridworld import Direct, Learner, Planner, Prey, Terrestrial
 from decisionsim.tasks.gridworld.geometry import toward, toward_goal
 from decisionsim.tasks.kernels import random
 
@@ -63,6 +63,18 @@ class Uncompilable(Prey):
         return view.goal
 
 
+class Homing(Planner):
+    action: int = param("the only one that its rollouts take", default=0)
+
+    @staticmethod
+    def roll_out(theta, world, view, rng):
+        return theta.action
+
+    @staticmethod
+    def hunt(theta, world, view, rng):
+        return 4
+
+
 class Stalker(Terrestrial):
     lazy: float = param("chance of standing still", default=0.0)
 
@@ -82,6 +94,7 @@ def animals(in_a_scratch_folder):
         ("agent", "Tiring", None),
         ("agent", "Idle", None),
         ("agent", "Uncompilable", None),
+        ("agent", "Homing", "planner"),
         ("env", "Stalker", "terrestrial"),
     ]:
         Path("conf", group).mkdir(parents=True, exist_ok=True)
@@ -127,7 +140,7 @@ def test_a_learner_keeps_its_memory_within_a_replicate_only():
 @pytest.mark.parametrize(
     ("overrides", "code", "message"),
     [
-        ("agent=walker agent.wrong_turn=2", 1, "act must return 0, 1, 2 or 3"),
+        ("agent=walker agent.wrong_turn=2", 1, "must return 0, 1, 2 or 3"),
         ("agent=walker agent.margin=225", 1, "IndexError"),
         ("agent=uncompilable", 1, "`return view.goal`"),
         ("agent=idle", 2, "has no act method"),
@@ -156,3 +169,36 @@ def test_an_own_predator_against_the_forward_pass():
     assert 0.05 < exact < 0.95
     assert_mean(found.loc[found["env.lazy"] == 0, "survived"], exact)
     assert np.all(found.loc[found["env.lazy"] == 1, "predator_path"] == "." * 12)
+
+
+def searched(overrides, out):
+    """Episodes of one move."""
+    return sweep(f"{OWN} env.layout=map.txt env.max_steps=1 replicates=30 {overrides}", out)
+
+
+@pytest.mark.long
+def test_a_planner_imagines_its_own_rollouts_and_predator():
+    """One simulation: a forced step north, and then the rollout, beside a predator that sleeps."""
+    Path("map.txt").write_text("G#\n.#\n..\n.#\nS#")
+    search = "agent=homing agent.simulations=1 agent.max_depth=9 env.predator_start=[1,2]"
+    rows = searched(f"{search} agent.action=0,3", "out")
+    turns = rows.groupby("agent.action")["simulated_steps"].agg(set)
+    assert turns.to_dict() == {0: {4}, 3: {9}}  # to the goal; against the wall
+    failing = f"sweep {OWN} env.layout=map.txt {search} agent.action=7 replicates=1 out=bad"
+    assert "must return 0, 1, 2 or 3" in cli(failing, code=1)
+
+
+@pytest.mark.long
+def test_a_planner_imagines_the_real_predator_unless_it_believes_in_another():
+    """A sure chaser, two cells off, ends every simulation in its first turn."""
+    Path("map.txt").write_text("G\n.\n.\n.\n.\nS")
+    world = "env.predator_start=[0,3] agent.simulations=20 env.predator.chase=1"
+    believing = f"{world} env.predator.sprint=0 agent.believes.predator.sprint=null,1"
+    rows = searched(believing, "sprint")
+    is_wrong = rows["agent.believes.predator.sprint"].notna()
+    assert set(rows["simulated_steps"][is_wrong]) == {20} and not rows["caught"].any()
+    assert rows["simulated_steps"][~is_wrong].min() > 20
+
+    world += " env=stalker env.lazy=1 env.predator.sprint=1 agent.believes.own_predator=true,false"
+    turns = searched(world, "own").groupby("agent.believes.own_predator")["simulated_steps"].min()
+    assert turns[False] == 20 < turns[True]

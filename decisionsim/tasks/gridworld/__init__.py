@@ -3,7 +3,8 @@
 These are the names for users' own animals. The questions about the map are in ``geometry``.
 """
 
-from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner
+from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner, Pomcp
+from decisionsim.tasks.gridworld.arrays import Map, generate_map
 from decisionsim.tasks.gridworld.params import Aquatic, Pursuit, Terrestrial
 from decisionsim.tasks.gridworld.prey import UNSEEN, Learner, Prey, Setting, View
 
@@ -14,11 +15,14 @@ __all__ = [
     "Habit",
     "Hybrid",
     "Learner",
+    "Map",
     "Optimal",
     "Planner",
+    "Pomcp",
     "Prey",
     "Pursuit",
     "Setting",
     "Terrestrial",
     "View",
+    "generate_map",
 ]

@@ -1,21 +1,25 @@
 """The packaged prey. Their compiled functions are imported late, so planning needs no numba."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader
 from decisionsim.tasks.gridworld import maps, placement
-from decisionsim.tasks.gridworld.params import Arena, Search
-from decisionsim.tasks.gridworld.prey import Learner, Policy, Prey, Setting, check_size
+from decisionsim.tasks.gridworld.params import MAX_SIMULATIONS, Arena, Search
+from decisionsim.tasks.gridworld.prey import Imagining, Learner, Policy, Prey, Setting, check_size
 
 MAX_KEPT_NODES = 20_000_000
 MAX_POLICY_BYTES = 250_000_000
+MAX_SOLVED_CELLS = 1_600
+EXPLORATION_SHARE = 0.03
 
 
-class Planner(Prey, Search):
+class Planner(Imagining, Search):
     """POMCP (Silver and Veness 2010) over a particle belief, as in the paper."""
+
+    version: ClassVar[int] = 2
 
     def check(self, cell: Cell) -> None:
         super().check(cell)
@@ -23,14 +27,58 @@ class Planner(Prey, Search):
             check_size("agent.simulations", self.simulations, cell.env.max_steps, MAX_KEPT_NODES)
 
     def memory(self, setting: Setting) -> Any:
-        from decisionsim.tasks.gridworld import planner
+        from decisionsim.tasks.gridworld import imagination, planner
 
-        return planner.memory_of(self, setting.env)
+        setting = self.imagined(setting)
+        return planner.memory_of(self, setting, imagination.own_of(self, setting.env))
 
     def inherited(self, env: Arena) -> Policy:
-        from decisionsim.tasks.gridworld import planner
+        from decisionsim.tasks.gridworld import imagination, planner
 
-        return planner.POLICY
+        return planner.policy_for(imagination.imagined_model(self, env))
+
+
+class Pomcp(Imagining):
+    """Our planner: POMCP whose leaves are valued by the fully observed game."""
+
+    simulations: int = param("simulations per move", default=1_000, min=1, max=MAX_SIMULATIONS)
+    max_depth: int = param("most turns in one simulation", default=100, min=1, max=1_000)
+    exploration: float | None = param(
+        "the UCB1 constant; null is 3 % of the gap between the rewards for surviving and dying",
+        default=None,
+        min=0,
+        max=1e9,
+    )
+    prior_visits: int = param(
+        "visits that a new node gives each action, at its value in the fully observed game",
+        default=30,
+        min=0,
+        max=10**6,
+    )
+
+    def check(self, cell: Cell) -> None:
+        super().check(cell)
+        if self.has_own_rollouts():
+            raise InputError(f"agent={self.name} would never call roll_out: derive it from Planner")
+        if (cells := len(maps.grid_of(cell.inputs["map"]).text)) > MAX_SOLVED_CELLS:
+            raise InputError(
+                f"agent={self.name} solves maps of at most {MAX_SOLVED_CELLS:,} cells, and this "
+                f"one has {cells:,}: use a smaller env.size, or agent=planner"
+            )
+
+    def memory(self, setting: Setting) -> Any:
+        from decisionsim.tasks.gridworld import pomcp
+
+        values = self.flat | {"tree_observation": "cell", "temperature": 0, "reuse_tree": False}
+        if self.exploration is None:
+            values["exploration"] = EXPLORATION_SHARE * setting.env.reward.span
+        search = Search.build(values | {"rollout": "random"})
+        return pomcp.memory_of(self, search, self.imagined(setting))
+
+    def inherited(self, env: Arena) -> Policy:
+        from decisionsim.tasks.gridworld import imagination, planner, pomcp
+
+        return planner.policy_for(pomcp.guided(imagination.imagined_model(self, env)))
 
 
 class Library(Search):
@@ -41,6 +89,7 @@ class Library(Search):
 class Habit(Learner):
     """Replays the planner's surviving paths without looking, and learns which of them pay."""
 
+    version: ClassVar[int] = 2  # with the planner, whose paths it reads
     tau_step: float = param("rise of the inverse temperature after a survival", min=0, max=1e6)
     library: Library
 

@@ -204,7 +204,7 @@ def episode_loop(policy: Policy, real_turn: Callable[..., Any]) -> Callable[...,
         view = view_of(world, trial, episode, state, number, 0.0)
         begin(theta, memory, world, view, prey_rng)
         while not view.over:
-            action = _as_action(act(theta, memory, world, view, prey_rng))
+            action = as_action(act(theta, memory, world, view, prey_rng))
             if len(trial.beliefs):
                 belief(memory, trial.beliefs[episode.offset + episode.steps])
             result = real_turn(
@@ -233,8 +233,8 @@ def _restore(live: tuple[Ints, ...], fresh: tuple[Ints, ...]) -> None:
 
 
 @helper
-def _as_action(choice: Any) -> uint64:
+def as_action(choice: Any) -> uint64:
     for action in range(4):
         if choice == action:
             return uint64(action)
-    raise ValueError("a prey's act must return 0, 1, 2 or 3, for N, E, S or W")
+    raise ValueError("act and roll_out must return 0, 1, 2 or 3, for N, E, S or W")

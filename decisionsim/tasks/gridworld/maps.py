@@ -111,7 +111,7 @@ def grid_of(stored: Input) -> Grid:
     return Grid(stored.value)
 
 
-def dice(*key: object) -> Callable[[int], int]:
+def rolls(*key: object) -> Callable[[int], int]:
     """A source of integers below a given count that no library upgrade can change."""
     states = _congruential(int(digest(key), 16))
     return lambda count: (next(states) >> 32) * count >> 32
@@ -149,7 +149,7 @@ def generate(seed: int, size: int, entropy: float, number: int) -> Input:
     if not wanted:
         return empty_map(size)
     empty, allowed = grid_of(empty_map(size)), _blockable(size)
-    roll, inside = dice("map", seed, size, entropy, number), _inside(size, size)
+    roll, inside = rolls("map", seed, size, entropy, number), _inside(size, size)
     for _ in range(ATTEMPTS if wanted <= len(allowed) else 0):
         text, blocked = list(empty.text), 0
         while blocked < wanted:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from decisionsim.common.arrays import Bools, Floats, Ints
 from decisionsim.tasks.gridworld.maps import Grid
 
 PIXELS = 231
@@ -14,17 +15,17 @@ HABITATS = {"coastal": (1.16, np.inf), "terrestrial": (0.23, 1.35), "structured"
 """Ranges of ln lacunarity, from the paper's survey of natural habitats. They overlap."""
 
 
-def blocked_cells(grid: Grid) -> Any:
+def blocked_cells(grid: Grid) -> Bools:
     return np.reshape(grid.blocked, (grid.height, -1))
 
 
-def complexity(degrees: Any) -> float:
+def complexity(degrees: Ints) -> float:
     """Entropy, in bits, of the histogram of degrees in the sight-line graph."""
     shares = np.unique(degrees, return_counts=True)[1] / np.size(degrees)
     return float(-(shares * np.log2(shares)).sum()) + 0.0
 
 
-def eigencentrality(grid: Grid) -> Any:
+def eigencentrality(grid: Grid) -> Floats:
     """The leading eigenvector of the prey's move graph, scaled to a maximum of 1; 0 elsewhere."""
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import eigsh
@@ -41,13 +42,13 @@ def eigencentrality(grid: Grid) -> Any:
     return centrality.round(9).reshape(grid.height, -1)
 
 
-def steepness(field: Any) -> Any:
+def steepness(field: Floats) -> Floats:
     """Length of the gradient, by central differences, with zeros beyond the border."""
     dy, dx = np.gradient(np.pad(field, 1))
-    return np.hypot(dx, dy)[1:-1, 1:-1].round(9)
+    return np.asarray(np.hypot(dx, dy)[1:-1, 1:-1].round(9))
 
 
-def morans_i(field: Any) -> float:
+def morans_i(field: Floats) -> float:
     """Global Moran's I over all cells, with inverse-distance weights; NaN for a flat field."""
     from scipy.spatial.distance import pdist, squareform
 
@@ -59,13 +60,13 @@ def morans_i(field: Any) -> float:
     return float(field.size / weights.sum() * (deviation @ weights @ deviation) / spread)
 
 
-def render(image: Any) -> Any:
+def render(image: Bools) -> Bools:
     """A binary image resampled to 231 by 231 pixels, by nearest neighbour."""
     rows, columns = (((np.arange(PIXELS) + 0.5) * n / PIXELS).astype(int) for n in image.shape)
     return image[np.ix_(rows, columns)]
 
 
-def ln_lacunarity(image: Any) -> float:
+def ln_lacunarity(image: ArrayLike) -> float:
     """ln of the mean, over box sizes, of the gliding-box E[S^2] / E[S]^2; NaN for an empty image.
 
     ``image`` is any two-dimensional array that is true where the view is blocked.
@@ -84,7 +85,7 @@ def habitats(lacunarity: float) -> dict[str, bool]:
     return {name: bool(low <= value <= high) for name, (low, high) in HABITATS.items()}
 
 
-def path_use(grid: Grid, paths: Iterable[Sequence[int]]) -> Any:
+def path_use(grid: Grid, paths: Iterable[Sequence[int]]) -> Ints:
     """How many of ``paths``, given as cells, visit each cell."""
     counts = np.zeros(len(grid.text), int)
     for path in paths:
@@ -114,10 +115,10 @@ def path_dissimilarity(paths: Collection[Sequence[int]]) -> float:
     return float(apart[np.triu_indices(len(paths), 1)].mean(dtype=float))
 
 
-def planning_benefit(budgets: Sequence[int], survival: Any) -> Any:
+def planning_benefit(budgets: Sequence[int], survival: ArrayLike) -> Floats:
     """The mean gain between successive budgets, along the last axis.
 
     As in the paper, the gain from 1000 to 5000 is doubled, because that step is not a whole decade.
     """
     weights = [2 if step == (1000, 5000) else 1 for step in pairwise(budgets)]
-    return (np.diff(survival) * weights).mean(axis=-1)
+    return np.asarray((np.diff(survival) * weights).mean(axis=-1))

@@ -9,6 +9,11 @@ MAX_SIZE = 64
 MAX_SIMULATIONS = 2_000_000
 
 
+def _believed(key: str, **limits: Any) -> Any:
+    doc = f"the planner's own env.predator.{key}; null is the true one"
+    return param(doc, default=None, neutral=None, **limits)
+
+
 class Predator(Params):
     chase: float = param("chance that a predator's step goes toward its guess", min=0, max=1)
     sprint: float = param("chance that the predator takes a second step in a turn", min=0, max=1)
@@ -77,6 +82,29 @@ class Terrestrial(Arena):
     layout: Path | None = param("a drawn map, in place of size, entropy and map")
 
 
+class BelievedPredator(Params):
+    chase: float | None = _believed("chase", min=0, max=1)
+    sprint: float | None = _believed("sprint", min=0, max=1)
+    omniscient: bool | None = _believed("omniscient")
+    pounce: bool | None = _believed("pounce")
+    ties: Literal["random", "fixed"] | None = _believed("ties")
+
+
+class Believed(Params):
+    """Where the predator that a planner imagines differs from the real one."""
+
+    predator: BelievedPredator
+    own_predator: bool | None = param(
+        "false imagines the packaged predator where the environment has its own; null is true",
+        default=None,
+        neutral=None,
+    )
+
+    def applied_to(self, env: Arena) -> Arena:
+        changes = {k: v for k, v in self.predator.flat.items() if v is not None}
+        return env.but(**{f"predator.{k}": v for k, v in changes.items()}) if changes else env
+
+
 class Search(Params):
     simulations: int = param(
         "simulations per move, and particles in the belief", min=1, max=MAX_SIMULATIONS
@@ -92,3 +120,4 @@ class Search(Params):
     rollout: Literal["random", "goal"] = param("goal follows a shortest path 3 times in 4")
     temperature: float = param("temperature of the softmax over moves; 0 plays the best", min=0)
     reuse_tree: bool = param("keep the subtree of the move played")
+    believes: Believed

@@ -1,7 +1,6 @@
 """Which map a cell plays on, and where its predator starts."""
 
 from functools import lru_cache
-from typing import Any
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import show
@@ -23,7 +22,7 @@ def with_map(cell: Cell, read: Reader) -> Cell:
     return cell.reading(map=read.once(maps.generate, *_map_key(cell)))
 
 
-def _map_key(cell: Cell) -> tuple[Any, ...]:
+def _map_key(cell: Cell) -> tuple[int, int, float, int]:
     env = cell.env
     return cell.seed, env.size, getattr(env, "entropy", 0.0), getattr(env, "map", 0)
 
@@ -56,8 +55,8 @@ def spawn_of(cell: Cell) -> int:
 
 
 @lru_cache(maxsize=512)
-def _spawn_order(stored: Input, exclusion: int, key: tuple[Any, ...]) -> list[int]:
-    roll = maps.dice("spawn", *key)
+def _spawn_order(stored: Input, exclusion: int, key: tuple[int, int, float, int]) -> list[int]:
+    roll = maps.rolls("spawn", *key)
     return sorted(maps.grid_of(stored).spawns(exclusion), key=lambda _: roll(2**32))
 
 

@@ -21,8 +21,9 @@ import numpy as np
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.task import Cell, Input, Need, Reader, Rows
+from decisionsim.tasks.gridworld.arrays import Map, as_array
 from decisionsim.tasks.gridworld.maps import Grid, grid_of
-from decisionsim.tasks.gridworld.params import Arena
+from decisionsim.tasks.gridworld.params import Arena, Believed, Pursuit
 
 UNSEEN = -1
 MAX_RUN_TURNS = 100_000_000
@@ -54,6 +55,10 @@ class Setting(NamedTuple):
     @property
     def grid(self) -> Grid:
         return grid_of(self.map)
+
+    @property
+    def array(self) -> Map:
+        return as_array(self.grid)
 
     @property
     def cells(self) -> int:
@@ -114,6 +119,11 @@ class Prey(Params):
 
     def check(self, cell: Cell) -> None:
         """Raise ``InputError`` if this prey cannot play ``cell``."""
+        for name in ("hunt", "roll_out"):
+            if hasattr(self, name) and not isinstance(self, Imagining):
+                raise InputError(
+                    f"agent={self.name} would never call {name}: derive it from Planner"
+                )
         if not self.defines("act") and type(self).inherited is Prey.inherited:
             raise InputError(
                 f"agent={self.name} has no act method: give {type(self).__name__} a static method "
@@ -147,6 +157,43 @@ class Learner(Prey):
     def check(self, cell: Cell) -> None:
         super().check(cell)
         check_size("agent.episodes", self.episodes, cell.env.max_steps, MAX_RUN_TURNS)
+
+
+class Imagined(NamedTuple):
+    """A state in a planner's rollout. Its predator is one drawn from the belief."""
+
+    cell: int
+    facing: int
+    predator: int
+
+
+class Imagining(Prey):
+    """A prey that plans in a model of the game."""
+
+    believes: Believed
+
+    @staticmethod
+    def hunt(theta: Any, world: Any, view: Pursuit, rng: Any) -> int:
+        """A predator to imagine in place of the real one, written as an environment's is."""
+        raise NotImplementedError
+
+    @staticmethod
+    def roll_out(theta: Any, world: Any, view: Imagined, rng: Any) -> int:
+        """The action to imagine below the search tree, in place of ``agent.rollout``."""
+        raise NotImplementedError
+
+    @classmethod
+    def has_own_rollouts(cls) -> bool:
+        return cls.roll_out is not Imagining.roll_out
+
+    def imagined_hunter(self, env: Arena) -> "Imagining | Arena | None":
+        """Whose ``hunt`` it imagines; ``None`` for the packaged predator."""
+        if type(self).hunt is not Imagining.hunt:
+            return self
+        return env if env.has_own_predator() and self.believes.own_predator is not False else None
+
+    def imagined(self, setting: Setting) -> Setting:
+        return setting._replace(env=self.believes.applied_to(setting.env))
 
 
 def check_size(what: str, value: int, turns: int, limit: int) -> None:

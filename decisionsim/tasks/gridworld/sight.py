@@ -1,12 +1,14 @@
 """Who sees whom. Plain Python that numba can also compile, so planning and kernels share it."""
 
-from typing import Any
+from collections.abc import Sequence
+
+from decisionsim.common.arrays import Bools
 
 ALL_ROUND = 4
 """The facing before the first move. Facings 0 to 3 are the moves N, E, S, W."""
 
 
-def line_is_clear(blocked: Any, width: int, first: int, second: int) -> bool:
+def line_is_clear(blocked: Sequence[bool] | Bools, width: int, first: int, second: int) -> bool:
     """Bresenham's line, walked along its longer axis in increasing order, so it is symmetric."""
     dx, dy = second % width - first % width, second // width - first // width
     if abs(dx) >= abs(dy):

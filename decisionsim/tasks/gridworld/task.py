@@ -6,7 +6,7 @@ from typing import Literal
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.tasks.gridworld import placement
-from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner
+from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner, Pomcp
 from decisionsim.tasks.gridworld.params import Aquatic, Arena, Terrestrial
 from decisionsim.tasks.gridworld.prey import Prey
 
@@ -14,7 +14,7 @@ from decisionsim.tasks.gridworld.prey import Prey
 class Gridworld(Task):
     """A prey crosses a grid to safety while a faster predator hunts it."""
 
-    agents = (Planner, Habit, Hybrid, Direct, Optimal)
+    agents = (Planner, Pomcp, Habit, Hybrid, Direct, Optimal)
     envs = (Terrestrial, Aquatic)
     agent_base, env_base = Prey, Arena
     sampling_axes = ("env.map", "env.spawn")
@@ -87,4 +87,6 @@ class Gridworld(Task):
 
 def is_packaged_search(cell: Cell) -> bool:
     """The paper's planner with the paper's predator, for which there are faster drivers."""
-    return type(cell.agent) is Planner and not cell.env.has_own_predator()
+    if type(cell.agent) is not Planner or cell.env.has_own_predator():
+        return False
+    return bool(cell.agent.believes.applied_to(cell.env) == cell.env)
