@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from decisionsim.stats.inference import power as power
     from decisionsim.stats.inference import required_n as required_n
     from decisionsim.status import status as status
+    from decisionsim.studies.gridworld.tables import load_maps as load_maps
+    from decisionsim.studies.gridworld.tables import load_paths as load_paths
     from decisionsim.sweep import run as run
     from decisionsim.tasks.pomdp.model import Pomdp as Pomdp
 
@@ -63,6 +65,7 @@ _HOMES = {
     "results.sensitivity": ("sobol_indices",),
     "results.summaries": ("summarise",),
     "stats.inference": ("compare_samples", "power", "required_n"),
+    "studies.gridworld.tables": ("load_maps", "load_paths"),
     "sweep": ("run",),
     "tasks.pomdp.model": ("Pomdp",),
 }

@@ -6,7 +6,16 @@ import pandas as pd
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.stats.inference import rank_tests
-from decisionsim.studies.gridworld.data import RANGE, SURVIVAL, Data, benefit, per_unit
+from decisionsim.studies.gridworld.data import (
+    PERCENT,
+    POINTS,
+    RANGE,
+    SURVIVAL,
+    Data,
+    benefit,
+    mean_gap,
+    per_unit,
+)
 
 UNIT = ["range", "seed", "spawn"]
 BUDGETS = [1, 10, 100, 1000, 5000]
@@ -28,7 +37,9 @@ def survival(data: Data) -> Iterator[Finding]:
     table = table.reset_index()
 
     curves = pd.concat(
-        plots.estimates(table, ["range"], column).assign(series=str(column))
+        plots.estimates(
+            table, ["range"], column, within=POINTS if column == "benefit" else PERCENT
+        ).assign(series=str(column))
         for column in [*budgets, "habit", "benefit"]
     ).dropna(subset="mean")
     shown = {
@@ -60,23 +71,23 @@ def survival(data: Data) -> Iterator[Finding]:
     by_spawn = table.groupby(["seed", "spawn"]).mean(numeric_only=True)
     yield Claim(
         f"Water: survival at range 5 exceeds that at range 1, budget {top} (points)",
-        Estimate.mean(far[top] - near[top]),
+        mean_gap(far[top] - near[top]),
         *RANGE_GAIN.get(top, (None, 0)),
     )
     yield Claim(
         f"Water: survival at budget {top} exceeds that at budget {budgets[0]} (points)",
-        Estimate.mean(by_spawn[top] - by_spawn[budgets[0]]) if len(budgets) > 1 else Estimate(),
+        mean_gap(by_spawn[top] - by_spawn[budgets[0]]) if len(budgets) > 1 else Estimate(),
         *(BUDGET_GAIN.get(top, (None, 0)) if whole and budgets[0] == 1 else (None, 0)),
     )
     yield Claim(
         "Water: planning benefit is greater at range 5 than at range 1 (points)",
-        Estimate.mean(far["benefit"] - near["benefit"]),
+        mean_gap(far["benefit"] - near["benefit"]),
         *((2.91, 0.49) if budgets == BUDGETS else (None, 0)),
     )
     comparable = whole and top == 5000 and (habit["library"] == 5000).all()
     yield Claim(
         "Water: habit does as well as planning at budget 5000 (planner minus habit, points)",
-        Estimate.mean(by_spawn[top] - by_spawn["habit"]) if comparable else Estimate(),
+        mean_gap(by_spawn[top] - by_spawn["habit"]) if comparable else Estimate(),
         0.56,
         0.85,
         direction=0,

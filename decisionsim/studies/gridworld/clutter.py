@@ -1,13 +1,23 @@
 """Land: survival by clutter and budget, and habit against planning (Fig. 3)."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.stats.inference import rank_tests
-from decisionsim.studies.gridworld.data import ENTROPY, MAP, SURVIVAL, Data, by_clutter, per_unit
+from decisionsim.studies.gridworld.data import (
+    ENTROPY,
+    MAP,
+    PERCENT,
+    POINTS,
+    SURVIVAL,
+    Data,
+    by_clutter,
+    mean_gap,
+    per_map,
+    per_unit,
+)
 
 PUBLISHED = {  # survival in per cent at entropy 0.0 to 0.9
     100: (5.7, 8.4, 8.5, 10.8, 21.4, 20.9, 18.5, 12.4, 14.3, 17.9),
@@ -23,13 +33,21 @@ SURVIVAL_PEAK = {
 BENEFIT_PEAK = (8.1, 2.3), (9.6, 3.2)
 BUDGET_GAIN = {1000: (5.1, 1.3), 5000: (8.4, 1.7)}
 LEAD = {"low": (3.0, 1.9), "mid": (27.6, 4.2), "high": (0.75, 3.6)}
+Published = tuple[float | None, float]
+"""A value, if there is one, and its margin."""
 UNKNOWN = (None, 0), (None, 0)
 
 
-def peak_claims(frame: Any, column: Any, what: str, published: Any) -> Iterator[Claim]:
+def peak_claims(
+    frame: pd.DataFrame,
+    column: str | int,
+    what: str,
+    published: tuple[Published, Published] = UNKNOWN,
+    within: tuple[float, float] = POINTS,
+) -> Iterator[Claim]:
     groups = by_clutter(frame, column)
     for other, figures in zip(("low", "high"), published, strict=True):
-        ours = Estimate.difference(groups["mid"], groups[other])
+        ours = Estimate.difference(groups["mid"], groups[other]).within(*within)
         yield Claim(f"Land: {what} is higher at mid than at {other} clutter", ours, *figures)
 
 
@@ -39,12 +57,14 @@ def survival(data: Data) -> Iterator[Finding]:
     maps, budgets, top = data.maps, data.budgets, data.budgets[-1]
     timeouts = per_unit(data.land("planner"), MAP, "timed_out").reset_index()
     curves = pd.concat(
-        plots.estimates(source, ["entropy"], budget).assign(budget=budget, measure=measure)
+        plots.estimates(source, ["entropy"], budget, within=PERCENT).assign(
+            budget=budget, measure=measure
+        )
         for measure, source in (("survived", maps), ("timed_out", timeouts))
         for budget in budgets
     )
     gain = (
-        plots.estimates(maps, ["entropy"], "benefit")
+        plots.estimates(maps, ["entropy"], "benefit", within=POINTS)
         .assign(measure="benefit")
         .dropna(subset="mean")
     )
@@ -80,7 +100,7 @@ def survival(data: Data) -> Iterator[Finding]:
     whole = maps["entropy"].nunique() == 10 and budgets[0] == 100
     yield Claim(
         f"Land: survival at budget {top} exceeds that at budget {budgets[0]} (points)",
-        Estimate.mean(maps[top] - maps[budgets[0]]) if len(budgets) > 1 else Estimate(),
+        mean_gap(maps[top] - maps[budgets[0]]) if len(budgets) > 1 else Estimate(),
         *(BUDGET_GAIN.get(top, (None, 0)) if whole else (None, 0)),
     )
     yield from peak_claims(
@@ -95,7 +115,7 @@ def habit_against_planning(data: Data) -> Iterator[Finding]:
         return
     maps, top = data.maps, data.budgets[-1]
     omniscient = data.land("habit", {"env.predator.omniscient": True})
-    maps = maps.join(100 * omniscient.groupby(MAP)["survived"].mean().rename("omniscient"), on=MAP)
+    maps = maps.join(per_map(omniscient).rename("omniscient"), on=MAP)
     names = {
         "planner": f"planner, {top}",
         "habit": "habit",
@@ -103,7 +123,7 @@ def habit_against_planning(data: Data) -> Iterator[Finding]:
     }
     if maps["habit"].notna().any():
         curves = pd.concat(
-            plots.estimates(maps, ["entropy"], column).assign(series=name)
+            plots.estimates(maps, ["entropy"], column, within=PERCENT).assign(series=name)
             for column, name in names.items()
         ).dropna(subset="mean")
         figure, (axis,) = plots.panels(size=(4.6, 3))
@@ -120,16 +140,16 @@ def habit_against_planning(data: Data) -> Iterator[Finding]:
     lead = by_clutter(maps.assign(lead=maps["planner"] - maps["habit"]), "lead")
     published = LEAD["mid"] if comparable else (None, 0)
     yield Claim(
-        "Land: planning beats habit at mid clutter (points)", Estimate.mean(lead["mid"]), *published
+        "Land: planning beats habit at mid clutter (points)", mean_gap(lead["mid"]), *published
     )
     if maps["omniscient"].notna().any():
         unfair = by_clutter(maps.assign(lead=maps["planner"] - maps["omniscient"]), "lead")["mid"]
         text = "Land: the same, with an omniscient predator for the habit only (points)"
-        yield Claim(text, Estimate.mean(unfair), *published)
+        yield Claim(text, mean_gap(unfair), *published)
     for level in ("low", "high"):
         yield Claim(
             f"Land: habit is about as good at {level} clutter (planner minus habit, points)",
-            Estimate.mean(lead[level]) if comparable else Estimate(),
+            mean_gap(lead[level]) if comparable else Estimate(),
             *LEAD[level],
             direction=0,
             resolution=5,

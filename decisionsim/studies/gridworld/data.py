@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from decisionsim.reporting import Sweep, at_setting
+from decisionsim.common.arrays import Floats
+from decisionsim.reporting import Estimate, Sweep, at_setting
 from decisionsim.tasks.gridworld import measures
 from decisionsim.tasks.gridworld.maps import Grid
+from decisionsim.tasks.gridworld.params import Believed
 
 SEARCH = {
     "max_depth": 100,
@@ -18,6 +20,7 @@ SEARCH = {
     "rollout": "random",
     "temperature": 0,
     "reuse_tree": False,
+    **{f"believes.{key}": None for key in Believed.fields()},
 }
 PAPER = {
     "env.size": 15,
@@ -42,9 +45,11 @@ PAPER = {
     "agent.epsilon": 0.1,
     **{f"agent.{within}{key}": x for key, x in SEARCH.items() for within in ("", "library.")},
 }
+PAPERS_AGENTS = ("planner", "habit", "hybrid")
 PRIOR_KEYS = ("agent.prior_visits", "agent.library.prior_visits")
 PRIOR_VISITS = {"terrestrial": (1, 10, 0), "aquatic": (10, 0)}
 """The first that a folder has is used: the authors' value, release 0.1's default, or today's."""
+EPISODE_COLUMNS = ["outcome", "prey_path", "predator_path", "predator_x", "predator_y"]
 CLUTTER = ["low", "mid", "high"]
 MAP = ["seed", "entropy", "map"]
 SHORT = {
@@ -59,41 +64,73 @@ SHORT = {
 OUTPUTS = ["survived", "caught", "timed_out", "planned", "complexity", "morans_i", "ln_lacunarity"]
 SURVIVAL, ENTROPY = "Survival (%)", "Clutter (entropy, bits)"
 RANGE = "Visual range (cells)"
+PERCENT, POINTS = (0, 100), (-100, 100)
+"""The ranges of a percentage and of a difference between two."""
 
 
-def by_clutter(frame: Any, column: str) -> dict[str, Any]:
+def mean_gap(differences: pd.Series) -> Estimate:
+    """Of paired differences between percentages."""
+    return Estimate.mean(differences).within(*POINTS)
+
+
+def per_map(cells: pd.DataFrame, column: str = "survived") -> pd.Series:
+    return 100 * cells.groupby(MAP)[column].mean()
+
+
+def by_clutter(frame: pd.DataFrame, column: str | int) -> dict[str, pd.Series]:
     return {name: frame.loc[frame["clutter"] == name, column] for name in CLUTTER}
 
 
-def with_clutter(frame: Any) -> Any:
+def with_clutter(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(
         clutter=pd.cut(frame["entropy"].astype(float), [-1, 0.35, 0.65, 1], labels=CLUTTER)
     )
 
 
-def per_unit(cells: Any, unit: list[str], column: str = "survived") -> Any:
+def per_unit(cells: pd.DataFrame, unit: list[str], column: str = "survived") -> pd.DataFrame:
     """Per cent, with a row per unit and a column per budget."""
     table = cells.pivot_table(index=unit, columns="budget", values=column)
     return 100 * table.rename(columns=int).rename_axis(columns=None)
 
 
+class Paths(NamedTuple):
+    """Each as a list of cells."""
+
+    prey: list[list[int]]  # when it survived
+    predator: list[list[int]]  # when it caught the prey
+
+
+def winning_paths(grid: Grid, episodes: pd.DataFrame) -> Paths:
+    survived, caught = (episodes[episodes["outcome"] == name] for name in ("survived", "caught"))
+    spawns = caught["predator_y"] * grid.width + caught["predator_x"]
+    return Paths(
+        [grid.walk(grid.start, moves) for moves in survived["prey_path"]],
+        [grid.walk(*each) for each in zip(spawns, caught["predator_path"], strict=True)],
+    )
+
+
 class Data:
     def __init__(self, sweep: Sweep) -> None:
-        self.results = sweep
+        self.sweep = sweep
         self._cells = {task: sweep.means(task) for task in sweep.tasks}
 
     @cached_property
     def prior_visits(self) -> dict[str, int]:
         """For each environment with a search, the one setting that the figures are about."""
-        frame = at_setting(self._cells.get("gridworld", pd.DataFrame(columns=["env"])), PAPER)
+        frame = at_setting(
+            self._cells.get("gridworld", pd.DataFrame(columns=["agent", "env"])), PAPER
+        )
         chosen = {}
         for env, preferred in PRIOR_VISITS.items():
-            present = frame[frame["env"] == env].reindex(columns=list(PRIOR_KEYS))
+            present = frame[(frame["env"] == env) & frame["agent"].isin(PAPERS_AGENTS)]
+            present = present.reindex(columns=list(PRIOR_KEYS))
             if found := [visits for visits in preferred if present.isin([visits]).any(axis=None)]:
                 chosen[env] = found[0]
         return chosen
 
-    def cells(self, task: str = "gridworld", changes: Mapping[str, Any] = {}, **wanted: Any) -> Any:
+    def cells(
+        self, task: str = "gridworld", changes: Mapping[str, Any] = {}, **wanted: Any
+    ) -> pd.DataFrame:
         """Cells with results, at the paper's settings but for ``changes``; keys get short names."""
         frame = self._cells.get(task, pd.DataFrame(columns=["agent", "env", "seed"]))
         priors = dict.fromkeys(PRIOR_KEYS, self.prior_visits.get(wanted.get("env", ""), 0))
@@ -108,7 +145,7 @@ class Data:
             frame = frame[frame["library"] == frame["library"].max()]
         return frame
 
-    def land(self, agent: str, changes: Mapping[str, Any] = {}) -> Any:
+    def land(self, agent: str, changes: Mapping[str, Any] = {}) -> pd.DataFrame:
         return self.cells("gridworld", changes, agent=agent, env="terrestrial", range=None)
 
     @cached_property
@@ -116,19 +153,19 @@ class Data:
         return sorted(map(int, self.land("planner")["budget"].unique()))
 
     @cached_property
-    def terrain(self) -> Any:
+    def terrain(self) -> pd.DataFrame:
         frame = self.cells("terrain").drop_duplicates(MAP)
         largest = frame["complexity"].max() or 1  # on empty maps it is 0
         return with_clutter(frame.assign(complexity=frame["complexity"] / largest))
 
     @cached_property
-    def maps(self) -> Any:
+    def maps(self) -> pd.DataFrame:
         """A row per map: survival in per cent at each budget, and whatever else is known of it."""
         planner = per_unit(self.land("planner"), MAP)
         frame = planner.assign(
             planner=planner[self.budgets[-1]] if self.budgets else np.nan,
             benefit=benefit(planner),
-            habit=100 * self.land("habit").groupby(MAP)["survived"].mean(),
+            habit=per_map(self.land("habit")),
         )
         terrain = self.terrain[[*MAP, "complexity", "morans_i", "ln_lacunarity"]]
         frame = frame.reset_index() if len(frame) else pd.DataFrame(columns=[*MAP, *frame.columns])
@@ -137,39 +174,32 @@ class Data:
         return with_clutter(both).astype({"planner": float, "habit": float, "benefit": float})
 
     def grid(self, cell: int) -> Grid:
-        return Grid(self.results.input(cell, "map"))
+        return Grid(self.sweep.input(cell, "map"))
 
-    def paths(self, cells: Any) -> tuple[list[list[int]], list[list[int]]]:
-        """On one map: the prey's cells when it survived, and the predator's when it caught it."""
-        grid, rows = self.grid(cells.index[0]), self._episodes.loc[cells.index]
-        survived, caught = (rows[rows["outcome"] == name] for name in ("survived", "caught"))
-        spawns = caught["predator_y"] * grid.width + caught["predator_x"]
-        return (
-            [grid.walk(grid.start, moves) for moves in survived["prey_path"]],
-            [grid.walk(*each) for each in zip(spawns, caught["predator_path"], strict=True)],
-        )
+    def paths(self, cells: pd.DataFrame) -> Paths:
+        """Of some of the best planner's cells, on one map."""
+        return winning_paths(self.grid(cells.index[0]), self._episodes.loc[cells.index])
 
     @cached_property
-    def _episodes(self) -> Any:
+    def _episodes(self) -> pd.DataFrame:
         """Those of the planner at its highest budget in each environment."""
         planners = pd.concat(self.cells(agent="planner", env=env) for env in PRIOR_VISITS)
         group = planners.groupby(["env", "range"], dropna=False)["budget"]
         top = planners.index[planners["budget"] == group.transform("max")].to_numpy()
-        columns = ["outcome", "prey_path", "predator_path", "predator_x", "predator_y"]
-        return self.results.frame(columns, cells=top).set_index("cell").sort_index()
+        return self.sweep.frame(EPISODE_COLUMNS, cells=top).set_index("cell").sort_index()
 
     @cached_property
-    def best_planner(self) -> dict[Any, Any]:
+    def best_planner(self) -> dict[tuple[int, float, int], pd.DataFrame]:
         """Its cells on land, by map."""
         cells = self.land("planner")
         return dict(list(cells[cells["budget"] == cells["budget"].max()].groupby(MAP)))
 
     @cached_property
-    def routes(self) -> Any:
+    def routes(self) -> pd.DataFrame:
         """``maps``, with measures of the best planner's surviving paths."""
         rows = []
         for key, cells in self.best_planner.items():
-            grid, prey = self.grid(cells.index[0]), self.paths(cells)[0]
+            grid, prey = self.grid(cells.index[0]), self.paths(cells).prey
             rows.append(
                 (
                     *key,
@@ -180,7 +210,7 @@ class Data:
         return self.maps.merge(pd.DataFrame(rows, columns=[*MAP, "occupancy", "dissimilarity"]))
 
 
-def benefit(survival: Any) -> Any:
+def benefit(survival: pd.DataFrame) -> Floats | float:
     """Each row's planning benefit, from a column per budget."""
     if survival.shape[1] < 2:
         return np.nan

@@ -1,23 +1,35 @@
 """Where the animals go: heat maps of paths, and how varied these are (Figs. 2c, 3d-h, 4a)."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 
-from decisionsim.reporting import Figure, Finding, plots
+from decisionsim.common.arrays import Floats
+from decisionsim.reporting import Figure, Finding, labels, plots
 from decisionsim.studies.gridworld.clutter import UNKNOWN, peak_claims
-from decisionsim.studies.gridworld.data import ENTROPY, MAP, Data
+from decisionsim.studies.gridworld.data import (
+    ENTROPY,
+    EPISODE_COLUMNS,
+    MAP,
+    PERCENT,
+    Data,
+    Paths,
+    winning_paths,
+)
 from decisionsim.tasks.gridworld import measures
 from decisionsim.tasks.gridworld.maps import Grid
 
 EXAMPLE_ENTROPIES = (0.0, 0.2, 0.5, 0.7, 0.9)
+MOST_AGENTS = 6
+WORLD_KEYS = ("seed", "env.size", "env.layout", "env.entropy", "env.map")
 OCCUPANCY_PEAK = (12.8, 5.5), (34.8, 7.3)
 
 
-def draw_map(axis: Any, grid: Grid, values: Any, colours: str, top: float) -> Any:
+def draw_map(axis: Axes, grid: Grid, values: Floats, colours: str, top: float) -> AxesImage:
     shown = np.ma.masked_where(measures.blocked_cells(grid), values)
     palette = colormaps[colours].with_extremes(bad="black")
     image = axis.imshow(shown, origin="lower", cmap=palette, vmin=0, vmax=top)
@@ -30,12 +42,12 @@ def draw_map(axis: Any, grid: Grid, values: Any, colours: str, top: float) -> An
     return image
 
 
-def as_rows(values: Any, **labels: Any) -> Any:
+def as_rows(values: Floats, **names: object) -> pd.DataFrame:
     y, x = np.indices(values.shape)
-    return pd.DataFrame({**labels, "x": x.ravel(), "y": y.ravel(), "value": values.ravel()})
+    return pd.DataFrame({**names, "x": x.ravel(), "y": y.ravel(), "value": values.ravel()})
 
 
-def examples(frame: Any) -> list[tuple[Any, ...]]:
+def examples(frame: pd.DataFrame) -> list[tuple[int, float, int]]:
     """The first map of up to five levels of clutter."""
     first = frame.sort_values(MAP).drop_duplicates("entropy")
     preferred = first[first["entropy"].isin(EXAMPLE_ENTROPIES)]
@@ -44,28 +56,35 @@ def examples(frame: Any) -> list[tuple[Any, ...]]:
     )
 
 
-def _heat_maps(data: Data, name: str, title: str, source: str, worlds: Mapping[str, Any]) -> Figure:
+def _heat_maps(
+    name: str, title: str, source: str, worlds: Mapping[str, tuple[Grid, Paths]]
+) -> Figure:
     count, tables = len(worlds), []
     figure, axes = plots.panels(2 * count, count, size=(1.9, 1.9))
     for row, (animal, colours) in enumerate((("prey", "Blues"), ("predator", "Oranges"))):
         own = axes[row * count : (row + 1) * count]
-        for axis, (label, cells) in zip(own, worlds.items(), strict=True):
-            grid, paths = data.grid(cells.index[0]), data.paths(cells)[row]
+        for axis, (label, (grid, both)) in zip(own, worlds.items(), strict=True):
+            paths = both[row]
             share = 100 * measures.path_use(grid, paths) / max(len(paths), 1)
             image = draw_map(axis, grid, share, colours, 100)
             axis.set(title="" if row else label, xlabel=f"{len(paths):,} paths")
             tables.append(as_rows(share, world=label, animal=animal))
         own[0].set_ylabel("Predator, when it caught" if row else "Prey, when it survived")
         figure.colorbar(image, ax=own, label="Paths through cell (%)", shrink=0.85)
-    caption = f"{source}, at the highest budget. Circle: start. Star: goal. Black: blocked."
+    caption = f"{source}. Circle: start. Star: goal. Black: blocked."
     return Figure(name, title, caption, figure, pd.concat(tables))
+
+
+def _planners(data: Data, worlds: Mapping[str, pd.DataFrame]) -> dict[str, tuple[Grid, Paths]]:
+    return {name: (data.grid(x.index[0]), data.paths(x)) for name, x in worlds.items()}
 
 
 def in_water(data: Data) -> Iterator[Finding]:
     cells = data.cells(agent="planner", env="aquatic").dropna(subset="range")
     cells = cells[cells["budget"] == cells.groupby("range")["budget"].transform("max")]
     if worlds := {f"Range {reach}": part for reach, part in list(cells.groupby("range"))[:5]}:
-        yield _heat_maps(data, "aquatic_paths", "Paths in open water", "Fig. 2c", worlds)
+        source = "Fig. 2c, at the highest budget"
+        yield _heat_maps("aquatic_paths", "Paths in open water", source, _planners(data, worlds))
 
 
 def on_land(data: Data) -> Iterator[Finding]:
@@ -74,14 +93,18 @@ def on_land(data: Data) -> Iterator[Finding]:
     routes = data.routes
     worlds = {f"Entropy {key[1]:g}": data.best_planner[key] for key in examples(routes)}
     if worlds:
-        yield _heat_maps(data, "clutter_paths", "Paths on land", "Figs. 3d-f and 4a", worlds)
+        source = "Figs. 3d-f and 4a, at the highest budget"
+        yield _heat_maps("clutter_paths", "Paths on land", source, _planners(data, worlds))
     figure, axes = plots.panels(2)
-    labels = {
+    shown = {
         "occupancy": "Cells on a surviving path (%)",
         "dissimilarity": "Edges not in common (%)",
     }
-    curves = [plots.estimates(routes, ["entropy"], name).assign(measure=name) for name in labels]
-    for axis, curve, label in zip(axes, curves, labels.values(), strict=True):
+    curves = [
+        plots.estimates(routes, ["entropy"], name, within=PERCENT).assign(measure=name)
+        for name in shown
+    ]
+    for axis, curve, label in zip(axes, curves, shown.values(), strict=True):
         plots.lines(axis, curve, "entropy")
         axis.set(xlabel=ENTROPY, ylabel=label, ylim=(0, None))
     caption = "Fig. 3g and h: path occupancy and path dissimilarity, with intervals across maps."
@@ -90,3 +113,38 @@ def on_land(data: Data) -> Iterator[Finding]:
     )
     published = OCCUPANCY_PEAK if data.budgets[-1] == 5000 else UNKNOWN
     yield from peak_claims(routes, "occupancy", "path occupancy (points)", published)
+
+
+def by_agent(data: Data) -> Iterator[Finding]:
+    """Whatever their settings: each agent and environment, on the map that most of them met."""
+    if "gridworld" not in data.sweep.tasks:
+        return
+    cells = data.sweep.means("gridworld").dropna(subset="survived")
+    if cells.empty or (data.budgets and cells.groupby(["agent", "env"]).ngroups == 1):
+        return
+    keys = [key for key in cells if key in data.sweep.cells.table.column_names]
+    keys = [key for key in keys if key not in ("cell_id", "env.spawn")]
+    varying = [key for key in keys if cells[key].nunique() > 1 and key not in ("agent", "env")]
+    cells, settings = _most_shared_map(cells), []
+    worlds: dict[str, tuple[Grid, Paths]] = {}
+    for (agent, env), part in cells.groupby(["agent", "env"], sort=False):
+        setting = part.groupby(keys, dropna=False, sort=False).ngroup()
+        part = part[setting == setting.max()]
+        episodes = data.sweep.frame(EPISODE_COLUMNS, cells=part.index.to_numpy()).dropna()
+        if len(episodes) and len(worlds) < MOST_AGENTS:  # a run of episodes keeps no paths
+            name = agent if cells["env"].nunique() == 1 else f"{agent}, {env}"
+            grid = data.grid(part.index[0])
+            worlds[name] = grid, winning_paths(grid, episodes)
+            if fixed := [key for key in varying if part[key].notna().all()]:
+                settings.append(f"{name} at {labels(part[:1], fixed)[0]}")
+    if worlds:
+        source = "; ".join(["One map, with its spawns pooled", *settings])
+        yield _heat_maps("agent_paths", "Paths by agent", source, worlds)
+
+
+def _most_shared_map(cells: pd.DataFrame) -> pd.DataFrame:
+    """The cells of the map that most agents met; of several, the middle one by clutter."""
+    maps = [x for _, x in cells.groupby([key for key in WORLD_KEYS if key in cells], dropna=False)]
+    counts = np.array([each.groupby(["agent", "env"]).ngroups for each in maps])
+    best = np.flatnonzero(counts == counts.max())
+    return maps[best[len(best) // 2]]

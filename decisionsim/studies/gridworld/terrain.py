@@ -1,20 +1,20 @@
 """The maps themselves: complexity, eigencentrality, lacunarity (Figs. 3c, 4b, 4e and 5)."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, plots
-from decisionsim.studies.gridworld.clutter import peak_claims
-from decisionsim.studies.gridworld.data import CLUTTER, ENTROPY, MAP, Data
+from decisionsim.studies.gridworld.clutter import Published, peak_claims
+from decisionsim.studies.gridworld.data import CLUTTER, ENTROPY, MAP, POINTS, Data
 from decisionsim.studies.gridworld.routes import as_rows, draw_map, examples
 from decisionsim.tasks.gridworld import measures as measuring
 
 COMPLEXITY = "Complexity (share of the largest)"
-HABITAT_GAPS = {  # terrestrial minus the other: the published value and its margin
+SHARE, SIGNED = (0, 1), (-1, 1)
+HABITAT_GAPS: dict[tuple[str, str], Published] = {  # terrestrial minus the other
     ("complexity", "coastal"): (0.30, 0.086),
     ("complexity", "structured"): (0.18, 0.047),
     ("benefit", "coastal"): (3.5, 2.0),
@@ -27,10 +27,9 @@ def measures(data: Data) -> Iterator[Finding]:
     if terrain.empty:
         return
     figure, axes = plots.panels(3)
-    for axis, name, label in zip(
-        axes, ("complexity", "morans_i"), (COMPLEXITY, "Moran's I"), strict=False
-    ):
-        plots.lines(axis, plots.estimates(terrain, ["entropy"], name), "entropy")
+    shown = ("complexity", COMPLEXITY, SHARE), ("morans_i", "Moran's I", SIGNED)
+    for axis, (name, label, limits) in zip(axes, shown, strict=False):
+        plots.lines(axis, plots.estimates(terrain, ["entropy"], name, within=limits), "entropy")
         axis.set(xlabel=ENTROPY, ylabel=label)
     for number, level in enumerate(CLUTTER):
         part = terrain[terrain["clutter"] == level]
@@ -42,11 +41,10 @@ def measures(data: Data) -> Iterator[Finding]:
     caption = "Figs. 3c and 4e. Moran's I measures how clustered eigencentrality is."
     yield Figure("terrain_complexity", "Complexity of the maps", caption, figure, table)
 
-    yield from peak_claims(terrain, "complexity", "complexity", ((0.38, 0.078), (0.25, 0.039)))
-    ours = Estimate()
-    if min(terrain["complexity"].nunique(), terrain["morans_i"].nunique()) > 3:
-        fit = stats.pearsonr(terrain["complexity"], terrain["morans_i"])
-        ours = Estimate(fit.statistic, *fit.confidence_interval())
+    yield from peak_claims(
+        terrain, "complexity", "complexity", ((0.38, 0.078), (0.25, 0.039)), SIGNED
+    )
+    ours = Estimate.correlation(terrain["complexity"], terrain["morans_i"])
     yield Claim("Land: complexity correlates with Moran's I (Pearson's r)", ours, 0.61, 0.09)
 
 
@@ -66,22 +64,21 @@ def centrality(data: Data) -> Iterator[Finding]:
 
     correlations = []
     for key, cells in data.best_planner.items():
-        grid, (prey, predator) = (
-            data.grid(cells.index[0]),
-            data.paths(cells) if key[1] == 0 else ([], []),
-        )
-        if prey and predator:
+        if key[1] == 0 and all(found := data.paths(cells)):
+            grid = data.grid(cells.index[0])
             field = measuring.eigencentrality(grid).ravel()
-            uses = (measuring.path_use(grid, paths).ravel() for paths in (prey, predator))
+            uses = (measuring.path_use(grid, paths).ravel() for paths in found)
             correlations.append([stats.spearmanr(field, use).statistic for use in uses])
     if data.budgets:
-        prey, predator = np.reshape(correlations, (-1, 2)).T
+        prey, predator = (
+            Estimate.mean(each).within(*SIGNED) for each in np.reshape(correlations, (-1, 2)).T
+        )
         text = "Open land: {} cells of {} eigencentrality (Spearman's ρ)"
-        yield Claim(text.format("surviving prey use", "low"), Estimate.mean(prey), -0.55, 0.005, -1)
-        yield Claim(text.format("successful predators use", "high"), Estimate.mean(predator))
+        yield Claim(text.format("surviving prey use", "low"), prey, -0.55, 0.005, -1)
+        yield Claim(text.format("successful predators use", "high"), predator)
 
 
-def _in_habitats(maps: Any) -> Any:
+def _in_habitats(maps: pd.DataFrame) -> pd.DataFrame:
     """A row per map and habitat that it resembles."""
     known = maps.dropna(subset="complexity")
     flags = pd.DataFrame(map(measuring.habitats, known["ln_lacunarity"]), known.index)
@@ -99,7 +96,9 @@ def habitats(data: Data) -> Iterator[Finding]:
     }
     labels = {name: label for name, label in labels.items() if maps[name].notna().any()}
     figure, (first, *others) = plots.panels(1 + len(labels), 2)
-    curve = plots.estimates(data.terrain, ["entropy"], "ln_lacunarity").dropna(subset="mean")
+    curve = plots.estimates(data.terrain, ["entropy"], "ln_lacunarity", within=(0, np.inf)).dropna(
+        subset="mean"
+    )
     plots.lines(first, curve, "entropy")
     for number, (name, (low, high)) in enumerate(measuring.HABITATS.items(), 1):
         first.axhspan(
@@ -109,7 +108,8 @@ def habitats(data: Data) -> Iterator[Finding]:
     first.legend(loc="upper right")
     tables = [curve.assign(measure="ln_lacunarity")]
     for axis, (name, label) in zip(others, labels.items(), strict=True):
-        table = plots.estimates(maps, ["habitat"], name).set_index("habitat")
+        limits = SHARE if name == "complexity" else POINTS
+        table = plots.estimates(maps, ["habitat"], name, within=limits).set_index("habitat")
         tables.append(table.reindex(measuring.HABITATS).reset_index().assign(measure=name))
         plots.bars(axis, tables[-1], "habitat")
         axis.set(xlabel="Habitat", ylabel=label)
@@ -120,6 +120,7 @@ def habitats(data: Data) -> Iterator[Finding]:
         land, water = (maps.loc[maps["habitat"] == each, name] for each in ("terrestrial", other))
         what = "planning benefit (points)" if name == "benefit" else name
         if name == "benefit" and data.budgets != [100, 1000, 5000]:
-            published = None, 0  # type: ignore[assignment]
+            published = None, 0
         text = f"Habitats: {what} is higher in terrestrial than in {other} aquatic maps"
-        yield Claim(text, Estimate.difference(land, water), *published)
+        limits = SIGNED if name == "complexity" else POINTS
+        yield Claim(text, Estimate.difference(land, water).within(*limits), *published)

@@ -1,12 +1,22 @@
-"""The hybrid agent, short sight, the rules as written, and our yardsticks."""
+"""The hybrid agent, short sight, and other rules than ours."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import pandas as pd
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
-from decisionsim.studies.gridworld.data import ENTROPY, MAP, PRIOR_VISITS, RANGE, SURVIVAL, Data
+from decisionsim.studies.gridworld.data import (
+    ENTROPY,
+    MAP,
+    PERCENT,
+    POINTS,
+    PRIOR_VISITS,
+    RANGE,
+    SURVIVAL,
+    Data,
+    mean_gap,
+    per_map,
+)
 
 AS_WRITTEN = {
     "agent.prior_visits": 0,
@@ -14,10 +24,6 @@ AS_WRITTEN = {
     "agent.reuse_tree": True,
     "agent.tree_observation": "cell",
 }
-
-
-def _per_map(cells: Any, column: str = "survived") -> Any:
-    return 100 * cells.groupby(MAP)[column].mean()
 
 
 def priors(data: Data) -> Iterator[Finding]:
@@ -39,13 +45,13 @@ def hybrid(data: Data) -> Iterator[Finding]:
     )
     for rule, cells in rules.items():
         maps[f"hybrid, {rule}"], maps[f"planned {rule}"] = (
-            _per_map(cells),
-            _per_map(cells, "planned"),
+            per_map(cells),
+            per_map(cells, "planned"),
         )
     names = ["planner", "habit", *(f"hybrid, {rule}" for rule in rules)]
     columns = {"planned": [f"planned {rule}" for rule in rules], "survived": names}
     table = pd.concat(
-        plots.estimates(maps, ["quarter"], column)[::-1].assign(
+        plots.estimates(maps, ["quarter"], column, within=PERCENT)[::-1].assign(
             measure=measure, agent=column.replace("planned ", "hybrid, ")
         )
         for measure in columns
@@ -64,11 +70,11 @@ def hybrid(data: Data) -> Iterator[Finding]:
         agent, planned = f"hybrid, {rule}", f"planned {rule}"
         yield Claim(
             f"Hybrid ({rule}): plans more where eigencentrality is clustered (points)",
-            Estimate.difference(high[planned], low[planned]),
+            Estimate.difference(high[planned], low[planned]).within(*POINTS),
         )
         yield Claim(
             f"Hybrid ({rule}): matches the planner there (hybrid minus planner, points)",
-            Estimate.mean(high[agent] - high["planner"]),
+            mean_gap(high[agent] - high["planner"]),
             published=0,
             direction=0,
             resolution=5,
@@ -95,7 +101,7 @@ def short_sight(data: Data) -> Iterator[Finding]:
     maps = maps.assign(sight=maps["range"].astype("string").fillna("unlimited")).sort_values(
         "range"
     )
-    table = plots.estimates(maps, ["sight", "agent"], "survived", 100)
+    table = plots.estimates(maps, ["sight", "agent"], "survived", 100, within=PERCENT)
     figure, (axis,) = plots.panels(size=(4.6, 3))
     plots.bars(axis, table, "sight", "agent", list(cells))
     axis.set(xlabel=RANGE, ylabel=SURVIVAL)
@@ -107,23 +113,23 @@ def short_sight(data: Data) -> Iterator[Finding]:
     wide = wide.reindex(columns=pd.MultiIndex.from_product([list(cells), ["5", "unlimited"]]))
     yield Claim(
         "Short sight: planning with unlimited sight beats planning at range 5 (points)",
-        Estimate.mean(wide["planner", "unlimited"] - wide["planner", "5"]),
+        mean_gap(wide["planner", "unlimited"] - wide["planner", "5"]),
     )
     yield Claim(
         "Short sight: planning at range 5 is level with habit (planner minus habit, points)",
-        Estimate.mean(wide["planner", "5"] - wide["habit", "unlimited"]),
+        mean_gap(wide["planner", "5"] - wide["habit", "unlimited"]),
         published=0,
         direction=0,
         resolution=5,
     )
 
 
-def _curves(series: Mapping[str, Any], x: str, unit: list[str]) -> Any:
+def survival_curves(series: Mapping[str, pd.DataFrame], x: str, unit: list[str]) -> pd.DataFrame:
     parts = (
         cells.groupby([*unit, x])["survived"].mean().reset_index() for cells in series.values()
     )
     return pd.concat(
-        plots.estimates(part, [x], "survived", 100).assign(series=name)
+        plots.estimates(part, [x], "survived", 100, within=PERCENT).assign(series=name)
         for name, part in zip(series, parts, strict=True)
         if len(part)
     )
@@ -150,26 +156,9 @@ def as_written(data: Data) -> Iterator[Finding]:
             for budget in sorted(text["budget"].unique())[-2:]
             for rules, cells in (("as written", text), ("our rules", default))
         }
-        tables.append(_curves(series, x, ["seed", unit]))
+        tables.append(survival_curves(series, x, ["seed", unit]))
         plots.lines(axis, tables[-1], x, "series", list(series))
         axis.set(xlabel=label, ylabel=SURVIVAL, ylim=(0, None))
     plots.legend(figure, "Rules, simulations per move")
     caption = "The planner under the rules of the paper's text, beside those of the other figures."
     yield Figure("as_written", "The rules as written", caption, figure, pd.concat(tables))
-
-
-def baselines(data: Data) -> Iterator[Finding]:
-    series = {agent: data.land(agent) for agent in ("direct", "optimal")}
-    guided = data.land("planner", {"agent.rollout": "goal"})
-    if guided.empty and all(cells.empty for cells in series.values()):
-        return
-    budget = guided["budget"].max() if len(guided) else max(data.budgets, default=0)
-    for rollout, cells in (("goal", guided), ("random", data.land("planner"))):
-        series[f"planner, {budget}, {rollout} rollouts"] = cells[cells["budget"] == budget]
-    table = _curves(series, "entropy", ["seed", "map"])
-    figure, (axis,) = plots.panels(size=(5.2, 3))
-    plots.lines(axis, table, "entropy", "series", list(series))
-    axis.set(xlabel=ENTROPY, ylabel=SURVIVAL, ylim=(0, None))
-    plots.legend(figure)
-    caption = "direct walks a shortest path blind; optimal is the best possible on an empty map."
-    yield Figure("baselines", "Yardsticks", caption, figure, table)
