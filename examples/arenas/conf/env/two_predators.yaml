@@ -1,0 +1,1 @@
+_target_: two_predators.TwoPredators
