@@ -59,6 +59,7 @@ def test_the_tabular_solver_against_plain_value_iteration(gamma, h, cap):
     assert {state: solution.policy[tuple(map(number, state))] for state in policy} == policy
 
 
+@pytest.mark.long
 def test_the_spline_solver_against_plain_least_squares():
     setting = (
         "agent.cap=6 agent.spline.mean_bases=4 agent.spline.grid_pulls=[0,1,2,4] "
@@ -100,6 +101,7 @@ def test_the_spline_solver_against_plain_least_squares():
         )
 
 
+@pytest.mark.long
 def test_the_world_against_a_plain_loop():
     policy, chance = brute_force(0.65, 0.08, 3)[1], random.Random(0)
 
@@ -131,6 +133,7 @@ def test_the_world_against_a_plain_loop():
         assert_same_mean(rows[name], values)
 
 
+@pytest.mark.long
 def test_start_values():
     rows = sweep("task=bandit agent.gamma=0.65,0.99 agent.cap=4,20 env.n_trials=1 replicates=1")
     np.testing.assert_allclose(rows["u0"], [1.652341, 1.652820, 67.979810, 69.409085], atol=1e-5)
@@ -160,6 +163,7 @@ REFERENCE = {  # u0; NI reward; differences; cross-over; p_novel; F of reward; F
 
 
 @pytest.mark.parametrize("solver", REFERENCE)
+@pytest.mark.full
 def test_the_papers_design_against_an_independent_prototype(solver):
     u0, patient, gaps, crossing, novel, reward_f, novel_f = REFERENCE[solver]
     rows = sweep(f"+experiment=burk_5d agent.solver={solver} env.n_trials=250000")
@@ -188,6 +192,7 @@ def test_the_papers_design_against_an_independent_prototype(solver):
         assert (abs(np.log(ratio)) <= np.log(factor)).all()
 
 
+@pytest.mark.full
 def test_believing_in_more_replacement_pays_in_a_volatile_world():
     rows = sweep(
         "+experiment=burk_5f agent.solver=tabular agent.gamma=0.99 env.p=0.2 replicates=20"

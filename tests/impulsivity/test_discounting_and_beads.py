@@ -21,6 +21,7 @@ def compared(output, setting, impulsive):
     return decisionsim.compare("out", output, *sides).to_pylist()[0]
 
 
+@pytest.mark.long
 def test_discounting_in_two_worlds():
     rows = sweep("+experiment=burk_2c task.exact=true,false")
     exact = rows[rows["task.exact"]].sort_values(["agent.delta", "agent.gamma"])
@@ -41,6 +42,7 @@ def test_discounting_in_two_worlds():
         assert test["paired"] and t[0] <= test["t"] <= t[1] and d[0] <= test["d_pooled"] <= d[1]
 
 
+@pytest.mark.long
 def test_where_impulsive_discounting_wins():
     rewards = sweep("+experiment=burk_2d").pivot_table(
         "mean_reward", ["agent.delta", "env.delta"], "agent.gamma"
@@ -80,6 +82,7 @@ def assert_within_four_errors(sampled, exact):
     assert rewards.std() == pytest.approx(error, rel=0.2, abs=1e-6)
 
 
+@pytest.mark.long
 def test_beads_in_two_worlds():
     rows = sweep("+experiment=burk_4a task.exact=true,false")
     exact = rows[rows["task.exact"]].sort_values(["env.q", "agent.gamma"])

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Ints, Records
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel, select
 from decisionsim.kernels.records import record
 from decisionsim.tasks.impulsivity import bspline, tabular
+from decisionsim.tasks.impulsivity.basis import presented
 from decisionsim.tasks.impulsivity.params import Explorer
 
 LANES, NO_ARM = 32, 3
@@ -34,6 +36,8 @@ SESSIONS = record(
     ]
 )
 
+_presented = helper(presented)
+
 
 @shared_setup
 def solve(agent: Explorer) -> tabular.Solution:
@@ -44,16 +48,7 @@ def solve(agent: Explorer) -> tabular.Solution:
 
 
 @helper
-def presented(pulls: int, wins: int, cap: int) -> uint64:
-    """An arm's state number. Past the cap it is the capped state with the nearest mean."""
-    nearest = int((wins + 1) * (cap + 2) / (pulls + 2) + 0.5)  # exact at these sizes
-    shown = select(pulls > cap, min(max(nearest, 1) - 1, cap), wins)
-    pulls = min(pulls, cap)
-    return uint64((pulls * (pulls + 1) >> 1) + shown)
-
-
-@helper
-def _of(values: Any, arm: uint64, lane: int) -> Any:
+def _of(values: Ints, arm: uint64, lane: int) -> Any:
     return select(arm == 0, values[0, lane], select(arm == 1, values[1, lane], values[2, lane]))
 
 
@@ -80,20 +75,20 @@ def _trial(now: Any, lane: int, cap: int, replaced_below: uint64) -> None:
     now.novel[lane] = select(fate < replaced_below, random.scaled(which, 3), NO_ARM)
     now.novelties[lane] += uint64(fate < replaced_below)
     pulls, wins = _of(now.pulls, arm, lane) + 1, _of(now.wins, arm, lane) + won
-    state = presented(pulls, wins, cap)
+    state = uint64(_presented(pulls, wins, cap))
     _update(now, lane, 0, pulls, wins, state)
     _update(now, lane, 1, pulls, wins, state)
     _update(now, lane, 2, pulls, wins, state)
 
 
 @cache
-def _simulator(choose: Any) -> Callable[..., None]:
+def _simulator(choose: Callable[..., uint64]) -> Callable[..., None]:
     @kernel
     def simulate(
-        policy: Any,
-        groups: Any,
+        policy: Ints | bspline.Policy,
+        groups: Records,
         cap: int,
-        chances: Any,
+        chances: Ints,
         replaced_below: int,
         trials: int,
         key: int,

@@ -5,10 +5,11 @@ An arm with n pulls and r rewards has the state number n (n + 1) / 2 + r, and th
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
 from decisionsim.tasks.impulsivity.params import Spline
 
@@ -17,9 +18,9 @@ MAX_FEATURE_VALUES = 20_000_000
 
 
 class ArmStates(NamedTuple):
-    pulls: Any
-    mean: Any
-    failed: Any  # the state after a pull without reward; one with reward is the next. 0 at the cap
+    pulls: Ints
+    mean: Floats
+    failed: Ints  # the state after a pull without reward; one with reward is the next. 0 at the cap
 
 
 def arm_states(cap: int) -> ArmStates:
@@ -28,14 +29,29 @@ def arm_states(cap: int) -> ArmStates:
     return ArmStates(pulls, (rewards + 1) / (pulls + 2), failed)
 
 
-def _splines(x: Any, count: int, degree: int) -> Any:
+def presented(pulls: int, wins: int, cap: int) -> int:
+    """An arm's state number. Past the cap it is the capped state with the nearest mean."""
+    nearest = int((wins + 1) * (cap + 2) / (pulls + 2) + 0.5)  # exact at these sizes
+    shown = min(max(nearest, 1) - 1, cap) if pulls > cap else wins
+    pulls = min(pulls, cap)
+    return (pulls * (pulls + 1) >> 1) + shown
+
+
+def triple_number(a: int, b: int, c: int) -> int:
+    """The place of three arms' states, in any order, among the triples a >= b >= c."""
+    high, low = max(a, b, c), min(a, b, c)
+    middle = a + b + c - high - low
+    return high * (high + 1) * (high + 2) // 6 + middle * (middle + 1) // 2 + low
+
+
+def _splines(x: Floats, count: int, degree: int) -> Floats:
     from scipy.interpolate import BSpline
 
     knots = np.r_[[0] * degree, np.linspace(0, 1, count - degree + 1), [1] * degree]
-    return BSpline.design_matrix(np.clip(x, 0, 1), knots, degree).toarray()
+    return np.asarray(BSpline.design_matrix(np.clip(x, 0, 1), knots, degree).toarray())
 
 
-def features(spline: Spline, cap: int, states: Any = slice(None)) -> Any:
+def features(spline: Spline, cap: int, states: Ints | slice = slice(None)) -> Floats:
     """``[state, feature]``: clamped splines in the mean times those in the log count."""
     arms = arm_states(cap)
     by_mean = _splines(arms.mean[states], spline.mean_bases, 3)
@@ -44,7 +60,7 @@ def features(spline: Spline, cap: int, states: Any = slice(None)) -> Any:
 
 
 @lru_cache(maxsize=64)
-def fitting_grid(spline: Spline, cap: int) -> Any:
+def fitting_grid(spline: Spline, cap: int) -> Ints:
     """The states that the value function is fitted on."""
     steps, size = spline.grid_shares - 1, spline.mean_bases * spline.count_bases
     grid = sorted(
@@ -59,7 +75,7 @@ def fitting_grid(spline: Spline, cap: int) -> Any:
             f"agent.spline needs too much memory or time: use at most {MAX_GRID} grid points, and "
             "fewer bases or a lower agent.cap"
         )
-    if np.linalg.matrix_rank(features(spline, cap, grid)) < size:
+    if np.linalg.matrix_rank(features(spline, cap, np.array(grid))) < size:
         raise InputError(
             f"the {len(grid)} grid points at agent.cap={cap} cannot determine {size} spline "
             "features: raise the cap, add to agent.spline.grid_pulls, or use fewer bases"

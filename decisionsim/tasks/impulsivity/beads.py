@@ -1,58 +1,25 @@
-"""The beads task. A state is (n, b): n beads seen, b of them blue. With the agent's q:
+"""The beads task, sampled or exact.
 
-    pi = P(blue urn) = 1 / (1 + (q / (1 - q))^(n - 2b));  p = P(next blue) = q pi + (1 - q)(1 - pi)
-    Q_blue = pi r_correct + (1 - pi) r_error, and Q_other likewise
-    Q_draw = -c_draw + gamma (p U(n + 1, b + 1) + (1 - p) U(n + 1, b));  U is the largest Q
-
-The agent draws while Q_draw is at least as large as both guesses, and then names the colour seen
-more often. By symmetry the true urn can be taken to be blue.
+The agent draws while that is worth at least as much as both guesses, and then names the colour
+seen more often. By symmetry the true urn can be taken to be blue.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from decisionsim.common.arrays import Bools, Floats, Numbers
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
+from decisionsim.tasks.impulsivity.induction import Game, induct
 
-BLUE, OTHER, DRAW = range(3)
-
-
-class Game(NamedTuple):
-    gamma: float
-    q_agent: float
-    q_env: float
-    c_draw: float
-    r_correct: float
-    r_error: float
-    max_draws: int
-
-
-@helper
-def _induct(game: Game, values: Any, draws: Any, posterior: Any) -> None:
-    most, q = game.max_draws, game.q_agent
-    for lead in range(most + 1):
-        odds = ((1 - q) / q) ** lead
-        posterior[most + lead], posterior[most - lead] = 1 / (1 + odds), odds / (1 + odds)
-    for seen in range(most, -1, -1):
-        for blue in range(seen + 1):
-            sure, unsure = posterior[most + 2 * blue - seen], posterior[most - 2 * blue + seen]
-            here = values[seen, blue]
-            here[BLUE] = sure * game.r_correct + unsure * game.r_error
-            here[OTHER] = unsure * game.r_correct + sure * game.r_error
-            here[DRAW] = -np.inf
-            if seen < most:
-                up, down = values[seen + 1, blue + 1], values[seen + 1, blue]
-                onward = (q * sure + (1 - q) * unsure) * max(up[0], up[1], up[2])
-                onward += (q * unsure + (1 - q) * sure) * max(down[0], down[1], down[2])
-                here[DRAW] = game.gamma * onward - game.c_draw
-            draws[seen, blue] = here[DRAW] >= max(here[BLUE], here[OTHER])
+_induct = helper(induct)
 
 
 @kernel
-def solve(game: Game) -> tuple[Any, Any]:
+def solve(game: Game) -> tuple[Floats, Bools]:
     """``values[n, b, action]``, and ``draws[n, b]``: whether the agent draws there."""
     size = game.max_draws + 1
     values, draws = np.zeros((size, size, 3)), np.zeros((size, size), np.bool_)
@@ -61,7 +28,7 @@ def solve(game: Game) -> tuple[Any, Any]:
 
 
 @kernel
-def _expect(game: Game, draws: Any) -> tuple[float, float, float, float]:
+def _expect(game: Game, draws: Bools) -> tuple[float, float, float, float]:
     """Push state probabilities forward: the mean reward, its SD, the draws and the accuracy."""
     mass = np.zeros(game.max_draws + 2)
     mass[0], mean, squares, drawn, right = 1.0, 0.0, 0.0, 0.0, 0.0
@@ -73,7 +40,7 @@ def _expect(game: Game, draws: Any) -> tuple[float, float, float, float]:
                 mass[blue + 1] += here * game.q_env
                 mass[blue] = here * (1 - game.q_env)
             else:
-                correct = 0.5 if 2 * blue == seen else 1.0 * (2 * blue > seen)
+                correct = 0.5 if 2 * blue == seen else (1.0 if 2 * blue > seen else 0.0)
                 mean += here * (correct * win + (1 - correct) * lose)
                 squares += here * (correct * win**2 + (1 - correct) * lose**2)
                 drawn, right = drawn + here * seen, right + here * correct
@@ -92,7 +59,7 @@ def _hits(rng: random.Rng, tries: int, chance: float) -> int:
 
 
 @kernel
-def _simulate(game: Game, draws: Any, trials: int, key: int, first: int, count: int) -> Any:
+def _simulate(game: Game, draws: Bools, trials: int, key: int, first: int, count: int) -> Floats:
     """Per replicate, the mean number of draws and the accuracy.
 
     All trials draw their nth bead together; ``going[b]`` counts those that have seen b blue ones.
@@ -111,14 +78,17 @@ def _simulate(game: Game, draws: Any, trials: int, key: int, first: int, count: 
                     going[blue + 1] += more
                     going[blue] = here - more
                 elif here:
-                    right += _hits(rng, here, 0.5) if 2 * blue == seen else here * (2 * blue > seen)
+                    if 2 * blue == seen:
+                        right += _hits(rng, here, 0.5)
+                    elif 2 * blue > seen:
+                        right += here
                     left, drawn = left - here, drawn + here * seen
             seen += 1
         means[0, index], means[1, index] = drawn / trials, right / trials
     return means
 
 
-def _trace(sequence: str, values: Any, draws: Any) -> dict[str, Any]:
+def _trace(sequence: str, values: Floats, draws: Bools) -> dict[str, Numbers | Bools]:
     seen = np.arange(len(sequence) + 1)
     blue = np.cumsum([0, *(bead in "Bb" for bead in sequence)])
     along = np.where(np.isinf(values[seen, blue]), np.nan, values[seen, blue]).T

@@ -7,11 +7,12 @@ U(s) is approximated by the sum over pairs of arms of psi(x_i)' B psi(x_j). Then
 where ``gain`` holds the expected change of psi from one pull, so a choice takes a few dot products.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels.jit import helper, kernel, select
 from decisionsim.tasks.impulsivity.basis import arm_states, features, fitting_grid
 from decisionsim.tasks.impulsivity.params import Spline
@@ -19,13 +20,13 @@ from decisionsim.tasks.impulsivity.tabular import MAX_SWEEPS, TOLERANCE, Solutio
 
 
 class Policy(NamedTuple):
-    own: Any  # [state]
-    gain: Any  # [state, feature]
-    psi: Any  # [state, feature]
+    own: Floats  # [state]
+    gain: Floats  # [state, feature]
+    psi: Floats  # [state, feature]
 
 
 @kernel
-def _back_up(common: Any, own: Any, cross: Any) -> Any:
+def _back_up(common: Floats, own: Floats, cross: Floats) -> Floats:
     """``[a, b]``: the sum, over the third arm, of the backed-up value."""
     sums = np.zeros(common.shape)
     for a in range(len(own)):
@@ -42,7 +43,7 @@ def _back_up(common: Any, own: Any, cross: Any) -> Any:
 
 
 @kernel
-def _extremes(pairwise: Any) -> tuple[float, float]:
+def _extremes(pairwise: Floats) -> tuple[float, float]:
     """The least and the largest, over triples, of the sum over their pairs."""
     low, high = np.inf, -np.inf
     for a in range(len(pairwise)):
@@ -53,23 +54,24 @@ def _extremes(pairwise: Any) -> tuple[float, float]:
     return low, high
 
 
-def _project(sums: Any, psi: Any) -> Any:
+def _project(sums: Floats, psi: Floats) -> Floats:
     """The least-squares B. With orthonormal features, and u the sum of them over the grid's N
     points, the normal equations are N B + B u u' + u u' B = psi' sums psi."""
     size, u, target = len(psi), psi.sum(axis=0), psi.T @ sums @ psi
     along = (target @ u - u * (u @ target @ u) / (3 * size)) / (2 * size)
-    return (target - np.outer(along, u) - np.outer(u, along)) / size
+    return np.asarray((target - np.outer(along, u) - np.outer(u, along)) / size)
 
 
 def solve(gamma: float, h: float, cap: int, spline: Spline) -> Solution:
     arms, grid = arm_states(cap), fitting_grid(spline, cap)
     raw = features(spline, cap)
     psi = np.ascontiguousarray(np.linalg.solve(np.linalg.qr(raw[grid]).R.T, raw.T).T)
-    mean, learns = arms.mean[:, None], arms.failed[:, None] > 0
-    shift = learns * (mean * psi[arms.failed + 1] + (1 - mean) * psi[arms.failed] - psi)
+    mean = arms.mean[:, None]
+    shift = mean * psi[arms.failed + 1] + (1 - mean) * psi[arms.failed] - psi
+    shift[arms.failed == 0] = 0.0  # a capped arm learns nothing
     kept, renewed = gamma * (1 - 2 * h / 3), gamma * 2 * h / 3  # a pair's weights in gamma V
 
-    def policy(weights: Any, states: Any) -> Policy:
+    def policy(weights: Floats, states: Ints | slice) -> Policy:
         moved = shift[states] @ weights
         return Policy(arms.mean[states] + renewed * moved @ psi[0], kept * moved, psi[states])
 

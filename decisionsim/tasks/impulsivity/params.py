@@ -22,15 +22,15 @@ class Offers(Params):
     """An immediate reward against a later one that may be lost on the way."""
 
     delta: float = param("chance that an offer survives a step", min=0, max=1)
-    beta: float = param("chance that it pays at all; the agent knows it", min=0, max=1)
+    beta: float = param("chance that a later offer pays at all; the agent knows it", min=0, max=1)
     r1: tuple[float, ...] | None = param(
         "immediate rewards; null is 1, 1.5, ..., 51", min=0, max=1e12
     )
     r2: tuple[float, ...] | None = param(
         "later rewards; null is 50, 60, ..., 1050", min=0, max=1e12
     )
-    delays: tuple[int, ...] | None = param("in steps; null is 1 to 20", min=0, max=10**6)
-    n_trials: int = param("in one replicate", min=1, max=MAX_TRIALS)
+    delays: tuple[int, ...] | None = param("delays in steps; null is 1 to 20", min=0, max=10**6)
+    n_trials: int = param("trials in one replicate", min=1, max=MAX_TRIALS)
 
     def __post_init__(self) -> None:
         for key in ("r1", "r2", "delays"):
@@ -51,10 +51,10 @@ class Urn(Params):
 
     q: float = param("share of the majority colour", min=0, max=1)
     c_draw: float = param("cost of a draw", min=0, max=1e9)
-    r_correct: float = param("for guessing the majority colour", min=-1e9, max=1e9)
-    r_error: float = param("for guessing the other", min=-1e9, max=1e9)
-    max_draws: int = param("before a guess is forced", min=0, max=2000)
-    n_trials: int = param("in one replicate", min=1, max=MAX_TRIALS)
+    r_correct: float = param("reward for guessing the majority colour", min=-1e9, max=1e9)
+    r_error: float = param("reward for guessing the other colour", min=-1e9, max=1e9)
+    max_draws: int = param("draws after which a guess is forced", min=0, max=2000)
+    n_trials: int = param("trials in one replicate", min=1, max=MAX_TRIALS)
 
     def __post_init__(self) -> None:
         if self.r_error > self.r_correct:
@@ -65,10 +65,16 @@ class Urn(Params):
 
 
 class Spline(Params):
-    mean_bases: int = param("cubic B-splines in an arm's mean", min=4, max=20)
-    count_bases: int = param("quadratic B-splines in its log count", min=3, max=10)
-    grid_pulls: tuple[int, ...] = param("counts fitted on; the cap is added", min=0)
-    grid_shares: int = param("shares of reward fitted on, per count", min=2, max=50)
+    mean_bases: int = param("cubic B-splines in an arm's mean", default=6, min=4, max=20)
+    count_bases: int = param("quadratic B-splines in an arm's log count", default=3, min=3, max=10)
+    grid_pulls: tuple[int, ...] = param(
+        "counts of pulls that the values are fitted on; the cap is added",
+        default=(0, 1, 2, 3, 5, 8, 12, 20, 35, 60, 100, 150),
+        min=0,
+    )
+    grid_shares: int = param(
+        "shares of reward that the values are fitted on, per count", default=5, min=2, max=50
+    )
 
 
 class Explorer(Params):
@@ -76,7 +82,9 @@ class Explorer(Params):
 
     gamma: float = param("discount factor per trial", min=0, max=0.9999)
     p: float = param("believed chance of a replacement per trial", min=0, max=1)
-    solver: Literal["tabular", "bspline"] = param("exact on the capped model, or the paper's")
+    solver: Literal["tabular", "bspline"] = param(
+        "tabular is exact on the capped model; bspline is the paper's method"
+    )
     cap: int | None = param("pulls after which an arm stops learning; null is 20 or 150", min=1)
     spline: Spline
 
@@ -86,4 +94,4 @@ class Arms(Params):
 
     p: float = param("chance of a replacement per trial", min=0, max=1)
     arm_probs: tuple[float, ...] = param("pay-off chances that a new arm may have", min=0, max=1)
-    n_trials: int = param("in one replicate", min=1, max=MAX_TRIALS)
+    n_trials: int = param("trials in one replicate", min=1, max=MAX_TRIALS)

@@ -13,15 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels.jit import helper, kernel, select
-from decisionsim.tasks.impulsivity.basis import ArmStates, arm_states
+from decisionsim.tasks.impulsivity.basis import ArmStates, arm_states, triple_number
 
 TOLERANCE = 1e-9
 MAX_SWEEPS = 20_000
+_NO_POLICY = np.empty((0, 0, 0), np.uint8)
+_triple_number = helper(triple_number)
 
 
 class Solution(NamedTuple):
-    policy: Any
+    policy: Any  # what the solver's own ``choose`` takes
     u0: float
     sweeps: int
     residual: float
@@ -35,22 +38,15 @@ def best_arm(first: float, second: float, third: float) -> uint64:
 
 
 @helper
-def _row(a: uint64, b: uint64) -> uint64:
-    """Where the triples of the pair (a, b), in either order, begin."""
-    a, b = max(a, b), min(a, b)
-    return a * (a + uint64(1)) * (a + uint64(2)) // uint64(6) + b * (b + uint64(1)) // uint64(2)
-
-
-@helper
 def _sweep(
     arms: ArmStates,
     gamma: float,
     h: float,
-    rows: Any,
-    pairs: Any,
-    values: Any,
-    fresh: Any,
-    policy: Any,
+    rows: Ints,
+    pairs: Floats,
+    values: Floats,
+    fresh: Floats,
+    policy: Ints,
 ) -> None:
     """One pass. ``pairs`` is W and ``values`` is V; ``fresh`` gets the new W.
 
@@ -87,42 +83,51 @@ def _sweep(
 
 
 @helper
-def _note(policy: Any, a: uint64, b: uint64, c: uint64, q_a: float, q_b: float, q_c: float) -> None:
+def _note(
+    policy: Ints, a: uint64, b: uint64, c: uint64, q_a: float, q_b: float, q_c: float
+) -> None:
     policy[a, b, c], policy[a, c, b] = best_arm(q_a, q_b, q_c), best_arm(q_a, q_c, q_b)
     policy[b, a, c], policy[b, c, a] = best_arm(q_b, q_a, q_c), best_arm(q_b, q_c, q_a)
     policy[c, a, b], policy[c, b, a] = best_arm(q_c, q_a, q_b), best_arm(q_c, q_b, q_a)
 
 
 @kernel
-def _pass(arms: ArmStates, gamma: float, h: float, pairs: Any, values: Any, policy: Any) -> Any:
+def _pass(
+    arms: ArmStates, gamma: float, h: float, pairs: Floats, values: Floats, policy: Ints
+) -> Floats:
     rows, fresh = np.empty(pairs.shape, uint64), np.empty(pairs.shape)
     for a in range(len(rows)):
         for b in range(len(rows)):
-            rows[a, b] = _row(uint64(a), uint64(b))
+            rows[a, b] = _triple_number(a, b, 0)  # where the triples of this pair begin
     _sweep(arms, gamma, h, rows, pairs, values, fresh, policy)
     return fresh
+
+
+def _settle(gamma: float, h: float, arms: ArmStates, policy: Ints) -> tuple[Floats, Solution]:
+    """V by ``triple_number``, and the solution. A ``policy`` with room is filled in."""
+    count = len(arms.mean)
+    pairs, values = np.zeros((count, count)), np.zeros(triple_number(count, 0, 0) + count)
+    rho = gamma * h / (1 - gamma * (1 - h))
+    for sweeps in range(1, MAX_SWEEPS + 1):
+        change = _pass(arms, gamma, h, pairs, values, _NO_POLICY) - pairs
+        pairs += change + rho / (1 - rho) * (change.max() + change.min()) / 2
+        if (residual := rho * float(np.ptp(change))) < TOLERANCE:
+            u0 = _pass(arms, gamma, h, pairs, values, policy)[0, 0]
+            return values, Solution(policy, u0, sweeps, residual)
+    raise ArithmeticError(f"the tabular solver did not settle in {MAX_SWEEPS:,} sweeps")
 
 
 def solve(gamma: float, h: float, cap: int) -> Solution:
     """``policy[first, second, third]`` is the arm to pull: a byte per state."""
     arms = arm_states(cap)
-    count = len(arms.mean)
-    pairs, values = (
-        np.zeros((count, count)),
-        np.zeros(count * (count + 1) * (count + 2) // 6 + count),
-    )
-    rho, no_policy = gamma * h / (1 - gamma * (1 - h)), np.empty((0, 0, 0), np.uint8)
-    for sweeps in range(1, MAX_SWEEPS + 1):
-        change = _pass(arms, gamma, h, pairs, values, no_policy) - pairs
-        pairs += change + rho / (1 - rho) * (change.max() + change.min()) / 2
-        if (residual := rho * np.ptp(change)) < TOLERANCE:
-            policy = np.empty((count,) * 3, np.uint8)
-            return Solution(
-                policy, _pass(arms, gamma, h, pairs, values, policy)[0, 0], sweeps, residual
-            )
-    raise ArithmeticError(f"the tabular solver did not settle in {MAX_SWEEPS:,} sweeps")
+    return _settle(gamma, h, arms, np.empty((len(arms.mean),) * 3, np.uint8))[1]
+
+
+def values_before_replacement(gamma: float, h: float, cap: int) -> Floats:
+    """V, by ``triple_number``."""
+    return _settle(gamma, h, arm_states(cap), _NO_POLICY)[0]
 
 
 @helper
-def choose(policy: Any, x: uint64, y: uint64, z: uint64) -> uint64:
+def choose(policy: Ints, x: uint64, y: uint64, z: uint64) -> uint64:
     return uint64(policy[x, y, z])

@@ -17,8 +17,8 @@ from decisionsim.tasks.impulsivity.params import (
     Urn,
 )
 
-MEAN_REWARD = Output("float", "undiscounted", "per trial")
-SD_REWARD = Output("float", "exact mode: of one trial's reward", optional=True)
+MEAN_REWARD = Output("float", "mean reward, undiscounted", "per trial")
+SD_REWARD = Output("float", "exact mode: the SD of one trial's reward", optional=True)
 
 
 class Discounting(ExactTask):
@@ -44,7 +44,7 @@ class Beads(ExactTask):
     agents, envs = (BeadCounter,), (Urn,)
     outputs = {
         "mean_reward": MEAN_REWARD,
-        "mean_draws": Output("float", "before the guess", "beads"),
+        "mean_draws": Output("float", "mean draws before the guess", "beads"),
         "accuracy": Output("proportion", "correct guesses"),
         "sd_reward": SD_REWARD,
         "u0": Output("float", "exact mode: the agent's value of the start", optional=True),
@@ -84,9 +84,9 @@ class Bandit(Task):
     outputs = {
         "mean_reward": MEAN_REWARD,
         "p_novel": Output("proportion", "new arms chosen at once", optional=True),
-        "pct_max": Output("float", "reward, of the best arm's", "%", optional=True),
+        "pct_max": Output("float", "reward as a share of the best arm's", "%", optional=True),
         "u0": Output("float", "the solver's value of three new arms", summary=False),
-        "sweeps": Output("int", "that the solver took", summary=False),
+        "sweeps": Output("int", "sweeps that the solver took", summary=False),
         "residual": Output("float", "the solver's last change", summary=False),
     }
 
