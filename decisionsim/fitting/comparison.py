@@ -70,13 +70,13 @@ def wins(scores: Floats) -> Floats:
     return shares
 
 
-def confusion(scores: Floats, generator: Ints) -> Floats:
+def confusion(scores: Floats, generator: Ints, generators: int) -> Floats:
     """``[generator, model]``: the share of a generator's data sets that each model fits best.
 
-    ``scores[data set, model]`` is lower for better fits; ``generator`` holds models' indices.
-    A model that generated nothing has a row of NaN.
+    ``scores[data set, model]`` is lower for better fits; ``generator`` says which of the
+    ``generators`` made each set. One that made none has a row of NaN.
     """
-    counts = np.zeros((scores.shape[1],) * 2)
+    counts = np.zeros((generators, scores.shape[1]))
     np.add.at(counts, generator, wins(scores))
     with np.errstate(invalid="ignore"):
         shares: Floats = counts / counts.sum(axis=1, keepdims=True)

@@ -24,7 +24,7 @@ from decisionsim.contract.views import View, Viewed
 from decisionsim.fitting.model import CognitiveModel
 from decisionsim.kernels.records import record
 
-RATIO = 1000.0
+RATIO = 1e4
 LINEAR, LOG, LOGIT = range(3)
 AXIS = record(
     [
@@ -78,7 +78,8 @@ class Ranged(Viewed):
 
     def __init__(self, view: View, flat: dict[str, Any]) -> None:
         super().__init__(view, flat)
-        self.model: Any = view.of
+        model: Any = view.of
+        self.model = model
         self.ranges: dict[str, tuple[float, float]] = {}
         for key in self.model.fitted():
             (low, high), fixed = flat[f"box.{key}"], flat[f"fix.{key}"]
@@ -88,6 +89,7 @@ class Ranged(Viewed):
                 )
             self.ranges[key] = (low, high) if fixed is None else (fixed, fixed)
         self.free = [key for key, (low, high) in self.ranges.items() if low < high]
+        self.scales: list[Scale] = [self.model.fields()[key].scale for key in self.free]
 
     @cached_property
     def label(self) -> str:
@@ -99,8 +101,8 @@ class Ranged(Viewed):
     @cached_property
     def axes(self) -> Records:
         """An ``AXIS`` for each free parameter."""
-        fields = self.model.fields()
-        return np.array([axis_of(*self.ranges[key], fields[key].scale) for key in self.free], AXIS)
+        pairs = zip(self.free, self.scales, strict=True)
+        return np.array([axis_of(*self.ranges[key], scale) for key, scale in pairs], AXIS)
 
     def values(self, positions: Floats) -> dict[str, Floats]:
         """Every parameter in ``ranges``, at ``positions[..., axis]`` of the unit cube."""

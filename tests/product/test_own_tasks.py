@@ -18,6 +18,10 @@ SMALL = {
         "agent.episodes=4 agent.reuse_tree=true,false"
     ),
     "pomdp": "agent.simulations=50",
+    "choices": "agent=q_learning,wsls task.trials=true env.n_trials=30",
+    "fit_group": "env.data=example task.folds=1",
+    **dict.fromkeys(("fit", "fit_check"), "agent=wsls env.data=example env.participant=1"),
+    "fit_recovery": "agent=q_learning,wsls env.data=example env.participant=1 task.dataset=1",
     "terrain": "env.map=0,1",
     "foraging": "agent=adaptive,mvt,mvt_learn,td agent.n_particles=1,2 task.digs=true",
     "bandit": "agent.solver=tabular,bspline agent.gamma=0.5 env.n_trials=300",

@@ -1,0 +1,1 @@
+name: choice_table

@@ -1,0 +1,113 @@
+"""What a model of choices is: parameters, and a few functions that numba can compile.
+
+class Learner(ChoiceModel):
+    alpha: float = param("learning rate", default=0.3, fit=(0, 1))
+    beta: float = param("inverse temperature", default=3.0, fit=(0, 50), scale="log")
+    options, columns = 2, ("outcome",)
+
+    @staticmethod
+    def policy(theta, memory, trial, p):
+        softmax(memory, theta.beta, p)
+
+    @staticmethod
+    def learn(theta, memory, trial, choice):
+        memory[choice] += theta.alpha * (trial.outcome - memory[choice])
+"""
+
+import inspect
+import math
+from typing import Any, ClassVar
+
+from decisionsim.common.arrays import Floats
+from decisionsim.common.errors import InputError
+from decisionsim.fitting.model import CognitiveModel
+
+MAX_OPTIONS = 1000
+OUTCOME = "outcome"
+"""The column that depends on the choice, so that a simulation has to supply it."""
+_FUNCTIONS = ("start", "policy", "learn", "outcome")
+
+
+class ChoiceModel(CognitiveModel):
+    """``trial`` has the ``columns`` as attributes, each a float. Options count from 0."""
+
+    options: ClassVar[int | tuple[str, ...] | None] = None
+    """How many there are, or their names in order. ``None`` takes the number from the data."""
+
+    columns: ClassVar[tuple[str, ...]] = ()
+    """What the model reads of a trial. ``env.columns`` maps these names to a table's."""
+
+    @staticmethod
+    def policy(theta: Any, memory: Any, trial: Any, p: Floats) -> None:
+        """Put each option's probability in ``p``, which arrives filled with zeros."""
+
+    @staticmethod
+    def learn(theta: Any, memory: Any, trial: Any, choice: int) -> None:
+        """Change ``memory`` after a choice."""
+
+    @staticmethod
+    def outcome(theta: Any, memory: Any, trial: Any, choice: int, rng: Any) -> float:
+        """The world's answer to a simulated choice. ``learn`` then sees it as ``trial.outcome``."""
+        return math.nan
+
+    @classmethod
+    def defines(cls, function: str) -> bool:
+        return getattr(cls, function) is not getattr(ChoiceModel, function)
+
+    @classmethod
+    def option_count(cls) -> int | None:
+        return len(cls.options) if isinstance(cls.options, tuple | list) else cls.options
+
+
+def softmax(values: Any, beta: float, p: Floats) -> None:
+    """Set ``p[i]`` in proportion to ``exp(beta * values[i])``, without overflow.
+
+    ``values`` is an array or a tuple, and may be ``p`` itself. Entries past ``len(p)`` are ignored.
+    """
+    if len(p) == 2:  # one exponential in place of two
+        lead = beta * (values[1] - values[0])
+        odds = math.exp(-abs(lead))
+        likelier = 1 / (1 + odds)
+        p[0] = odds * likelier if lead > 0 else likelier
+        p[1] = likelier if lead > 0 else odds * likelier
+        return
+    top, total = -math.inf, 0.0
+    for option in range(len(p)):
+        top = max(top, beta * values[option])
+    for option in range(len(p)):
+        p[option] = math.exp(beta * values[option] - top)
+        total += p[option]
+    for option in range(len(p)):
+        p[option] /= total
+
+
+def check_declarations(model: type[ChoiceModel]) -> None:
+    """Refuse the slips that would otherwise surface deep inside a kernel."""
+    name, count, columns = model.__name__, model.option_count(), model.columns
+    if taken := sorted(model.fields().keys() & {"options", "columns", "memory", *_FUNCTIONS}):
+        raise InputError(
+            f"{name}.{taken[0]} cannot be a parameter: give it no annotation, or another name"
+        )
+    if count is not None and not (isinstance(count, int) and 2 <= count <= MAX_OPTIONS):
+        raise InputError(
+            f"{name}.options is not allowed: use a number from 2 to {MAX_OPTIONS}, or names"
+        )
+    if (
+        not isinstance(columns, tuple | list)
+        or not all(isinstance(column, str) and column.isidentifier() for column in columns)
+        or len(set(columns)) < len(columns)
+    ):
+        raise InputError(
+            f'{name}.columns is not allowed: use a tuple of different names, such as ("outcome",)'
+        )
+    if not model.defines("policy"):
+        raise InputError(f"{name} needs a static method policy(theta, memory, trial, p)")
+    if model.defines("outcome") and OUTCOME not in columns:
+        raise InputError(f'{name} has an outcome method, so its columns must include "outcome"')
+    for function in _FUNCTIONS:
+        own = getattr(model, function)
+        wanted = list(inspect.signature(getattr(ChoiceModel, function)).parameters)
+        if inspect.ismethod(own) or len(inspect.signature(own).parameters) != len(wanted):
+            raise InputError(
+                f"{name}.{function} must be a static method that takes ({', '.join(wanted)})"
+            )

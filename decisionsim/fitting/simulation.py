@@ -1,0 +1,210 @@
+"""A model with given parameters, going through a session: by its own choices, or by a person's."""
+
+import random as python_random
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from decisionsim.common.arrays import Bools, Floats, Ints, Records
+from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
+from decisionsim.fitting.compiling import compiled
+from decisionsim.fitting.likelihood import MODEL_ERRORS, fault, no_distribution, predictor, raised
+from decisionsim.fitting.sessions import Session
+from decisionsim.kernels import random
+from decisionsim.kernels.jit import helper, kernel
+
+NEIGHBOURS, FADING = 10, 3.0
+"""A borrowed outcome is from one of so many trials, whose weights fall by e over so many."""
+
+
+class Payoffs(NamedTuple):
+    """A world: the outcomes that each option may give. Both are ``[trial, option, outcome]``."""
+
+    amounts: Floats
+    chances: Floats
+
+
+class Played(NamedTuple):
+    choices: Ints  # [replicate, trial]
+    outcomes: Floats  # [replicate, trial]; NaN if there is no world
+    p: Floats  # [trial, option] in the last replicate
+    memory: Floats  # [trial, slot] in the last replicate, as the choice was made
+
+
+class _Stage(NamedTuple):
+    trials: Records
+    values: Floats  # [trial, column] the same memory
+    slot: int  # the outcome's column, or -1
+    given: Ints  # [trial] the choices to make; empty if the model chooses
+    opens: Bools
+    thetas: Records  # one record
+    payoffs: Payoffs
+    own_world: bool
+    watched: Floats  # within the model's memory
+    reached: Ints  # the trial in hand, for messages
+
+
+_NO_PAYOFFS = Payoffs(np.empty((0, 0, 0)), np.empty((0, 0, 0)))
+
+
+@helper
+def _pick(chances: Floats, uniform: float) -> int:
+    picked = 0
+    for index in range(len(chances)):
+        if chances[index] > 0 and uniform >= 0:
+            picked, uniform = index, uniform - chances[index]
+    return picked
+
+
+@cache
+def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
+    start, predict, learn = compiled(model.start), predictor(model), compiled(model.learn)
+    outcome = compiled(model.outcome)
+
+    @helper
+    def session(
+        stage: _Stage, memory: Any, played: Played, row: int, own: random.Rng, world: random.Rng
+    ) -> bool:
+        theta, (amounts, chances) = stage.thetas[0], stage.payoffs
+        for index in range(len(stage.trials)):
+            stage.reached[0], trial = index, stage.trials[index]
+            if stage.opens[index]:
+                start(theta, memory)
+            if not predict(theta, memory, trial, played.p[index]):
+                return False
+            for slot in range(len(stage.watched)):
+                played.memory[index, slot] = stage.watched[slot]
+            if len(stage.given):
+                choice = stage.given[index]
+            else:
+                choice = _pick(played.p[index], random.uniform(own))
+            answer = stage.values[index, stage.slot] if stage.slot >= 0 else np.nan
+            if stage.own_world:
+                answer = outcome(theta, memory, trial, choice, world)
+            elif len(amounts):
+                drawn = _pick(chances[index, choice], random.uniform(world))
+                answer = amounts[index, choice, drawn]
+            if stage.slot >= 0:
+                stage.values[index, stage.slot] = answer
+            played.choices[row, index], played.outcomes[row, index] = choice, answer
+            learn(theta, memory, trial, choice)
+        return True
+
+    @kernel
+    def play_all(stage: _Stage, memory: Any, played: Played, keys: Ints, first: int) -> bool:
+        own, world, real = np.empty(1, uint64), np.empty(1, uint64), stage.values.copy()
+        for row in range(len(played.choices)):
+            random.seed(own, keys[0], first + row)
+            random.seed(world, keys[1], first + row)
+            if stage.own_world:  # which may draw from numba's global generators, or read the real
+                np.random.seed(random.below(world, 2**31))
+                python_random.seed(random.below(world, 2**31))
+                for index in range(len(real)):
+                    stage.values[index, stage.slot] = real[index, stage.slot]
+            if not session(stage, memory, played, row, own, world):
+                return False
+        return True
+
+    return play_all
+
+
+def play(
+    model: ChoiceModel,
+    session: Session,
+    *,
+    follow: bool = False,
+    world: Payoffs | bool = False,
+    keys: tuple[int, int] = (0, 0),
+    replicates: range = range(1),
+    watch: int = 0,
+) -> Played:
+    """``follow`` takes the session's choices in place of the model's own.
+
+    Outcomes come from ``world``: payoffs, the model's own ``outcome`` if true, or else the session.
+    ``keys`` are those of the model's stream and the world's. ``watch`` slots of memory are kept.
+    """
+    copy, count = session.copy(), len(session)
+    memory = model.memory(count)
+    stage = _Stage(
+        copy.trials,
+        copy.values,
+        session.columns.index(OUTCOME) if OUTCOME in session.columns else -1,
+        copy.choices[: count if follow else 0],
+        copy.opens,
+        model.thetas(model.flat),
+        world if isinstance(world, Payoffs) else _NO_PAYOFFS,
+        world is True,
+        _slots(memory)[:watch],
+        np.zeros(1, np.int64),
+    )
+    shape = len(replicates), count
+    blank = np.zeros((count, len(session.options))), np.zeros((count, len(stage.watched)))
+    played = Played(np.zeros(shape, np.int64), np.zeros(shape), *blank)
+    try:
+        if not _player(type(model))(stage, memory, played, np.array(keys), replicates.start):
+            problem = no_distribution(played.p[stage.reached[0]])
+        elif world is True and not np.isfinite(played.outcomes).all():
+            stage.reached[0] = np.isfinite(played.outcomes).all(axis=0).argmin()
+            problem = "gives an outcome that is not finite"
+        elif (changed := _changes(session, copy)).any():
+            stage.reached[0], problem = (
+                changed.argmax(),
+                "changes its trial, which it may only read",
+            )
+        else:
+            return played
+    except MODEL_ERRORS as error:
+        problem = raised(error)
+    values = {key: model.flat[key] for key in model.fitted()}
+    raise fault(session, stage.reached[0], model.name, values, problem)
+
+
+def _changes(before: Session, after: Session) -> Bools:
+    """``[trial]``: whether any column but the outcome differs."""
+    kept = [at for at, name in enumerate(before.columns) if name != OUTCOME]
+    changed: Bools = (before.values[:, kept] != after.values[:, kept]).any(axis=1)
+    return changed
+
+
+def _slots(memory: Any) -> Floats:
+    """The numbers of a memory that can be recorded: its array, or the first of a tuple."""
+    first = memory[0] if isinstance(memory, tuple) else memory
+    if first.dtype == np.float64 and first.flags.c_contiguous:
+        return first.reshape(-1)  # type: ignore[no-any-return]
+    return np.empty(0)
+
+
+def world_of(model: type[ChoiceModel], session: Session) -> Payoffs | bool:
+    """Where simulated outcomes come from, on the trials that a person had."""
+    if session.outcomes is None:
+        return False
+    return True if model.defines("outcome") else borrowed_payoffs(session, session.outcomes)
+
+
+def borrowed_payoffs(session: Session, outcomes: Floats) -> Payoffs:
+    """A world made of a person's own outcomes.
+
+    The option that they chose on a trial gives what they got. Another gives what it gave on one of
+    the nearest trials on which they chose it: in the block, failing that in any block. An option
+    that they never chose gives what others gave nearby.
+    """
+    count, ends = len(session), [*session.starts[1:], len(session)]
+    amounts = np.empty((count, len(session.options), NEIGHBOURS))
+    chances = np.zeros(amounts.shape)
+    for option in range(len(session.options)):
+        ever = np.flatnonzero(session.choices == option)
+        for first, end in zip(session.starts, ends, strict=True):
+            here = np.arange(first, end)
+            pool = next(x for x in (ever[(ever >= first) & (ever < end)], ever, here) if len(x))
+            size = min(NEIGHBOURS, len(pool))
+            begins = (pool.searchsorted(here) - size // 2).clip(0, len(pool) - size)
+            nearest = begins[:, None] + np.arange(NEIGHBOURS) % size
+            amounts[first:end, option] = outcomes[pool[nearest]]
+            apart = abs(pool[nearest[:, :size]] - here[:, None])
+            weights = np.exp((apart.min(axis=1, keepdims=True) - apart) / FADING)
+            chances[first:end, option, :size] = weights / weights.sum(axis=1, keepdims=True)
+    amounts[np.arange(count), session.choices] = outcomes[:, None]
+    return Payoffs(amounts, chances)

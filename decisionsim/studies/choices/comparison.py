@@ -1,0 +1,70 @@
+"""Which model fits best."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from decisionsim.fitting.comparison import random_effects, wins
+from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
+from decisionsim.studies.choices.data import Setting, criterion
+
+SCORES = ("nll", "aic", "bic", "ibic", "cv")
+DECISIVE = 0.95
+
+
+def models(setting: Setting) -> Iterator[Finding]:
+    fits = setting.rows("fit", [*SCORES, "free"])
+    names = list(fits["model"].unique())
+    if len(names) < 2:
+        return
+    column, words = criterion(fits)
+    wide = fits.pivot(index="participant", columns="model", values=list(SCORES)).astype(float)
+    complete = wide[wide["nll"].notna().all(axis=1)]
+    if complete.empty:
+        yield Note("No participant has a fit of every model, so the models are not compared.")
+        return
+    scores = complete[column][names].to_numpy()
+    best, effects = wins(scores), random_effects(-scores / 2)
+    table = pd.DataFrame({"model": names, "free": fits.groupby("model")["free"].max()[names].array})
+    for score in SCORES:
+        if len(present := complete[score][names].dropna()):
+            table[score] = present.sum().to_numpy()
+    table[f"best_by_{column}"] = best.sum(axis=0)
+    if len(held_out := complete["cv"][names].dropna()):
+        table["best_by_cv"] = wins(held_out.to_numpy()).sum(axis=0)
+    table["frequency"], table["protected_exceedance"] = effects.frequency, effects.protected
+
+    top, count = int(effects.protected.argmax()), len(complete)
+    verdict = "is the most frequent model"
+    if effects.protected[top] < DECISIVE:
+        verdict = "leads, but the data do not settle which model is the most frequent"
+    text = (
+        f"{names[top]} {verdict}: its protected exceedance probability is "
+        f"{effects.protected[top]:.2f}, and by {words} it fits {best[:, top].sum():g} of {count:,} "
+        "participants best."
+    )
+    if count < len(wide):
+        text += f" {len(wide) - count:,} more lack a fit of some model, and are left out."
+    yield Note(setting.title("Comparison") + f": {text}")
+    caption = (
+        f"Scores are sums over {count:,} participants, and lower is better. Models that tie share "
+        f"a participant. The last two columns are from a random-effects comparison of {words}: the "
+        "expected share of the population, and the probability of being the most frequent model. "
+        "That allows for all being equally frequent, which has probability "
+        f"{effects.omnibus_risk:.2g}."
+    )
+    yield Table(setting.name("comparison"), setting.title("Model comparison"), caption, table)
+
+    figure, (counts, gaps, protected) = plots.panels(3, size=(2.8, 2.7))
+    behind = [Estimate.mean(scores[:, at] - scores[:, top]) for at in range(len(names))]
+    for axis, values, label in (
+        (counts, map(Estimate.exact, best.sum(axis=0)), f"Participants fitted best by {words}"),
+        (gaps, behind, f"{words} above {names[top][:24]}"),
+        (protected, map(Estimate.exact, effects.protected), "Protected exceedance probability"),
+    ):
+        shown = pd.DataFrame(values).set_axis(["mean", "low", "high"], axis=1).assign(model=names)
+        plots.bars(axis, shown, "model")
+        axis.set_ylabel(label)
+    protected.set_ylim(0, 1)
+    caption = "The middle panel has means and 95 % intervals across participants."
+    yield Figure(setting.name("best"), setting.title("The best model"), caption, figure, table)

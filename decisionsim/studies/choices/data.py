@@ -1,0 +1,97 @@
+"""A sweep's fits, parted into settings. Within one, only models and participants differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from decisionsim.reporting import Sweep
+from decisionsim.results.cell_frames import cell_frame
+from decisionsim.results.text import entry
+
+TASKS = ("fit", "fit_check", "fit_recovery")
+WITHIN = ("env.participant", "task.generator", "task.dataset")
+_NO_SETTING = ("task", "agent", "env", "cell_id", "task.trials", *WITHIN)
+_OF_MODEL = ("agent.", "env.columns.")
+
+
+@dataclass(frozen=True)
+class Setting:
+    sweep: Sweep
+    cells: pd.DataFrame  # indexed as the sweep's, with the task, the keys WITHIN and a suffix
+    label: str
+    number: int
+
+    def title(self, text: str) -> str:
+        return f"{text}, {self.label}" if self.label else text
+
+    def name(self, text: str) -> str:
+        return f"choices_{text}_{self.number}" if self.label else f"choices_{text}"
+
+    def rows(self, task: str, columns: Sequence[str], table: str | None = None) -> pd.DataFrame:
+        """Outputs, with ``model``, ``participant``, and a recovery's generator and data set."""
+        cells = self.cells[self.cells["task"] == task]
+        if cells.empty:
+            return pd.DataFrame(columns=[*columns, "model", "participant"])
+        at = cells.index.to_numpy()
+        models = self.sweep.frame(["model"], cells=at).groupby("cell")["model"].first()
+        keys = cells.assign(model=models + cells["suffix"]).drop(columns=["task", "suffix"])
+        keys.columns = [key.rpartition(".")[2] for key in keys.columns]
+        return (
+            self.sweep.frame(columns, table, at)
+            .join(keys, on="cell")
+            .sort_values("cell", kind="stable")
+        )
+
+
+def settings(sweep: Sweep) -> list[Setting]:
+    tasks = [task for task in TASKS if task in sweep.tasks]
+    if not tasks:
+        return []
+    rows = np.sort(np.concatenate([sweep.cells.of_task(task) for task in tasks]))
+    cells = cell_frame(sweep, rows, sweep.cells.table.column_names).dropna(axis=1, how="all")
+    if "env.participant" not in cells:
+        return []
+    cells = cells.dropna(subset="env.participant")
+    # Storing trials changes no number, so one of two such cells will do.
+    cells = cells.drop_duplicates([key for key in cells if key not in ("cell_id", "task.trials")])
+    cells["suffix"] = ""
+    for key in (key for key in cells if key.startswith("env.columns.")):
+        swept = cells.groupby("agent")[key].transform("nunique") > 1
+        cells.loc[swept, "suffix"] += f" {key}=" + cells.loc[swept, key]
+    keys = [
+        key
+        for key in cells.columns.drop("suffix")
+        if key not in _NO_SETTING and not key.startswith(_OF_MODEL)
+        if cells[key].nunique(dropna=False) > 1
+    ]
+    kept = ["task", "suffix", *(key for key in WITHIN if key in cells)]
+    groups: Any = cells.groupby(keys, dropna=False) if keys else [((), cells)]
+    return [
+        Setting(
+            sweep,
+            own[kept],
+            ", ".join(f"{key}={entry(x)}" for key, x in zip(keys, values, strict=True)),
+            number,
+        )
+        for number, (values, own) in enumerate(groups, 1)
+    ]
+
+
+def criterion(fits: pd.DataFrame) -> tuple[str, str]:
+    """The column by which models are ranked, and its name in words."""
+    return ("ibic", "integrated BIC") if fits["ibic"].notna().all() else ("bic", "BIC")
+
+
+def use_scale(set_scale: Any, values: pd.Series, scale: str) -> None:
+    """A logarithmic axis for a parameter that has such a scale. It may reach 0."""
+    if scale == "log" and values.max() > 8 * max(values.quantile(0.1), 0):
+        least = max(values.quantile(0.1), values.max() * 1e-4)
+        set_scale("symlog", linthresh=10.0 ** np.floor(np.log10(least)), linscale=0.4)
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:8])
+    return f"{shown} and {len(names) - 8} more" if len(names) > 8 else shown

@@ -1,0 +1,113 @@
+"""The estimates, their correlations, and what speaks against trusting them."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
+from decisionsim.studies.choices.data import Setting, listed, use_scale
+
+GROUP = ("group_median", "group_low", "group_high")
+MANY = 0.25
+MOST_PAIRS = 10
+
+
+def warnings(setting: Setting) -> Iterator[Finding]:
+    for task, what in (
+        ("fit", "participants"),
+        ("fit_recovery", "sessions simulated for participants"),
+    ):
+        for model, fits in setting.rows(task, ["converged"]).groupby("model", sort=False):
+            if who := list(fits.loc[~fits["converged"].astype(bool), "participant"].unique()):
+                yield Note(
+                    f"{setting.title(str(model))}: the search did not converge for {what} "
+                    f"{listed(who)}. Try more task.points, or fix a parameter."
+                )
+    found = setting.rows("fit", ["name", "se", "at_edge"], "parameters")
+    for (model, name), rows in found.groupby(["model", "name"], sort=False):
+        at_edge = rows["at_edge"].astype(bool)
+        is_open = rows["se"].isna() & ~at_edge
+        said = []
+        if at_edge.mean() >= MANY:
+            said.append(
+                f"{name} lies at an end of its range for {at_edge.sum():,} of {len(rows):,} "
+                f"participants. Consider another agent.box.{name}, or task.pool=group."
+            )
+        if is_open.mean() >= MANY:
+            said.append(
+                f"{name} has no standard error for {is_open.sum():,} of {len(rows):,} "
+                "participants: other values of it fit their choices as well."
+            )
+        if said:
+            yield Note(f"{setting.title(str(model))}: {' '.join(said)}")
+
+
+def parameters(setting: Setting) -> Iterator[Finding]:
+    found = setting.rows(
+        "fit", ["name", "estimate", "se", "at_edge", "scale", *GROUP], "parameters"
+    )
+    if found.empty:
+        return
+    groups = found.groupby(["model", "name"], sort=False)
+    table = groups.agg(
+        n=("estimate", "count"),
+        median=("estimate", "median"),
+        lower_quartile=("estimate", lambda x: x.quantile(0.25)),
+        upper_quartile=("estimate", lambda x: x.quantile(0.75)),
+        median_se=("se", "median"),
+        at_edge=("at_edge", "sum"),
+    )
+    table = table.join(groups[list(GROUP)].first().dropna(axis=1, how="all")).reset_index()
+    caption = "Across participants."
+    if "group_median" in table:
+        caption += " The group columns give the fitted distribution's median and central 95 %."
+    yield Table(setting.name("estimates"), setting.title("Estimates"), caption, table)
+
+    correlations = []
+    for number, (model, rows) in enumerate(found.groupby("model", sort=False)):
+        scales = dict(zip(rows["name"], rows["scale"], strict=True))
+        wide = rows.pivot(index="participant", columns="name", values="estimate")[list(scales)]
+        pairs = {
+            pair: Estimate.correlation(wide[pair[0]], wide[pair[1]], "spearman")
+            for pair in combinations(scales, 2)
+        }
+        correlations += [(model, *pair, *r) for pair, r in pairs.items()]
+        yield _figure(setting, number, str(model), wide, scales, pairs)
+    if correlations:
+        columns = ["model", "first", "second", "spearman", "low", "high"]
+        yield Table(
+            setting.name("correlations"),
+            setting.title("Correlations between estimates"),
+            "Across participants, with 95 % intervals. A strong one may mean that two parameters "
+            "trade off in the fit.",
+            pd.DataFrame(correlations, columns=columns),
+        )
+
+
+def _figure(
+    setting: Setting,
+    number: int,
+    model: str,
+    wide: pd.DataFrame,
+    scales: dict[str, str],
+    pairs: dict[tuple[str, str], Estimate],
+) -> Figure:
+    strongest = sorted(pairs, key=lambda pair: -np.nan_to_num(abs(pairs[pair].value)))[:MOST_PAIRS]
+    figure, axes = plots.panels(len(scales) + len(strongest), 4, size=(2.4, 2.2))
+    colour = plots.COLOURS[number % len(plots.COLOURS)]
+    for axis, (name, scale) in zip(axes, scales.items(), strict=False):
+        use_scale(axis.set_xscale, wide[name], scale)
+        axis.ecdf(wide[name], color=colour)
+        axis.set(xlabel=name, ylabel="Share of participants")
+    for axis, (x, y) in zip(axes[len(scales) :], strongest, strict=True):
+        use_scale(axis.set_xscale, wide[x], scales[x])
+        use_scale(axis.set_yscale, wide[y], scales[y])
+        axis.plot(wide[x], wide[y], "o", color=colour, ms=3, alpha=0.6)
+        axis.set(xlabel=x, ylabel=y)
+        if np.isfinite(r := pairs[x, y].value):
+            axis.set_title(f"Spearman's r = {r:.2f}")
+    caption = "Each parameter's cumulative distribution, and then a point for each participant."
+    name, title = setting.name(f"estimates_{number + 1}"), setting.title(f"Estimates of {model}")
+    return Figure(name, title, caption, figure, wide.reset_index())

@@ -1,0 +1,38 @@
+"""The bad rows of a table, kept so that each costs only its own participant's fits."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from decisionsim.common.arrays import Bools, Ints
+from decisionsim.inputs.sheets import Sheet
+
+
+class Faults:
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self._kind = np.full(len(sheet), -1)
+        self._messages: list[Callable[[int], str]] = []
+
+    @property
+    def rows(self) -> Bools:
+        return self._kind >= 0
+
+    def add(self, column: str, bad: Bools, problem: str) -> None:
+        """``problem`` follows the entry's text in the message."""
+        lines, texts = self._sheet.lines, self._sheet.texts(column)
+        self._add(bad, lambda row: f"row {lines[row]}, column {column}: {texts[row]!r} {problem}")
+
+    def add_numbers(self, column: str, bad: Bools, advice: str = "") -> None:
+        """For entries that had to be numbers."""
+        why, file = self._sheet.why_no_number, f"{self._sheet.path}, "
+        self._add(bad, lambda row: why(column, row).removeprefix(file) + advice)
+
+    def _add(self, bad: Bools, message: Callable[[int], str]) -> None:
+        self._kind[bad & ~self.rows] = len(self._messages)
+        self._messages.append(message)
+
+    def first_of(self, rows: Ints) -> str | None:
+        """What is wrong with the topmost bad one of ``rows``."""
+        bad = rows[self._kind[rows] >= 0]
+        return self._messages[self._kind[bad.min()]](int(bad.min())) if len(bad) else None

@@ -1,0 +1,54 @@
+"""Putting a table's rows in the order in which the trials were run."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from decisionsim.common.arrays import Bools, Floats, Ints
+
+
+class Order(NamedTuple):
+    rows: Ints  # by session, then block, then trial
+    trials: Floats  # [row] its number
+    repeats: Bools  # [row] whether its number came before in its block, so that the order is open
+    restarts: Bools  # [row] whether it opens a block in which the numbers start anew now and then
+
+
+def changes(*columns: Ints) -> Bools:
+    """``[row]``: whether any column differs from the row before."""
+    changed = np.ones(len(columns[0]), bool)
+    changed[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    return changed
+
+
+def order_of(session: Ints, block: Ints, trials: Floats | None, *, by_number: bool) -> Order:
+    """Arguments have a value for each row. Without ``trials``, rows are numbered as they stand."""
+    rows = np.lexsort((block, session))
+    starts = np.flatnonzero(changes(session[rows], block[rows]))
+    repeats, restarts = np.zeros((2, len(rows)), bool)
+    if trials is None:
+        trials = np.empty(len(rows))
+        trials[rows] = np.arange(len(rows)) + 1 - starts.repeat(np.diff([*starts, len(rows)]))
+    elif by_number:
+        falls = np.setdiff1d(np.flatnonzero(~(np.diff(trials[rows]) > 0)) + 1, starts)
+        spans = list(pairwise([*starts.tolist(), len(rows)]))
+        for at in np.unique(starts.searchsorted(falls, "right") - 1):
+            own = rows[slice(*spans[at])]
+            ranked = own[np.argsort(trials[own], kind="stable")]
+            again = ranked[1:][np.diff(trials[ranked]) == 0]
+            if not len(again):
+                own[:] = ranked
+            elif _starts_anew(trials[own]):
+                restarts[own[0]] = True
+            else:
+                repeats[again] = True
+    return Order(rows, trials, repeats, restarts)
+
+
+def _starts_anew(numbers: Floats) -> bool:
+    """Whether the numbers rise, except where they fall back to their lower half."""
+    numbers = numbers[~np.isnan(numbers)]
+    falls = np.flatnonzero(np.diff(numbers) <= 0)
+    middle = (numbers.min() + numbers.max()) / 2
+    return bool((numbers[falls + 1] < np.minimum(numbers[falls], middle)).all())

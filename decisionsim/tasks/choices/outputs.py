@@ -1,0 +1,80 @@
+"""The columns that the tasks give."""
+
+from typing import Literal
+
+from decisionsim.contract.task import Output
+
+MAX_RECORDED = 32
+"""Options, and slots of memory, that the table of regressors has columns for."""
+
+
+def _optional(doc: str, kind: Literal["float", "int", "str"] = "float") -> Output:
+    return Output(kind, doc, optional=True)
+
+
+MODEL = {"model": Output("str", "the agent's name, with any settings that are not its defaults")}
+FIT = {
+    "nll": Output("float", "negative log-likelihood at the estimates", "nats"),
+    "aic": Output("float", "2 nll + 2 free"),
+    "bic": Output("float", "2 nll + free ln(trials)"),
+    "ibic": _optional("with task.pool=group, this participant's part of the integrated BIC"),
+    "cv": Output("float", "negative log-likelihood of the held-out trials", "nats", optional=True),
+    "trials": Output("int", "trials with a choice", summary=False),
+    "missed": Output("int", "trials without a choice, which are skipped", summary=False),
+    "free": Output("int", "parameters that were fitted", summary=False),
+    "at_edge": Output("bool", "an estimate lies at an end of its range"),
+    "converged": Output("bool", "the search settled, and no rival point beat it"),
+    **MODEL,
+    "parameters.name": Output("str", "each free parameter"),
+    "parameters.estimate": Output("float"),
+    "parameters.se": _optional("standard error; null at an edge, or if the data leave it open"),
+    "parameters.at_edge": Output("bool"),
+    "parameters.scale": Output("str", "linear, log or logit"),
+    "parameters.group_median": _optional("with task.pool=group, of the group's distribution"),
+    "parameters.group_low": _optional("its 2.5th percentile"),
+    "parameters.group_high": _optional("its 97.5th percentile"),
+    "folds.fold": Output("int", "from 0"),
+    "folds.trained": Output("int", "the fold is fitted to this many first trials"),
+    "folds.tested": Output("int", "and tested on this many that follow"),
+    "folds.training_nll": Output("float", "negative log-likelihood of the first", "nats"),
+    "folds.test_nll": Output("float", "negative log-likelihood of those that follow", "nats"),
+}
+TRUTH = {"parameters.true": _optional("the generating value, in a model's own data")}
+TRIALS = {
+    "trials.trial": _optional("its number in the table, or else in its block"),
+    "trials.block": _optional("its value in the column env.block", "str"),
+    "trials.choice": _optional("as the table spells it", "str"),
+}
+REGRESSORS = {
+    **TRIALS,
+    "trials.p_choice": _optional("with task.trials=true, the probability of the choice made"),
+    **{f"trials.p_{n}": _optional(f"probability of option {n}") for n in range(MAX_RECORDED)},
+    **{f"trials.memory_{n}": _optional(f"memory[{n}] at the choice") for n in range(MAX_RECORDED)},
+}
+GROUP = {
+    "participants": Output("int", "whose data the prior was learnt from"),
+    "trials": Output("int", "of all participants together"),
+    "converged": Output("bool", "expectation-maximisation settled"),
+    "prior.fold": _optional("null for all trials", "int"),
+    "prior.name": Output("str", "each free parameter"),
+    "prior.mean": Output("float", "of the logit of its position on its scale"),
+    "prior.sd": Output("float", "likewise"),
+}
+BEHAVIOUR = {
+    "mean_outcome": _optional("per trial"),
+    "p_first": Output("proportion", "choices of option 0"),
+    "p_repeat": Output("proportion", "choices that repeat the one before", optional=True),
+    "p_repeat_after_high": Output("proportion", "repeats after a high outcome", optional=True),
+    "p_repeat_after_low": Output("proportion", "repeats after a low outcome", optional=True),
+}
+SIMULATED = {
+    **BEHAVIOUR,
+    "p_best": Output("proportion", "choices of the bandit's best option", optional=True),
+    **TRIALS,
+    "trials.outcome": _optional("the world's answer"),
+}
+CHECK = {
+    **{name: output for name, output in SIMULATED.items() if name != "p_best"},
+    **MODEL,
+    "borrowed": Output("bool", "outcomes were drawn from the participant's own", summary=False),
+}

@@ -1,0 +1,130 @@
+"""Giving each participant and condition a cell, with the trials that its model reads."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from decisionsim.common.errors import InputError
+from decisionsim.contract.task import Cell, Input, Reader, digest
+from decisionsim.fitting.choice_model import ChoiceModel
+from decisionsim.fitting.ranges import Ranged
+from decisionsim.inputs.tables import read_sheet
+from decisionsim.tasks.choices.table import ID_NAMES, Layout, sessions_in
+
+EXAMPLE = Path(__file__).with_name("simulated_choices.csv")
+Sessions = Mapping[tuple[str, str | None], Input]
+
+
+def model_of(agent: Any) -> type[ChoiceModel]:
+    model: type[ChoiceModel] = agent.model if isinstance(agent, Ranged) else type(agent)
+    return model
+
+
+def note(read: Reader, heading: str, line: str) -> None:
+    if line not in read.notes.setdefault(heading, []):
+        read.notes[heading].append(line)
+
+
+def _source(cell: Cell) -> tuple[Path, Layout]:
+    env, model = cell.env.flat, model_of(cell.agent)
+    if env["data"] is None:
+        raise InputError(
+            "env.data needs a value: use a table with a row for each choice, or "
+            "env.data=example for simulated participants"
+        )
+    is_example = env["data"] == Path("example") and not env["data"].exists()
+    own = {
+        "columns": tuple((name, env[f"columns.{name}"]) for name in model.columns),
+        "wanted": tuple(model.options) if isinstance(model.options, list) else model.options,
+        "learns": model.defines("learn"),
+    }
+    return EXAMPLE if is_example else env["data"], Layout._make(
+        (env | own)[key] for key in Layout._fields
+    )
+
+
+def _read(path: Path, layout: Layout, read: Reader) -> Sessions | InputError:
+    names = (layout.choice, *([layout.id] if layout.id else ID_NAMES))
+    sheet = read.once(read_sheet, path, names)
+    try:
+        table = sessions_in(sheet, layout)
+    except InputError as error:
+        return error
+    heading = "The example's participants are simulated:" if path == EXAMPLE else f"{path.name}:"
+    for line in table.notes:
+        note(read, heading, line)
+    parts = {repr(key): each for key, each in table.sessions.items()}
+    read.file(lambda *_: parts, path, layout)
+    return table.sessions
+
+
+def sessions_of(cell: Cell, read: Reader) -> Sessions | InputError:
+    """All that the cell's table holds, or why the cell's model cannot read it."""
+    found: Sessions | InputError = read.once(_read, *_source(cell), read)
+    return found
+
+
+def _selected(cell: Cell, sessions: Sessions) -> list[tuple[str, str | None]]:
+    participant, condition = cell.env.flat["participant"], cell.env.flat["condition"]
+    if (participant, condition) in sessions and participant is not None:
+        return [(participant, condition)]
+    keys = list(sessions)
+    for at, (key, wanted) in enumerate(
+        {"participant": participant, "condition": condition}.items()
+    ):
+        if wanted is not None:
+            known = list(dict.fromkeys(each[at] for each in keys if each[at] is not None))
+            if wanted not in known:
+                hint = f"use {', '.join(map(str, known[:12]))}" if known else "set env.by first"
+                more = ", ..." if len(known) > 12 else ""
+                raise InputError(
+                    f"env.{key}={wanted} is not in {cell.env.flat['data']}: {hint}{more}"
+                )
+            keys = [each for each in keys if each[at] == wanted]
+    return keys
+
+
+def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
+    """If only some of the chosen models cannot read the table, each has one cell that fails."""
+    sessions = sessions_of(cell, read)
+    if isinstance(sessions, InputError):
+        rivals = [x for x in read.chosen(cell.task.name) if "data" in x.env.flat]
+        rivals = [x for x in rivals if x.env.flat["data"] == cell.env.flat["data"]]
+        if all(isinstance(sessions_of(each, read), InputError) for each in rivals):
+            raise sessions
+        path = _source(cell)[0]
+        problem = f"{cell.agent.name}, every participant: {sessions}".replace(str(path), path.name)
+        note(read, f"{path.name}:", f"not fitted: {problem}")
+        yield cell.reading(session=Input({"problem": problem}))
+        return
+    for participant, condition in _selected(cell, sessions):
+        env = type(cell.env)(
+            cell.env.view, cell.env.flat | {"participant": participant, "condition": condition}
+        )
+        yield replace(cell, env=env, inputs={"session": sessions[participant, condition]})
+
+
+def is_sound(cell: Cell) -> bool:
+    return "problem" not in cell.inputs["session"].value
+
+
+def groups_of(cell: Cell, read: Reader) -> Mapping[str | None, Input]:
+    """For each condition, the sessions of all participants whose rows are sound."""
+    groups: Mapping[str | None, Input] = read.once(_groups, *_source(cell), read)
+    return groups
+
+
+def _groups(path: Path, layout: Layout, read: Reader) -> Mapping[str | None, Input]:
+    sessions = read.once(_read, path, layout, read)
+    if isinstance(sessions, InputError):
+        raise sessions
+    members: dict[str | None, list[Input]] = {}
+    for (_, condition), each in sessions.items():
+        if "problem" not in each.value:
+            members.setdefault(condition, []).append(each)
+    groups = {condition: Input([x.value for x in own]) for condition, own in members.items()}
+    for condition, group in groups.items():
+        group.digest = digest([each.digest for each in members[condition]])
+    read.file(lambda *_: {repr(key): x for key, x in groups.items()}, path, layout, "groups")
+    return groups

@@ -1,0 +1,187 @@
+"""Reading a table of choices into an input for each participant and condition.
+
+A fault in one participant's rows becomes that input's ``problem``, so it costs no other fit.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionsim.common.arrays import Bools, Floats, Ints
+from decisionsim.common.errors import InputError
+from decisionsim.contract.task import Input, digest
+from decisionsim.inputs.sheets import Sheet, natural_order
+from decisionsim.tasks.choices import coding
+from decisionsim.tasks.choices.coding import MISSED, UNKNOWN, numbered
+from decisionsim.tasks.choices.faults import Faults
+from decisionsim.tasks.choices.ordering import Order, changes, order_of
+
+ID_NAMES = ("subjID", "participant", "subject")
+TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+class Layout(NamedTuple):
+    """How a model reads a table: the parameters of ``ChoiceTable``, and the model's own needs."""
+
+    id: str | None
+    choice: str
+    trial: str | None
+    order: str
+    block: str | None
+    by: str | None
+    options: tuple[str, ...] | None
+    missed: tuple[str, ...] | None
+    columns: tuple[tuple[str, str], ...]  # the model's name for each, and the table's
+    wanted: int | tuple[str, ...] | None  # the model's options
+    learns: bool
+
+
+class Table(NamedTuple):
+    sessions: dict[tuple[str, str | None], Input]  # by participant and condition
+    notes: list[str]
+
+
+def sessions_in(sheet: Sheet, layout: Layout) -> Table:
+    names, people = numbered(sheet.ids(_id_column(sheet, layout)))
+    faults, notes = Faults(sheet), list[str]()
+    options, choices = _choices(sheet, layout, people, faults, notes)
+    answered = choices != MISSED
+    values = {
+        own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, faults)
+        for own, theirs in layout.columns
+    }
+    conditions, condition = _labels(sheet, layout.by, "env.by", answered, faults)
+    blocks, block = _labels(sheet, layout.block, "env.block", answered, faults)
+    session = people * len(conditions) + condition
+    order = _order(sheet, layout, session, block, answered, faults, notes)
+
+    sessions, lines = {}, np.array(sheet.lines)
+    for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
+        name, label = names[people[rows[0]]], conditions[condition[rows[0]]]
+        who = f"participant {name}" + (f" with {layout.by} {label}" if label else "")
+        kept, problem = rows[answered[rows]], faults.first_of(rows)
+        if layout.by and label is None and not len(kept):
+            continue  # trials without a choice need no condition
+        if not problem and len(kept) < 2:
+            problem = (
+                f"row {lines[rows[0]]}: {'only one' if len(kept) else 'no'} trial has a choice"
+            )
+        if problem:
+            sessions[name, label] = Input({"problem": f"{who}, {problem}"})
+            notes.append(f"not fitted: {who}, {problem}")
+            continue
+        starts = np.flatnonzero(changes(block[kept])) if layout.block else np.zeros(1, int)
+        stored = {
+            "who": who,
+            "options": options,
+            "choices": choices[kept].tolist(),
+            "columns": {own: column[kept].tolist() for own, column in values.items()},
+            "trials": order.trials[kept].tolist(),
+            "starts": starts.tolist(),
+            "blocks": [blocks[at] for at in block[kept[starts]]],
+            "missed": len(rows) - len(kept),
+        }
+        sessions[name, label] = _input(stored, lines[kept].tolist())
+    ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
+    return Table({key: sessions[key] for key in ranked}, notes)
+
+
+def _choices(
+    sheet: Sheet, layout: Layout, people: Ints, faults: Faults, notes: list[str]
+) -> coding.Coding:
+    column = sheet.find(layout.choice, " (env.choice)")
+    try:
+        coded = coding.code(
+            sheet.texts(column), people, layout.wanted, layout.options, layout.missed
+        )
+    except InputError as error:
+        raise InputError(f"{sheet.path}, column {column}: {error}") from None
+    faults.add(
+        column,
+        coded.choices == UNKNOWN,
+        f"is none of the options {', '.join(coded.options)}; list it in env.missed=[...] if it "
+        "marks a missed trial, or list all options in env.options=[...]",
+    )
+    names = layout.wanted if isinstance(layout.wanted, tuple) else range(len(coded.options))
+    pairs = [f"{entry} as {name}" for entry, name in zip(coded.options, names, strict=True)]
+    notes.append(f"models see {column} {', '.join(pairs)}")
+    if missed := (coded.choices == MISSED).sum():
+        notes.append(f"{missed:,} of {len(sheet):,} trials have no choice, and are skipped")
+    return coded
+
+
+def _order(
+    sheet: Sheet,
+    layout: Layout,
+    session: Ints,
+    block: Ints,
+    answered: Bools,
+    faults: Faults,
+    notes: list[str],
+) -> Order:
+    if layout.trial is None and ("trial" not in sheet or layout.order == "file"):
+        return order_of(session, block, None, by_number=False)
+    column = sheet.find(layout.trial or "trial", " (env.trial)")
+    trials, advice = sheet.numbers_or_nan(column), "env.order=file takes the rows as they stand"
+    faults.add_numbers(column, np.isnan(trials) & answered, f"; {advice}")
+    order = order_of(session, block, trials, by_number=layout.order == "trial")
+    if layout.learns:
+        remedy = "name the column that tells the two apart with env.block or env.by"
+        faults.add(column, order.repeats, f"comes twice: {remedy}, or {advice}")
+    if layout.learns and order.restarts.any():
+        notes.append(
+            f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory runs "
+            "on; to restart it too, name the column of blocks with env.block"
+        )
+    return order
+
+
+def _input(stored: Mapping[str, Any], rows: list[int]) -> Input:
+    """Row numbers serve only messages, so an edit above a participant's rows changes nothing."""
+    made = Input({**stored, "rows": rows})
+    made.digest = digest(stored)
+    return made
+
+
+def _id_column(sheet: Sheet, layout: Layout) -> str:
+    found = [sheet.find(name) for name in ID_NAMES if name in sheet]
+    if layout.id is None and len(found) > 1:
+        raise InputError(
+            f"{sheet.path.name} has both {found[0]} and {found[1]}: choose with env.id"
+        )
+    return sheet.find(layout.id or (found or ID_NAMES)[0], " (env.id)")
+
+
+def _column(sheet: Sheet, name: str, answered: Bools, faults: Faults) -> Floats:
+    """Numbers, where true and yes count as 1, and false and no as 0."""
+    values = sheet.numbers_or_nan(name)
+    if np.isnan(values).all():
+        entries, rows = numbered(sheet.texts(name))
+        values = np.array([TRUTH.get(entry.lower(), np.nan) for entry in entries])[rows]
+    if np.isnan(values[answered]).all() and answered.any():
+        why = sheet.why_no_number(name, int(answered.argmax()))
+        raise InputError(f"{why}; a model reads only numbers, so code this column as such")
+    faults.add_numbers(name, np.isnan(values) & answered)
+    return values
+
+
+def _labels(
+    sheet: Sheet, name: str | None, key: str, answered: Bools, faults: Faults
+) -> tuple[list[str | None], Ints]:
+    """A column's distinct values, and each row's. Numbers are in order; text is as it comes."""
+    if name is None:
+        return [None], np.zeros(len(sheet), np.int64)
+    column = sheet.find(name, f" ({key})")
+    written, rows = numbered(sheet.texts(column))
+    blank = sheet.blanks(column)
+    if not np.isnan(sheet.numbers_or_nan(column)[~blank]).any():
+        spelt = [coding.spelling(text) for text in written]
+        known = coding.in_order(list({spelt[at] for at in np.unique(rows[~blank])}))
+    else:  # among words, "none" is one of them
+        spelt, known = written, [text for text in written if text not in ("", "NA", "NaN")]
+    index = {label: at for at, label in enumerate(known)}
+    rows = np.array([index.get(text, len(known)) for text in spelt])[rows]
+    missing = rows == len(known)
+    faults.add(column, missing & answered, f"is no value for {key}")
+    return [*known, None], rows

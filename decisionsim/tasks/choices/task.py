@@ -1,0 +1,267 @@
+"""The tasks for models of choices: simulate, fit, check a fit's predictions, and recover."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.params import param
+from decisionsim.contract.task import Cell, Need, Reader, Rows, Task
+from decisionsim.contract.views import Kind
+from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_declarations
+from decisionsim.fitting.ranges import searchable
+from decisionsim.tasks.choices import outputs, participants
+from decisionsim.tasks.choices.impulsive import SoftBeadCounter, SoftDiscounter, SoftExplorer
+from decisionsim.tasks.choices.models import Exponential, Hyperbolic, QLearning, QTwoRates, Wsls
+from decisionsim.tasks.choices.params import BernoulliBandit, ChoiceTable, table_for
+from decisionsim.tasks.choices.participants import is_sound, model_of
+
+MODELS = (
+    *(QLearning, QTwoRates, Wsls, Hyperbolic, Exponential),
+    *(SoftDiscounter, SoftBeadCounter, SoftExplorer),
+)
+MAX_FREE = 20
+RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
+ESTIMATES = ("parameters.name", "parameters.estimate")
+
+
+def _env_kind(agent: type[ChoiceModel], env: Any) -> Any:
+    check_declarations(agent)
+    return table_for(tuple(agent.columns)) if env is ChoiceTable else env
+
+
+def _require_compilable(agent: Any) -> None:
+    """A user's model is compiled while planning, so that a slip is refused before any work."""
+    if model_of(agent) not in MODELS:
+        from decisionsim.tasks.choices.simulating import require_compilable
+
+        require_compilable(agent)
+
+
+def _require_world(model: type[ChoiceModel]) -> None:
+    if OUTCOME in model.columns and len(model.columns) > 1 and not model.defines("outcome"):
+        raise InputError(
+            f"{model.name} cannot be simulated, because its outcomes may depend on its other "
+            "columns: give it a static method outcome(theta, memory, trial, choice, rng)"
+        )
+
+
+class Choices(Task):
+    """A model of choices with given parameters, on a bandit or on the trials that people had."""
+
+    agents, agent_base = MODELS, ChoiceModel
+    envs = (BernoulliBandit, ChoiceTable)
+    sampling_axes = ("env.participant",)
+    same_trials = True
+    outputs = outputs.SIMULATED
+
+    trials: bool = param("also store a row per trial", default=False, output_switch=True)
+
+    @classmethod
+    def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
+        return agent, _env_kind(agent, env)
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        model = type(cell.agent)
+        read.once(_require_compilable, cell.agent)
+        if not isinstance(cell.env, BernoulliBandit):
+            _require_world(model)
+            return participants.cells(cell, read)
+        if other := [name for name in model.columns if name != OUTCOME]:
+            raise InputError(
+                f"{model.name} reads {other[0]}, which env={cell.env.name} does not have: "
+                "use env=choice_table with env.data"
+            )
+        if cell.env.chances and model.option_count() not in (None, len(cell.env.chances)):
+            raise InputError(f"env.chances needs {model.option_count()} values for {model.name}")
+        return (cell,)
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import simulating
+
+        return simulating.rows(cell, cell.agent, replicates, trials=self.trials)
+
+
+class _AboutFits(Task):
+    agents, agent_base = MODELS, ChoiceModel
+    envs = (ChoiceTable,)
+    sampling_axes: ClassVar[Sequence[str]] = ("env.participant",)
+
+    pool: Literal["none", "group"] = param(
+        "fit each participant alone, or under a prior that is learnt from all", default="none"
+    )
+    folds: int = param("of the cross-validation; 0 leaves it out", default=5, min=0, max=1000)
+    points: int | None = param(
+        "Sobol points that look for basins; null is 16 times 2 per free parameter, up to 2,048",
+        default=None,
+        min=2,
+        max=2**17,
+    )
+    starts: int | None = param(
+        "basins that are descended; null is 1, and 2 more per free parameter",
+        default=None,
+        min=1,
+        max=100,
+    )
+
+    @classmethod
+    def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
+        env = _env_kind(agent, env)
+        return searchable(agent, may_be_empty=True), env
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        if len(cell.agent.free) > MAX_FREE:
+            raise InputError(f"{cell.agent.name} has over {MAX_FREE} free parameters: fix some")
+        read.once(_require_compilable, cell.agent)
+        return participants.cells(cell, read)
+
+    def deterministic(self, cell: Cell) -> bool:
+        return True
+
+    def like(self, task: type["_AboutFits"], read: Reader) -> "_AboutFits":
+        """Another task with the same search."""
+        made: _AboutFits = read.once(_with_search, task, self)
+        return made
+
+    def _prior(self, cell: Cell, read: Reader) -> list[Need]:
+        if self.pool == "none" or not is_sound(cell):
+            return []
+        group = Cell(self.like(FitGroup, read), cell.agent, cell.env, cell.seed)
+        return [Need(group, 1, ("prior.mean", "prior.sd", "converged", "participants", "trials"))]
+
+
+def _with_search(task: type[_AboutFits], source: _AboutFits) -> _AboutFits:
+    return task.build({key: source.flat[key] for key in _AboutFits.fields()})
+
+
+class Fit(_AboutFits):
+    """Fit a model to each participant's choices, with standard errors and cross-validation."""
+
+    outputs = outputs.FIT | outputs.REGRESSORS
+
+    trials: bool = param(
+        "also store each trial's probabilities and memory", default=False, output_switch=True
+    )
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        return self._prior(cell, read)
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import fits
+
+        return fits.fit_rows(cell, needed)
+
+
+class FitGroup(_AboutFits):
+    """The prior of a group fit. ``task.pool=group`` runs it by itself."""
+
+    name = "fit_group"
+    sampling_axes = ()
+    outputs = outputs.GROUP
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
+        for condition, group in participants.groups_of(cell, read).items():
+            if cell.env.flat["condition"] in (None, condition):
+                if len(group.value) < 2:
+                    where = f" with env.condition={condition}" if condition else ""
+                    raise InputError(f"task.pool=group needs two or more participants{where}")
+                env = cell.env.but(condition=condition, participant=None)
+                yield replace(cell, env=env, inputs={"group": group})
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import fits
+
+        return fits.group_rows(cell)
+
+
+class FitCheck(_AboutFits):
+    """Simulate each participant's trials at their fitted parameters."""
+
+    name = "fit_check"
+    outputs = outputs.CHECK
+
+    def deterministic(self, cell: Cell) -> bool:
+        return False
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        _require_world(cell.agent.model)
+        return filter(is_sound, super().prepare(cell, read))
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        return (Need(Cell(self.like(Fit, read), cell.agent, cell.env, cell.seed), 1, ESTIMATES),)
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import simulating
+
+        fitted = dict(zip(*(needed[0][name][0] for name in ESTIMATES), strict=True))
+        return simulating.check_rows(cell, cell.agent.at(fitted), replicates)
+
+
+class FitRecovery(_AboutFits):
+    """Fit a model to sessions simulated from each participant's fit of another, or of itself."""
+
+    name = "fit_recovery"
+    sampling_axes = ("env.participant", "task.dataset")
+    outputs = outputs.FIT | outputs.TRUTH
+
+    generator: str | None = param("the model that makes the data; null is each agent", default=None)
+    dataset: int | None = param(
+        "number of the simulated session; null takes up to 10, for 100 sessions in all",
+        default=None,
+        min=0,
+        max=10_000,
+    )
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
+        _require_world(cell.agent.model)
+        known = {each.agent.label: each.agent.name for each in read.chosen(self.name)}
+        labels = sorted(x for x, name in known.items() if self.generator in (None, x, name))
+        if not labels:
+            hint = suggest(str(self.generator), known)
+            raise InputError(f"task.generator={self.generator} must be among the agents: {hint}")
+        own = [each for each in super().prepare(cell, read) if is_sound(each)]
+        if not own:
+            return
+        sessions: Any = participants.sessions_of(cell, read)
+        count = min(MOST_DATASETS, math.ceil(RECOVERED_SESSIONS / len(sessions)))
+        for label in labels:
+            for dataset in range(count) if self.dataset is None else [self.dataset]:
+                task = self.but(generator=label, dataset=dataset)
+                for each in (replace(each, task=task) for each in own):
+                    if task.source(each, read):
+                        yield each
+
+    def source(self, cell: Cell, read: Reader) -> Cell | None:
+        """The generator on the same participant's trials, if it can read them."""
+        shared = {key: cell.env.flat[key] for key in ChoiceTable.fields()}
+        source = read.once(
+            _generator, self.generator, cell.env.but(participant=None, condition=None), read
+        )
+        env = source.env.but(**shared)
+        made = Cell(self.like(FitCheck, read), source.agent, env, cell.seed)
+        sessions = participants.sessions_of(made, read)
+        if isinstance(sessions, InputError):
+            return None
+        session = sessions.get((shared["participant"], shared["condition"]))
+        return made if session and "problem" not in session.value else None
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        source = self.source(cell, read)
+        assert source and self.dataset is not None
+        return [
+            Need(replace(source, task=self.like(Fit, read)), 1, ESTIMATES),
+            Need(source, self.dataset + 1, ("trials.choice", "trials.outcome")),
+            *self._prior(cell, read),
+        ]
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import fits
+
+        return fits.recovery_rows(cell, *needed)
+
+
+def _generator(label: str, env: Any, read: Reader) -> Cell:
+    """Of the chosen cells with that agent, the one whose columns are most like ``env``'s."""
+    own = [each for each in read.chosen(FitRecovery.name) if each.agent.label == label]
+    return max(own, key=lambda x: (len(x.env.flat.items() & env.flat.items()), repr(x.env.flat)))
