@@ -4,7 +4,7 @@ from decisionsim.reporting import plots
 from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Note, Table
 from decisionsim.reporting.study import Findings, Sweep
 from decisionsim.results.cell_frames import at_setting
-from decisionsim.results.text import labels
+from decisionsim.results.text import entry, labels
 
 __all__ = [
     "Claim",
@@ -16,6 +16,7 @@ __all__ = [
     "Sweep",
     "Table",
     "at_setting",
+    "entry",
     "labels",
     "plots",
 ]
