@@ -52,6 +52,8 @@ class Field:
         Text is read as the type asks: ``1.10`` is a number for a float, and stays text for an id.
         """
         try:
+            if type(value) is self.type and self.hint.form == "scalar":
+                return self._scalar(self.type, value)  # as for each value of a long range
             return self._stored(self.hint, value)
         except (ValueError, OverflowError, RecursionError):
             raise InputError(f"{key}={show(value)} is not allowed: use {self.allowed}") from None

@@ -98,7 +98,7 @@ def hint_of(annotation: Any) -> Hint:
     if issubclass(origin, Enum):
         return Hint("choice", kind, optional, dict(origin.__members__))
     if is_dataclass_type(origin):
-        parts = {field.name: _inner(each) for field, each in declared(origin)}
+        parts = {field.name: _inner(each) for field, each in declared(kind)}
         return Hint("dataclass", kind, optional, members=parts)
     if origin is tuple and arguments and ... not in arguments:
         return Hint("tuple", kind, optional, items=tuple(map(_inner, arguments)))

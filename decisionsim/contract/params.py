@@ -139,7 +139,7 @@ def _assemble(cls: Any, values: Mapping[str, Any], within: str) -> Any:
 @cache
 def _members(cls: Any) -> list[tuple[str, Any, Callable[[Any], Any] | None]]:
     """Each field's name, its class if it is a dataclass, and what revives it if it needs that."""
-    members = []
+    members: list[tuple[str, Any, Callable[[Any], Any] | None]] = []
     for field, kind in hints.declared(cls):
         leaf = _leaves(cls).get(field.name)
         revive = leaf.revive if leaf and not leaf.hint.is_stored_as_is else None

@@ -2,8 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from decisionsim.common.errors import InputError
@@ -40,6 +40,9 @@ class Computed(Sequence[Any]):
     def __len__(self) -> int:
         return self._count
 
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._value_at, range(self._count))
+
     def __getitem__(self, index: Any) -> Any:
         return self._value_at(range(self._count)[index])
 
@@ -66,16 +69,18 @@ def depth_of(value: Any) -> int:
 
 
 def steps(start: float, stop: float, step: float) -> Sequence[float]:
-    """Counted in decimal, so that ``range(0,1,0.1)`` neither drifts nor overshoots."""
+    """Counted exactly, so that ``range(0,1,0.1)`` neither drifts nor overshoots."""
     if not step or not all(map(math.isfinite, (start, stop, step))):
         raise InputError("use finite limits and a step other than 0")
-    first, end, stride = (Decimal(str(limit)) for limit in (start, stop, step))
+    first, end, stride = (Fraction(str(limit)) for limit in (start, stop, step))
     count = max(0, math.ceil((end - first) / stride))
     if count > MAX_CELLS:
         raise InputError(f"it has {count:,} values, and a plan holds at most {MAX_CELLS:,} cells")
     if isinstance(start, int) and isinstance(step, int):
         return range(start, start + count * step, step)
-    return Computed(count, lambda index: float(first + stride * index))
+    unit = math.lcm(first.denominator, stride.denominator)
+    base, rise = int(first * unit), int(stride * unit)
+    return Computed(count, lambda index: (base + rise * index) / unit)
 
 
 def parts_of(value: Any) -> Mapping[str, Any] | None:

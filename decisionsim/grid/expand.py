@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import MISSING
 from functools import cached_property
 from operator import itemgetter
@@ -11,7 +11,7 @@ from typing import Any
 from decisionsim.contract.params import is_missing
 from decisionsim.contract.task import Cell
 from decisionsim.contract.values import with_entry
-from decisionsim.grid.axes import UNSET, Axis, Listed, as_axis, spread, spread_axis
+from decisionsim.grid.axes import Axis, Listed, as_axis, spread, spread_axis
 from decisionsim.grid.given import is_setting
 from decisionsim.grid.grids import Grid
 from decisionsim.grid.interpolation import Resolver, is_expression, mentioned
@@ -82,32 +82,42 @@ class Expansion:
         return axis._replace(columns=columns)
 
     @cached_property
-    def _rows(self) -> list[list[Point]]:
-        """Each axis's checked rows, over the keys that this grid's cells have."""
-        check, rows = self._keys.check, []
-        for axis in self.axes:
-            columns = {
-                key: [
-                    check(key, self._keys.configured(key, self._base) if x is UNSET else x)
-                    for x in values
-                ]
+    def _columns(self) -> list[dict[str, list[Any]]]:
+        """Each axis's checked values, for the keys that this grid's cells have."""
+        return [
+            {
+                key: self._keys.check_all(key, values, self._base)
                 for key, values in axis.columns.items()
                 if key in self.known
             }
-            table = zip(*columns.values(), strict=True)
-            rows.append([dict(zip(columns, row, strict=True)) for row in table] or [{}])
-        return rows
+            for axis in self.axes
+        ]
 
     @property
     def design(self) -> dict[str, Any] | None:
-        for axis, rows in zip(self.axes, self._rows, strict=True):
-            if axis.is_design and rows[0]:
-                return {"keys": list(rows[0]), "points": [list(row.values()) for row in rows]}
+        for axis, columns in zip(self.axes, self._columns, strict=True):
+            if axis.is_design and columns:
+                points = zip(*columns.values(), strict=True)
+                return {"keys": list(columns), "points": list(map(list, points))}
         return None
 
     @cached_property
     def _distinct(self) -> list[list[Point]]:
-        return [list({repr(tuple(r.values())): r for r in rows}.values()) for rows in self._rows]
+        """Each axis's rows, without repeats."""
+        axes = []
+        for columns in filter(None, self._columns):
+            rows: Iterable[tuple[Any, ...]] = zip(*columns.values(), strict=True)
+            if self._are_typed(columns):
+                rows = dict.fromkeys(rows)
+            else:
+                rows = {repr(row): row for row in rows}.values()
+            axes.append([dict(zip(columns, row, strict=False)) for row in rows])
+        return axes
+
+    def _are_typed(self, keys: Iterable[str]) -> bool:
+        """Without a type, 1, 1.0 and true are three values, though Python finds them equal."""
+        fields = self._keys.fields
+        return all(key in fields and fields[key].hint.form in ("scalar", "choice") for key in keys)
 
     def cells(self) -> Iterator[tuple[Cell, int]]:
         """Each cell that the grid's conditions keep, with its number of replicates."""
@@ -202,14 +212,15 @@ class Expansion:
         entries = {key: place for key, place in self._entries.items() if key.startswith(prefix)}
         owners = {owner: owner.removeprefix(prefix) for owner, _ in entries.values()}
         pick: Callable[[Point], Any] = itemgetter(*changing) if changing else lambda point: None
-        # Without a type, 1, 1.0 and true are three values, though Python finds them equal.
-        is_typed = all(self._keys.fields[key].hint.is_stored_as_is for key in changing)
+        is_typed = self._are_typed(changing)
         built: dict[Any, Any] = {}
 
         def build(point: Point) -> Any:
             which = pick(point) if is_typed else repr(pick(point))
             if which not in built:
-                values = fixed | {leaf: point[key] for key, leaf in own.items()}
+                values = fixed.copy()
+                for key, leaf in own.items():
+                    values[leaf] = point[key]
                 for key, (owner, path) in entries.items():
                     value = point.get(key, base.get(key))
                     values[owners[owner]] = with_entry(values[owners[owner]], path, value)

@@ -40,9 +40,10 @@ class Request:
         self.composer = composer
         self.given = Given(composer, typed=True)
         if isinstance(overrides, Mapping):
-            overrides, values = (), {**overrides, **(values or {})}
-        for override in overrides:
-            self.given.add_override(override)
+            self.given.add_objects(overrides)
+        else:
+            for override in overrides:
+                self.given.add_override(override)
         self.given.add_objects(values or {})
 
         self._fixed = self.given.take_settings()

@@ -1,13 +1,13 @@
 """The keys that a grid's cells have, and the check of a value given to one."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING
 from typing import Any
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import Field, is_missing
 from decisionsim.contract.views import Kind
-from decisionsim.grid.axes import Listed, depth_of, parts_of
+from decisionsim.grid.axes import UNSET, Listed, depth_of, parts_of
 from decisionsim.grid.cell_table import Entry
 from decisionsim.grid.designs import Sampled
 from decisionsim.grid.interpolation import is_expression
@@ -62,6 +62,15 @@ class Keys:
         if is_missing(value):
             raise InputError(f"{key} needs a value" + (f": use {field.allowed}" if field else ""))
         return field.check(key, value) if field and not is_expression(value) else value
+
+    def check_all(self, key: str, values: Sequence[Any], base: Mapping[str, Any]) -> list[Any]:
+        field = self.fields.get(key)
+        return [
+            field.check(key, value)
+            if field and type(value) in (int, float)
+            else self.check(key, self.configured(key, base) if value is UNSET else value)
+            for value in values
+        ]
 
     def configured(self, key: str, base: Mapping[str, Any]) -> Any:
         """The value of ``key`` in ``base``, by itself or within its dict; else ``MISSING``."""

@@ -68,7 +68,7 @@ def values_in(key: str, text: str, options: Callable[[str], list[str]]) -> Seque
 
 def _parse(text: str) -> Any:
     lexer = OverrideLexer(InputStream(f"key={text}"))
-    parser = OverrideParser(CommonTokenStream(lexer))
+    parser: Any = OverrideParser(CommonTokenStream(lexer))
     for stage in (lexer, parser):
         stage.removeErrorListeners()
         stage.addErrorListener(overrides_visitor.HydraErrorListener())
@@ -109,7 +109,7 @@ class _Functions(Functions):
             return subject
         if func.name == "sort" and (is_sweep or isinstance(subject, list)):
             # Hydra's own sort gives other values for a range whose steps do not end at its stop.
-            items = _swept(subject) if is_sweep else subject or []
+            items = subject if isinstance(subject, list) else _swept(subject)
             ordered = sorted(items, key=natural, reverse=bool(named.get("reverse")))
             return ChoiceSweep(list=ordered) if is_sweep else ordered
         if func.name == "shuffle" and is_sweep:

@@ -13,7 +13,8 @@ from decisionsim.store.plan import GROUPS
 def refuse_unknown_keys(expansions: list[Expansion]) -> None:
     """A typed key must belong to some cell. A file's may also belong to an agent not chosen."""
     used = {key for each in expansions for key in each.known}
-    possible, dicts = set(used), set()
+    possible = set(used)
+    dicts: set[str] = set()
     for each in expansions:
         task: Any = each.model.classes["task"]
         for group in ("agent", "env"):

@@ -40,7 +40,7 @@ def read_drawing(path: Path, longest: int) -> list[str]:
     """A map of at most ``longest`` cells a side."""
     if path.suffix.lower() in images.SUFFIXES:
         dark = images.read_dark(path)
-        _require_size(path, *dark.shape, longest, " (a pixel is one cell)")
+        _require_size(path, len(dark), len(dark[0]), longest, " (a pixel is one cell)")
         return ["".join(row) for row in np.where(dark, "#", ".")]
     if not cells.is_workbook(path) and (found := _MOVING_AI.match(read_text(path, MAX_BYTES))):
         rows = found.string[found.end() :].translate(_TERRAIN).split()
