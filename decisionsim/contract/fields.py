@@ -17,6 +17,7 @@ from decisionsim.contract.hints import ANY, Hint, declared, default_of, hint_of
 from decisionsim.contract.values import YES_OR_NO, Frozen, Text, show
 
 Scale = Literal["linear", "log", "logit"]
+LONGEST_SHOWN = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +56,10 @@ class Field:
             if type(value) is self.type and self.hint.form == "scalar":
                 return self._scalar(self.type, value)  # as for each value of a long range
             return self._stored(self.hint, value)
-        except (ValueError, OverflowError, RecursionError):
-            raise InputError(f"{key}={show(value)} is not allowed: use {self.allowed}") from None
+        except (ValueError, OverflowError):
+            shown = " ".join(show(value).splitlines())
+            shown = shown if len(shown) <= LONGEST_SHOWN else f"{shown[:LONGEST_SHOWN]}..."
+            raise InputError(f"{key}={shown} is not allowed: use {self.allowed}") from None
 
     def revive(self, stored: Any) -> Any:
         """A stored value in the declared type. Each call makes new lists, dicts and dataclasses."""

@@ -89,7 +89,11 @@ class Params:
     @cached_property
     def flat(self) -> dict[str, Any]:
         """The values as a plan stores them, by dotted key."""
-        return {key: get(self) for key, get in _getters(type(self))}
+        keys, get, converted = _getters(type(self))
+        values = dict(zip(keys, get(self), strict=False))
+        for key, leaf in converted:
+            values[key] = leaf.check(key, values[key])
+        return values
 
     def but(self, **changes: Any) -> Self:
         """A copy with some values changed; write a dotted key as ``**{"a.b": 1}``."""
@@ -177,11 +181,8 @@ def _leaf(name: str, annotation: Any, default: Any, metadata: Mapping[Any, Any])
 
 
 @cache
-def _getters(cls: Any) -> list[tuple[str, Callable[[Any], Any]]]:
-    def storing(key: str, leaf: Field) -> Callable[[Any], Any]:
-        return lambda params: leaf.check(key, attrgetter(key)(params))
-
-    return [
-        (key, attrgetter(key) if leaf.hint.is_stored_as_is else storing(key, leaf))
-        for key, leaf in _leaves(cls).items()
-    ]
+def _getters(cls: Any) -> tuple[list[str], Callable[[Any], Any], list[tuple[str, Field]]]:
+    """The keys, what gets all their values, and the leaves whose values need converting."""
+    leaves = _leaves(cls)
+    converted = [(key, leaf) for key, leaf in leaves.items() if not leaf.hint.is_stored_as_is]
+    return list(leaves), attrgetter(*leaves, "name", "name"), converted  # always gives a tuple

@@ -18,8 +18,10 @@ from decisionsim.inputs.tables import read_sheet
 from decisionsim.store.plan import GROUPS
 
 _EMPTY = ("", "NA", "<NA>")
-_KEY = re.compile(rf"({'|'.join(GROUPS)})(\.\w+)*|seed|replicates", re.IGNORECASE)
-_MARGIN = re.compile(r"notes?|comments?|unnamed: \d+|\.\.\.\d+", re.IGNORECASE)
+_KEY = re.compile(rf"({'|'.join(GROUPS)})(\.\w[\w ]*)*|seed|replicates", re.IGNORECASE)
+_MARGIN = re.compile(
+    r"#.*|notes?|comments?|remarks?|description|unnamed: \d+|\.\.\.\d+", re.IGNORECASE
+)
 
 
 class Entry:
@@ -39,7 +41,7 @@ class Entry:
             value = Text(text if text in field.hint.options else text.lower())
         try:
             if text[0] in "[{" and kind not in (str, Path):
-                (value, *more) = syntax.values_in(key, text, lambda group: [])
+                value, *more = syntax.values_in(key, text, lambda group: [])
                 if more:
                     raise InputError(f"{key}={text} is not allowed: an entry holds one value")
             return field.check(key, value) if field else value
@@ -55,7 +57,7 @@ def read_cell_table(path: Path, options: Callable[[str], list[str]]) -> Axis:
         if _MARGIN.fullmatch(name):
             continue
         # Keys begin in lower case, so a capital there was added to the whole heading.
-        key = name.lower() if _is_key(name) and name[0].isupper() else name
+        key = name.lower().replace(" ", "_") if _is_key(name) and name[0].isupper() else name
         if key in columns:
             raise InputError(f"{path} has two columns named {key}")
         if key in GROUPS:

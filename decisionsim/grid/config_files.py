@@ -47,6 +47,8 @@ class ConfigFolder(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = self._file(config_path)
         text = without_fence(read_text(path, MAX_BYTES))
+        # Text copied from a web page may have no-break spaces where YAML needs plain ones.
+        text = re.sub(r"(?m)(^|[:-])[ \xa0]+", lambda found: found[0].replace("\xa0", " "), text)
         tree = _Reader(path).tree(text)
         comments = re.match(r"(\s*(#.*|---)\n)*", text)
         header = re.search(

@@ -4,6 +4,8 @@ from typing import Any
 
 from decisionsim.common.errors import InputError, nearest, suggest
 from decisionsim.contract.task import offered
+from decisionsim.grid.axes import Axis
+from decisionsim.grid.cell_table import Entry
 from decisionsim.grid.expand import Expansion
 from decisionsim.grid.keys import fields_of, parents
 from decisionsim.grid.settings import Settings
@@ -44,7 +46,15 @@ def refuse_unknown_keys(expansions: list[Expansion]) -> None:
                     f"{key} is not a parameter of {group}={','.join(sorted(chosen))}, "
                     f"so no cell has it: choose another {group}, or drop it"
                 )
-            raise InputError(f"no cell has the key {key}: {_hint(key, used)}")
+            hint = _hint(key, used)
+            if any(isinstance(x, Entry) for axis in each.axes for x in _listed(axis, key)):
+                hint += f" (to keep it as a note, head the column #{key})"
+            raise InputError(f"no cell has the key {key}: {hint}")
+
+
+def _listed(axis: Axis, key: str) -> list[Any]:
+    values = axis.columns.get(key)
+    return values if isinstance(values, list) else []
 
 
 def _hint(key: str, used: set[str]) -> str:

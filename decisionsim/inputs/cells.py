@@ -4,11 +4,14 @@ import csv
 import io
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from decisionsim.common.errors import InputError
 from decisionsim.inputs import numerals
 from decisionsim.inputs.text import require_file
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 SEPARATORS = ",;\t|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -65,19 +68,24 @@ def read_workbook(path: Path) -> dict[str, Page]:
     require_file(path)
     try:
         with path.open("rb") as file, load_workbook(file) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    skip_empty_area=False
-                )
+            has_merges = path.suffix.lower() != ".ods"
+            pages = {
+                name: _page(book.get_sheet_by_name(name, load_merged_cells=has_merges), has_merges)
                 for name in book.sheet_names
             }
     except (OSError, CalamineError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
-    return {
-        name: Page([list(map(_text_of, row)) for row in rows], list(range(1, len(rows) + 1)))
-        for name, rows in sheets.items()
-        if rows
-    }
+    return {name: page for name, page in pages.items() if page.rows}
+
+
+def _page(sheet: "CalamineSheet", has_merges: bool) -> Page:
+    """A merged cell's value counts in each of its places, and an error such as #REF! is text."""
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [list(map(_text_of, row)) for row in values]
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if has_merges else ():
+        for row in rows[top : bottom + 1]:
+            row[left : right + 1] = [rows[top][left] for _ in row[left : right + 1]]
+    return Page(rows, list(range(1, len(rows) + 1)))
 
 
 class Stored(str):
@@ -86,6 +94,6 @@ class Stored(str):
 
 def _text_of(value: object) -> str:
     if not isinstance(value, float):
-        return str(value)
+        return str(getattr(value, "value", value))
     text = repr(value).removesuffix(".0")
     return Stored(text) if numerals.EITHER.fullmatch(text) else text

@@ -30,9 +30,10 @@ def is_cell_list(path: Path) -> bool:
 
 def read_cell_list(path: Path, size: int) -> list[str]:
     """Coordinates count from 0 at the bottom left."""
-    sheet = read_sheet(path, ["x", "y"])
     blocked = np.zeros((size, size), bool)
-    blocked[sheet.wholes("y", 0, size - 1), sheet.wholes("x", 0, size - 1)] = True
+    if "X" not in [row for row in _lines(path).values() if any(row)][-1]:  # else it lists none
+        sheet = read_sheet(path, ["x", "y"])
+        blocked[sheet.wholes("y", 0, size - 1), sheet.wholes("x", 0, size - 1)] = True
     return ["".join(row) for row in np.where(blocked[::-1], "#", ".")]
 
 
@@ -86,6 +87,11 @@ def _has_spaces_for_cells(texts: list[str]) -> bool:
     return 2 * len(walls) > len(texts) and any(" " in text.strip() for text in walls)
 
 
+def _symbol(cell: str) -> str:
+    """0 and 1 also as floats are written: 0.0, or 1.000E+00."""
+    return _NUMBERED.get(numerals.number_in(cell), cell) if re.match(r"[01][.,E]", cell) else cell
+
+
 def _below_titles(path: Path, lines: Lines) -> Lines:
     """Titles are words. A row of unknown symbols is no title, and is refused later."""
     texts = {number: "".join(row).replace(" ", "") for number, row in lines.items() if any(row)}
@@ -96,8 +102,10 @@ def _below_titles(path: Path, lines: Lines) -> Lines:
         other = re.sub(r"[#.SG01]", "", text)
         is_words = len(set(other)) > 1 and re.search(r"[^\W\d]", other)
         could_be_a_row = len(text) == width and (len(set(other)) < 3 or re.search(r"[.#@]", text))
-        is_numbers = all(numerals.number_in(cell) in _NUMBERED for cell in lines[number] if cell)
-        if not is_words or could_be_a_row or is_numbers or 3 * len(other) < len(text):
+        entries = [_symbol(cell) for cell in lines[number] if cell]
+        symbols = sum(entry in set("#.SG01") for entry in entries)
+        is_cells = symbols > 0 and 2 * symbols >= len(entries)
+        if not is_words or could_be_a_row or is_cells or 3 * len(other) < len(text):
             break
         last_title = number
     return {number: row for number, row in lines.items() if number > last_title}
@@ -120,10 +128,9 @@ def _without_labels(lines: Lines) -> Lines:
 
 def _drawn_cells(path: Path, lines: Lines) -> Lines:
     """One symbol a cell. Empty cells are free, unless they only surround a complete drawing."""
+    lines = {number: list(map(_symbol, row)) for number, row in lines.items()}
     entries = {cell for row in lines.values() for cell in row} - {""}
-    if all(len(cell) == 1 or re.fullmatch(r"[01][.,]0+(E\+0+)?", cell) for cell in entries):
-        lines = {number: [cell[:1] for cell in row] for number, row in lines.items()}
-    else:  # each entry holds a stretch of a row
+    if any(len(cell) > 1 for cell in entries):  # each entry holds a stretch of a row
         filled = {n: [cell for cell in row if cell] for n, row in lines.items() if any(row)}
         stretches = {number: tuple(map(len, row)) for number, row in filled.items()}
         uneven = [n for n, lengths in stretches.items() if len(lengths) > 1 and max(lengths) > 1]
@@ -139,7 +146,7 @@ def _drawn_cells(path: Path, lines: Lines) -> Lines:
         raise InputError(f"{path} is empty: draw the map with # . S and G")
     left, right = min(p[0] for p in used.values()), max(p[-1] for p in used.values()) + 1
     drawing = {number: lines[number][left:right] for number in used}
-    if {cell[0] for cell in entries} & {".", "0"} and all(map(all, drawing.values())):
+    if entries & {".", "0"} and all(map(all, drawing.values())):
         return drawing
     if left or right < max(map(len, lines.values())) or {min(lines), max(lines)} - set(used):
         raise InputError(
@@ -153,7 +160,9 @@ def _marks(path: Path, lines: Lines) -> list[str]:
     everything = "".join(cell for row in lines.values() for cell in row)
     is_numbered = sum(map(everything.count, "01")) > sum(map(everything.count, ".#"))
     free, blocked = "01" if is_numbered else ".#"
-    meaning = {"": ".", free: ".", blocked: "#", "S": "S", "G": "G"}
+    meaning = {free: ".", blocked: "#", "S": "S", "G": "G"}
+    if "0" not in everything:  # among zeros, an empty cell is a missing value
+        meaning[""] = "."
     first = min(lines)
     for number, row in lines.items():
         if stray := [cell for cell in row if cell not in meaning]:

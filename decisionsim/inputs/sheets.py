@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -101,17 +102,17 @@ class Sheet:
             raise InputError(f"{self.where(name, row)}: the participant's id is missing")
         if texts[-1].lower().rstrip("s:") in ("total", "grand total", "sum", "mean", "average"):
             raise InputError(f"{self.where(name, -1)}: remove this row of totals")
-        if not all(wholes.values()):
-            return texts
-        short = {text: match[1] for text, match in wholes.items() if match}
+        are_whole = all(wholes.values())
+        short = {text: match[1] for text, match in wholes.items() if match and are_whole}
         first: dict[str, str] = {}
-        for text, number in short.items():
-            if first.setdefault(number, text) != text:
+        for text in distinct:
+            other = first.setdefault(short.get(text) or unicodedata.normalize("NFC", text), text)
+            if other != text:
                 raise InputError(
-                    f"{self.where(name, texts.index(text))}: {text} and {first[number]} may be "
+                    f"{self.where(name, texts.index(text))}: {text} and {other} may be "
                     "one participant or two; spell each id in one way"
                 )
-        return list(map(short.__getitem__, texts))
+        return list(map(short.__getitem__, texts)) if short else texts
 
     def number(self, name: str, row: int) -> float:
         """One entry. A number that could have either decimals or thousands is refused."""

@@ -8,7 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from itertools import compress
+from itertools import compress, pairwise
 from operator import itemgetter
 from pathlib import Path
 
@@ -77,6 +77,7 @@ def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
         separator = named[1]  # one column and R's row names
     page = cells.split_text(path, text.split("\n", skip)[-1], separator, skip + 1)
     above = [cells.split_line(line, separator) for line in top[:skip]]
+    _require_one_header(path, above, is_expected)
     _drop_row_names(page, quoted=below.startswith('"'))
     _require_even_rows(path, page, separator)
     return _below_header(path, above, page, separator if width > 1 else ",")
@@ -98,7 +99,20 @@ def _from_workbook(path: Path, is_expected: Expected) -> Sheet | None:
             "put the rows that count on one sheet, in a file of its own"
         )
     (rows, lines), skip = pages[name], scores[name].index(best)
+    _require_one_header(path, rows[:skip], is_expected)
     return _below_header(path, rows[:skip], Page(rows[skip:], lines[skip:]), "")
+
+
+def _require_one_header(path: Path, above: list[list[str]], is_expected: Expected) -> None:
+    """A table above the best header is no title."""
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in above]
+    for line, (names, entries) in enumerate(pairwise(filled), 1):
+        is_data = 2 * sum(map(_is_number, entries)) >= len(names) >= len(entries) > 0
+        if is_data and _score(names, is_expected):
+            raise InputError(
+                f"{path} has a header in row {line} and another in row {len(above) + 1}: "
+                "put all rows below one header"
+            )
 
 
 def _drop_row_names(page: Page, *, quoted: bool) -> None:

@@ -43,6 +43,7 @@ FORMS = {
     "digits": "\n".join(ROWS).replace(".", "0").replace("#", "1"),
     "pandas": NUMBERS.to_csv(),
     "floats": NUMBERS.astype(float).to_csv(index=False, header=False, sep=";", decimal=","),
+    "exponents": NUMBERS.astype(float).to_csv(index=False, header=False, float_format="%.0E"),
     "numpy": savetxt(BLOCKED),
     "r": NUMBERS.set_axis([f"V{n}" for n in range(1, 6)], axis=1).set_axis([1, 2, 3, 4]).to_csv(),
     "movingai": "type octile\nheight 4\nwidth 5\nmap\n@.G.T\nOW...\n..S..\n@..@@\n",
@@ -90,6 +91,8 @@ def test_a_list_of_blocked_cells_lies_on_a_map_of_the_given_size(size):
         (x, y) for y, row in enumerate(rows[::-1]) for x, mark in enumerate(row) if mark == "#"
     }
     assert found == {(3, 4), (3, 5), (9, 8)}
+    Path("none.csv").write_text("X,Y\n")
+    assert "#" not in "".join(layout(Path("none.csv").absolute()))
     with pytest.raises(InputError, match="row 4, column Y: 8 is not a whole number from 0 to 7"):
         layout("map_xy.csv", "env.size=8")
 
@@ -102,6 +105,8 @@ def test_a_list_of_blocked_cells_lies_on_a_map_of_the_given_size(size):
         ("TTW@O\n.....\n.....", "line 1 holds 'T'"),
         (".....\n..1..\n.....", "line 2 holds '1'"),
         ("0,0,0\n0,2,0\n0,0,0", "line 2 holds '2'"),
+        ("NaN,0,0\n0,1,0\n0,0,0", "line 1 has a gap or a word"),
+        ("0,0,0\n0,,0\n0,0,1", "line 2 holds ''"),
         ("3,4\n3,5\n", "line 1 holds '3'"),
         ("....\n.. ..\n....", "line 2 has a gap"),
         ("#,,#,\n,,,\n#,,#,", "may be free cells or a margin"),

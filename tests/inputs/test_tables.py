@@ -88,6 +88,19 @@ def test_a_stored_number_is_never_taken_for_thousands():
         read(None, "t.xlsx").numbers("reward")
 
 
+def test_a_merged_cell_counts_in_each_row_and_an_error_is_not_blank():
+    book = openpyxl.Workbook()
+    for row in (["Pilot"], NAMES, ["a", 1, 5], [None, 2, "#REF!"]):
+        book.active.append(row)
+    book.active.merge_cells("A1:F1")
+    book.active.merge_cells("A3:A4")
+    book.save("t.xlsx")
+    sheet = read(None, "t.xlsx")
+    assert sheet.ids("subjID") == ["a", "a"]
+    with pytest.raises(InputError, match="row 4, column reward: '#REF!' is not a number"):
+        sheet.numbers("reward", blanks=True)
+
+
 def test_rows_on_a_second_sheet_are_not_left_out():
     book = openpyxl.Workbook()
     for sheet in (book.active, book.create_sheet("Day 2")):
@@ -126,6 +139,8 @@ def test_a_frame_is_known_by_its_content(monkeypatch, tmp_path):
         ("subjID trial reward\na 1 1\na 2\n", "row 3: it has 2 entries"),
         ('subjID,trial,reward,n\na,1,1,"odd\na,2,1,\na,3,1,\n', "row 2: a quote"),
         ('subjID,trial,reward,n\na,1,1,x\na,2,1,"\na,3,1,"\n', "row 3: a quote"),
+        ("subjID,trial\na,1\n\n" + TEXT, "a header in row 1 and another in row 4"),
+        (TEXT.replace("ë", "e\u0308", 1), "may be one participant or two"),
         ("a,1,5\nsubjID,trial,reward\nz,1,1\n", "row 1: it looks like data"),
         (TEXT + "Total,,1201.7\n", "row 5, column subjID: remove this row of totals"),
         ("subjID;trial;reward\na;1;1.234\n", "row 2, column reward: 1.234 could be a decimal"),

@@ -108,7 +108,7 @@ def test_yaml_keeps_its_structure_its_anchors_and_its_words():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_an_experiment_as_windows_saves_it(encoding):
-    text = "# @package _global_\r\n# Café\r\ngrids:\r\n  - env.trouble: é,b\r\n"
+    text = "# @package _global_\r\n# Café\r\ngrids:\xa0\r\n\xa0 - env.trouble: é,b\r\n"
     composer = config(text, encoding=encoding)
     assert column("task=toy +experiment=mine", "env.trouble", composer) == ["é", "b"]
 
@@ -242,6 +242,14 @@ def test_a_table_of_cells_equals_the_command_line():
         *planned("task=sized task.x=null", composer),
     ]
     assert planned(f"task=sized {first}", composer)[0]["task.pair"] == ("A", "1.10")
+
+
+def test_a_column_that_is_no_key_must_be_marked_as_a_note():
+    Path("cells.csv").write_text("Env.Site,#batch,Remarks\n3,1,fine")
+    assert column("task=toy cells=cells.csv", "env.site") == [3]
+    Path("cells.csv").write_text("env.site,drift\n3,1")
+    with pytest.raises(InputError, match=r"did you mean agent.drift\? .* head the column #drift"):
+        plan("task=toy cells=cells.csv")
 
 
 def test_where_keeps_the_cells_that_python_would():
