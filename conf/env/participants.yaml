@@ -7,6 +7,7 @@ data: null
 participant: null
 visits: participant
 benchmark_decays: null
+round_rewards: true
 columns:
   sub_num: sub_num
   block: block

@@ -9,5 +9,6 @@ grids:
     env.visits: participant
   - task: foraging_fit,foraging_check
     agent: adaptive,mvt_learn,td
+    task.search: converged,published
     env.visits: participant,clock
     replicates: 50

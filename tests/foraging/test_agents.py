@@ -23,15 +23,17 @@ def test_the_entropy_table(counts, expected):
     [
         ("adaptive", naive.Adaptive, {"alpha": 3, "gamma_base": 2, "gamma_coef": 1}),
         ("adaptive", naive.Adaptive, {"alpha": 0, "gamma_base": 0, "gamma_coef": 1}),
-        (
+        pytest.param(
             "adaptive",
             naive.Adaptive,
             {"alpha": 8, "gamma_base": 4, "gamma_coef": 1.5, "update": "printed"},
+            marks=pytest.mark.long,
         ),
-        (
+        pytest.param(
             "adaptive",
             naive.Adaptive,
             {"alpha": 3, "gamma_base": 2, "gamma_coef": 1, "n_particles": 3},
+            marks=pytest.mark.long,
         ),
         ("mvt_learn", naive.MvtLearn, {"alpha": 0.02, "beta": 0.3, "c": 1}),
         ("td", naive.Td, {"alpha": 0.3, "beta": 0.1, "gamma": 0.9, "c": 1}),

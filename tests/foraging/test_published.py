@@ -7,8 +7,8 @@ from scipy import stats
 from support import cli, plan, sweep
 
 import decisionsim
+from decisionsim.fitting.sobol import sobol_points
 from decisionsim.tasks.foraging import jspsych
-from decisionsim.tasks.foraging.fitting import sobol_points
 
 MODELS = ["adaptive", "mvt_learn", "td"]
 BOXES = {
@@ -22,6 +22,7 @@ def numbered(frame):
     return frame.assign(sub_num=frame["env.participant"].astype(int), model=frame["agent"])
 
 
+@pytest.mark.long
 def test_the_benchmark_and_the_model_free_tests(foraging_data):
     sweep(f"task=foraging agent=mvt env=participants env.data={foraging_data}/digs.csv")
     both = numbered(decisionsim.load("out", "planets").to_pandas()).merge(
@@ -61,6 +62,7 @@ def test_the_published_parameters_are_candidates(foraging_data):
         )
 
 
+@pytest.mark.full
 def test_overharvest_at_the_published_parameters(foraging_data):
     table = pd.read_csv(foraging_data / "published_params.csv")
     names = {"sub_num": "env.participant", "model": "agent"}
@@ -94,9 +96,12 @@ def test_overharvest_at_the_published_parameters(foraging_data):
 
 def fit(folder, visits):
     overrides = f"env.data={folder}/digs.csv env.folds={folder}/planets.csv env.visits={visits}"
-    return numbered(sweep(f"task=foraging_fit agent={','.join(MODELS)} {overrides}"))
+    return numbered(
+        sweep(f"task=foraging_fit task.search=published agent={','.join(MODELS)} {overrides}")
+    )
 
 
+@pytest.mark.full
 def test_refitting_against_the_clock(foraging_data):
     fits = fit(foraging_data, "clock")
     cv = fits.pivot_table("cv", "sub_num", "model")[MODELS].drop([2, 77, 101, 106, 168, 197])
@@ -116,6 +121,7 @@ def test_refitting_against_the_clock(foraging_data):
     )
 
 
+@pytest.mark.full
 def test_refitting_on_the_participants_own_planets(foraging_data):
     means = fit(foraging_data, "participant").groupby("model")["cv"].mean()
     np.testing.assert_allclose(means[MODELS], [17.6, 37.3, 20.8], rtol=0.08)

@@ -1,7 +1,7 @@
 """The figures and claims of Harhen and Bornstein (2023), and checks of the fits."""
 
 from decisionsim.reporting import Findings, Sweep
-from decisionsim.studies.foraging import behaviour, learning, models, recovery
+from decisionsim.studies.foraging import behaviour, conditions, learning, models, recovery
 from decisionsim.studies.foraging.data import Data
 
 TITLE = "Patch foraging (Harhen and Bornstein 2023)"
@@ -19,6 +19,7 @@ def findings(sweep: Sweep) -> Findings:
         learning.single_patch,
         behaviour.model_free,
         models.comparison,
+        conditions.stays,
         models.predictions,
         models.parameters,
         recovery.parameters,

@@ -1,10 +1,10 @@
 """Model-free analyses (Fig. 3)."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.stats.inference import compare_samples
@@ -26,7 +26,7 @@ PUBLISHED_T = {
 }
 
 
-def contrasts(planets: Any) -> dict[str, Any]:
+def contrasts(planets: pd.DataFrame) -> dict[str, pd.Series]:
     """Each of the paper's tests, as a value per participant."""
     kind, switch, block = planets["galaxy"], planets["switch"], planets["block"]
     values = [
@@ -42,7 +42,7 @@ def contrasts(planets: Any) -> dict[str, Any]:
     return dict(zip(PUBLISHED_T, values, strict=True))
 
 
-def t_tests(planets: Any, **labels: Any) -> Any:
+def t_tests(planets: pd.DataFrame, **labels: str) -> pd.DataFrame:
     rows = []
     for name, values in contrasts(planets).items():
         if len(values) > 1:
@@ -52,7 +52,7 @@ def t_tests(planets: Any, **labels: Any) -> Any:
     return pd.concat([pd.DataFrame(labels, frame.index), frame], axis=1)
 
 
-def effect_claim(text: str, values: Any, published_t: float) -> Claim:
+def effect_claim(text: str, values: pd.Series, published_t: float) -> Claim:
     """The paper gives t, so effects are compared as t over the root of n."""
     spread = values.std()
     ours = Estimate.mean(values).times(1 / spread) if spread > 0 else Estimate()
@@ -62,7 +62,7 @@ def effect_claim(text: str, values: Any, published_t: float) -> Claim:
     return Claim(f"{text} (Cohen's d)", ours, published, margin, 1 if published > 0 else -1)
 
 
-def _strip(axis: Any, groups: dict[str, Any], label: str) -> None:
+def _strip(axis: Axes, groups: dict[str, pd.Series], label: str) -> None:
     jitter = np.random.default_rng(0)
     for at, values in enumerate(groups.values()):
         axis.plot(

@@ -18,7 +18,7 @@ def beliefs(data: Data) -> Iterator[Finding]:
     cells = cells.sort_values("agent.alpha", ascending=False).drop_duplicates("agent.alpha")
     cells = cells.iloc[sorted({0, len(cells) - 1})]
     columns = ["agent.alpha", "replicate", "galaxy", "expected_decay", "expected_sd"]
-    planets = data.results.frame(columns, "planets", cells.index.to_numpy()).query("replicate == 0")
+    planets = data.sweep.frame(columns, "planets", cells.index.to_numpy()).query("replicate == 0")
     figure, (*axes, last) = plots.panels(len(cells) + 1)
     for axis, cell in zip(axes, cells.index, strict=True):
         own = planets[planets["cell"] == cell].reset_index()
@@ -76,7 +76,7 @@ def single_patch(data: Data) -> Iterator[Finding]:
     keys = ["env.galaxy", "agent.alpha", "agent.gamma_coef"]
     if cells.empty or min(cells[key].nunique() for key in keys[1:]) < 2:
         return
-    table = data.results.summary(keys, ["overharvest"], cells=cells.index, task="foraging")
+    table = data.sweep.summary(keys, ["overharvest"], cells=cells.index, task="foraging")
     worlds = list(table.groupby("env.galaxy"))
     figure, axes = plots.panels(len(worlds), size=(3.1, 2.6))
     for axis, (galaxy, part) in zip(axes, worlds, strict=True):
@@ -90,7 +90,7 @@ def single_patch(data: Data) -> Iterator[Finding]:
         "foraging_single_patch", "Overharvesting in a uniform world", caption, figure, table
     )
 
-    rows = data.results.frame([*keys, "replicate", "overharvest"], cells=cells.index.to_numpy())
+    rows = data.sweep.frame([*keys, "replicate", "overharvest"], cells=cells.index.to_numpy())
     for galaxy, part in rows[rows["agent.gamma_coef"] >= 10].groupby("env.galaxy"):
         means = pd.pivot_table(part, "overharvest", "replicate", "agent.alpha")
         text = (

@@ -4,36 +4,39 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from decisionsim.fitting.comparison import wins
 from decisionsim.reporting import Figure, Finding, Table, plots
-from decisionsim.studies.foraging.data import Data
+from decisionsim.studies.foraging.data import BY_PERSON, Data, by_setting
 
 
 def parameters(data: Data) -> Iterator[Finding]:
-    if "foraging_recovery" not in data.results.tasks:
+    cells = data.fits("foraging_recovery")
+    if cells.empty:
         return
-    fits = data.fitted("foraging_recovery", "true").dropna(subset="true")
+    fits = data.sweep.frame(["name", "value", "true"], "parameters", cells.index.to_numpy())
+    fits = fits.dropna(subset="true").join(cells[[*BY_PERSON, "design", "search"]], on="cell")
     rows = []
-    for visits, setting in fits.groupby("visits"):
-        parts = list(setting.groupby(["model", "name"], sort=False))[:20]
+    for setting, ending, own in by_setting(fits):
+        parts = list(own.groupby(["model", "name"], sort=False))[:20]
         figure, axes = plots.panels(len(parts), 4, size=(2.5, 2.4))
-        models = list(setting["model"].unique())
+        models = list(own["model"].unique())
         for axis, ((model, name), part) in zip(axes, parts, strict=True):
             r = plots.against_truth(
                 axis, part["true"], part["value"], f"{model}: {name}", models.index(model)
             )
             axis.set(xlabel="True", ylabel="Fitted")
             error = part["value"] - part["true"]
-            rows.append((visits, model, name, len(part), r, error.mean(), error.abs().median()))
+            rows.append((setting, model, name, len(part), r, error.mean(), error.abs().median()))
         caption = (
             "Sessions simulated at each participant's fit, and fitted again with candidates "
             "that are shifted, so that the true values are not among them."
         )
-        title = f"Parameter recovery, env.visits={visits}"
+        title = f"Parameter recovery, {setting}"
         yield Figure(
-            f"foraging_recovery_{visits}", title, caption, figure, setting.drop(columns="cell")
+            f"foraging_recovery_{ending}", title, caption, figure, own.drop(columns="cell")
         )
     if rows:
-        columns = ["visits", "model", "parameter", "n", "r", "bias", "median_error"]
+        columns = ["setting", "model", "parameter", "n", "r", "bias", "median_error"]
         caption = "r is Pearson's. A parameter with a low r says little about an individual."
         yield Table(
             "foraging_recovery",
@@ -44,15 +47,14 @@ def parameters(data: Data) -> Iterator[Finding]:
 
 
 def models(data: Data) -> Iterator[Finding]:
-    for visits, fits in data.cells("foraging_recovery").groupby("visits"):
+    for setting, ending, fits in by_setting(data.fits("foraging_recovery")):
         cv = fits.pivot_table(
             index=["task.generator", "who", "task.dataset"], columns="model", values="cv"
         ).dropna()
         if cv.shape[1] < 2 or cv.empty:
             continue
-        winners = cv.idxmin(axis=1).rename("winner").reset_index()
-        shares = 100 * pd.crosstab(winners["task.generator"], winners["winner"], normalize="index")
-        shares = shares.reindex(columns=cv.columns, fill_value=0)
+        won = pd.DataFrame(wins(cv.to_numpy(float)), cv.index, cv.columns)
+        shares = 100 * won.groupby("task.generator").mean()
         figure, (axis,) = plots.panels(size=(3.8, 3))
         image = axis.imshow(shares, cmap="Blues", vmin=0, vmax=100)
         for row, values in enumerate(shares.to_numpy()):
@@ -71,5 +73,5 @@ def models(data: Data) -> Iterator[Finding]:
             xlabel="Model with the best cross-validation score", ylabel="Model that made the data"
         )
         figure.colorbar(image, label="Sessions (%)")
-        title, caption = f"Model recovery, env.visits={visits}", "Each row sums to 100."
-        yield Figure(f"foraging_confusion_{visits}", title, caption, figure, shares.reset_index())
+        title, caption = f"Model recovery, {setting}", "Each row sums to 100."
+        yield Figure(f"foraging_confusion_{ending}", title, caption, figure, shares.reset_index())

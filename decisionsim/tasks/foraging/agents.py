@@ -23,9 +23,11 @@ class Mvt(ForagingModel):
 class Adaptive(ForagingModel):
     """Infers clusters of planets, and discounts the future more when unsure which it is in."""
 
-    alpha: float = param("prior weight of a new cluster", min=0, max=1e9, fit=(0, 10))
+    alpha: float = param("prior weight of a new cluster", min=0, max=1e9, fit=(0, 10), scale="log")
     gamma_base: float = param("logit of the discount factor when certain", fit=(-2, 10))
-    gamma_coef: float = param("its fall per nat of uncertainty", fit=(-1, 3))
+    gamma_coef: float = param(
+        "fall of the discount factor's logit per nat of uncertainty", fit=(-1, 3)
+    )
     n_particles: int = param("hypotheses about the clusters", default=1, min=1, max=1000)
     update: Update = param(
         "a cluster's update: the authors' code, or the conjugate form", default="published"
@@ -48,14 +50,17 @@ class MvtLearn(ForagingModel):
     """Learns the reward rate by a delta rule and the decay by averaging; chooses by softmax."""
 
     name = "mvt_learn"
-    alpha: float = param("learning rate, per second", min=0, max=1, fit=(0, 1))
-    beta: float = param("inverse temperature", min=0, fit=(0, 20))
+    alpha: float = param("learning rate, per second", min=0, max=1, fit=(0, 1), scale="log")
+    beta: float = param("inverse temperature", min=0, fit=(0, 20), scale="log")
     c: float = param("bias toward staying", fit=(-3, 3))
     initial_rate: float = param("reward per second expected at first", default=7.0)
 
     def memory(self, planets: int) -> Any:
         return np.zeros(
-            1, record([(name, float) for name in ("rate", "decays", "count", "keep", "keep_far")])
+            1,
+            record(
+                [(name, float) for name in ("rate", "decays", "count", "far", "keep", "keep_far")]
+            ),
         )
 
     @classmethod
@@ -69,16 +74,22 @@ class Td(ForagingModel):
     """Learns the values of staying, by size of the last reward, and of leaving."""
 
     alpha: float = param("learning rate", min=0, max=1, fit=(0, 1))
-    beta: float = param("inverse temperature", min=0, fit=(0, 20))
-    gamma: float = param("discount factor, per second", min=0, below=1, fit=(0, 1))
+    beta: float = param("inverse temperature", min=0, fit=(0, 20), scale="log")
+    gamma: float = param("discount factor, per second", min=0, below=1, fit=(0, 1), scale="logit")
     c: float = param("bias toward staying", fit=(-3, 3))
     update: Update = param(
         "which value learns: the authors' code, or their equation", default="published"
     )
-    initial_rate: float = param("values start at this over 1 - gamma", default=7.0)
+    initial_rate: float = param("values start at this rate over 1 - gamma", default=7.0)
+    bin_unit: float = param(
+        "states are rewards from 1, 2, 3, 5, 9, 17, 34 and 68 times this",
+        default=1.0,
+        above=0,
+        neutral=1.0,
+    )
 
     def memory(self, planets: int) -> Any:
-        scalars = [(name, float) for name in ("p_stay", "discount", "discount_far")]
+        scalars = [(name, float) for name in ("p_stay", "far", "discount", "discount_far")]
         return np.zeros(1, record([("value", float, 10), ("last", int), *scalars]))
 
     @classmethod

@@ -1,169 +1,164 @@
-"""Fitting a model to one participant by Sobol search, with cross-validation.
+"""Fitting a model to one participant, by the search that converges or by the paper's."""
 
-Simulations do not depend on the fold, so one pass gives the fit and every fold's choice. Errors
-only add up, so a candidate is dropped once its running totals have lost all of these. Each
-simulation has its own stream, so dropping changes no winner.
-"""
-
-import warnings
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.contract.function import generator
-from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Cell
-from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, kernel
-from decisionsim.tasks.foraging.course import Course
-from decisionsim.tasks.foraging.session import VISIT, Log, session_of
+from decisionsim.fitting import noisy
+from decisionsim.fitting.compiling import explained
+from decisionsim.fitting.ranges import Ranged
+from decisionsim.fitting.sobol import sobol_points
+from decisionsim.tasks.foraging.course import Visits
+from decisionsim.tasks.foraging.errors import Totals, evaluator
 from decisionsim.tasks.foraging.simulation import course_for
 
 EDGE = 0.02
 """A fit is at the edge when it lies within this share of its range from either end."""
+Values = Mapping[str, Floats]
+"""Each fitted parameter at some candidates."""
 
 
-@shared_setup
-def sobol_points(dimensions: int, count: int) -> Any:
-    """Points 1 to ``count`` of the unscrambled sequence."""
-    from scipy.stats import qmc
+class Problem:
+    """One model and one participant."""
 
-    with warnings.catch_warnings(action="ignore"):  # scipy would rather have a power of 2
-        return qmc.Sobol(dimensions, scramble=False).random(count + 1)[1:]
+    def __init__(self, cell: Cell, visits: Visits, folds: list[int]) -> None:
+        self.agent: Ranged = cell.agent
+        self.key, self.folds = cell.agent_stream(), max(folds) + 1
+        self.course = course_for(cell, visits)
+        self.course.planets["fold"][self.course.planets["observed"] > 0] = folds
+        self._memory = self.agent.example.memory(len(self.course.planets))
+
+    def thetas(self, values: Values) -> Records:
+        count = max(map(len, values.values()), default=1)
+        thetas: Records = self.agent.model.thetas({**self.agent.flat, **values}, count)
+        return thetas
+
+    def add(
+        self,
+        totals: Totals,
+        thetas: Records,
+        simulations: range,
+        *,
+        order: Ints | None = None,
+        fresh: bool = False,
+        in_step: bool = False,
+        drop: bool = False,
+    ) -> None:
+        """``fresh`` simulations are independent of those that a search saw."""
+        order = np.arange(len(thetas)) if order is None else order
+        key, span = self.key ^ fresh, (simulations.start, simulations.stop)
+        evaluate = evaluator(self.agent.model)
+        evaluate(self.course, thetas, self._memory, key, order, span, totals, in_step, drop)
+
+    def totals(self, thetas: Records, simulations: range, **options: Any) -> Totals:
+        totals = Totals.zeros(len(thetas), self.folds)
+        self.add(totals, thetas, simulations, **options)
+        return totals
 
 
-@helper
-def _add_errors(course: Course, visits: Any, losses: Any, errors: Any, scored: Any) -> None:
-    """``losses[0]`` gains the mean error, and ``losses[1 + f]`` the summed error outside fold f.
+class Outcome(NamedTuple):
+    tried: Values
+    best: int  # among those
+    loss: float
+    at_edge: Mapping[str, bool]
+    by_fold: Records  # the thetas of each fold's winner
+    surface: Floats | None  # the loss of all that were tried, with task.surface
 
-    ``errors`` and ``scored`` are set to each fold's summed error and number of planets.
+
+def _at_edge(position: float) -> bool:
+    return bool(min(position, 1 - position) < EDGE)
+
+
+def published(problem: Problem, task: Any, shift: Floats) -> Outcome:
+    """The best of the Sobol points, spread evenly over the ranges.
+
+    Simulations do not depend on the fold, so one pass gives the fit and every fold's choice. Errors
+    only add up, so a candidate is dropped once its running totals have lost all of these. Each
+    simulation has its own stream, so dropping changes no winner.
     """
-    total = count = 0.0
-    for fold in range(len(errors)):
-        errors[fold] = scored[fold] = 0
-    for index, planet in enumerate(course.planets):
-        if planet.observed and visits[index].prt:
-            error = (visits[index].prt - planet.observed) ** 2
-            total, count = total + error, count + 1
-            errors[planet.fold] += error
-            scored[planet.fold] += 1
-    losses[0] += total / count if count else np.nan
-    for fold in range(len(errors)):
-        losses[1 + fold] += total - errors[fold]
+    ranges, free = problem.agent.ranges, problem.agent.free
+    unit = dict(
+        zip(ranges, ((sobol_points(len(ranges), task.candidates) + shift) % 1).T, strict=True)
+    )
+    tried = {key: low + unit[key] * (high - low) for key, (low, high) in ranges.items()}
+    thetas = problem.thetas(tried)
+    # One simulation of everything finds the promising candidates, which then set a tight bar.
+    totals = problem.totals(thetas, range(1))
+    order = np.argsort(totals.losses[:, 0], kind="stable")
+    problem.add(totals, thetas, range(1, task.simulations), order=order, drop=not task.surface)
+    best, *chosen = totals.losses.argmin(axis=0).tolist()
+    losses = totals.losses[:, 0] / task.simulations
+    at_edge = {key: _at_edge(unit[key][best]) for key in free}
+    surface = losses if task.surface else None
+    return Outcome(tried, best, losses[best], at_edge, thetas[chosen], surface)
 
 
-@helper
-def _has_lost(losses: Any, best: Any) -> bool:
-    for goal in range(len(best)):  # noqa: SIM110 (numba compiles no generators)
-        if not losses[goal] > best[goal]:
-            return False
-    return True
+def converged(problem: Problem, task: Any, shift: Floats) -> Outcome:
+    agent = problem.agent
+
+    def objective(positions: Floats, simulations: range) -> noisy.Errors:
+        totals = problem.totals(agent.thetas(positions), simulations, in_step=True)
+        return noisy.Errors(totals.errors, totals.scored)
+
+    def losses(positions: Floats, count: int) -> Floats:
+        return (
+            problem.totals(agent.thetas(positions), range(count), fresh=True).losses[:, 0] / count
+        )
+
+    starts = noisy.starting_points(agent, task.candidates, shift[: len(agent.free)])
+    effort = task.candidates / noisy.USUAL_CANDIDATES
+    found = noisy.minimise(objective, starts, problem.folds, task.simulations, effort)
+    # The winner's own simulations flatter it, so its loss is measured again.
+    (loss,) = losses(found.best[None], 4 * task.simulations)
+    return Outcome(
+        agent.values(found.tried),
+        found.place,
+        loss,
+        dict(zip(agent.free, map(_at_edge, found.best), strict=True)),
+        agent.thetas(found.by_fold),
+        losses(found.tried, task.simulations) if task.surface else None,
+    )
 
 
-@cache
-def _evaluator(model: Any) -> Callable[..., Any]:
-    session = session_of(model)
-
-    @kernel
-    def evaluate(
-        course: Course,
-        thetas: Any,
-        memory: Any,
-        key: int,
-        candidates: Any,
-        simulations: tuple[int, int],
-        losses: Any,
-        drop: bool,
-    ) -> tuple[Any, Any]:
-        """Add a range of simulations of ``candidates``, in that order, to their rows of ``losses``.
-
-        Returns, per candidate and fold, the summed error and the planets scored.
-        """
-        folds = losses.shape[1] - 1
-        world, own = np.empty(1, uint64), np.empty(1, uint64)
-        log = Log(np.zeros(len(course.planets), VISIT), np.empty(0))
-        best, errors, scored = np.full(folds + 1, np.inf), np.empty(folds), np.empty(folds)
-        totals = np.zeros((2, len(thetas), folds))
-        for candidate in candidates:
-            row = losses[candidate]
-            for number in range(simulations[0], simulations[1]):
-                if drop and _has_lost(row, best):
-                    break
-                stream = random.substream(random.substream(key, candidate), number)
-                random.seed(own, stream, 0)
-                session(
-                    course, thetas[candidate], memory, log, random.substream(stream, 1), world, own
-                )
-                _add_errors(course, log.visits, row, errors, scored)
-                for fold in range(folds):
-                    totals[0, candidate, fold] += errors[fold]
-                    totals[1, candidate, fold] += scored[fold]
-            for goal in range(folds + 1):  # a dropped candidate is above every best already
-                best[goal] = min(best[goal], row[goal])
-        return totals[0], totals[1]
-
-    return evaluate
-
-
-def fit(cell: Cell, visits: Any, folds: list[int], *, shifted: bool = False) -> dict[str, Any]:
+def fit(cell: Cell, visits: Visits, folds: list[int], *, shifted: bool = False) -> dict[str, Any]:
     """One row of outputs. ``folds`` gives each visited planet's fold, from 0.
 
-    ``shifted`` moves all candidates by one random offset, wrapping round the box.
+    ``shifted`` moves the Sobol points by one random offset, wrapping round the box.
     """
-    task, search, count = cell.task, cell.agent, cell.task.candidates
-    model, ranges = search.model, search.ranges
-    low, high = np.array(list(ranges.values())).T
-    unit = sobol_points(len(ranges), count)
-    if shifted:
-        unit = (unit + generator(cell.agent_stream(), 0).random(len(ranges))) % 1
-    points = low + unit * (high - low)
-    values = dict(zip(ranges, points.T, strict=True))
-    thetas = model.thetas(search.flat | values, count)
-
-    course = course_for(cell, visits)
-    course.planets["fold"][course.planets["observed"] > 0] = folds
-    memory = search.original(**{name: x[0] for name, x in values.items()}).memory(
-        len(course.planets)
-    )
-    key, evaluate, every = cell.agent_stream(), _evaluator(model), np.arange(count)
-    losses = np.zeros((count, max(folds) + 2))
-    # One simulation of everything finds the promising candidates, which then set a tight bar.
-    evaluate(course, thetas, memory, key, every, (0, 1), losses, False)
-    order = np.argsort(losses[:, 0], kind="stable")
-    evaluate(course, thetas, memory, key, order, (1, task.simulations), losses, not task.surface)
-    if not np.isfinite(losses).all():
+    task, problem, names = cell.task, Problem(cell, visits, folds), list(cell.agent.ranges)
+    shift = generator(problem.key, 0).random(len(names)) if shifted else np.zeros(len(names))
+    with explained(cell.agent.model):
+        found = (published if task.search == "published" else converged)(problem, task, shift)
+    if not np.isfinite(found.loss):
         raise ValueError("a simulation shared no planet with the participant, so it has no loss")
-    best, *chosen = losses.argmin(axis=0).tolist()
 
     # The fit's winner comes last, to measure how many of the participant's planets it reaches.
-    tested, fresh = thetas[[*chosen, best]], (0, task.cv_simulations)
-    scratch = np.zeros((len(tested), losses.shape[1]))
-    errors, scored = evaluate(
-        course, tested, memory, key ^ 1, np.arange(len(tested)), fresh, scratch, False
-    )
-    if not scored.diagonal().all():
-        raise ValueError(
-            "a fold had no planet to score: use fewer folds, or env.visits=participant"
-        )
-    at_edge = (np.minimum(unit[best], 1 - unit[best]) < EDGE) & (low < high)
+    best = {name: found.tried[name][[found.best]] for name in names}
+    tested = np.concatenate([found.by_fold, problem.thetas(best)]).astype(found.by_fold.dtype)
+    test = problem.totals(tested, range(task.cv_simulations), fresh=True)
+    at_edge = [found.at_edge.get(name, False) for name in names]
+    columns = [name for name in names if name in task.parameter_columns]
     row = {
-        "cv": errors.diagonal().mean() / task.cv_simulations,
-        "loss": losses[best, 0] / task.simulations,
-        "at_edge": at_edge.any(),
-        "share_scored": scored[-1].sum() / task.cv_simulations / len(folds),
-        "candidate": best + 1,
-        "parameters.name": list(ranges),
-        "parameters.value": points[best],
+        "cv": noisy.cross_validated(noisy.Errors(test.errors, test.scored), task.cv_simulations),
+        "loss": found.loss,
+        "at_edge": any(at_edge),
+        "share_scored": test.scored[-1].sum() / task.cv_simulations / len(folds),
+        "candidate": found.best + 1,
+        "parameters.name": names,
+        "parameters.value": [best[name][0] for name in names],
         "parameters.at_edge": at_edge,
+        **{name: best[name][0] for name in columns},
     }
-    row |= {name: each[best] for name, each in values.items() if name in task.parameter_columns}
-    if task.surface:
-        row |= {"surface.candidate": every + 1, "surface.loss": losses[:, 0] / task.simulations}
-        row |= {"surface.point": [",".join(map(repr, point)) for point in points.tolist()]}
+    if found.surface is not None:
+        points = np.column_stack([found.tried[name] for name in names]).tolist()
         row |= {
-            f"surface.{name}": x for name, x in values.items() if name in task.parameter_columns
+            "surface.candidate": np.arange(len(points)) + 1,
+            "surface.loss": found.surface,
+            "surface.point": [",".join(map(repr, point)) for point in points],
+            **{f"surface.{name}": found.tried[name] for name in columns},
         }
     return row

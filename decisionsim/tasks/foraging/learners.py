@@ -34,13 +34,14 @@ def logistic(x: float) -> float:
 def mvt_start(theta: Any, memory: Any) -> None:
     state = memory[0]
     state.rate, state.decays, state.count = theta.initial_rate, 1.0, 1.0
-    state.keep = -1.0
+    state.far = 0.0
 
 
 @helper
 def mvt_stay(theta: Any, memory: Any, dig: Dig, rng: random.Rng) -> bool:
     state, far = memory[0], dig.dig_time + dig.travel_time
-    if state.keep < 0:  # powers are slow, so they are taken once a session
+    if state.far != far:  # powers are slow, so they are taken only when the travel time changes
+        state.far = far
         state.keep, state.keep_far = (1 - theta.alpha) ** dig.dig_time, (1 - theta.alpha) ** far
     if dig.number > 1:
         state.decays += dig.reward / dig.previous if dig.previous else 0.0
@@ -63,18 +64,18 @@ def td_start(theta: Any, memory: Any) -> None:
     state = memory[0]
     for index in range(LEAVE + 1):
         state.value[index] = theta.initial_rate / (1 - theta.gamma)
-    state.p_stay, state.last, state.discount = 0.5, NO_ACTION, -1.0
+    state.p_stay, state.last, state.far = 0.5, NO_ACTION, 0.0
 
 
 @helper
 def td_stay(theta: Any, memory: Any, dig: Dig, rng: random.Rng) -> bool:
-    state, value = memory[0], memory[0].value
-    if state.discount < 0:
-        state.discount = theta.gamma**dig.dig_time
-        state.discount_far = theta.gamma ** (dig.dig_time + dig.travel_time)
+    state, value, far = memory[0], memory[0].value, dig.dig_time + dig.travel_time
+    if state.far != far:
+        state.far = far
+        state.discount, state.discount_far = theta.gamma**dig.dig_time, theta.gamma**far
     here = 0
     for edge in BIN_EDGES:
-        here += dig.reward >= edge
+        here += dig.reward >= edge * theta.bin_unit
     learner, p_stay = here, state.p_stay
     if theta.update == PRINTED:
         learner = state.last

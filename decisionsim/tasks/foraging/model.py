@@ -7,8 +7,8 @@
         def stay(theta, memory, dig, rng):
             return dig.reward > theta.level
 
-The functions are compiled on first use. They may use ``math`` and the samplers in
-``decisionsim.tasks.kernels``, but may not allocate.
+The functions are compiled on first use. They may use ``math``, numpy and the samplers in
+``decisionsim.tasks.kernels``.
 """
 
 import math
@@ -27,7 +27,7 @@ class Dig(NamedTuple):
     decay: float  # as observed; NaN on the first dig
     opens_block: bool  # whether this is the block's first planet
     dig_time: float
-    travel_time: float
+    travel_time: float  # between planets, in this planet's condition
     total_reward: float  # of the session, this dig included
     total_time: float  # spent digging and travelling, this dig included
     benchmark_stays: bool  # what the MVT benchmark, which knows the planet's type, would do

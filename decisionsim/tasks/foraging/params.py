@@ -13,9 +13,11 @@ MAX_STAY = 10_000
 
 
 class Decay(Params):
-    poor: tuple[float, float] = param("shapes of its Beta distribution", min=1, max=1e6)
-    neutral: tuple[float, float] = param("shapes of its Beta distribution", min=1, max=1e6)
-    rich: tuple[float, float] = param("shapes of its Beta distribution", min=1, max=1e6)
+    poor: tuple[float, float] = param("Beta shapes of the decay on poor planets", min=1, max=1e6)
+    neutral: tuple[float, float] = param(
+        "Beta shapes of the decay on neutral planets", min=1, max=1e6
+    )
+    rich: tuple[float, float] = param("Beta shapes of the decay on rich planets", min=1, max=1e6)
 
     @property
     def shapes(self) -> tuple[tuple[float, float], ...]:
@@ -29,14 +31,14 @@ class Decay(Params):
 
 
 class Space(Params):
-    blocks: int = param("in a session", min=1, max=MAX_PLANETS)
-    planets_per_block: int = param("at most", min=1, max=MAX_PLANETS)
-    block_time: float = param("no dig starts later in a block", above=0)
-    start_time: float = param("on the clock when a block begins", min=0)
-    dig_time: float = param("of one dig", above=0, max=1e6)
-    travel_time: float = param("from one planet to the next", min=0, max=1e6)
+    blocks: int = param("blocks in a session", min=1, max=MAX_PLANETS)
+    planets_per_block: int = param("most planets in a block", min=1, max=MAX_PLANETS)
+    block_time: float = param("seconds into a block after which no dig starts", above=0)
+    start_time: float = param("seconds on the clock when a block begins", min=0)
+    dig_time: float = param("seconds that one dig takes", above=0, max=1e6)
+    travel_time: float = param("seconds from one planet to the next", min=0, max=1e6)
     first_reward: float = param("mean of a planet's first reward", above=0, max=1e9)
-    first_reward_sd: float = param("its standard deviation", min=0, max=1e9)
+    first_reward_sd: float = param("standard deviation of the first reward", min=0, max=1e9)
     decay: Decay
 
     def __post_init__(self) -> None:
@@ -67,7 +69,7 @@ class SinglePatch(Space):
     """Planets of one type."""
 
     name = "single_patch"
-    galaxy: int = param("0 poor, 1 neutral, 2 rich", min=0, max=2)
+    galaxy: int = param("type of all planets: 0 poor, 1 neutral, 2 rich", min=0, max=2)
 
 
 class Columns(Params):
@@ -81,19 +83,26 @@ class Columns(Params):
 
 
 class Exclusions(Params):
-    min_catches: int = param("attention checks passed", min=0, output_switch=True)
-    max_quiz_attempts: int = param("at the instructions quiz", min=1, output_switch=True)
-    min_prt: float = param("mean digs a planet", min=0, output_switch=True)
-    max_prt_sd: float = param("SDs above the finishers' mean PRT", above=0, output_switch=True)
+    min_catches: int = param("fewest attention checks passed", min=0, output_switch=True)
+    max_quiz_attempts: int = param(
+        "most attempts at the instructions quiz", min=1, output_switch=True
+    )
+    min_prt: float = param("lowest mean of digs on a planet", min=0, output_switch=True)
+    max_prt_sd: float = param("most SDs above the finishers' mean PRT", above=0, output_switch=True)
 
 
 class Participants(Galaxies):
     """The planets and rewards that real participants met."""
 
     data: Path | None = param("a table of digs, a folder of jsPsych logs, or 'example'")
-    participant: str | None = param("an id; null takes them all")
+    participant: str | None = param("a participant's id; null takes them all")
     visits: Literal["participant", "clock"] = param("play their planets, or run against the clock")
     benchmark_decays: Path | None = param("a table of pre-drawn decays for the benchmark")
+    round_rewards: bool = param(
+        "round generated rewards, provided that the data show such rounding",
+        default=True,
+        neutral=True,
+    )
     columns: Columns
     exclude: Exclusions
 

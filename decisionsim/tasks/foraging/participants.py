@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from decisionsim.common.errors import InputError
+from decisionsim.contract.params import show
 from decisionsim.contract.task import Cell, Input, Reader, digest
-from decisionsim.tasks.foraging import jspsych, tidy
-from decisionsim.tasks.foraging.course import UNKNOWN
+from decisionsim.tasks.foraging import depletion, jspsych, tidy
+from decisionsim.tasks.foraging.course import UNKNOWN, Visits, galaxy_types
+from decisionsim.tasks.foraging.design import Patches
 from decisionsim.tasks.foraging.params import TYPES
 
 EXAMPLE = Path(__file__).with_name("simulated_digs.csv")
@@ -77,14 +79,41 @@ def _order_in(visits: list[Input]) -> Input:
     return Input([min(seen.get(number, {UNKNOWN})) for number in range(max(seen) + 1)])
 
 
-def _everyone(env: Any, read: Reader) -> tuple[Mapping[str, Input], list[str], dict[str, Input]]:
-    """The data's parts, the participants, and the order of planets if the clock needs it."""
+class Everyone(NamedTuple):
+    parts: Mapping[str, Input]  # of the data
+    names: list[str]
+    order: dict[str, Input]  # of the planets, if the clock needs it
+    round_rewards: bool
+    contradiction: str  # between the rewards and env.decay, if there is one
+
+
+def _everyone(env: Any, read: Reader) -> Everyone:
     parts, order = _parts(env, read), {}
     names = [name for name in parts if name + tidy.TIMES in parts]
     _check_planets(env, {name: parts[name].value for name in names})
     if env.visits == "clock":
         order = order_input(env, read) or {"order": _order_in([parts[name] for name in names])}
-    return parts, names, order
+    types, round_rewards, contradiction = galaxy_types(env), env.round_rewards, ""
+    for name in names:
+        visits = parts[name].value
+        digs = depletion.Digs.of(visits["rewards"], [types[each] for each in visits["galaxy"]])
+        round_rewards = round_rewards and depletion.allows_rounding(digs)
+        contradiction = contradiction or _contradiction(env, name, visits, digs)
+    return Everyone(parts, names, order, round_rewards, contradiction)
+
+
+def _contradiction(env: Any, name: str, visits: Visits, digs: depletion.Digs) -> str:
+    if not (odd := depletion.contradictions(digs)).any():
+        return ""
+    at = int(odd.argmax())
+    planet = int((digs.done[: at + 1] == 0).sum()) - 1
+    key = f"decay.{TYPES[visits['galaxy'][planet]]}"
+    return (
+        f"{odd.sum()} of the {len(odd)} rewards of participant {name} contradict the decays, such "
+        f"as {digs.reward[at]:g} after {digs.previous[at]:g} on planet "
+        f"{visits['true_planet'][planet]} with env.{key}={show(env.flat[key])}: set env.decay, or "
+        "describe the task by env=patches"
+    )
 
 
 def _check_planets(env: Any, visits: Mapping[str, Mapping[str, Any]]) -> None:
@@ -112,21 +141,34 @@ def _check_planets(env: Any, visits: Mapping[str, Mapping[str, Any]]) -> None:
         )
 
 
+def chosen(env: Any, names: list[str]) -> list[str]:
+    """Those of the data's participants that ``env.participant`` asks for."""
+    if env.participant is None:
+        return names
+    if env.participant not in names:
+        known = ", ".join([*names[:12], "..."] if len(names) > 12 else names)
+        raise InputError(f"env.participant={env.participant} is not in {env.data}: use {known}")
+    return [env.participant]
+
+
 def cells(cell: Cell, read: Reader, *, times: bool = False) -> Iterator[Cell]:
+    """``times`` is for scoring participants' own digs, which reads their decision times."""
+    everyone = read.once(_everyone, cell.env.but(participant=None), read)
     env = cell.env
-    parts, names, order = read.once(_everyone, env.but(participant=None), read)
-    if env.participant is not None:
-        if env.participant + tidy.TIMES not in parts:
-            known = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
-            raise InputError(f"env.participant={env.participant} is not in {env.data}: use {known}")
-        names = [env.participant]
-    shared = {} if times else order
-    for name in names:
-        inputs = {"visits": parts[name], **shared} | (
-            {"times": parts[name + tidy.TIMES]} if times else {}
-        )
-        if shared:
-            _check_numbering(env, name, parts[name].value)
+    if everyone.contradiction and not times:
+        raise InputError(everyone.contradiction)
+    if everyone.contradiction:
+        _note(read, "The benchmark expects other rewards:", everyone.contradiction)
+    if env.round_rewards and not (everyone.round_rewards or times):
+        env = env.but(round_rewards=False)
+        _note(read, "Data:", "rewards were not rounded dig by dig, so env.round_rewards is false")
+    for name in chosen(env, everyone.names):
+        inputs = {"visits": everyone.parts[name]}
+        if times:
+            inputs["times"] = everyone.parts[name + tidy.TIMES]
+        elif everyone.order:
+            _check_numbering(env, name, inputs["visits"].value)
+            inputs |= everyone.order
         yield replace(cell, env=env.but(participant=name), inputs=inputs)
 
 
@@ -152,11 +194,16 @@ def with_folds(cell: Cell, read: Reader) -> Cell:
     env, planets = cell.env, tuple(cell.inputs["visits"].value["true_planet"])
     count = int(env.folds.name) if str(env.folds).isdecimal() else DEFAULT_FOLDS
     if not str(env.folds).isdecimal():
-        if given := read.file(tidy.read_folds, env.folds, env.columns).get(env.participant):
+        if isinstance(env, Patches):
+            columns = env.columns.participant, "true_planet"
+        else:
+            columns = env.columns.sub_num, env.columns.true_planet
+        if given := read.file(tidy.read_folds, env.folds, *columns).get(env.participant):
             folds = dict(given.value)
-            for planet in set(planets) - set(folds):
+            if left := set(planets) - set(folds):
                 raise InputError(
-                    f"{env.folds} has no fold for planet {planet} of participant {env.participant}"
+                    f"{env.folds} has no fold for planet {min(left)} "
+                    f"of participant {env.participant}"
                 )
             labels = sorted({folds[planet] for planet in planets})
             if len(labels) < 2:

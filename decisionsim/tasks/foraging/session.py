@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Records
+from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import distributions, random
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
@@ -24,13 +26,13 @@ VISIT = record(
     ]
 )
 POOR, NEUTRAL = 0, 1
-TYPES, BENCHMARK = 2**40, 2**41
+TYPES, BENCHMARK, FORAGER = 2**40, 2**41, 2**42
 """Substreams of a session, besides one for each planet's rewards."""
 
 
 class Log(NamedTuple):
-    visits: Any  # a VISIT for each planet of the course
-    rewards: Any  # of the digs in order; with no room, neither they nor expectations are kept
+    visits: Records  # a VISIT for each planet of the course
+    rewards: Floats  # of the digs in order; with no room, neither they nor expectations are kept
 
 
 @helper
@@ -38,13 +40,21 @@ def benchmark_stays(
     course: Course, galaxy: int, number: int, reward: float, total: float, time: float
 ) -> bool:
     """In a mixed world the first dig does not show the type, so poor counts as neutral."""
-    unseen = course.mixed and number == 1 and galaxy == POOR
-    decay = course.nominal[NEUTRAL if unseen else galaxy]
-    return bool(decay * reward > course.dig_time * total / (course.start_time + time))
+    unseen = course.hides_poor and number == 1 and galaxy == POOR
+    kind = course.types[NEUTRAL if unseen else galaxy]
+    expected = kind.decay * reward - kind.drop
+    return bool(expected > course.dig_time * total / (course.start_time + time))
 
 
 @helper
-def _draw_types(course: Course, visits: Any, rng: random.Rng) -> None:
+def _decay(kind: Any, rng: random.Rng) -> float:
+    if kind.shape_a:
+        return distributions.beta(rng, kind.shape_a, kind.shape_b)
+    return float(kind.decay)
+
+
+@helper
+def _draw_types(course: Course, visits: Records, rng: random.Rng) -> None:
     galaxy = UNKNOWN
     for index, planet in enumerate(course.planets):
         if planet.galaxy != UNKNOWN:
@@ -61,28 +71,42 @@ def _next_reward(
     course: Course, planet: Any, galaxy: int, done: int, previous: float, rng: random.Rng
 ) -> tuple[float, float]:
     """The reward after ``done`` digs, and the decay as it is observed."""
-    if done < planet.observed:
+    kind = course.types[galaxy]
+    if done < planet.replayed:
         reward = course.rewards[planet.first + done]
-        return reward, math.nan if done == 0 else reward / previous if previous else 0.0
+    elif done == 0:
+        reward = max(kind.first_reward + course.first_reward_sd * distributions.normal(rng), 0.0)
+        reward = np.rint(reward) if course.round_rewards else reward
+    elif kind.drop:
+        reward = max(previous - kind.drop, 0.0)
+    else:
+        decay = _decay(kind, rng)
+        return np.rint(previous * decay) if course.round_rewards else previous * decay, decay
     if done == 0:
-        reward = course.first_reward + course.first_reward_sd * distributions.normal(rng)
-        return max(np.rint(reward), 0.0), math.nan
-    decay = distributions.beta(rng, course.shapes[galaxy, 0], course.shapes[galaxy, 1])
-    return np.rint(previous * decay), decay
+        return reward, math.nan
+    return reward, reward / previous if previous else 0.0
 
 
 @cache
 def session_of(model: Any) -> Callable[..., None]:
-    start, stay, leave, expect = (
-        function if hasattr(function, "py_func") else helper(function)
-        for function in model.functions()
-    )
+    start, stay, leave, expect = map(compiled, model.functions())
 
     @helper
     def session(
-        course: Course, theta: Any, memory: Any, log: Log, world_key: uint64, world: Any, own: Any
+        course: Course,
+        theta: Any,
+        memory: Any,
+        log: Log,
+        world_key: uint64,
+        world: random.Rng,
+        own: random.Rng,
+        in_step: bool,
     ) -> None:
-        """Each planet has its own stream, so one ``world_key`` gives all the same rewards."""
+        """Each planet has its own stream, so one ``world_key`` gives all the same rewards.
+
+        ``in_step`` does the same for the forager's own draws, so that similar foragers meet the
+        same luck on every planet, whatever they did on those before.
+        """
         random.seed(world, world_key, TYPES)
         _draw_types(course, log.visits, world)
         start(theta, memory)
@@ -94,6 +118,8 @@ def session_of(model: Any) -> Callable[..., None]:
             if clock >= course.block_time:
                 continue
             random.seed(world, world_key, planet.number)
+            if in_step:
+                random.seed(own, world_key, FORAGER + planet.number)
             visit, prt, reward, staying = log.visits[index], 0, 0.0, True
             while staying and prt < planet.cap and clock < course.block_time:
                 previous = reward
@@ -107,7 +133,7 @@ def session_of(model: Any) -> Callable[..., None]:
                     decay,
                     opens_block,
                     course.dig_time,
-                    course.travel_time,
+                    planet.travel_time,
                     total,
                     time,
                     benchmark_stays(course, visit.galaxy, prt, reward, total, time),
@@ -119,13 +145,13 @@ def session_of(model: Any) -> Callable[..., None]:
             if len(log.rewards):
                 visit.expected_decay, visit.expected_sd = expect(memory)
             leave(theta, memory, own)
-            time, clock = time + course.travel_time, clock + course.travel_time
+            time, clock = time + planet.travel_time, clock + planet.travel_time
 
     return session
 
 
 @helper
-def _score(course: Course, log: Log, decays: Any, world_key: uint64, rng: random.Rng) -> None:
+def _score(course: Course, log: Log, decays: Floats, world_key: uint64, rng: random.Rng) -> None:
     total = time = 0.0
     first = 0
     for index, visit in enumerate(log.visits):
@@ -145,17 +171,16 @@ def _score(course: Course, log: Log, decays: Any, world_key: uint64, rng: random
             if number < len(decays):
                 reward *= decays[number, min(done, decays.shape[1] - 1)]
             else:
-                reward *= distributions.beta(
-                    rng, course.shapes[visit.galaxy, 0], course.shapes[visit.galaxy, 1]
-                )
+                kind = course.types[visit.galaxy]
+                reward = reward * _decay(kind, rng) - kind.drop
             done, more, longer = done + 1, more + reward, longer + course.dig_time
             if not benchmark_stays(course, visit.galaxy, done, reward, more, longer):
                 visit.mvt_prt = done
-        first, time = first + visit.prt, time + course.travel_time
+        first, time = first + visit.prt, time + course.planets[index].travel_time
 
 
 @kernel
-def score(course: Course, log: Log, decays: Any, world_key: int, replicate: int) -> None:
+def score(course: Course, log: Log, decays: Floats, world_key: int, replicate: int) -> None:
     """Fill in ``mvt_prt``. ``decays[planet, digs so far]`` may be empty; then they are drawn."""
     _score(course, log, decays, random.substream(world_key, replicate), np.empty(1, uint64))
 
@@ -167,7 +192,7 @@ def simulator(model: Any) -> Callable[..., None]:
     @kernel
     def simulate(
         course: Course,
-        thetas: Any,
+        thetas: Records,
         memory: Any,
         log: Log,
         world_key: int,
@@ -176,6 +201,7 @@ def simulator(model: Any) -> Callable[..., None]:
     ) -> None:
         world, own = np.empty(1, uint64), np.empty(1, uint64)
         random.seed(own, agent_key, replicate)
-        session(course, thetas[0], memory, log, random.substream(world_key, replicate), world, own)
+        stream = random.substream(world_key, replicate)
+        session(course, thetas[0], memory, log, stream, world, own, False)
 
     return simulate

@@ -1,12 +1,15 @@
 """From sessions to rows."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from decisionsim.common.arrays import Bools, Floats, Numbers, Records
 from decisionsim.contract.task import Cell, Rows
-from decisionsim.tasks.foraging.course import Course, course_of
+from decisionsim.fitting.compiling import explained
+from decisionsim.tasks.foraging import patches
+from decisionsim.tasks.foraging.course import Course, Visits, galaxy_course, patch_course
+from decisionsim.tasks.foraging.design import Patches
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import TYPES
 from decisionsim.tasks.foraging.session import VISIT, Log, score, simulator
@@ -16,40 +19,52 @@ def given(cell: Cell, name: str) -> Any:
     return cell.inputs[name].value if name in cell.inputs else None
 
 
-def course_for(cell: Cell, visits: Any) -> Course:
-    clock = getattr(cell.env, "visits", "clock") == "clock"
-    return course_of(cell.env, visits, given(cell, "order"), clock=clock)
+def visits_of(cell: Cell) -> Any:
+    """The ``Visits`` of the cell's participant, if it has one."""
+    visits = given(cell, "visits")
+    return patches.visits(cell.env, visits) if isinstance(cell.env, Patches) else visits
 
 
-def _decays(cell: Cell) -> Any:
+def course_for(cell: Cell, visits: Visits, *, own_planets: bool = False) -> Course:
+    """``own_planets`` gives the participant's planets even where models run against the clock."""
+    if isinstance(cell.env, Patches):
+        return patch_course(cell.env, visits)
+    clock = getattr(cell.env, "visits", "clock") == "clock" and not own_planets
+    return galaxy_course(cell.env, visits, given(cell, "order"), clock=clock)
+
+
+def _decays(cell: Cell) -> Floats:
     return np.array(given(cell, "benchmark_decays") or np.empty((0, 0)), float)
 
 
 def simulate(cell: Cell, model: ForagingModel, replicates: range) -> Rows:
-    course, decays = course_for(cell, given(cell, "visits")), _decays(cell)
+    course, decays = course_for(cell, visits_of(cell)), _decays(cell)
     thetas, memory = model.thetas(model.flat), model.memory(len(course.planets))
     keys, logs = (cell.world_stream(), cell.agent_stream()), []
     visits, rewards = (
         np.zeros((len(replicates), len(course.planets)), VISIT),
         np.empty(course.planets["cap"].sum()),
     )
-    for row, replicate in zip(visits, replicates, strict=True):
-        log = Log(row, rewards)
-        simulator(type(model))(course, thetas, memory, log, *keys, replicate)
-        score(course, log, decays, keys[0], replicate)
-        logs.append(rewards[: row["prt"].sum()].copy())
+    with explained(type(model)):
+        for row, replicate in zip(visits, replicates, strict=True):
+            log = Log(row, rewards)
+            simulator(type(model))(course, thetas, memory, log, *keys, replicate)
+            score(course, log, decays, keys[0], replicate)
+            logs.append(rewards[: row["prt"].sum()].copy())
     return _rows(cell, course, visits, logs)
 
 
 def score_participant(cell: Cell) -> Rows:
     """The participant's own digs, against the benchmark."""
-    course = course_of(cell.env, given(cell, "visits"), clock=False)
+    course = course_for(cell, visits_of(cell), own_planets=True)
     visits = np.zeros((1, len(course.planets)), VISIT)
     visits["galaxy"], visits["prt"] = course.planets["galaxy"], course.planets["observed"]
     visits["expected_decay"] = visits["expected_sd"] = np.nan
     key = cell.world_stream(without=["visits"])
     score(course, Log(visits[0], course.rewards), _decays(cell), key, 0)
     rows = _rows(cell, course, visits, [course.rewards])
+    if "times" not in cell.inputs:
+        return rows
     return {**rows, "planets.rt2_z": [_second_decisions(given(cell, "times"))]}
 
 
@@ -62,16 +77,19 @@ def _second_decisions(times: list[list[float | None]]) -> list[float]:
     return list((np.log(seconds) - logs.mean()) / logs.std())
 
 
-def _mean(values: Any, where: Any) -> Any:
+def _mean(values: Numbers, where: Bools) -> Floats:
     with np.errstate(invalid="ignore"):
-        return (values * where).sum(axis=1) / where.sum(axis=1)
+        means: Floats = (values * where).sum(axis=1) / where.sum(axis=1)
+    return means
 
 
-def _rows(cell: Cell, course: Course, visits: Any, rewards: list[Any]) -> Mapping[str, Any]:
+def _rows(cell: Cell, course: Course, visits: Records, rewards: list[Floats]) -> Rows:
     reached, planets = visits["prt"] > 0, np.broadcast_to(course.planets, visits.shape)
     over, total = visits["prt"] - visits["mvt_prt"], np.array([each.sum() for each in rewards])
-    time = visits["prt"].sum(axis=1) * course.dig_time + reached.sum(axis=1) * course.travel_time
-    rows = {
+    time = visits["prt"].sum(axis=1) * course.dig_time + (reached * planets["travel_time"]).sum(
+        axis=1
+    )
+    rows: dict[str, Any] = {
         "overharvest": _mean(over, reached),
         "prt": _mean(visits["prt"], reached),
         "reward_rate": total / time,
@@ -81,7 +99,7 @@ def _rows(cell: Cell, course: Course, visits: Any, rewards: list[Any]) -> Mappin
             (visits["prt"] - planets["observed"]) ** 2, reached & (planets["observed"] > 0)
         ),
     }
-    for galaxy, name in enumerate(TYPES):
+    for galaxy, name in enumerate(() if isinstance(cell.env, Patches) else TYPES):
         rows[f"overharvest_{name}"] = _mean(over, reached & (visits["galaxy"] == galaxy))
 
     flat, where, ends = visits[reached], planets[reached], reached.sum(axis=1).cumsum()
@@ -100,6 +118,8 @@ def _rows(cell: Cell, course: Course, visits: Any, rewards: list[Any]) -> Mappin
     }
     spans = list(zip([0, *ends[:-1].tolist()], ends.tolist(), strict=True))
     rows |= {f"planets.{name}": [column[a:b] for a, b in spans] for name, column in columns.items()}
+    if isinstance(cell.env, Patches) and cell.env.columns.condition:
+        rows["planets.condition"] = [visits_of(cell)["condition"]] * len(visits)
     if cell.task.digs:
         stays = rows["planets.prt"]
         for name in ("block", "true_planet", "galaxy"):

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.params import param, show
+from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind
 from decisionsim.fitting.ranges import searchable
-from decisionsim.tasks.foraging import participants, tidy
+from decisionsim.tasks.foraging import participants, patches, tidy
 from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
+from decisionsim.tasks.foraging.design import Patches, PatchesInFolds
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import (
     TYPES,
@@ -38,6 +39,7 @@ SESSION_OUTPUTS = {
     "planets.mvt_prt": Output("int", "the benchmark's"),
     "planets.overharvest": Output("int", "prt minus mvt_prt"),
     "planets.observed_prt": Output("int", "the participant's", optional=True),
+    "planets.condition": Output("str", "with env.columns.condition", optional=True),
     "planets.switch": Output("bool", "the type differs from the last one visited"),
     "planets.block_end": Output("bool", "the last planet of its block"),
     "planets.expected_decay": Output("float", "the forager's belief on leaving", optional=True),
@@ -52,9 +54,9 @@ SESSION_OUTPUTS = {
 FIT_OUTPUTS = {
     "cv": Output("float", "mean over folds of the summed test error", "digs squared"),
     "loss": Output("float", "mean error per planet of the best candidate", "digs squared"),
-    "at_edge": Output("bool", "a parameter lies in the outer 2 % of its range"),
+    "at_edge": Output("bool", "a parameter lies in the outer 2 % of its range, as searched"),
     "share_scored": Output("proportion", "of the participant's planets, those the fit reaches"),
-    "candidate": Output("int", "the best one's number in the Sobol sequence", summary=False),
+    "candidate": Output("int", "the best one's number among those tried", summary=False),
     **{name: Output("float", "fitted value", optional=True) for name in PARAMETERS},
     "parameters.name": Output("str", "every fitted parameter, of any model"),
     "parameters.value": Output("float"),
@@ -68,7 +70,15 @@ FIT_OUTPUTS = {
 }
 
 
+def _each_participant(cell: Cell, read: Reader, *, times: bool = False) -> Iterable[Cell]:
+    if isinstance(cell.env, Patches):
+        return patches.cells(cell, read)
+    return participants.cells(cell, read, times=times)
+
+
 def _with_benchmark(cell: Cell, read: Reader) -> Cell:
+    if isinstance(cell.env, Patches):
+        return cell
     key, parse = "benchmark_decays", tidy.read_benchmark_decays
     return cell.reading(**participants.side_input(cell.env, key, f"{key}.csv", parse, read))
 
@@ -82,7 +92,7 @@ class Foraging(Task):
 
     agents = (Adaptive, Mvt, MvtLearn, Td)
     agent_base = ForagingModel
-    envs = (Galaxies, SinglePatch, Participants)
+    envs = (Galaxies, SinglePatch, Participants, Patches)
     sampling_axes = ("env.participant",)
     same_trials = True
     outputs = SESSION_OUTPUTS
@@ -90,13 +100,13 @@ class Foraging(Task):
     digs: bool = param("also store a row per dig", default=False, output_switch=True)
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        if not isinstance(cell.env, Participants):
+        if not isinstance(cell.env, Participants | Patches):
             return (cell.reading(**participants.order_input(cell.env, read)),)
-        own = participants.cells(cell, read, times=self.deterministic(cell))
+        own = _each_participant(cell, read, times=self.deterministic(cell))
         return (_with_benchmark(each, read) for each in own)
 
     def deterministic(self, cell: Cell) -> bool:
-        return isinstance(cell.agent, Mvt) and isinstance(cell.env, Participants)
+        return isinstance(cell.agent, Mvt) and isinstance(cell.env, Participants | Patches)
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.foraging import simulation
@@ -109,20 +119,25 @@ class Foraging(Task):
 class _AboutFits(Task):
     agents = FITTED
     agent_base = ForagingModel
-    envs = (ParticipantsInFolds,)
+    envs = (ParticipantsInFolds, PatchesInFolds)
     sampling_axes: ClassVar[Sequence[str]] = ("env.participant",)
     parameter_columns: ClassVar[tuple[str, ...]] = PARAMETERS
 
-    candidates: int = param("Sobol points tried", min=1, max=1_000_000)
-    simulations: int = param("of each candidate", min=1, max=100_000)
-    cv_simulations: int = param("fresh ones that score each fold", min=1, max=100_000)
+    search: Literal["converged", "published"] = param(
+        "go on from the Sobol points with a local search, or stop there as the paper did",
+        default="converged",
+        neutral="published",
+    )
+    candidates: int = param("Sobol points that the search starts from", min=1, max=1_000_000)
+    simulations: int = param("simulations of a promising candidate", min=1, max=100_000)
+    cv_simulations: int = param("fresh simulations that score each fold", min=1, max=100_000)
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
         return searchable(agent), env
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        return (participants.with_folds(each, read) for each in participants.cells(cell, read))
+        return (participants.with_folds(each, read) for each in _each_participant(cell, read))
 
     def _fit_of(self, cell: Cell, agent: Any) -> Need:
         task = ForagingFit.build(self.flat | {"surface": False})
@@ -132,7 +147,7 @@ class _AboutFits(Task):
 
 
 class ForagingFit(_AboutFits):
-    """Fit a model to each participant by Sobol search, with cross-validation."""
+    """Fit a model to each participant by simulation, with cross-validation."""
 
     name = "foraging_fit"
     outputs = FIT_OUTPUTS
@@ -144,10 +159,9 @@ class ForagingFit(_AboutFits):
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.foraging.fitting import fit
+        from decisionsim.tasks.foraging.simulation import visits_of
 
-        return _one_row(
-            fit(cell, cell.inputs["visits"].value, cell.inputs["folds"].value), replicates
-        )
+        return _one_row(fit(cell, visits_of(cell), cell.inputs["folds"].value), replicates)
 
 
 def _fitted(rows: Rows) -> dict[str, float]:
@@ -164,7 +178,7 @@ class ForagingCheck(_AboutFits):
     digs: bool = param("also store a row per dig", default=False, output_switch=True)
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        return (_with_benchmark(each, read) for each in participants.cells(cell, read))
+        return (_with_benchmark(each, read) for each in _each_participant(cell, read))
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
         return (self._fit_of(cell, cell.agent),)
@@ -175,15 +189,8 @@ class ForagingCheck(_AboutFits):
         return simulate(cell, cell.agent.original(**_fitted(needed[0])), replicates)
 
 
-def _described(agent: Any) -> str:
-    """An agent's name with its departures from the defaults, as in ``td(update=printed)``."""
-    fields = agent.fields()
-    changed = [f"{key}={show(x)}" for key, x in agent.flat.items() if x != fields[key].default]
-    return f"{agent.name}({' '.join(changed)})" if changed else str(agent.name)
-
-
 def _generators(read: Reader) -> dict[str, Any]:
-    return dict(sorted((_described(each), each) for each in read.agents(ForagingRecovery.name)))
+    return dict(sorted((each.label, each) for each in read.agents(ForagingRecovery.name)))
 
 
 class ForagingRecovery(ForagingFit):
@@ -223,6 +230,7 @@ class ForagingRecovery(ForagingFit):
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.foraging.fitting import fit
+        from decisionsim.tasks.foraging.simulation import visits_of
 
         session = {name.partition(".")[2]: column[-1] for name, column in needed[1].items()}
         ends = [0, *accumulate(session["prt"])]
@@ -231,8 +239,8 @@ class ForagingRecovery(ForagingFit):
         folds = participants.random_folds(
             cell.seed, cell.env.participant, tuple(session["true_planet"]), count
         )
-        # The generating values are a candidate of the plain search, which no person's are.
-        row = fit(cell, session, folds, shifted=True)
-        if self.generator == _described(cell.agent):
+        # The generating values are among the points of the unshifted search, which no person's are.
+        row = fit(cell, {**visits_of(cell), **session, "replay": True}, folds, shifted=True)
+        if self.generator == cell.agent.label:
             row["parameters.true"] = list(_fitted(needed[0]).values())
         return _one_row(row, replicates)

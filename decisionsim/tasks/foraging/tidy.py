@@ -22,7 +22,7 @@ Visit = tuple[int, int, int, list[float]]
 """A planet's number, block, type and rewards."""
 
 
-def _open(path: Path, required: Collection[str], advice: str = "") -> Sheet:
+def open_sheet(path: Path, required: Collection[str], advice: str = "") -> Sheet:
     sheet = read_sheet(path, required, f"the columns {', '.join(required)}{advice}")
     for name in required:
         sheet.find(name, advice)
@@ -36,7 +36,7 @@ def _galaxies(sheet: Sheet, column: str) -> Ints:
     return replace(sheet, columns={sheet.find(column): coded}).wholes(column, 0, len(TYPES) - 1)
 
 
-def _amounts(sheet: Sheet, column: str, *, blanks: bool = False) -> Floats:
+def amounts(sheet: Sheet, column: str, *, blanks: bool = False) -> Floats:
     values = sheet.numbers(column, blanks=blanks)
     sheet.refuse(column, values < 0, "is negative")
     return values + 0.0
@@ -50,14 +50,14 @@ def visits_input(planets: list[Visit]) -> Input:
 def read_digs(path: Path, columns: Columns) -> dict[str, Input]:
     """Each participant's visits and decision times, from a table with a row per dig."""
     required = [name for key, name in columns.flat.items() if key != "rt_ms" or name != "rt_ms"]
-    sheet = _open(path, required, " (other names go in env.columns)")
+    sheet = open_sheet(path, required, " (other names go in env.columns)")
     rows_of = _digs_by_planet(sheet, columns)
     blocks = sheet.wholes(columns.block, 0, MAX_PLANETS).tolist()
     galaxies = _galaxies(sheet, columns.galaxy).tolist()
-    rewards = _amounts(sheet, columns.reward).tolist()
+    rewards = amounts(sheet, columns.reward).tolist()
     times: list[float | None] = [None] * len(sheet)
     if columns.rt_ms in sheet:
-        measured = _amounts(sheet, columns.rt_ms, blanks=True).tolist()
+        measured = amounts(sheet, columns.rt_ms, blanks=True).tolist()
         times = [None if math.isnan(time) else time for time in measured]
 
     def one_value(column: str, values: list[int], rows: list[int]) -> int:
@@ -132,26 +132,26 @@ def _by_planet(sheet: Sheet) -> Ints:
 
 
 def read_order(path: Path) -> dict[str, Input]:
-    sheet = _open(path, ["true_planet", "galaxy"])
+    sheet = open_sheet(path, ["true_planet", "galaxy"])
     return {"order": Input(_galaxies(sheet, "galaxy")[_by_planet(sheet)].tolist())}
 
 
 def read_benchmark_decays(path: Path) -> dict[str, Input]:
-    sheet = _open(path, ["true_planet", "d0"])
+    sheet = open_sheet(path, ["true_planet", "d0"])
     count = sum(bool(re.fullmatch(r"d\d+", name.lower())) for name in sheet.columns)
-    columns = {f"d{n}": _amounts(sheet, f"d{n}") for n in range(count)}
+    columns = {f"d{n}": amounts(sheet, f"d{n}") for n in range(count)}
     for name, decays in columns.items():
         sheet.refuse(name, decays >= 1, "is no decay: a decay must be below 1")
     table = np.column_stack(list(columns.values()))[_by_planet(sheet)]
     return {"benchmark_decays": Input(table.tolist())}
 
 
-def read_folds(path: Path, columns: Columns) -> dict[str, Input]:
+def read_folds(path: Path, id_column: str, planet_column: str) -> dict[str, Input]:
     """For each participant, ``[planet, fold]`` pairs: the fold in which the planet is held out.
 
     A row has no fold if that is blank, or if its ``dataset`` is train and not test.
     """
-    sheet = read_sheet(path, [columns.sub_num, columns.true_planet, "fold", "fold_num"])
+    sheet = read_sheet(path, [id_column, planet_column, "fold", "fold_num"])
     fold = "fold_num" if "fold_num" in sheet and "fold" not in sheet else "fold"
     held_out = ~sheet.blanks(fold)
     roles = np.char.lower(sheet.texts("dataset")) if "dataset" in sheet else np.array([""])
@@ -163,10 +163,10 @@ def read_folds(path: Path, columns: Columns) -> dict[str, Input]:
         raise InputError(f"{path} gives no planet a fold")
     sheet = sheet.only(held_out)
     planets, numbers = (
-        sheet.wholes(name, 0, MAX_PLANETS).tolist() for name in (columns.true_planet, fold)
+        sheet.wholes(name, 0, MAX_PLANETS).tolist() for name in (planet_column, fold)
     )
     folds: dict[str, dict[int, int]] = {}
-    for row, name in enumerate(sheet.ids(columns.sub_num)):
+    for row, name in enumerate(sheet.ids(id_column)):
         if folds.setdefault(name, {}).setdefault(planets[row], numbers[row]) != numbers[row]:
             raise InputError(f"{sheet.where(fold, row)}: this planet has another fold above")
     return {name: Input(sorted(map(list, own.items()))) for name, own in folds.items()}

@@ -1,0 +1,209 @@
+"""A search of the unit cube for the least error of a simulation, with cross-validation.
+
+The starting points are raced: all are simulated once, and the better ones ever more often. The best
+that lie apart lead the local stage. In each of its rounds, every leader is surrounded by Sobol
+points, and the race among all these picks fewer leaders, for a smaller radius and more simulations.
+
+The fit and each fold's fit are *goals*. Each goal runs this search by itself and sees only its own
+loss, so a fold's winner is neither proposed nor chosen with the help of that fold's data. Goals
+mostly want the same points, and share the simulations of those, so folds cost little.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from decisionsim.common.arrays import Bools, Floats, Ints
+from decisionsim.fitting.ranges import Ranged
+from decisionsim.fitting.sobol import sobol_points
+from decisionsim.kernels.jit import kernel
+
+
+class Errors(NamedTuple):
+    """Sums over some simulations. Each array is ``[point, fold]``."""
+
+    summed: Floats  # the errors of the fold's observations
+    scored: Floats  # how many observations those were
+
+
+Objective = Callable[[Floats, range], Errors]
+"""From ``positions[point, axis]`` and the numbers of the simulations to their errors.
+
+A simulation's result must depend on its position and number alone. The search does best where
+those of one number share their random draws.
+"""
+
+
+class Round(NamedTuple):
+    radius: float  # of the cube around each leader
+    rung: int  # of the ladder of simulations, at which the round's race ends
+    leaders: int  # that come out of it
+
+
+USUAL_CANDIDATES = 1000
+"""The ``count`` of starting points that an ``effort`` of 1 goes with."""
+RUNGS = 9
+"""Each doubles the simulations, and the last has four times ``simulations``."""
+START = Round(0.1, 3, 56)
+ROUNDS = (
+    Round(0.1, 3, 40),
+    Round(0.07, 3, 28),
+    Round(0.05, 4, 20),
+    Round(0.05, 4, 12),
+    Round(0.03, 5, 8),
+    Round(0.03, 6, 5),
+    Round(0.015, 7, 4),
+    Round(0.01, 8, 3),
+    Round(0.006, 8, 1),
+)
+NEIGHBOURS = 6
+"""Points tried around a leader, for each axis."""
+FOLD_WIDTH, FOLD_ROUNDS = 0.2, 6
+"""A fold's search keeps this share of the leaders, and ends after so many rounds.
+
+More precision only follows the noise in the training data: test errors were no lower with it.
+"""
+SURVIVING = 0.35
+"""The share of a race that climbs to the next rung."""
+MARGIN = 1e-6
+"""Positions stay this far from the cube's faces, where a model may not be defined."""
+
+
+class Found(NamedTuple):
+    best: Floats  # [axis]: the fit to all the data
+    by_fold: Floats  # [fold, axis]: the fit to the data outside each fold
+    tried: Floats  # [point, axis]: all that the fit to all the data tried, in order
+    place: int  # of ``best`` among those
+
+
+def starting_points(ranged: Ranged, count: int, shift: Floats | float = 0.0) -> Floats:
+    """``[point, axis]``: ``count`` Sobol points even in the values, and more even on the scales.
+
+    Those are as many again for up to three axes, 8 times as many for four, and 16 beyond. ``shift``
+    moves them all, wrapping round the cube.
+    """
+    axes = len(ranged.free)
+    if not axes:
+        return np.empty((1, 0))
+    unit = (sobol_points(axes, count * (1 + min(8 ** max(axes - 3, 0), 16))) + shift) % 1
+    low, high = np.array([ranged.ranges[key] for key in ranged.free]).T
+    values = low + unit[:count] * (high - low)
+    unit[:count] = ranged.positions(dict(zip(ranged.free, values.T, strict=True)))
+    points: Floats = unit.clip(MARGIN, 1 - MARGIN)
+    return points
+
+
+def minimise(
+    objective: Objective, starts: Floats, folds: int, simulations: int, effort: float = 1.0
+) -> Found:
+    """Search from ``starts[point, axis]``. ``effort`` scales the number of points near them."""
+    trials = _Trials(objective, starts, folds, simulations)
+    axes, root = starts.shape[1], math.sqrt(effort)  # effort widens both leaders and neighbours
+    widths = root * np.r_[1, [FOLD_WIDTH] * folds]
+    neighbours = math.ceil(NEIGHBOURS * root) * axes
+    tried: list[Ints] = [np.arange(len(starts))]
+    leaders = former = _race(trials, tried * (1 + folds), START, widths)
+    finished: list[Ints] = []
+    for number, step in enumerate(ROUNDS if axes else ()):
+        if number == FOLD_ROUNDS:
+            leaders, former, finished = leaders[:1], former[:1], leaders[1:]
+        unit = sobol_points(axes, neighbours * len(ROUNDS))[number * neighbours :][:neighbours]
+        around = trials.surround(np.unique(np.concatenate(leaders)), step.radius * (2 * unit - 1))
+        new = [np.concatenate([around[leader] for leader in own]) for own in leaders]
+        tried.append(new[0])
+        # Former leaders run again: one may have lost by bad luck on few simulations.
+        leaders = _race(trials, list(map(_joined, leaders, new, former)), step, widths)
+        former = list(map(_joined, former, leaders))
+    winners, seen = [own[0] for own in leaders + finished], np.concatenate(tried)
+    place = int((seen == winners[0]).argmax())
+    positions = trials.positions
+    return Found(positions[winners[0]], positions[winners[1:]], positions[seen], place)
+
+
+def cross_validated(errors: Errors, simulations: int) -> float:
+    """The mean over folds of the summed test error, given those of each fold's winner in turn."""
+    if not errors.scored.diagonal().all():
+        raise ValueError("a fold's winner met none of that fold's data: use fewer folds")
+    return float(errors.summed.diagonal().mean() / simulations)
+
+
+def _joined(*groups: Ints) -> Ints:
+    """Each point once, in the order of first appearance."""
+    points = np.concatenate(groups)
+    return points[np.sort(np.unique(points, return_index=True)[1])]
+
+
+class _Trials:
+    """Every point proposed, and its errors up to each rung that it has climbed."""
+
+    def __init__(self, objective: Objective, starts: Floats, folds: int, simulations: int) -> None:
+        self._objective, self.positions = objective, starts
+        self._uses = 1 - np.eye(1 + folds, folds, k=-1)  # [goal, fold]
+        self._ladder = [0, *(math.ceil(4 * simulations / 2**k) for k in reversed(range(RUNGS)))]
+        # Few points climb high, so each rung has rows only for those that reached it.
+        self._row = np.full((len(starts), RUNGS), -1)
+        self._sums = [np.empty((0, 2, 1 + folds)) for _ in range(RUNGS)]
+
+    def surround(self, centres: Ints, offsets: Floats) -> dict[int, Ints]:
+        """Add points at ``offsets`` from each of some points, and return their numbers."""
+        new = (self.positions[centres, None] + offsets).reshape(-1, offsets.shape[1])
+        numbers = len(self.positions) + np.arange(len(new)).reshape(len(centres), -1)
+        self.positions = np.concatenate([self.positions, new.clip(MARGIN, 1 - MARGIN)])
+        self._row = np.concatenate([self._row, np.full((len(new), RUNGS), -1)])
+        return dict(zip(centres.tolist(), numbers, strict=True))
+
+    def climb(self, points: Ints, rung: int) -> None:
+        """Take those of ``points`` that stand on the rung below up to ``rung``."""
+        new = np.unique(points[self._row[points, rung] < 0])
+        sums = np.zeros((len(new), 2, len(self._uses)))
+        if rung:
+            sums += self._sums[rung - 1][self._row[new, rung - 1]]
+        if len(new) and (numbers := range(*self._ladder[rung : rung + 2])):
+            sums += np.stack(self._objective(self.positions[new], numbers), axis=1) @ self._uses.T
+        self._row[new, rung] = len(self._sums[rung]) + np.arange(len(new))
+        self._sums[rung] = np.concatenate([self._sums[rung], sums])
+
+    def losses(self, points: Ints, rung: int, goal: int) -> Floats:
+        """The mean error: for goal 0 in all folds, and for goal 1 + f outside fold f.
+
+        It is taken at ``rung`` even where other goals have had a point simulated more.
+        """
+        summed, scored = self._sums[rung][self._row[points, rung], :, goal].T
+        losses: Floats = np.divide(summed, scored, np.full(len(points), np.inf), where=scored > 0)
+        return losses
+
+
+def _race(trials: _Trials, fields: list[Ints], step: Round, widths: Floats) -> list[Ints]:
+    """Each goal's leaders, the best first. A field's first point is never dropped early."""
+    holders = [field[0] for field in fields]
+    for rung in range(step.rung + 1):
+        trials.climb(np.concatenate(fields), rung)
+        for goal, field in enumerate(fields):
+            count = math.ceil(step.leaders * widths[goal])
+            ranked = field[np.argsort(trials.losses(field, rung, goal), kind="stable")]
+            kept = _best_apart(trials.positions[ranked], count, step.radius / 2)
+            if rung < step.rung:
+                kept[: max(math.ceil(SURVIVING * len(ranked)), count + 2)] = True
+                kept |= ranked == holders[goal]
+            fields[goal] = ranked[kept]
+    return fields
+
+
+@kernel
+def _best_apart(positions: Floats, count: int, distance: float) -> Bools:
+    """Mark the first ``count`` points that lie over ``distance`` from each marked before them."""
+    marked, chosen, found = np.zeros(len(positions), np.bool_), np.empty(count, np.int64), 0
+    for point in range(len(positions)):
+        nearest = np.inf
+        for other in chosen[:found]:
+            gap = 0.0
+            for axis in range(positions.shape[1]):
+                gap = max(gap, abs(positions[point, axis] - positions[other, axis]))
+            nearest = min(nearest, gap)
+        if nearest > distance:
+            marked[point], chosen[found], found = True, point, found + 1
+            if found == count:
+                break
+    return marked
