@@ -1,5 +1,6 @@
 """A sweep's plans, failures and slow cells in words, for ``status`` and the report."""
 
+import re
 import shlex
 import time
 from typing import Any
@@ -15,6 +16,8 @@ from decisionsim.store.failures import Standing
 from decisionsim.store.folder import all_spans
 from decisionsim.store.labels import Labels, numbered
 from decisionsim.store.plan import cell_name
+
+_NUMBER = re.compile(r"\b0x[0-9a-f]+|-?\b\d[\d.]*(e[-+]?\d+)?")
 
 
 def _quoted(word: str) -> str:
@@ -43,10 +46,13 @@ def plan_rows(catalog: Catalog) -> list[dict[str, Any]]:
 
 
 def failure_groups(catalog: Catalog) -> list[dict[str, Any]]:
-    """Failed replicates by message, each group with an example: causes first, then by size."""
+    """Failed replicates by message, whatever numbers it quotes, each group with an example.
+
+    Causes come before their consequences, and then the largest groups.
+    """
     groups: dict[str, list[Standing]] = {}
     for each in catalog.failures:
-        groups.setdefault(each.failure.message, []).append(each)
+        groups.setdefault(_NUMBER.sub("", each.failure.message), []).append(each)
     described = [_describe(catalog, group) for group in groups.values()]
     return sorted(
         described, key=lambda x: (x["cause"] == "untried", -x["replicates"], not x["traceback"])

@@ -48,6 +48,7 @@ def assert_all_but(out, bad, count=100):
     [
         ("raise", 1, "ZeroDivisionError: it broke"),
         ("raise", 3, "ZeroDivisionError: it broke"),
+        ("quote", 1, "5 failed: ValueError: bad draw -3.0"),
         ("exit", 1, "SystemExit: 3"),
         ("nan", 2, "the output value is missing, None or NaN"),
         pytest.param("die", 2, "it kills its worker (signal Killed)", marks=pytest.mark.long),

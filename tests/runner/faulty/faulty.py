@@ -27,6 +27,8 @@ def misbehave(how, number):
         return 0.0
     if how == "raise":
         raise ZeroDivisionError("it broke")
+    if how == "quote":
+        raise ValueError(f"bad draw {number / 7 - 3}")
     if how == "exit":
         sys.exit(3)
     if how == "die":
