@@ -8,16 +8,17 @@ import numpy as np
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.groups import Posterior, Prior
 from decisionsim.fitting.likelihood import LEAST, Likelihood, compiled_value_at, fault
+from decisionsim.fitting.newton import LEVEL
 from decisionsim.fitting.ranges import Ranged
-from decisionsim.fitting.search import LEVEL, Effort, minimise
+from decisionsim.fitting.search import Effort, minimise
 from decisionsim.fitting.sessions import FitError, Session
 from decisionsim.fitting.simulation import play
-from decisionsim.kernels.jit import kernel
+from decisionsim.kernels.jit import helper, kernel
 
 EDGE = 1e-3
 """An estimate is at the edge when its position on its scale is this near to an end."""
-RIDGE = 2e-3
-"""A direction is a ridge if the loss curves this much less along it than along the axes."""
+MOST_INFLATION = 250
+"""A parameter lies on a ridge if freeing the others multiplies its variance by more than this."""
 
 
 class Fit(NamedTuple):
@@ -47,16 +48,15 @@ def estimate(
     found = minimise(posterior or likelihood, dimensions, len(stops), effort)
     losses = likelihood(found.points, np.full(len(stops), len(stops) - 1))
     point, nll = found.points[-1].copy(), float(losses[-1, -1])
-    values, slopes = _values_and_slopes(agent.axes, point)
+    values, errors, at_edge = _describe(agent.axes, point, found.hessians[-1].copy())
+    if not found.settled[-1]:
+        errors[:] = np.nan
     if nll >= -math.log(LEAST):
         _require_possible(agent, session, values)
-    at_edge, errors = abs(point - 0.5) > 0.5 - EDGE, np.full(dimensions, np.nan)
     integrated = nll if posterior else math.nan
     if posterior and dimensions:
         covariance = posterior.covariances(found, np.arange(len(stops)))[-1]
         integrated = posterior.integrated_loss(point, covariance)
-    if found.settled[-1]:
-        errors = slopes * _standard_errors(found.hessians[-1], ~at_edge)
     training = losses.diagonal()[:-1]
     test = losses.diagonal(1) - training
     converged = bool(found.converged.all())
@@ -68,28 +68,40 @@ def least_trials(agent: Ranged) -> int:
 
 
 @kernel
-def _values_and_slopes(axes: Records, point: Floats) -> tuple[Floats, Floats]:
-    values, slopes = np.empty(len(axes)), np.empty(len(axes))
-    for at, axis in enumerate(axes):
-        below = compiled_value_at(axis, point[at] - 1e-6)
-        above = compiled_value_at(axis, point[at] + 1e-6)
-        values[at], slopes[at] = compiled_value_at(axis, point[at]), (above - below) / 2e-6
-    return values, slopes
+def _describe(axes: Records, point: Floats, hessian: Floats) -> tuple[Floats, Floats, Bools]:
+    """Values, standard errors, and whether each lies at an edge.
 
-
-def _standard_errors(hessian: Floats, inside: Bools) -> Floats:
-    """Of positions, from the loss's curvature, with those that are not ``inside`` held.
-
-    A parameter that the data leave open, alone or along a ridge with others, has none.
+    The errors come from the inverse of the loss's curvature, with parameters at an edge held. One
+    that the data leave open, alone or along a ridge with others, has none.
     """
-    errors = np.full(len(hessian), np.nan)
-    (felt,) = (inside & (hessian.diagonal() > LEVEL)).nonzero()
-    scale = hessian.diagonal()[felt] ** -0.5
-    sizes, directions = np.linalg.eigh(hessian[felt[:, None], felt] * scale[:, None] * scale)
-    shares, ridges = directions**2, sizes < RIDGE
-    variances = shares @ np.where(ridges, 0.0, 1 / np.maximum(sizes, RIDGE))
-    errors[felt] = np.where(shares @ ridges < 1e-3, scale * np.sqrt(variances), np.nan)
-    return errors
+    count = len(axes)
+    values, errors, at_edge = np.empty(count), np.empty(count), np.empty(count, np.bool_)
+    inverse = hessian.copy()
+    for at in range(count):
+        at_edge[at] = abs(point[at] - 0.5) > 0.5 - EDGE
+        errors[at] = np.nan if at_edge[at] or hessian[at, at] < LEVEL else 0.0
+        if errors[at] == 0:
+            _sweep(inverse, at)
+    for at, axis in enumerate(axes):
+        values[at], variance = compiled_value_at(axis, point[at]), -inverse[at, at]
+        slope = (compiled_value_at(axis, point[at] + 1e-7) - values[at]) / 1e-7
+        if errors[at] == 0:
+            is_known = 0.99 < variance * hessian[at, at] < MOST_INFLATION
+            errors[at] = slope * math.sqrt(variance) if is_known else np.nan
+    return values, errors, at_edge
+
+
+@helper
+def _sweep(matrix: Floats, pivot: int) -> None:
+    """The sweep operator: the block of all swept rows and columns becomes minus its inverse."""
+    size = matrix[pivot, pivot]
+    for row in range(len(matrix)):
+        for column in range(len(matrix)):
+            if row != pivot and column != pivot:
+                matrix[row, column] -= matrix[row, pivot] * matrix[pivot, column] / size
+    for other in range(len(matrix)):
+        matrix[pivot, other] = matrix[other, pivot] = matrix[other, pivot] / size
+    matrix[pivot, pivot] = -1 / size
 
 
 def _require_possible(agent: Ranged, session: Session, values: Floats) -> None:

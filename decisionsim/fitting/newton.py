@@ -26,6 +26,8 @@ TOLERANCE = 1e-7
 """A descent has settled when its next step promises to lower the loss by less than this."""
 FIRST_RADIUS, LEAST_RADIUS = 0.2, 1e-6
 MAX_STEPS = 200
+LEVEL = 1e-2
+"""The loss is level along an axis if its slope and its curvature are both below this."""
 NEAR = 0.02
 """A descent ends when it heads for a point this near to that of a better one."""
 
@@ -37,6 +39,7 @@ DESCENT = record(
         ("goal", np.int64),
         ("state", np.int64),
         ("steps", np.int64),
+        ("rough", np.bool_),  # stuck, or level along an axis: a staircase or a plateau, perhaps
         ("loss", np.float64),  # at ``point``
         ("radius", np.float64),
         ("promise", np.float64),  # the fall of the loss expected at ``proposal``
@@ -78,6 +81,7 @@ def _lay_out(descent: Any, stencil: Floats) -> None:
 def _move(descent: Any, dimensions: int, losses: Floats) -> None:
     """Go to the proposal, and take the derivatives there from the stencil's ``losses``."""
     descent.loss = here = losses[0]
+    descent.rough = False
     for i in range(dimensions):
         descent.point[i], first = descent.proposal[i], i * (i + 3) // 2 + 1
         h = _inward(descent.point[i])
@@ -85,6 +89,7 @@ def _move(descent: Any, dimensions: int, losses: Floats) -> None:
             bend = losses[first + 1 + j] - losses[first] - losses[j * (j + 3) // 2 + 1] + here
             descent.hessian[i, j] = descent.hessian[j, i] = bend / (h * _inward(descent.point[j]))
         descent.gradient[i] = (losses[first] - here) / h - descent.hessian[i, i] * h / 2
+        descent.rough |= max(abs(descent.gradient[i]), abs(descent.hessian[i, i])) < LEVEL
 
 
 @helper
@@ -202,12 +207,11 @@ def _advance(descents: Records, losses: Floats, points: Floats, goals: Ints) -> 
         if descent.state == MOVING:
             _judge(descent, dimensions, losses[read : read + size, descent.goal])
             read += size
-            if descent.radius < LEAST_RADIUS:
-                descent.state = STUCK
-                continue
             _propose(descent, scratch)
-            if descent.promise < TOLERANCE:
-                descent.state = SETTLED if descent.radius > 100 * SPACING else STUCK
+            if descent.promise < TOLERANCE and descent.radius > 100 * SPACING:
+                descent.state = SETTLED
+            elif descent.promise < TOLERANCE or descent.radius < LEAST_RADIUS:
+                descent.state, descent.rough = STUCK, True
             elif descent.steps == MAX_STEPS:
                 descent.state = EXHAUSTED
             elif _follows_another(descent, descents, dimensions):

@@ -24,8 +24,6 @@ GAIN = 1e-5
 MAX_TURNS = 30
 RIVALS, RIVALS_IF_ROUGH = 2, 64
 """Of each kind and for each axis, in one turn of the third stage."""
-LEVEL = 1e-2
-"""The loss is level along an axis if its slope and its curvature are both below this."""
 
 
 class Minimum(NamedTuple):
@@ -110,29 +108,25 @@ def minimise(loss: Loss, dimensions: int, goals: int, effort: Effort) -> Minimum
 
 def _challenge(loss: Loss, best: Records, dimensions: int) -> Minimum:
     """The third stage, for each goal's ``best`` descent."""
-    points, losses, doubted = best["point"][:, :dimensions], best["loss"], np.arange(len(best))
+    doubted = list(range(len(best)))
     for turn in range(MAX_TURNS):
-        rough = ~_is_smooth(best[doubted], dimensions)
-        beaten = []
-        for goals, is_rough in (doubted[~rough], False), (doubted[rough], True):
-            if not len(goals):
-                continue
+        rough, beaten = best["rough"].tolist(), []
+        for is_rough in {rough[goal] for goal in doubted}:
+            goals = np.array([goal for goal in doubted if rough[goal] == is_rough])
             kept, added = _rivals(dimensions, is_rough, turn)
-            tried = (points[goals, None] * kept + added).clip(LOW, HIGH)
-            found = loss(tried.reshape(-1, dimensions), goals.repeat(len(kept)))
-            rows = np.arange(len(goals))
-            found = found.reshape(len(goals), len(kept), -1)[rows, :, goals]
-            wins = found.min(axis=1) < losses[goals] - GAIN
-            if wins.any():
-                starts = tried[rows, found.argmin(axis=1)][wins]
+            tried = best["point"][goals, None, :dimensions] * kept + added
+            tried = np.minimum(np.maximum(tried, LOW), HIGH).reshape(-1, dimensions)
+            wanted = goals.repeat(len(kept))
+            found = loss(tried, wanted)[np.arange(len(wanted)), wanted].reshape(len(goals), -1)
+            (wins,) = (found.min(axis=1) < best["loss"][goals] - GAIN).nonzero()
+            if len(wins):
+                starts = tried[wins * len(kept) + found[wins].argmin(axis=1)]
                 best[goals[wins]] = descend(loss, starts, goals[wins])
                 beaten += goals[wins].tolist()
-        doubted = np.array(beaten, np.int64)
-        if not beaten:
+        if not (doubted := beaten):
             break
-    converged = best["state"] != EXHAUSTED
-    converged[doubted] = False
-    return summary(best, dimensions)._replace(converged=converged)
+    best["state"][doubted] = EXHAUSTED
+    return summary(best, dimensions)
 
 
 def summary(descents: Records, dimensions: int) -> Minimum:
@@ -140,11 +134,3 @@ def summary(descents: Records, dimensions: int) -> Minimum:
     settled, converged = descents["state"] == SETTLED, descents["state"] != EXHAUSTED
     points = descents["point"][:, :dimensions]
     return Minimum(points, descents["loss"], hessians, settled, converged)
-
-
-def _is_smooth(descents: Records, dimensions: int) -> Bools:
-    """A loss that is level along an axis may be a staircase, or a plateau with a dip elsewhere."""
-    slopes, bends = descents["gradient"][:, :dimensions], descents["hessian"].diagonal(0, 1, 2)
-    felt = np.maximum(abs(slopes), abs(bends[:, :dimensions])) > LEVEL
-    smooth: Bools = (descents["state"] == SETTLED) & felt.all(axis=1)
-    return smooth

@@ -41,7 +41,7 @@ def regression(count=300):
 def test_estimates_errors_and_criteria_against_statsmodels():
     frame = regression()
     theirs = sm.Logit(frame["choice"], sm.add_constant(frame["x"])).fit(disp=False)
-    ours = results(Logistic, frame).iloc[0]
+    ours = results(Logistic, frame, task__folds=5).iloc[0]
     assert ours["parameters.estimate"] == pytest.approx(theirs.params.to_numpy(), abs=1e-3)
     assert ours["parameters.se"] == pytest.approx(theirs.bse.to_numpy(), rel=1e-3)
     assert [-ours["nll"], ours["aic"], ours["bic"]] == pytest.approx(
@@ -126,7 +126,9 @@ def test_blocks_restart_the_memory_and_are_held_out_whole(people):
 @pytest.mark.parametrize("pool", ["none", "group"])
 def test_no_fold_learns_from_the_future(people, pool):
     changed = people.assign(choice=people["choice"].where(people["trial"] <= 42, 1))
-    before, after = (results(QLearning, x, task__pool=pool) for x in (people, changed))
+    before, after = (
+        results(QLearning, x, task__pool=pool, task__folds=5) for x in (people, changed)
+    )
     for old, new in zip(before["folds.test_nll"], after["folds.test_nll"], strict=True):
         assert list(old[:2]) == list(new[:2]) and list(old[2:]) != list(new[2:])
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from decisionsim.reporting import Sweep
-from decisionsim.results.cell_frames import cell_frame
-from decisionsim.results.text import entry
+from decisionsim.reporting import Sweep, entry
 
 TASKS = ("fit", "fit_check", "fit_recovery")
 WITHIN = ("env.participant", "task.generator", "task.dataset")
@@ -50,8 +48,9 @@ def settings(sweep: Sweep) -> list[Setting]:
     tasks = [task for task in TASKS if task in sweep.tasks]
     if not tasks:
         return []
-    rows = np.sort(np.concatenate([sweep.cells.of_task(task) for task in tasks]))
-    cells = cell_frame(sweep, rows, sweep.cells.table.column_names).dropna(axis=1, how="all")
+    cells = pd.concat([sweep.means(task).assign(task=task) for task in tasks]).sort_index()
+    outputs = [name for task in tasks for name in sweep.outputs(task)]
+    cells = cells.drop(columns=outputs, errors="ignore").dropna(axis=1, how="all")
     if "env.participant" not in cells:
         return []
     cells = cells.dropna(subset="env.participant")

@@ -3,6 +3,7 @@
 A fault in one participant's rows becomes that input's ``problem``, so it costs no other fit.
 """
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -57,6 +58,7 @@ def sessions_in(sheet: Sheet, layout: Layout) -> Table:
     order = _order(sheet, layout, session, block, answered, faults, notes)
 
     sessions, lines = {}, np.array(sheet.lines)
+    numbers = np.array([choices, order.trials, *values.values()]) + 0.0  # which turns -0.0 into 0.0
     for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
         name, label = names[people[rows[0]]], conditions[condition[rows[0]]]
         who = f"participant {name}" + (f" with {layout.by} {label}" if label else "")
@@ -75,14 +77,11 @@ def sessions_in(sheet: Sheet, layout: Layout) -> Table:
         stored = {
             "who": who,
             "options": options,
-            "choices": choices[kept].tolist(),
-            "columns": {own: column[kept].tolist() for own, column in values.items()},
-            "trials": order.trials[kept].tolist(),
             "starts": starts.tolist(),
             "blocks": [blocks[at] for at in block[kept[starts]]],
             "missed": len(rows) - len(kept),
         }
-        sessions[name, label] = _input(stored, lines[kept].tolist())
+        sessions[name, label] = _input(stored, list(values), numbers[:, kept], lines[kept])
     ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
     return Table({key: sessions[key] for key in ranked}, notes)
 
@@ -137,10 +136,21 @@ def _order(
     return order
 
 
-def _input(stored: Mapping[str, Any], rows: list[int]) -> Input:
-    """Row numbers serve only messages, so an edit above a participant's rows changes nothing."""
-    made = Input({**stored, "rows": rows})
-    made.digest = digest(stored)
+def _input(stored: Mapping[str, Any], names: list[str], numbers: Floats, rows: Ints) -> Input:
+    """``numbers[:, trial]`` holds the choice, the trial's number and the columns called ``names``.
+
+    Row numbers serve only messages, so an edit above a participant's rows changes no identity.
+    """
+    wholes = numbers.clip(-(2**53), 2**53).astype(np.int64)  # which are quicker to write and read
+    are_whole = (wholes == numbers).all(axis=1).tolist()
+    choices, trials, *columns = (
+        (wholes if is_whole else numbers)[at].tolist() for at, is_whole in enumerate(are_whole)
+    )
+    own = {"choices": choices, "trials": trials, "columns": dict(zip(names, columns, strict=True))}
+    made = Input({**stored, **own, "rows": rows.tolist()})
+    made.digest = digest(
+        [stored, names, hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()]
+    )
     return made
 
 

@@ -91,7 +91,7 @@ class _AboutFits(Task):
     pool: Literal["none", "group"] = param(
         "fit each participant alone, or under a prior that is learnt from all", default="none"
     )
-    folds: int = param("of the cross-validation; 0 leaves it out", default=5, min=0, max=1000)
+    folds: int = param("folds of the cross-validation; 0 leaves it out", default=3, min=0, max=1000)
     points: int | None = param(
         "Sobol points that look for basins; null is 16 times 2 per free parameter, up to 2,048",
         default=None,
