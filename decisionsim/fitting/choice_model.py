@@ -38,6 +38,10 @@ class ChoiceModel(CognitiveModel):
     """What the model reads of a trial. ``env.columns`` maps these names to a table's."""
 
     @staticmethod
+    def start(theta: Any, memory: Any) -> None:
+        """Set ``memory`` for a session or block. It arrives as the method ``memory`` made it."""
+
+    @staticmethod
     def policy(theta: Any, memory: Any, trial: Any, p: Floats) -> None:
         """Put each option's probability in ``p``, which arrives filled with zeros."""
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.groups import Posterior, Prior
-from decisionsim.fitting.likelihood import LEAST, Likelihood, compiled_value_at, fault
+from decisionsim.fitting.likelihood import LEAST, Likelihood, compiled_value_at
 from decisionsim.fitting.newton import LEVEL
 from decisionsim.fitting.ranges import Ranged
 from decisionsim.fitting.search import Effort, minimise
 from decisionsim.fitting.sessions import FitError, Session
 from decisionsim.fitting.simulation import play
+from decisionsim.fitting.steps import fault
 from decisionsim.kernels.jit import helper, kernel
 
 EDGE = 1e-3

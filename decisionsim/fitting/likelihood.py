@@ -1,7 +1,7 @@
 """The negative log-likelihood of a session's choices, compiled once for each model."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -11,14 +11,21 @@ from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.compiling import compiled
 from decisionsim.fitting.ranges import Ranged, value_at
-from decisionsim.fitting.sessions import FitError, Session
+from decisionsim.fitting.sessions import Session
+from decisionsim.fitting.steps import (
+    MODEL_ERRORS,
+    Workspace,
+    beginner,
+    fault,
+    no_distribution,
+    predictor,
+    raised,
+    workspace,
+)
 from decisionsim.kernels.jit import helper, kernel, rarely
 
 LEAST = 1e-150
 """A choice counts with at least this probability, so that two can be multiplied."""
-SLACK = 1e-6
-MODEL_ERRORS = (IndexError, ArithmeticError, AssertionError, ValueError)
-"""What a model's compiled functions can raise."""
 
 compiled_value_at = helper(value_at)
 
@@ -32,46 +39,27 @@ class Setting(NamedTuple):
     stops: Ints  # [goal] the trials that count toward it
     axes: Records
     slots: Ints  # [axis] its place in ``words``
-    thetas: Records  # one record
-    words: Floats  # the same memory, by position
+    words: Floats  # the workspace's given parameters, by position
     p: Floats  # [option]
-    reached: Ints  # the trial in hand, for messages
-
-
-@cache
-def predictor(model: type[ChoiceModel]) -> Callable[..., bool]:
-    policy, known = compiled(model.policy), model.option_count() or 0
-
-    @helper
-    def predict(theta: Any, memory: Any, trial: Any, p: Floats) -> bool:
-        """Fill ``p``, and say whether it is a distribution."""
-        count = known if known else len(p)  # a constant unrolls the loops
-        for option in range(count):
-            p[option] = 0.0
-        policy(theta, memory, trial, p[:count])
-        total = size = 0.0
-        for option in range(count):
-            total, size = total + p[option], size + abs(p[option])
-        return (total >= 1 - SLACK) & (size <= 1 + SLACK)
-
-    return predict
+    space: Workspace
 
 
 @cache
 def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
-    start, predict, learn = compiled(model.start), predictor(model), compiled(model.learn)
+    begin, predict, learn = beginner(model), predictor(model), compiled(model.learn)
 
     @helper
     def add_up(setting: Setting, memory: Any, goal: int, point: int, losses: Floats) -> bool:
         """Probabilities are multiplied until they run low, which saves most logarithms."""
-        theta, p, first = setting.thetas[0], setting.p, 0
+        space, p, first = setting.space, setting.p, 0
+        theta, trial = space.theta[0], space.trial[0]
         total, product = 0.0, 1.0
         for passed in range(goal + 1):
             for index in range(np.uint64(first), np.uint64(setting.stops[passed])):
-                setting.reached[0] = index
+                space.reached[0], space.trial[0] = index, setting.trials[index]
                 if rarely(setting.opens[index]):
-                    start(theta, memory)
-                trial, choice = setting.trials[index], setting.choices[index]
+                    begin(space, memory)
+                choice = setting.choices[index]
                 if rarely(not predict(theta, memory, trial, p)):
                     return False
                 product *= max(p[np.uint64(choice)], LEAST)
@@ -109,20 +97,20 @@ class Likelihood:
 
     def __init__(self, agent: Ranged, session: Session, stops: Ints) -> None:
         template, slots = _template(agent)
-        thetas = template.copy()
+        trials = session.trials
+        space, self._memory = workspace(agent.example, template, trials)
         self.agent, self.session, self.stops = agent, session, stops
-        self._evaluate, self._memory = _evaluator(agent.model), agent.example.memory(len(session))
+        self._evaluate = _evaluator(agent.model)
         self._setting = Setting(
-            session.trials,
+            trials,
             session.choices,
             session.opens,
             stops,
             agent.axes,
             slots,
-            thetas,
-            thetas.view(np.float64),
+            space.given.view(np.float64),
             np.zeros(len(session.options)),
-            np.zeros(1, np.int64),
+            space,
         )
 
     def __call__(self, points: Floats, goals: Ints) -> Floats:
@@ -134,30 +122,6 @@ class Likelihood:
             problem = no_distribution(self._setting.p)
         except MODEL_ERRORS as error:
             problem = raised(error)
-        values = {key: self._setting.thetas[key][0] for key in self.agent.ranges}
-        raise fault(self.session, self._setting.reached[0], self.agent.name, values, problem)
-
-
-def no_distribution(p: Floats) -> str:
-    shown = ", ".join(f"{value:.4g}" for value in p[:10])
-    if not np.isfinite(p).all():
-        return (
-            f"gives probabilities that are not finite ({shown}); if exp overflows, "
-            "use decisionsim.softmax or a narrower range"
-        )
-    flaw = "are negative" if (p < 0).any() else f"sum to {p.sum():.7g} and not to 1"
-    return f"gives probabilities that {flaw} ({shown})"
-
-
-def raised(error: Exception) -> str:
-    if isinstance(error, IndexError):
-        return "indexes past the end of an array; for a larger memory, define memory(self, size)"
-    return f"raises {type(error).__name__}: {error}"
-
-
-def fault(
-    session: Session, trial: int, name: str, values: Mapping[str, float], problem: str
-) -> FitError:
-    at = ", ".join(f"{key}={value:.4g}" for key, value in values.items())
-    subject = f"{name} with {at}" if at else name
-    return FitError(f"{session.where(trial)}: {subject} {problem}")
+        space = self._setting.space
+        values = {key: space.given[key][0] for key in self.agent.ranges}
+        raise fault(self.session, space.reached[0], self.agent.name, values, problem)

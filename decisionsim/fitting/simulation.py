@@ -1,5 +1,6 @@
 """A model with given parameters, going through a session: by its own choices, or by a person's."""
 
+import math
 import random as python_random
 from collections.abc import Callable
 from functools import cache
@@ -11,8 +12,17 @@ from numpy import uint64
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
 from decisionsim.fitting.compiling import compiled
-from decisionsim.fitting.likelihood import MODEL_ERRORS, fault, no_distribution, predictor, raised
 from decisionsim.fitting.sessions import Session
+from decisionsim.fitting.steps import (
+    MODEL_ERRORS,
+    Workspace,
+    beginner,
+    fault,
+    no_distribution,
+    predictor,
+    raised,
+    workspace,
+)
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
 
@@ -36,15 +46,15 @@ class Played(NamedTuple):
 
 class _Stage(NamedTuple):
     trials: Records
-    values: Floats  # [trial, column] the same memory
-    slot: int  # the outcome's column, or -1
     given: Ints  # [trial] the choices to make; empty if the model chooses
     opens: Bools
-    thetas: Records  # one record
+    space: Workspace
+    columns: Floats  # the workspace's trial, by position
+    slot: int  # the outcome's position, or -1
+    before: Floats  # room for a copy of ``columns``
     payoffs: Payoffs
     own_world: bool
     watched: Floats  # within the model's memory
-    reached: Ints  # the trial in hand, for messages
 
 
 _NO_PAYOFFS = Payoffs(np.empty((0, 0, 0)), np.empty((0, 0, 0)))
@@ -61,18 +71,31 @@ def _pick(chances: Floats, uniform: float) -> int:
 
 @cache
 def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
-    start, predict, learn = compiled(model.start), predictor(model), compiled(model.learn)
+    begin, predict, learn = beginner(model), predictor(model), compiled(model.learn)
     outcome = compiled(model.outcome)
+
+    @helper
+    def own_outcome(stage: _Stage, memory: Any, choice: int, world: random.Rng) -> float:
+        for at in range(len(stage.columns)):
+            stage.before[at] = stage.columns[at]
+        answer: float = outcome(stage.space.theta[0], memory, stage.space.trial[0], choice, world)
+        for at in range(len(stage.columns)):
+            if at != stage.slot and stage.before[at] != stage.columns[at]:
+                raise ValueError("its outcome method changes the trial, which it may only read")
+        if not math.isfinite(answer):
+            raise ValueError("its outcome method must return a finite number")
+        return answer
 
     @helper
     def session(
         stage: _Stage, memory: Any, played: Played, row: int, own: random.Rng, world: random.Rng
     ) -> bool:
-        theta, (amounts, chances) = stage.thetas[0], stage.payoffs
+        space, (amounts, chances) = stage.space, stage.payoffs
+        theta, trial = space.theta[0], space.trial[0]
         for index in range(len(stage.trials)):
-            stage.reached[0], trial = index, stage.trials[index]
+            space.reached[0], space.trial[0] = index, stage.trials[index]
             if stage.opens[index]:
-                start(theta, memory)
+                begin(space, memory)
             if not predict(theta, memory, trial, played.p[index]):
                 return False
             for slot in range(len(stage.watched)):
@@ -81,29 +104,28 @@ def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
                 choice = stage.given[index]
             else:
                 choice = _pick(played.p[index], random.uniform(own))
-            answer = stage.values[index, stage.slot] if stage.slot >= 0 else np.nan
+            answer = stage.columns[stage.slot] if stage.slot >= 0 else np.nan
             if stage.own_world:
-                answer = outcome(theta, memory, trial, choice, world)
+                answer = own_outcome(stage, memory, choice, world)
             elif len(amounts):
-                drawn = _pick(chances[index, choice], random.uniform(world))
-                answer = amounts[index, choice, drawn]
+                answer = amounts[
+                    index, choice, _pick(chances[index, choice], random.uniform(world))
+                ]
             if stage.slot >= 0:
-                stage.values[index, stage.slot] = answer
+                stage.columns[stage.slot] = answer
             played.choices[row, index], played.outcomes[row, index] = choice, answer
             learn(theta, memory, trial, choice)
         return True
 
     @kernel
     def play_all(stage: _Stage, memory: Any, played: Played, keys: Ints, first: int) -> bool:
-        own, world, real = np.empty(1, uint64), np.empty(1, uint64), stage.values.copy()
+        own, world = np.empty(1, uint64), np.empty(1, uint64)
         for row in range(len(played.choices)):
             random.seed(own, keys[0], first + row)
             random.seed(world, keys[1], first + row)
-            if stage.own_world:  # which may draw from numba's global generators, or read the real
+            if stage.own_world:  # which may draw from numba's global generators
                 np.random.seed(random.below(world, 2**31))
                 python_random.seed(random.below(world, 2**31))
-                for index in range(len(real)):
-                    stage.values[index, stage.slot] = real[index, stage.slot]
             if not session(stage, memory, played, row, own, world):
                 return False
         return True
@@ -126,55 +148,38 @@ def play(
     Outcomes come from ``world``: payoffs, the model's own ``outcome`` if true, or else the session.
     ``keys`` are those of the model's stream and the world's. ``watch`` slots of memory are kept.
     """
-    copy, count = session.copy(), len(session)
-    memory = model.memory(count)
+    count, trials = len(session), session.trials
+    space, memory = workspace(model, model.thetas(model.flat), trials)
+    columns = space.trial.view(np.float64)
     stage = _Stage(
-        copy.trials,
-        copy.values,
+        trials,
+        session.choices[: count if follow else 0],
+        session.opens,
+        space,
+        columns,
         session.columns.index(OUTCOME) if OUTCOME in session.columns else -1,
-        copy.choices[: count if follow else 0],
-        copy.opens,
-        model.thetas(model.flat),
+        columns.copy(),
         world if isinstance(world, Payoffs) else _NO_PAYOFFS,
         world is True,
         _slots(memory)[:watch],
-        np.zeros(1, np.int64),
     )
     shape = len(replicates), count
     blank = np.zeros((count, len(session.options))), np.zeros((count, len(stage.watched)))
     played = Played(np.zeros(shape, np.int64), np.zeros(shape), *blank)
     try:
-        if not _player(type(model))(stage, memory, played, np.array(keys), replicates.start):
-            problem = no_distribution(played.p[stage.reached[0]])
-        elif world is True and not np.isfinite(played.outcomes).all():
-            stage.reached[0] = np.isfinite(played.outcomes).all(axis=0).argmin()
-            problem = "gives an outcome that is not finite"
-        elif (changed := _changes(session, copy)).any():
-            stage.reached[0], problem = (
-                changed.argmax(),
-                "changes its trial, which it may only read",
-            )
-        else:
+        if _player(type(model))(stage, memory, played, np.array(keys), replicates.start):
             return played
+        problem = no_distribution(played.p[space.reached[0]])
     except MODEL_ERRORS as error:
         problem = raised(error)
     values = {key: model.flat[key] for key in model.fitted()}
-    raise fault(session, stage.reached[0], model.name, values, problem)
-
-
-def _changes(before: Session, after: Session) -> Bools:
-    """``[trial]``: whether any column but the outcome differs."""
-    kept = [at for at, name in enumerate(before.columns) if name != OUTCOME]
-    changed: Bools = (before.values[:, kept] != after.values[:, kept]).any(axis=1)
-    return changed
+    raise fault(session, space.reached[0], model.name, values, problem)
 
 
 def _slots(memory: Any) -> Floats:
     """The numbers of a memory that can be recorded: its array, or the first of a tuple."""
-    first = memory[0] if isinstance(memory, tuple) else memory
-    if first.dtype == np.float64 and first.flags.c_contiguous:
-        return first.reshape(-1)  # type: ignore[no-any-return]
-    return np.empty(0)
+    first = np.asarray(memory[0] if isinstance(memory, tuple) else memory)
+    return first.reshape(-1) if first.dtype == np.float64 else np.empty(0)
 
 
 def world_of(model: type[ChoiceModel], session: Session) -> Payoffs | bool:

@@ -100,6 +100,32 @@ def test_any_number_of_arms_and_the_regressors():
     assert fit["trials.choice"] == rows["choice"].astype(str).tolist()
 
 
+class Careless(QLearning):
+    """It leaves part of its memory unset, and writes to its parameters and its trial."""
+
+    gain: float = param("scales outcomes", default=1.0)
+
+    def memory(self, size):
+        return np.array([5.0, 5.0, 0.0])
+
+    @staticmethod
+    def start(theta, memory):
+        memory[0] -= 5
+        memory[1] -= 5
+        theta.gain *= 2
+
+    @staticmethod
+    def learn(theta, memory, trial, choice):
+        trial.outcome *= theta.gain
+        memory[choice] += theta.alpha * (trial.outcome / 2 - memory[choice])
+
+
+def test_nothing_that_a_model_writes_outlasts_its_block(people):
+    rows = people.assign(block=people["trial"] > 30)
+    careless, careful = (results(x, rows, env__block="block") for x in (Careless, QLearning))
+    assert list(careless["nll"]) == pytest.approx(list(careful["nll"]))
+
+
 def test_win_stay_lose_shift_against_its_closed_form(people):
     fits = results(Wsls, people)
     for person, rows in people.groupby("subjID"):

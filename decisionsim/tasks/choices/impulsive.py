@@ -113,6 +113,7 @@ def _values_at_nodes(cap: int) -> Floats:
     for node, (gamma, p) in enumerate((gamma, p) for gamma in gammas for p in ps):
         values = values_before_replacement(float(gamma), float(p), cap)
         table[:, node] = values[: len(table)] - values[0]
+    table.flags.writeable = False  # so that it is not copied with the rest of the memory
     return table
 
 
@@ -174,15 +175,13 @@ class SoftExplorer(ChoiceModel):
     options, columns = 3, ("arm_1", "arm_2", "arm_3", "outcome")
 
     def memory(self, size: int, /) -> Arms:
-        cap, (worth, shown, pays) = self.cap or DEFAULT_CAP, np.zeros((3, 3))
+        cap, (worth, shown, pays) = self.cap or DEFAULT_CAP, np.full((3, 3), np.nan)
         counts, weights = np.zeros((3, 3), np.int64), np.zeros(GAMMA_NODES * P_NODES)
         values, chances = _values_at_nodes(cap), np.array(self.arm_probs)
         return Arms(worth, counts, shown, pays, weights, values, cap, chances)
 
     @staticmethod
     def start(theta: Any, memory: Arms) -> None:
-        for arm in range(3):
-            memory.shown[arm] = math.nan
         along_gamma, along_p = _gamma_position(theta.gamma), _p_position(theta.p)
         for row in range(GAMMA_NODES):
             weight = _lagrange(_GAMMA_AT, row, along_gamma)

@@ -1,0 +1,107 @@
+"""The steps of a trial that fits and simulations share, and what to say when one goes wrong.
+
+A model works on copies of its parameters and of the trial, and each block finds the memory as it
+was made. So nothing that a model writes can reach the next point of a search, or the data.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionsim.common.arrays import Floats, Ints, Records
+from decisionsim.common.errors import InputError
+from decisionsim.fitting.choice_model import ChoiceModel
+from decisionsim.fitting.compiling import compiled
+from decisionsim.fitting.sessions import FitError, Session
+from decisionsim.kernels.jit import helper
+
+SLACK = 1e-6
+MODEL_ERRORS = (IndexError, ArithmeticError, AssertionError, ValueError)
+"""What a model's compiled functions can raise."""
+
+
+class Workspace(NamedTuple):
+    given: Records  # one record of parameters
+    theta: Records  # the model's copy of it
+    trial: Records  # the model's copy of the trial in hand
+    reached: Ints  # that trial's index, for messages
+    parts: tuple[Ints, ...]  # the bytes of each array of the memory that can be written to
+    fresh: tuple[Ints, ...]  # and what they held when it was made
+
+
+def workspace(model: ChoiceModel, thetas: Records, trials: Records) -> tuple[Workspace, Any]:
+    """With the model's memory."""
+    memory = model.memory(len(trials))
+    members = memory if isinstance(memory, tuple) else (memory,)
+    arrays = [each for each in members if not isinstance(each, int | float | np.number)]
+    if not arrays or not all(isinstance(x, np.ndarray) and x.flags.c_contiguous for x in arrays):
+        raise InputError(
+            f"{type(model).__name__}.memory must return an array such as np.zeros(4), "
+            "or a named tuple of such arrays and numbers"
+        )
+    parts = [x.reshape(-1).view(np.uint8) for x in arrays if x.flags.writeable]
+    parts = parts or [np.empty(0, np.uint8)]
+    copies = thetas.copy(), thetas.copy(), np.zeros(1, trials.dtype), np.zeros(1, np.int64)
+    return Workspace(*copies, tuple(parts), tuple(x.copy() for x in parts)), memory
+
+
+@cache
+def beginner(model: type[ChoiceModel]) -> Callable[..., None]:
+    start = compiled(model.start)
+
+    @helper
+    def begin(space: Workspace, memory: Any) -> None:
+        space.theta[0] = space.given[0]
+        for number in range(len(space.parts)):
+            part, fresh = space.parts[number], space.fresh[number]
+            for byte in range(np.uint64(len(part))):
+                part[byte] = fresh[byte]
+        start(space.theta[0], memory)
+
+    return begin
+
+
+@cache
+def predictor(model: type[ChoiceModel]) -> Callable[..., bool]:
+    policy, known = compiled(model.policy), model.option_count() or 0
+
+    @helper
+    def predict(theta: Any, memory: Any, trial: Any, p: Floats) -> bool:
+        """Fill ``p``, and say whether it is a distribution."""
+        count = known if known else len(p)  # a constant unrolls the loops
+        for option in range(count):
+            p[option] = 0.0
+        policy(theta, memory, trial, p[:count])
+        total = size = 0.0
+        for option in range(count):
+            total, size = total + p[option], size + abs(p[option])
+        return (total >= 1 - SLACK) & (size <= 1 + SLACK)
+
+    return predict
+
+
+def no_distribution(p: Floats) -> str:
+    shown = ", ".join(f"{value:.4g}" for value in p[:10])
+    if not np.isfinite(p).all():
+        return (
+            f"gives probabilities that are not finite ({shown}); if exp overflows, "
+            "use decisionsim.softmax or a narrower range"
+        )
+    flaw = "are negative" if (p < 0).any() else f"sum to {p.sum():.7g} and not to 1"
+    return f"gives probabilities that {flaw} ({shown})"
+
+
+def raised(error: Exception) -> str:
+    if isinstance(error, IndexError):
+        return "indexes past the end of an array; for a larger memory, define memory(self, size)"
+    return f"raises {type(error).__name__}: {error}"
+
+
+def fault(
+    session: Session, trial: int, name: str, values: Mapping[str, float], problem: str
+) -> FitError:
+    at = ", ".join(f"{key}={value:.4g}" for key, value in values.items())
+    subject = f"{name} with {at}" if at else name
+    return FitError(f"{session.where(trial)}: {subject} {problem}")
