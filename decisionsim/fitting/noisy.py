@@ -11,6 +11,7 @@ mostly want the same points, and share the simulations of those, so folds cost l
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -46,24 +47,24 @@ USUAL_CANDIDATES = 1000
 """The ``count`` of starting points that an ``effort`` of 1 goes with."""
 RUNGS = 9
 """Each doubles the simulations, and the last has four times ``simulations``."""
-START = Round(0.1, 3, 56)
+START = Round(0.1, 3, 48)
 ROUNDS = (
-    Round(0.1, 3, 40),
-    Round(0.07, 3, 28),
-    Round(0.05, 4, 20),
-    Round(0.05, 4, 12),
-    Round(0.03, 5, 8),
-    Round(0.03, 6, 5),
-    Round(0.015, 7, 4),
-    Round(0.01, 8, 3),
+    Round(0.1, 3, 32),
+    Round(0.07, 3, 24),
+    Round(0.05, 4, 16),
+    Round(0.05, 4, 10),
+    Round(0.03, 5, 6),
+    Round(0.03, 5, 5),
+    Round(0.015, 6, 4),
+    Round(0.01, 7, 3),
     Round(0.006, 8, 1),
 )
 NEIGHBOURS = 6
 """Points tried around a leader, for each axis."""
-FOLD_WIDTH, FOLD_ROUNDS = 0.2, 6
+FOLD_WIDTH, FOLD_ROUNDS = 0.15, 7
 """A fold's search keeps this share of the leaders, and ends after so many rounds.
 
-More precision only follows the noise in the training data: test errors were no lower with it.
+More precision follows the noise in the training data: a full width lowered no test error.
 """
 SURVIVING = 0.35
 """The share of a race that climbs to the next rung."""
@@ -136,58 +137,55 @@ def _joined(*groups: Ints) -> Ints:
 
 
 class _Trials:
-    """Every point proposed, and its errors up to each rung that it has climbed."""
+    """Every point proposed, and what each goal has learned of those that led its races."""
 
     def __init__(self, objective: Objective, starts: Floats, folds: int, simulations: int) -> None:
-        self._objective, self.positions = objective, starts
-        self._uses = 1 - np.eye(1 + folds, folds, k=-1)  # [goal, fold]
+        self.objective, self.positions = objective, starts
+        self.uses = 1 - np.eye(1 + folds, folds, k=-1)  # [goal, fold]: goal 1 + f leaves out f
+        self.known = np.zeros((len(starts), 2, 1 + folds))  # [point, summed or scored, goal]
         self._ladder = [0, *(math.ceil(4 * simulations / 2**k) for k in reversed(range(RUNGS)))]
-        # Few points climb high, so each rung has rows only for those that reached it.
-        self._row = np.full((len(starts), RUNGS), -1)
-        self._sums = [np.empty((0, 2, 1 + folds)) for _ in range(RUNGS)]
+        self._unused = 0
 
     def surround(self, centres: Ints, offsets: Floats) -> dict[int, Ints]:
         """Add points at ``offsets`` from each of some points, and return their numbers."""
         new = (self.positions[centres, None] + offsets).reshape(-1, offsets.shape[1])
         numbers = len(self.positions) + np.arange(len(new)).reshape(len(centres), -1)
         self.positions = np.concatenate([self.positions, new.clip(MARGIN, 1 - MARGIN)])
-        self._row = np.concatenate([self._row, np.full((len(new), RUNGS), -1)])
+        self.known = np.concatenate([self.known, np.zeros((len(new), *self.known.shape[1:]))])
         return dict(zip(centres.tolist(), numbers, strict=True))
 
-    def climb(self, points: Ints, rung: int) -> None:
-        """Take those of ``points`` that stand on the rung below up to ``rung``."""
-        new = np.unique(points[self._row[points, rung] < 0])
-        sums = np.zeros((len(new), 2, len(self._uses)))
-        if rung:
-            sums += self._sums[rung - 1][self._row[new, rung - 1]]
-        if len(new) and (numbers := range(*self._ladder[rung : rung + 2])):
-            sums += np.stack(self._objective(self.positions[new], numbers), axis=1) @ self._uses.T
-        self._row[new, rung] = len(self._sums[rung]) + np.arange(len(new))
-        self._sums[rung] = np.concatenate([self._sums[rung], sums])
+    def new_ladder(self) -> list[range]:
+        """The simulations of each rung, none used before.
 
-    def losses(self, points: Ints, rung: int, goal: int) -> Floats:
-        """The mean error: for goal 0 in all folds, and for goal 1 + f outside fold f.
-
-        It is taken at ``rung`` even where other goals have had a point simulated more.
+        On the same few simulations, round after round would breed points that are lucky on them.
         """
-        summed, scored = self._sums[rung][self._row[points, rung], :, goal].T
-        losses: Floats = np.divide(summed, scored, np.full(len(points), np.inf), where=scored > 0)
-        return losses
+        first, self._unused = self._unused, self._unused + self._ladder[-1]
+        return [range(first + low, first + high) for low, high in pairwise(self._ladder)]
 
 
 def _race(trials: _Trials, fields: list[Ints], step: Round, widths: Floats) -> list[Ints]:
     """Each goal's leaders, the best first. A field's first point is never dropped early."""
-    holders = [field[0] for field in fields]
-    for rung in range(step.rung + 1):
-        trials.climb(np.concatenate(fields), rung)
+    holders, sums = [field[0] for field in fields], trials.known.copy()
+    for rung, numbers in enumerate(trials.new_ladder()[: step.rung + 1]):
+        if numbers:
+            running = np.unique(np.concatenate(fields))
+            errors = trials.objective(trials.positions[running], numbers)
+            sums[running] += np.stack(errors, axis=1) @ trials.uses.T
         for goal, field in enumerate(fields):
-            count = math.ceil(step.leaders * widths[goal])
-            ranked = field[np.argsort(trials.losses(field, rung, goal), kind="stable")]
+            summed, scored = sums[field, :, goal].T
+            losses = np.divide(summed, scored, np.full(len(field), np.inf), where=scored > 0)
+            ranked, count = (
+                field[np.argsort(losses, kind="stable")],
+                math.ceil(step.leaders * widths[goal]),
+            )
             kept = _best_apart(trials.positions[ranked], count, step.radius / 2)
             if rung < step.rung:
                 kept[: max(math.ceil(SURVIVING * len(ranked)), count + 2)] = True
                 kept |= ranked == holders[goal]
             fields[goal] = ranked[kept]
+    # A goal keeps only what it asked for itself: how far others took a point depends on its fold.
+    for goal, leaders in enumerate(fields):
+        trials.known[leaders, :, goal] = sums[leaders, :, goal]
     return fields
 
 
