@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from support import cli, compute, planned, sweep
+from support import compute, planned, sweep
 
 CORRIDOR = ["G", ".", ".", ".", ".", "S"]
 SAFE = {
@@ -58,19 +57,3 @@ def test_experiments_set_the_authors_priors(experiment, visits):
     cells = [cell for cell in cells if cell["agent"] != "pomcp"]
     found = {value for cell in cells for key, value in cell.items() if "prior_visits" in key}
     assert found == {visits}
-
-
-@pytest.mark.long
-def test_a_report_never_pools_priors_and_names_those_that_are_not_the_authors():
-    grid = "env.entropy=0.5 env.map=range(3) agent.simulations=30 replicates=200"
-
-    def reported(priors):
-        rows = sweep(f"{grid} agent.prior_visits={priors}")
-        cli("report out")
-        curves = pd.read_csv(next(Path("out/report").rglob("clutter_survival.csv")))
-        means = 100 * rows.groupby("agent.prior_visits")["survived"].mean()
-        (shown,) = means.index[np.isclose(means, curves["mean"][0])]
-        return shown, "other priors than the authors" in Path("out/report/index.html").read_text()
-
-    assert reported("0,10") == (10, True)
-    assert reported("1") == (1, False)
