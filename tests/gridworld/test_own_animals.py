@@ -8,7 +8,8 @@ from naive_gridworld import World
 from PIL import Image
 from support import assert_mean, cli, sweep
 
-from decisionsim.tasks.gridworld import maps
+from decisionsim import InputError
+from decisionsim.tasks.gridworld import Prey, maps
 
 ANIMALS = """
 import numpy as np
@@ -36,6 +37,8 @@ class Walker(Prey):
 
 class Westward(Direct):
     def act(self, memory, world, view, rng):
+        if view.turn >= 2:
+            return np.random.randint(4)
         return 3 if view.predator >= 0 else 1
 
 
@@ -128,6 +131,20 @@ def test_a_subclass_of_a_packaged_prey_runs_its_own_act_and_sees_only_what_is_in
         True: "WW",
         False: "EE",
     }
+
+
+def test_draws_from_numpys_global_generator_belong_to_their_replicate():
+    grid = f"{OWN} agent=westward env=aquatic env.max_steps=20"
+    sweep(f"{grid} replicates=3", "resumed")
+    resumed, whole = (sweep(f"{grid} replicates=6", out)["prey_path"] for out in ("resumed", "all"))
+    assert list(resumed) == list(whole) and whole.nunique() == 6
+
+
+def test_a_parameter_may_not_hide_a_method():
+    with pytest.raises(InputError, match="parameter called memory"):
+
+        class Forgetful(Prey):
+            memory: float = 0.5
 
 
 def test_a_learner_keeps_its_memory_within_a_replicate_only():

@@ -31,7 +31,7 @@ OCCUPANCY_PEAK = (12.8, 5.5), (34.8, 7.3)
 
 def draw_map(axis: Axes, grid: Grid, values: Floats, colours: str, top: float) -> AxesImage:
     shown = np.ma.masked_where(measures.blocked_cells(grid), values)
-    palette = colormaps[colours].with_extremes(bad="black")
+    palette = colormaps[colours].with_extremes(bad="0.6")
     image = axis.imshow(shown, origin="lower", cmap=palette, vmin=0, vmax=top)
     for cell, marker, size in ((grid.start, "o", 5), (grid.goal, "*", 9)):
         axis.plot(
@@ -71,7 +71,7 @@ def _heat_maps(
             tables.append(as_rows(share, world=label, animal=animal))
         own[0].set_ylabel("Predator, when it caught" if row else "Prey, when it survived")
         figure.colorbar(image, ax=own, label="Paths through cell (%)", shrink=0.85)
-    caption = f"{source}. Circle: start. Star: goal. Black: blocked."
+    caption = f"{source}. Circle: start. Star: goal. Grey: blocked."
     return Figure(name, title, caption, figure, pd.concat(tables))
 
 

@@ -59,7 +59,7 @@ def centrality(data: Data) -> Iterator[Finding]:
             axis.set_title(f"Entropy {key[1]:g}")
             tables.append(as_rows(values, entropy=key[1]))
         figure.colorbar(image, ax=axes, label="Eigencentrality", shrink=0.8)
-        caption = "Fig. 4b and d, scaled to a maximum of 1. Black: blocked."
+        caption = "Fig. 4b and d, scaled to a maximum of 1. Grey: blocked."
         yield Figure("terrain_centrality", "Eigencentrality", caption, figure, pd.concat(tables))
 
     correlations = []

@@ -3,6 +3,7 @@
 The prey's functions get a ``View`` and never the ``State``, so none can read an unseen predator.
 """
 
+import random as python_random
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -149,6 +150,18 @@ def _seed(rng: random.Rng, key: int, replicate: int, number: int, run_length: in
 
 
 @helper
+def _seed_globals(bits: uint64) -> None:
+    high, low = random.halves(bits)
+    np.random.seed(np.uint32(high))
+    python_random.seed(int(np.uint32(low)))
+
+
+@helper
+def _leave_globals(bits: uint64) -> None:
+    return
+
+
+@helper
 def _nothing(theta: Any, memory: Any, world: World, view: View, rng: random.Rng) -> None:
     return
 
@@ -175,14 +188,20 @@ class Animals(NamedTuple):
 
 
 @cache
-def episode_loop(policy: Policy, real_turn: Callable[..., Any]) -> Callable[..., None]:
-    """The kernel that plays a trial. ``real_turn`` takes the arguments of ``packaged_turn``."""
+def episode_loop(
+    policy: Policy, real_turn: Callable[..., Any], is_own: bool
+) -> Callable[..., None]:
+    """The kernel that plays a trial. ``real_turn`` takes the arguments of ``packaged_turn``.
+
+    ``is_own`` says that a user's code takes part, which may draw from the global generators.
+    """
     begin, act, observe = (
         policy.begin or _nothing,
         policy.act or _nothing,
         policy.observe or _nothing,
     )
     effort, belief = policy.effort or _no_effort, policy.belief or _no_belief
+    seed_globals = _seed_globals if is_own else _leave_globals
 
     @helper
     def play_episode(
@@ -199,6 +218,7 @@ def episode_loop(policy: Policy, real_turn: Callable[..., Any]) -> Callable[...,
         _seed(prey_rng, trial.agent_key, trial.first + replicate, number, animals.run_length)
         if number == 0:
             _restore(animals.live, animals.fresh)
+            seed_globals(random.mix(prey_rng[0]))
 
         state = open_episode(world, trial, index, world_rng)
         view = view_of(world, trial, episode, state, number, 0.0)

@@ -1,5 +1,6 @@
 """From a cell to its kernel, and from the kernel's log to rows."""
 
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,8 +46,12 @@ def play(cell: Cell, replicates: range, needed: Sequence[Rows], *, beliefs: bool
         np.zeros((turns if beliefs else 0, setting.cells), np.float32),
     )
     worlds = build_world(setting.map, env.visual_range, env.predator.omniscient)
-    with explained(type(env if is_ours(type(prey).__module__) else prey)):
-        loop = episode_loop(policy_of(prey, env), predator.turn_of(type(env)))
+    own = [type(part) for part in (prey, env) if not is_ours(type(part).__module__)]
+    if own:  # ``memory`` may draw from them
+        np.random.seed(trial.agent_key % 2**32)
+        random.seed(trial.agent_key)
+    with explained(own[0] if own else type(prey)):
+        loop = episode_loop(policy_of(prey, env), predator.turn_of(type(env)), bool(own))
         loop(worlds, trial, _animals(prey, setting))
     return trial
 

@@ -13,6 +13,7 @@
 0 to 3 are N, E, S and W. The packaged agents keep this contract too.
 """
 
+import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -77,6 +78,12 @@ class Policy(NamedTuple):
 
 class Prey(Params):
     """The base of every gridworld agent. Only ``act`` must be defined."""
+
+    def __init_subclass__(cls) -> None:
+        for name in inspect.get_annotations(cls):
+            if name not in dir(Params) and hasattr(Prey, name):
+                raise InputError(f"{cls.__name__} cannot have a parameter called {name}: rename it")
+        super().__init_subclass__()
 
     def memory(self, setting: Setting) -> Any:
         """An array, or a tuple of arrays, as every replicate is to find it."""
