@@ -12,7 +12,8 @@ class Peak:
         try:
             self._status = os.open("/proc/self/status", os.O_RDONLY)
             self._reset = os.open("/proc/self/clear_refs", os.O_WRONLY)
-        except OSError:
+            self.take()
+        except (OSError, IndexError):  # some sandboxes have these files only in part
             self._reset = -1
         self.present = 0.0
         """Megabytes in use at the last ``take``."""

@@ -50,6 +50,7 @@ class ArrayTask:
             name = f"{Path(self.logs).name}-{self.stage}-{number}"
             mine = Share(spans, self.fingerprints, name, is_restart=restarts > 0)
             driver = Driver(folder, plan, partial(local_pool, plan), stop, mine)
+            earlier = len(driver.failed)
             try:
                 driver.run()
             except UserError as error:  # so that status shows the cause
@@ -63,7 +64,8 @@ class ArrayTask:
                 lived = time.monotonic() - began
                 is_limit = lived > self.seconds - EARLY_SECONDS
                 blamed = is_limit and _blame_time_limit(folder, plan, mine, driver, lived)
-                if not (driver.computed or blamed) and restarts >= FREE_RESTARTS:
+                has_advanced = driver.computed or blamed or len(driver.failed) > earlier
+                if not has_advanced and restarts >= FREE_RESTARTS:
                     raise RunError("no replicate finished in the time limit: raise backend.time")
                 _requeue()
             if not driver.finished or failed:
