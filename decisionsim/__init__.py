@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from decisionsim.cancel import cancel as cancel
     from decisionsim.common.errors import InputError as InputError
     from decisionsim.common.errors import RunError as RunError
-    from decisionsim.contract.function import generator as generator
     from decisionsim.contract.params import Params as Params
     from decisionsim.contract.params import param as param
+    from decisionsim.contract.seeding import generator as generator
     from decisionsim.contract.setup_cache import shared_setup as shared_setup
     from decisionsim.contract.task import Cell as Cell
     from decisionsim.contract.task import Input as Input
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from decisionsim.contract.task import Output as Output
     from decisionsim.contract.task import Task as Task
     from decisionsim.debug import debug as debug
+    from decisionsim.drop import drop as drop
+    from decisionsim.files import files as files
+    from decisionsim.fitting.choice_model import ChoiceModel as ChoiceModel
+    from decisionsim.fitting.choice_model import softmax as softmax
     from decisionsim.logs import logs as logs
     from decisionsim.merge import merge as merge
     from decisionsim.pack import pack as pack
@@ -54,7 +58,7 @@ _HOMES = {
     "status": ("status",),
     "aggregate": ("aggregate",),
     "common.errors": ("InputError", "RunError"),
-    "contract.function": ("generator",),
+    "contract.seeding": ("generator",),
     "contract.params": ("Params", "param"),
     "contract.setup_cache": ("shared_setup",),
     "contract.task": ("Cell", "Input", "Need", "Output", "Task"),
@@ -66,6 +70,9 @@ _HOMES = {
     "results.summaries": ("summarise",),
     "stats.inference": ("compare_samples", "power", "required_n"),
     "studies.gridworld.tables": ("load_maps", "load_paths"),
+    "fitting.choice_model": ("ChoiceModel", "softmax"),
+    "files": ("files",),
+    "drop": ("drop",),
     "sweep": ("run",),
     "tasks.pomdp.model": ("Pomdp",),
 }

@@ -18,6 +18,8 @@ VERBS = {
     "replay": "animate one stored episode",
     "list": "show tasks, agents, environments, experiments and parameters",
     "new": "write an example task of your own",
+    "files": "unpack what an app's replicates left in their output folders",
+    "drop": "withdraw a plan, or bring it back",
     "pack": "join a folder's shards into a few files",
     "merge": "copy other folders' results into one",
 }

@@ -8,11 +8,12 @@ is the first that failed or is still running. Nothing is stored.
 """
 
 import bdb
+import os
 import pdb
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,14 @@ import numpy as np
 
 from decisionsim.common import cli
 from decisionsim.common.errors import InputError
-from decisionsim.contract.code import borrowed_imports
+from decisionsim.contract.code.frozen import WORKING_FOLDER, borrowed_imports, is_edited
 from decisionsim.contract.params import show
 from decisionsim.contract.task import Cell
 from decisionsim.engine.batches import Batcher
+from decisionsim.engine.calls import Caller, is_plumbing
 from decisionsim.engine.columns import Chunk, check_shape, table_of
 from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.engine.messages import CellSpec
-from decisionsim.engine.present_code import as_it_is_now
 from decisionsim.results.catalog import Catalog
 from decisionsim.results.picking import cell_matching
 from decisionsim.results.sweep import Results
@@ -72,17 +73,19 @@ def _prepared(
         raise InputError(f"it reads rows that {source} lacks: debug or resume that first")
     spec = batcher.specs([row])[0]
     print(f"Running replicate {number} of {Labels(plan).of(row)}", file=sys.stderr)
-    with borrowed_imports():
-        names = [part.code for part in (spec.task, spec.agent, spec.env) if part and part.code]
-        codes = {x: plan.code[x] if frozen else as_it_is_now(plan.code[x], plan) for x in names}
-        if any(code != plan.code[name] for name, code in codes.items()):
-            print("with your edits since the sweep; --frozen leaves them out", file=sys.stderr)
-        built = build_cell(spec, {name: load_model(name, code) for name, code in codes.items()}, {})
-        yield partial(_compute, built, spec, range(number, number + 1))
+    codes = {x.code: plan.code[x.code] for x in (spec.task, spec.agent, spec.env) if x and x.code}
+    if not frozen and any(map(is_edited, codes.values())):
+        print("with your edits since the sweep; --frozen leaves them out", file=sys.stderr)
+    place, caller = plan.places.get(WORKING_FOLDER, ""), Caller()
+    with chdir(place if os.path.isdir(place) else os.curdir), borrowed_imports():
+        classes = {name: load_model(name, code, edited=not frozen) for name, code in codes.items()}
+        caller.expect(codes)
+        yield partial(_compute, caller, build_cell(spec, classes, {}), spec, number)
 
 
-def _compute(cell: Cell, spec: CellSpec, replicates: range) -> dict[str, Any]:
-    rows = cell.task.run(cell, replicates, spec.needed)
+def _compute(caller: Caller, cell: Cell, spec: CellSpec, number: int) -> dict[str, Any]:
+    replicates = range(number, number + 1)
+    rows = caller.run(cell, spec, replicates)
     check_shape(rows, cell.task.outputs, 1)
     table = table_of([Chunk(0, spec.id, replicates, rows)], cell.task.outputs)
     return dict(table.drop_columns(["cell_id", "replicate"]).to_pylist()[0])
@@ -120,7 +123,7 @@ def main(arguments: list[str]) -> int:
             if isinstance(error, bdb.BdbQuit):
                 return 1
             frames = error.__traceback__
-            while frames and frames.tb_next and frames.tb_frame.f_globals is globals():
+            while frames and frames.tb_next and is_plumbing(frames):
                 frames = frames.tb_next
             traceback.print_exception(type(error), error, frames)
             if options.pdb:

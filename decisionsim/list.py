@@ -47,7 +47,9 @@ def _task(models: Models, option: str, only: str | None = None) -> None:
             if only in (None, kind.name):
                 chosen = {"task": option} | ({} if group == "task" else {group: kind.name})
                 _parameters(f"{group}={kind.name}", kind, f"{group}.", models.model(chosen).values)
-    if only is None:
+    if only is None and task.learner:
+        print("\nIts outputs are learnt from its first result.")
+    elif only is None:
         rows = [[name, each.type, each.unit, each.doc] for name, each in task.outputs.items()]
         cli.print_table(["output", "type", "unit", "meaning"], rows, "Outputs")
 
@@ -84,10 +86,16 @@ def main(arguments: Any) -> int:
     parser.add_config_dir()
     options = parser.parse_args(arguments)
     composer = Composer(options.config_dir)
-    models, name = Models(composer), (options.name or "").rpartition("=")[2]
+    models = Models(composer)
+    with models.loader.freezer:
+        _show(composer, models, (options.name or "").rpartition("=")[2])
+    return 0
+
+
+def _show(composer: Composer, models: Models, name: str) -> None:
     if name in BACKENDS:
         _parameters(f"backend={name}", BACKENDS[name], "backend.", {})
-    elif name in composer.options("task"):
+    elif name in composer.options("task") or composer.is_code("task", name):
         _task(models, name)
     else:
         tasks = {option: models.task({"task": option})[0] for option in composer.options("task")}
@@ -100,7 +108,6 @@ def main(arguments: Any) -> int:
         for option in (option for option in tasks if name in members[option]):
             print(f"\nWith task={option}:")
             _task(models, option, name)
-    return 0
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import numpy as np
 from decisionsim.common import cli
 from decisionsim.common.atomic import publish
 from decisionsim.common.errors import InputError
-from decisionsim.common.sources import is_ours
+from decisionsim.contract.code.frozen import borrowed_imports
 from decisionsim.engine.batches import Batcher
 from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.engine.messages import CellSpec
@@ -58,14 +58,16 @@ def main(arguments: list[str]) -> int:
         raise InputError("the rows that this cell read are missing: resume the sweep")
     spec = batcher.specs([index])[0]
     codes = {part.code: plan.code[part.code] for part in _parts(spec) if part.code}
-    theirs = [code.target for code in codes.values() if code.sources or not is_ours(code.target)]
+    theirs = [code.target for code in codes.values() if code.is_users]
     if theirs and not options.run_code:
         raise InputError(
             f"replaying this cell runs {' and '.join(theirs)}, code that came with the folder: "
             "add --run-code if you trust it"
         )
-    cell = build_cell(spec, {name: load_model(name, code) for name, code in codes.items()}, {})
-    gif = cell.task.replay(cell, options.replicate, options.episode, spec.needed, stored)
+    with borrowed_imports():
+        classes = {name: load_model(name, code) for name, code in codes.items()}
+        cell = build_cell(spec, classes, {})
+        gif = cell.task.replay(cell, options.replicate, options.episode, spec.needed, stored)
 
     path = options.to
     if not (path and path.suffix == ".gif"):

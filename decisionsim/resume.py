@@ -18,6 +18,7 @@ from decisionsim.grid.given import Given, is_backend
 from decisionsim.grid.grids import Request
 from decisionsim.grid.settings import timeout_seconds
 from decisionsim.store.folder import Folder
+from decisionsim.store.merging import copy_plans
 from decisionsim.store.superseding import superseded
 from decisionsim.sweep import carry_out
 
@@ -27,10 +28,12 @@ def resume(
     overrides: str | Sequence[str] = (),
     *,
     all: bool = False,
+    to: str | Path | None = None,
     config_dir: str | Path | Sequence[str | Path] = (),
 ) -> Path:
     """Do what ``decisionsim resume`` does. ``overrides`` may set ``backend`` keys and ``timeout``.
 
+    With ``to``, the plans are computed anew in that folder.
     Raises ``RunError`` if replicates failed or a plan had to stop, once all plans have been tried.
     """
     words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
@@ -42,6 +45,9 @@ def resume(
     backend = backend_from(_backend_values(words, config_dirs))
     rerun = [*words, *(f"--config-dir={place}" for place in config_dirs)]
     opened = Folder.open(folder)
+    if to:
+        opened, source = Folder(to), opened
+        copy_plans(opened, source)
     plans = opened.plans()
     if not plans:
         raise InputError(f"{opened.path} holds no plan: repeat the sweep's command")
@@ -81,9 +87,16 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("folder")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="backend... or timeout")
     parser.add_argument("--all", action="store_true", help="every plan, not only the latest")
+    parser.add_argument("--to", metavar="DIR", help="compute them anew, in this folder")
     parser.add_config_dir()
     options = parser.parse_intermixed_args(arguments)
-    resume(options.folder, options.overrides, all=options.all, config_dir=options.config_dir)
+    resume(
+        options.folder,
+        options.overrides,
+        all=options.all,
+        to=options.to,
+        config_dir=options.config_dir,
+    )
     return 0
 
 

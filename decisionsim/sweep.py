@@ -1,7 +1,8 @@
 """Plan a grid of task x agent x environment, and run or submit what is missing.
 
   decisionsim sweep -m task=gridworld agent=planner,habit 'env.map=range(20)' out=runs/clutter
-  decisionsim sweep -m +experiment=mugan_terrestrial backend=slurm backend.partition=short
+  decisionsim sweep -m task=model.simulate task.rate=0.1,0.2 replicates=100
+  decisionsim sweep -m --app train.py lr=0.1,0.2 backend=slurm backend.partition=short
   decisionsim sweep -m +experiment=mugan_terrestrial dry_run=true
 
 Overrides are Hydra's. `decisionsim list` shows the tasks, experiments and parameters.
@@ -10,74 +11,133 @@ Overrides are Hydra's. `decisionsim list` shows the tasks, experiments and param
 import shlex
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from decisionsim.common import cli
-from decisionsim.common.errors import RunError
+from decisionsim.common.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from decisionsim.backends.settings import Backend
+    from decisionsim.grid.apps import Script
     from decisionsim.store.folder import Folder
     from decisionsim.store.plan import Plan
 
+Overrides = str | Sequence[str] | Mapping[str, Any]
+Folders = str | Path | Sequence[str | Path]
+
 
 def run(
-    overrides: str | Sequence[str] = (),
-    out: str | Path | None = None,
+    overrides: Overrides | Callable[..., Any] = (),
+    out: str | Path | Mapping[str, Any] | None = None,
+    /,
     *,
-    config_dir: str | Path | Sequence[str | Path] = (),
+    config_dir: Folders = (),
+    app: str | Path | None = None,
+    **keys: Any,
 ) -> Path:
     """Do what ``decisionsim sweep -m`` does, and return the sweep folder.
 
-    Raises ``InputError`` for bad input, and ``RunError`` if cells failed or the sweep had to stop.
+        run("task=beads agent.gamma=0.55,0.99", out="runs/beads")
+        run(simulate, {"task.rate": [0.1, 0.2]}, replicates=100, out="runs/a")
+
+    First come the overrides, as text or as a mapping; or a function or ``Task`` and then its
+    overrides. ``keys`` are further ones. In a mapping, a list is an axis. Raises ``InputError`` for
+    bad input, and ``RunError`` if replicates failed or the sweep had to stop.
     """
-    words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    return planned(overrides, out, config_dir=config_dir, app=app, **keys).run()
+
+
+def planned(
+    first: Any = (),
+    second: Any = None,
+    /,
+    *,
+    config_dir: Folders = (),
+    app: Any = None,
+    **keys: Any,
+) -> "Sweep":
+    """Takes what ``run`` takes."""
+    first = keys.pop("overrides", first)
+    if callable(first):
+        first, second, keys = second or (), None, {"task": first, **keys}
+    elif isinstance(second, Mapping):
+        first, second, keys = second, None, _task_or_words(first) | keys
+    if isinstance(first, Mapping):
+        first, keys = (), {**first, **keys}
+    words = shlex.split(first) if isinstance(first, str) else list(first)
     folders = [config_dir] if isinstance(config_dir, str | Path) else list(config_dir)
-    return _sweep(["-m", *words, *(f"--config-dir={folder}" for folder in folders)], out)
+    out = keys.pop("out", second)
+    options = _parser().parse_intermixed_args(words)
+    words, app, folders = options.overrides, app or options.app, [*folders, *options.config_dir]
+    if app:
+        from decisionsim.grid.apps import Script, spelled
+
+        script = Script(
+            Path(app), options.config_name, options.config_path, list(map(str, folders))
+        )
+        return Sweep([*words, *spelled(keys)], script=script, out=out)
+    return Sweep(words, keys, config_dirs=list(map(str, folders)), out=out)
 
 
-def _sweep(arguments: list[str], out: str | Path | None = None) -> Path:
-    parser = cli.Parser("sweep", __doc__)
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("-m", "--multirun", action="store_true", help="allow several values a key")
-    parser.add_argument("-c", "--cfg", choices=["job"], help="print the first cell's config")
-    parser.add_argument("--resolve", action="store_true", help="accepted: --cfg always resolves")
-    parser.add_config_dir()
-    options = parser.parse_intermixed_args(arguments)
+def _task_or_words(task: Any) -> dict[str, Any]:
+    if not isinstance(task, str) or "=" in task:
+        raise InputError("give overrides as text or as a mapping, and the folder as out=")
+    return {"task": task}
 
-    from decisionsim.backends.settings import backend_from
-    from decisionsim.grid.composer import Composer
-    from decisionsim.grid.grids import Request
-    from decisionsim.grid.planning import default_folder, first_cell_as_yaml, make_plan
-    from decisionsim.store.folder import Folder
 
-    request = Request(options.overrides, Composer(options.config_dir))
-    backend = backend_from(request.backend_values)
-    config_dirs = [f"--config-dir={folder}" for folder in options.config_dir]
-    command = [*options.overrides, *config_dirs]
-    plan = make_plan(request, command, multirun=options.multirun or bool(options.cfg))
-    folder = Folder(out or request.settings.out or default_folder(request, plan))
-    if options.cfg:
-        print(first_cell_as_yaml(plan, request.settings, backend), end="")
-        return folder.path
-    for heading, lines in plan.notes.items():
-        print(heading, *lines, sep="\n  ")
-    if request.settings.dry_run:
-        from decisionsim.backends.estimate import dry_run
+class Sweep:
+    """A command that has been planned, and has not yet touched its folder."""
 
-        print(*dry_run(folder, plan), sep="\n")
-        return folder.path
+    def __init__(
+        self,
+        words: Sequence[str],
+        values: Mapping[str, Any] | None = None,
+        *,
+        config_dirs: Sequence[str] = (),
+        script: "Script | None" = None,
+        multirun: bool = True,
+        out: str | Path | None = None,
+    ) -> None:
+        from decisionsim.backends.settings import backend_from
+        from decisionsim.grid.composer import Composer
+        from decisionsim.grid.grids import Request
+        from decisionsim.grid.planning import asked_tasks, folder_for, make_plan
 
-    from decisionsim.backends.launch import check_devices, writing_to
+        flags = [
+            f"--config-dir={folder}" for folder in (script.config_dirs if script else config_dirs)
+        ]
+        if script:
+            from decisionsim.grid.app_planning import make_app_plan
 
-    check_devices(plan, backend)
-    with writing_to(folder):
-        folder.add_plan(plan)
-    placement = [word for word in options.overrides if word.lstrip("+").startswith("backend")]
-    carry_out(folder, plan, backend, [*placement, *config_dirs] if placement else [])
-    return folder.path
+            self.plan, request, words = make_app_plan(script, words, multirun=multirun, out=out)
+            self.backend = backend_from(request.backend_values)
+        else:
+            request = Request(words, Composer(config_dirs), values)
+            self.backend = backend_from(request.backend_values)
+            self.plan = make_plan(request, [*words, *flags], multirun=multirun, out=out)
+        self.settings = request.settings
+        self.folder = folder_for(request, asked_tasks(self.plan), out)
+        given = [*words, *request.given.spelled(())]
+        placement = [word for word in given if word.lstrip("+").startswith("backend")]
+        self._rerun = [*placement, *flags] if placement else []
+
+    def run(self) -> Path:
+        from decisionsim.backends.launch import check_devices, writing_to
+
+        for heading, lines in self.plan.notes.items():
+            print(heading, *lines, sep="\n  ")
+        if self.settings.dry_run:
+            from decisionsim.backends.estimate import dry_run
+
+            print(*dry_run(self.folder, self.plan), sep="\n")
+            return self.folder.path
+        check_devices(self.plan, self.backend)
+        with writing_to(self.folder):
+            self.folder.add_plan(self.plan)
+        carry_out(self.folder, self.plan, self.backend, self._rerun)
+        return self.folder.path
 
 
 def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[str]) -> None:
@@ -107,9 +167,38 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
     print(f"Next: {cli.hint('aggregate', folder.path)}")
 
 
+def _parser() -> cli.Parser:
+    parser = cli.Parser("sweep", __doc__)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("-m", "--multirun", action="store_true", help="allow several values a key")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print the first cell's config")
+    parser.add_argument("--resolve", action="store_true", help="accepted: --cfg always resolves")
+    parser.add_config_dir()
+    parser.add_argument("--app", type=Path, metavar="FILE", help="sweep this @hydra.main script")
+    parser.add_argument("-cn", "--config-name", help="the app's config, in place of its own")
+    parser.add_argument("-cp", "--config-path", help="the app's config folder, likewise")
+    return parser
+
+
 @cli.command
 def main(arguments: list[str]) -> int:
-    _sweep(arguments)
+    options, script = _parser().parse_intermixed_args(arguments), None
+    if options.app:
+        from decisionsim.grid.apps import Script
+
+        script = Script(options.app, options.config_name, options.config_path, options.config_dir)
+    elif options.config_name or options.config_path:
+        raise InputError("--config-name and --config-path go with --app")
+    multirun = options.multirun or bool(options.cfg)
+    sweep = Sweep(
+        options.overrides, config_dirs=options.config_dir, script=script, multirun=multirun
+    )
+    if options.cfg:
+        from decisionsim.grid.planning import first_cell_as_yaml
+
+        print(first_cell_as_yaml(sweep.plan, sweep.settings, sweep.backend), end="")
+    else:
+        sweep.run()
     return 0
 
 

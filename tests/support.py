@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -162,3 +163,20 @@ def assert_same_mean(first, second):
         second.mean(),
         error,
     )
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def edit(path, old, new):
+    assert old in Path(path).read_text()
+    Path(path).write_text(Path(path).read_text().replace(old, new))
+
+
+def rows(folder):
+    """Without the warning that some are missing or superseded."""
+    with warnings.catch_warnings(action="ignore"):
+        return decisionsim.load(folder).to_pandas()

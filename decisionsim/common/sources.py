@@ -1,13 +1,18 @@
 """Source files, and digests of the code that they can reach."""
 
 import ast
+import glob
 import hashlib
 import importlib.util
+import os
 import re
+import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+from decisionsim.common.cache import cache_folder
 from decisionsim.common.errors import InputError
 
 PACKAGE = Path(__file__).parent.parent
@@ -19,6 +24,31 @@ Sources = Mapping[str, str]
 
 def is_ours(module: str) -> bool:
     return module.partition(".")[0] == "decisionsim"
+
+
+def is_library(path: str) -> bool:
+    """Whether a file or folder belongs to Python, to an installed package or to decisionsim."""
+    if path.startswith("<"):  # no file: a notebook's cell, or code that Python made itself
+        return path.startswith("<frozen")
+    return _is_library_folder(os.path.dirname(path))
+
+
+@lru_cache(maxsize=10_000)
+def _is_library_folder(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    if folder in _library_roots() or name in ("site-packages", "dist-packages"):
+        return True
+    if parent == folder or not folder:
+        return False
+    # `pip install --target` fills any folder, but leaves its records there.
+    return any(Path(parent).glob(f"{glob.escape(name)}-*.dist-info")) or _is_library_folder(parent)
+
+
+@cache
+def _library_roots() -> set[str]:
+    roots = {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")}
+    roots |= {str(PACKAGE), os.path.join(sys.prefix, "share"), os.path.dirname(os.__file__)}
+    return roots | set(map(os.path.realpath, roots))
 
 
 def closure(first: Path) -> Sources:
@@ -59,9 +89,14 @@ def file_digest(module: str, file: str) -> str:
     path = Path(file)
     if is_ours(module):
         return digest_of(_our_sources([path.parent]))
-    depth = module.count(".") + (path.name == "__init__.py")
-    theirs = closure(path.parents[depth - 1] if depth else path)
-    return digest_of({**_our_sources(_model_folders("".join(theirs.values()))), **theirs})
+    copies = cache_folder() / "code"
+    if path.is_relative_to(copies):  # a plan's copy, whose folder is named by all that it holds
+        theirs: Sources = {"frozen": path.relative_to(copies).parts[0]}
+    else:
+        depth = module.count(".") + (path.name == "__init__.py")
+        theirs = closure(path.parents[depth - 1] if depth else path)
+    ours = [PACKAGE / "solvers", PACKAGE / "fitting", *PACKAGE.glob("tasks/*/")]
+    return digest_of({**_our_sources(ours), **theirs})
 
 
 def _model_folders(text: str) -> list[Path]:

@@ -1,39 +1,123 @@
-"""A typed function as a task.
+"""A plain function as a task.
 
-    def toss(agent: Gambler, env: Coin, rng: np.random.Generator) -> Result: ...
+    def toss(env: Coin, rng, tosses=10): ...
 
-``Result`` is a ``NamedTuple`` of floats, ints, bools or text. ``agent`` and ``env`` are optional
-and may be unions of ``Params`` classes. ``rng`` gives all agents the same world; take ``agent_rng``
-too for the agent's own choices. Any other argument becomes a ``task.*`` parameter.
+``agent`` and ``env``, if they are ``Params`` classes or unions of them, are the cell's. ``rng``
+gives all agents the same world; ``agent_rng`` and ``seed`` are the cell's own. Any other argument
+is a ``task.*`` parameter. The outputs are declared by a ``NamedTuple`` of numbers and text, or else
+learnt from the first result.
 """
 
+import copy
+import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 from decisionsim.common.errors import InputError
-from decisionsim.contract.params import Params
+from decisionsim.contract import hints
+from decisionsim.contract.params import Field, Params
+from decisionsim.contract.returned import Learner
+from decisionsim.contract.seeding import generator, seed_of
 from decisionsim.contract.task import Cell, Output, Rows, Task
 
-_SUPPLIED = ("agent", "env", "rng", "agent_rng")
+_RANDOMNESS: dict[str, Callable[[Cell, int], Any]] = {
+    "rng": lambda cell, number: generator(cell.shared_stream, number),
+    "agent_rng": lambda cell, number: generator(cell.own_stream, number),
+    "seed": lambda cell, number: seed_of(cell.own_stream, number),
+}
+_ESCAPE = "argument_"
+"""Goes before a field's name, as an argument may be called ``agents`` or ``name``."""
+_UNCHANGING = (bool, int, float, str, Path, type(None))
 
 
-def generator(key: int, replicate: int) -> np.random.Generator:
-    """numpy's generator for one replicate of a stream, such as ``cell.world_stream()``."""
-    return np.random.Generator(np.random.PCG64([key, replicate]))
+class FunctionTask(Task):
+    one_replicate_per_call = True
+    call: ClassVar[Callable[..., Any]]
+    function: ClassVar[Any]  # the Python function behind ``call``
+    supplied: ClassVar[Sequence[str]] = ()
+    frames: ClassVar[Sequence[str]] = ()  # arguments that take a data frame
+
+    @classmethod
+    def fields(cls) -> Mapping[str, Field]:
+        return _unescaped_fields(cls)
+
+    @classmethod
+    def assemble(cls, values: Mapping[str, Any]) -> Self:
+        return super().assemble({_ESCAPE + key: value for key, value in values.items()})
+
+    @cached_property
+    def flat(self) -> dict[str, Any]:
+        escaped = vars(Params)["flat"].func(self)
+        return {key.removeprefix(_ESCAPE): value for key, value in escaped.items()}
+
+    @cached_property
+    def _arguments(self) -> dict[str, Any]:
+        names = [name for name in vars(self) if name.startswith(_ESCAPE)]
+        given = {name.removeprefix(_ESCAPE): getattr(self, name) for name in names}
+        return given | {name: given[name] and _frame(given[name]) for name in self.frames}
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        rows = [self._row(cell, number) for number in replicates]
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    def _row(self, cell: Cell, number: int) -> dict[str, Any]:
+        # The function may change what it is given, and the next replicate must not see that.
+        given = {
+            name: value if isinstance(value, _UNCHANGING) else copy.deepcopy(value)
+            for name, value in self._arguments.items()
+        }
+        for name in self.supplied:
+            supply = _RANDOMNESS.get(name)
+            given[name] = supply(cell, number) if supply else _fresh(getattr(cell, name))
+        result = type(self).call(**given)
+        if self.learner:
+            return self.learner.row(result)  # type: ignore[no-any-return]
+        return {name: getattr(result, name) for name in self.outputs}
+
+
+@cache
+def _unescaped_fields(cls: Any) -> dict[str, Field]:
+    escaped = vars(Params)["fields"].__func__(cls)
+    return {key.removeprefix(_ESCAPE): field for key, field in escaped.items()}
+
+
+def _fresh(part: Params) -> Params:
+    return part.assemble(part.flat) if _can_change(type(part)) else part
+
+
+@cache
+def _can_change(kind: type[Params]) -> bool:
+    return not all(field.hint.is_stored_as_is for field in kind.fields().values())
+
+
+def _frame(path: Path) -> Any:
+    import pandas as pd
+
+    return pd.read_parquet(path) if path.suffix in (".parquet", ".pq") else pd.read_csv(path)
 
 
 def as_task(target: Any) -> type[Params]:
     if isinstance(target, type) and issubclass(target, Params):
         return target
     if isinstance(target, type) or not callable(target):
-        raise InputError(f"{target!r} is neither a Task nor a function")
+        raise InputError(
+            f"{getattr(target, '__name__', target)!r} is neither a Task nor a function: "
+            "write a function that runs it once and returns the result"
+        )
     return _from_function(target)
+
+
+def function_of(target: Any) -> Any:
+    """The Python function behind a numba function, a partial or a callable object."""
+    while isinstance(target, functools.partial):
+        target = target.func
+    target = getattr(target, "py_func", target)
+    return target if hasattr(target, "__name__") else type(target).__call__
 
 
 def _members(hint: Any) -> tuple[Any, ...]:
@@ -41,55 +125,94 @@ def _members(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if is_union else (hint,)
 
 
-def _output(name: str, hint: Any) -> Output:
-    kinds = [kind for kind in _members(hint) if kind is not types.NoneType]
-    if len(kinds) > 1 or kinds[0] not in (float, int, bool, str):
-        raise InputError(f"the output {name} has the type {hint}: use float, int, bool or str")
-    return Output(kinds[0].__name__, optional=types.NoneType in _members(hint))
+def _declared_outputs(result: Any) -> dict[str, Output]:
+    """None unless it is a ``NamedTuple`` of single values."""
+    outputs = {}
+    for name, hint in typing.get_type_hints(result).items() if hasattr(result, "_fields") else ():
+        kinds = [kind for kind in _members(hint) if kind is not types.NoneType]
+        if len(kinds) != 1 or kinds[0] not in (float, int, bool, str):
+            return {}
+        outputs[name] = Output(kinds[0].__name__, optional=types.NoneType in _members(hint))
+    return outputs
 
 
-@cache
+def _annotations(function: Any) -> dict[str, Any]:
+    """Without those that name what only a type checker imports."""
+    found: dict[str, Any] = {}
+    inner = inspect.unwrap(function)
+    for name, hint in inspect.get_annotations(inner).items():
+        holder = types.SimpleNamespace(__annotations__={name: hint})
+        try:
+            found |= typing.get_type_hints(holder, getattr(inner, "__globals__", {}))
+        except (NameError, AttributeError):
+            continue
+    return found
+
+
+def _type_of(default: Any) -> Any:
+    """For an argument without an annotation. A default of 0 does not rule out 0.5."""
+    if isinstance(default, Path):
+        return Path
+    is_plain = (
+        default is None or default is inspect.Parameter.empty or type(default) in (int, tuple)
+    )
+    return Any if is_plain else float if isinstance(default, float) else type(default)
+
+
+def _is_sweepable(hint: Any) -> bool:
+    try:
+        return hints.is_dataclass_type(hint) or bool(hints.hint_of(hint))
+    except TypeError:
+        return False
+
+
+def _choices(hint: Any) -> tuple[Any, ...]:
+    kinds = tuple(kind for kind in _members(hint) if kind is not types.NoneType)
+    return kinds if all(isinstance(x, type) and issubclass(x, Params) for x in kinds) else ()
+
+
 def _from_function(target: Callable[..., Any]) -> type[Task]:
-    function = getattr(target, "py_func", target)  # a numba function keeps its Python original
-    hints, arguments = typing.get_type_hints(function), inspect.signature(function).parameters
-    result = hints.get("return")
-    if not hasattr(result, "_fields"):
-        raise InputError(f"{function.__name__} must be annotated as returning a NamedTuple")
-    for name in arguments:
-        if name not in hints and not name.endswith("rng"):
-            raise InputError(f"the argument {name} of {function.__name__} needs a type annotation")
-    own = [name for name in arguments if name not in _SUPPLIED]
-    outputs = {name: _output(name, hint) for name, hint in typing.get_type_hints(result).items()}
-    kinds = {
-        group: _members(hints[group]) if group in arguments else () for group in ("agent", "env")
-    }
-
-    def run(self: Task, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        given = {name: getattr(self, name) for name in own}
-        given |= {group: getattr(cell, group) for group in kinds if kinds[group]}
-        keys = {"rng": cell.world_stream(), "agent_rng": cell.agent_stream()}
-        keys = {name: key for name, key in keys.items() if name in arguments}
-        rows = [
-            target(**given, **{name: generator(key, number) for name, key in keys.items()})
-            for number in replicates
-        ]
-        return {name: [getattr(row, name) for row in rows] for name in outputs}
-
-    defaults = {n: arguments[n].default for n in own if arguments[n].default is not inspect._empty}
+    function = function_of(target)
+    annotations, title = _annotations(function), function.__name__.strip("<>_")
+    arguments = inspect.signature(getattr(target, "py_func", target)).parameters
+    kinds = {group: _choices(annotations.get(group, Any)) for group in ("agent", "env")}
+    supplied = [name for name in arguments if name in _RANDOMNESS or kinds.get(name)]
+    types_: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    frames: list[str] = []
+    for name, argument in arguments.items():
+        if name in supplied or argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+            continue
+        has_default = argument.default is not argument.empty
+        hint = annotations.get(name) or _type_of(argument.default)
+        if "DataFrame" in {getattr(each, "__name__", "") for each in _members(hint)}:
+            if has_default and argument.default is not None:
+                continue
+            hint = Path
+            frames.append(name)
+        if _is_sweepable(hint):
+            types_[_ESCAPE + name] = hint
+            defaults |= {_ESCAPE + name: argument.default} if has_default else {}
+        elif not has_default:
+            raise InputError(
+                f"the argument {name} of {title} has the type {hint}: use {hints.ALLOWED}, "
+                "or give it a default"
+            )
+    outputs = _declared_outputs(annotations.get("return"))
+    learner = None if outputs else Learner()
     members = {
-        "__annotations__": {name: hints[name] for name in own},
-        "__module__": function.__module__,
-        "__doc__": function.__doc__ or function.__name__,
-        "name": function.__name__,
+        "__annotations__": types_,
+        "__module__": __name__,
+        "__doc__": function.__doc__ or title,
+        "name": title,
         "agents": kinds["agent"],
         "envs": kinds["env"],
-        "outputs": outputs,
+        "outputs": learner.outputs if learner else outputs,
+        "learner": learner,
         "same_trials": "rng" in arguments,
-        "one_replicate_per_call": True,
-        "run": run,
+        "call": staticmethod(target),
+        "function": staticmethod(inspect.unwrap(function)),
+        "supplied": supplied,
+        "frames": frames,
     }
-    if reserved := [name for name in own if hasattr(Task, name)]:
-        raise InputError(
-            f"rename the argument {reserved[0]} of {function.__name__}: it is reserved"
-        )
-    return type(function.__name__, (Task,), members | defaults)
+    return type(title, (FunctionTask,), members | defaults)

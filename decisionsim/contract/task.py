@@ -17,6 +17,12 @@ from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.views import Kind
 
+RESERVED = ("task", "agent", "env", "seed", "cell_id", "replicate")
+"""Columns that every row has."""
+APP_CONFIG = "config of the app"
+CONTENT = "content of "
+"""Begins the name of the input that stands for what a ``Path`` parameter holds."""
+
 _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, allow_nan=False).encode
 
 
@@ -137,6 +143,17 @@ class Cell:
         parts = [_model_values(part) for part in (self.task, self.agent, self.env) if part]
         return _key("agent", self.seed, parts)
 
+    @cached_property
+    def own_stream(self) -> int:
+        """The key of randomness that no other cell shares: ``agent_stream()``, or an app's."""
+        config = self.inputs.get(APP_CONFIG)
+        return _key(self.seed, config.digest) if config else self.agent_stream()
+
+    @cached_property
+    def shared_stream(self) -> int:
+        """``world_stream()``, computed once."""
+        return self.world_stream()
+
 
 def _model_values(part: Params, without: Iterable[str] = ()) -> list[Any]:
     values = {
@@ -175,6 +192,7 @@ class Reader:
 
         It may decide which cells there are. A cell must say in its parameters which one it uses.
         """
+        self.parsed: set[Path] = set()
         self.notes: dict[str, list[str]] = {}
         """Lines to show the user and keep in the plan, by heading: who was excluded, say."""
 
@@ -199,6 +217,7 @@ class Reader:
         is_new = (parse, path, *options) not in self._results
         parts: Mapping[str, Input] = self.once(parse, path, *options)
         if is_new:
+            self.parsed.add(path)
             self.files.append((path, options, parts))
         return parts
 
@@ -232,6 +251,9 @@ class Task(Params):
 
     one_replicate_per_call: ClassVar[bool] = False
     """Set it if ``run`` only loops over its replicates: what each prints then has its number."""
+
+    learner: ClassVar[Any] = None
+    """For a function that declares no outputs: what learns them from its results."""
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind | None, Kind | None]:

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from decisionsim.contract.code.frozen import WORKING_FOLDER
 from decisionsim.contract.task import Input
 from decisionsim.engine.loading import fingerprint
 from decisionsim.engine.messages import Batch, CellSpec, Piece
 from decisionsim.store import rows
 from decisionsim.store.coverage import Coverage
 from decisionsim.store.folder import all_spans
-from decisionsim.store.plan import GROUPS, Plan
+from decisionsim.store.plan import GROUPS, Part, Plan
 from decisionsim.store.shards import Shard
 
 
@@ -21,10 +22,22 @@ def fingerprints(plan: Plan) -> dict[str, str]:
     return {name: fingerprint(name, code) for name, code in plan.code.items() if name in names}
 
 
+def _placed(plan: Plan) -> list[Part]:
+    """The parts, with the labels of files outside the working folder replaced by their paths."""
+    places = {label: place for label, place in plan.places.items() if label != WORKING_FOLDER}
+
+    def placed(value: Any) -> Any:
+        return places.get(value, value) if isinstance(value, str) else value
+
+    if not places:
+        return plan.parts
+    return [x._replace(values={k: placed(v) for k, v in x.values.items()}) for x in plan.parts]
+
+
 class Batcher:
     def __init__(self, plan: Plan, prints: dict[str, str]) -> None:
         self._plan, self._prints = plan, prints
-        self._parts = [*plan.parts, None]  # index -1 is "none"
+        self._parts: list[Any] = [*_placed(plan), None]  # index -1 is "none"
         stored = {digest: Input(value) for digest, value in plan.inputs.items()}
         for digest, each in stored.items():
             each.digest = digest
@@ -67,7 +80,7 @@ class Batcher:
         return [
             CellSpec(
                 cell_id,
-                self._plan.parts[task],
+                parts[task],
                 parts[agent],
                 parts[env],
                 seed,

@@ -14,6 +14,7 @@ from decisionsim.engine import gpus
 from decisionsim.engine.batches import Batcher, fingerprints
 from decisionsim.engine.blame import Blame
 from decisionsim.engine.flights import Flight, Flights
+from decisionsim.engine.ledger import FirstResults, Ledger
 from decisionsim.engine.messages import Answer, Batch, Pool, Refusal, Result
 from decisionsim.engine.progress import Progress, running_line
 from decisionsim.engine.remaining import Survey
@@ -66,6 +67,8 @@ class Driver:
         self._schedule = Schedule(len(plan.cells))
         self._flights = Flights(self._schedule, waits_for_first=bool(share and share.is_restart))
         self._blame = Blame(self._schedule)
+        self._ledger = Ledger(folder, plan)
+        self._answers = FirstResults(plan)
         self._labels = Labels(plan)
         self._missing = self._schedule.left.copy()  # per cell, at the last look
         self._has_news = True  # since the last look at the folder
@@ -181,6 +184,7 @@ class Driver:
         limit = BATCH_SECONDS[1] if self._is_on_gpu else min(seconds, 2 * target)
         batch = self._batcher.batch(pieces, limit)._replace(timeout=self._plan.timeout)
         self._flights.start(batch, is_held_work=is_held_work)
+        self._answers.expect(batch)
         self._pool.submit(batch)
 
     def _collect(self) -> None:
@@ -192,7 +196,9 @@ class Driver:
             if isinstance(news, Running):
                 self._flights.hear(batch, news)
             else:
-                self._receive(batch, news)
+                self._answers.add(batch, news)
+        for batch, answer in self._answers.ready(now=bool(self._stop.signal)):
+            self._receive(batch, answer)
 
     def _watch(self) -> None:
         """Say what takes long, and interrupt a call that is in the way."""
@@ -215,6 +221,11 @@ class Driver:
     def _receive(self, batch: Batch, answer: Answer) -> None:
         if isinstance(answer, Refusal):
             raise RunError(answer.reason)
+        if isinstance(answer, Result):
+            self._ledger.note_reads(answer.reads)
+            if not self._ledger.accepts(answer.columns):  # its work is given out again
+                starts = [piece.start for piece in batch.pieces]
+                answer = Result({}, starts, answer.seconds, [], answer.host)
         flight = self._flights.land(batch, answer if isinstance(answer, Result) else None)
         self._has_news = True
         if isinstance(answer, Result):

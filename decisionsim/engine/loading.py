@@ -1,23 +1,32 @@
 """From a plan's descriptions to the classes and cells that run."""
 
 import inspect
+import os
 import socket
 from typing import Any
 
 from decisionsim.common.errors import RunError
 from decisionsim.common.sources import file_digest
-from decisionsim.contract import code as model_code
+from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, import_target, script_code
 from decisionsim.contract.function import as_task
 from decisionsim.contract.task import Cell
+from decisionsim.engine.calls import Caller
 from decisionsim.engine.messages import Batch, CellSpec
-from decisionsim.store.plan import Code, Part
+from decisionsim.store.plan import Part
 
 
-def load_model(name: str, code: Code) -> Any:
-    """The class that a plan was made with. ``RunError`` if this machine has another version."""
+def load_model(name: str, code: Code, *, edited: bool = False) -> Any:
+    """The class that a plan was made with. ``RunError`` if this machine has another version.
+
+    With ``edited``, a user's files are taken as they are now, where they can be found.
+    """
     try:
-        kind = as_task(model_code.import_target(code.target, code.sources))
-    except Exception as error:
+        if code.is_app:
+            from decisionsim.contract.app import app_task, load_app
+
+            return app_task(load_app(*script_code(code, edited=edited)))
+        kind = as_task(import_target(code, edited=edited))
+    except (Exception, SystemExit) as error:
         raise RunError(
             f"{socket.gethostname()} cannot import {code.target}: {type(error).__name__}: {error}"
         ) from None
@@ -33,7 +42,7 @@ def load_model(name: str, code: Code) -> Any:
 
 def fingerprint(name: str, code: Code) -> str:
     """A digest of a packaged model's source files. A user's code travels in the plan instead."""
-    if code.sources:
+    if code.is_users:
         return ""
     kind = load_model(name, code)
     return file_digest(kind.__module__, inspect.getfile(kind))
@@ -67,21 +76,28 @@ def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -
 class Models:
     """The classes that batches name, each loaded once."""
 
-    def __init__(self) -> None:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
         self._classes: dict[tuple[str, str], Any] = {}
 
     def of(self, batch: Batch) -> dict[str, Any]:
         """By the keys of ``batch.code``. ``RunError`` if this machine cannot run the batch."""
+        self._caller.expect(batch.code)
         return {name: self._load(name, code, batch) for name, code in batch.code.items()}
 
     def _load(self, name: str, code: Code, batch: Batch) -> Any:
         key = code.target, code.version
         if key not in self._classes:
-            kind = load_model(name, code)
+            if os.path.isdir(folder := code.places.get(WORKING_FOLDER, "")):
+                os.chdir(folder)  # relative paths mean what they meant to the command
+            with self._caller.watching([name]):
+                kind = load_model(name, code)
             if fingerprint(name, code) != batch.fingerprints.get(name, ""):
                 raise RunError(
                     f"the code of {name} on {socket.gethostname()} has changed since the command "
                     "was given, or differs from the driver's: use one release, and resume"
                 )
             self._classes[key] = kind
+        if code.columns is not None and self._classes[key].learner:
+            self._classes[key].learner.know(code.columns)
         return self._classes[key]

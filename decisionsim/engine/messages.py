@@ -1,16 +1,17 @@
 """What passes between a driver and its workers, and what a back end must offer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from decisionsim.common.arrays import Records
+from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.task import Input
 from decisionsim.engine.watch import Call, Death, Running
 from decisionsim.store.failures import Failure
-from decisionsim.store.plan import Code, Part
+from decisionsim.store.plan import Part
 from decisionsim.store.shards import USAGE
 
 
@@ -53,6 +54,9 @@ class Result(NamedTuple):
     host: str
     printed: Sequence[tuple[Call, str]] = ()
     usage: Records = np.empty(0, USAGE)  # per piece
+    reads: Sequence[tuple[str, str, str]] = ()  # code, path and digest of files newly opened
+    columns: Mapping[str, Mapping[str, str]] = {}  # by task, for those that learn theirs
+    libraries: Mapping[str, str] = {}
 
 
 class Refusal(NamedTuple):

@@ -13,8 +13,10 @@ import pyarrow as pa
 
 from decisionsim.common.errors import RunError
 from decisionsim.common.privacy import Redactor
+from decisionsim.common.provenance import libraries
 from decisionsim.contract.task import Cell, Output, Rows, Task
 from decisionsim.engine import capture
+from decisionsim.engine.calls import Caller, is_plumbing
 from decisionsim.engine.columns import Chunk, check_shape, table_of
 from decisionsim.engine.loading import Models, build_cell
 from decisionsim.engine.memory import Peak
@@ -38,15 +40,20 @@ class Worker:
 
     def __init__(self, board: Board, output: int) -> None:
         self.board, self.output, self.peak = board, output, Peak()
-        self._models = Models()
+        self.caller = Caller()
+        self._models = Models(self.caller)
         self._sees_compiling = False
+        self._versions: tuple[int, dict[str, str]] = 0, {}
         _forget_pandas()
 
     def run(self, batch: Batch) -> Result | Refusal:
         try:
-            classes = self._models.of(batch)
+            return self._run(batch)
         except RunError as error:
             return Refusal(str(error))
+
+    def _run(self, batch: Batch) -> Result:
+        classes = self._models.of(batch)
         if not self._sees_compiling and (batch.timeout or "numba" in sys.modules):
             self._sees_compiling = True
             pause_while_compiling(self.board)
@@ -55,7 +62,12 @@ class Worker:
         job = _Job(self, batch, classes)
         job.run_in_turn(skip=job.run_together())
         self.board.begin()
-        return job.finish()
+        return job.finish()._replace(reads=self.caller.finish(), libraries=self._libraries())
+
+    def _libraries(self) -> dict[str, str]:
+        if self._versions[0] != len(sys.modules):
+            self._versions = len(sys.modules), libraries()
+        return self._versions[1]
 
 
 class _Job:
@@ -63,7 +75,7 @@ class _Job:
 
     def __init__(self, worker: Worker, batch: Batch, classes: dict[str, Any]) -> None:
         self._board, self._output, self._peak = worker.board, worker.output, worker.peak
-        self._batch, self._classes = batch, classes
+        self._batch, self._classes, self._caller = batch, classes, worker.caller
         self._built: dict[Any, Any] = {}
         self._chunks: dict[str, list[Chunk]] = {}
         self._reached = [piece.start for piece in batch.pieces]
@@ -88,7 +100,7 @@ class _Job:
 
     def _fail(self, position: int, replicates: range, error: BaseException) -> None:
         frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals is globals():
+        while frames and is_plumbing(frames):
             frames = frames.tb_next
         message = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
         kind = message, *((frame.f_code, line) for frame, line in traceback.walk_tb(frames))
@@ -115,10 +127,17 @@ class _Job:
                 if cell.task.runs_together(cell) and not is_timed:
                     replicates = range(piece.start, piece.stop)
                     by_task.setdefault(cell.task, {})[position] = cell, replicates
-        for task, work in by_task.items():
+        for work in by_task.values():
             self._board.begin()
             try:
-                self._share_out(work, task.run_together(list(work.values()), self._batch.seconds))
+                self._share_out(
+                    work,
+                    self._caller.run_together(
+                        list(work.values()),
+                        [self._batch.cells[position] for position in work],
+                        self._batch.seconds,
+                    ),
+                )
             except Exception:
                 work.clear()  # in their turn, only the replicates at fault will fail
             capture.take(self._output)  # it belongs to no one replicate
@@ -179,8 +198,8 @@ class _Job:
     def _call(self, position: int, cell: Cell, replicates: range) -> bool:
         self._board.begin(self._batch.pieces[position].cell, replicates.start, replicates.stop)
         try:
-            needed = self._batch.cells[position].needed
-            self._keep(position, replicates, cell.task.run(cell, replicates, needed))
+            rows = self._caller.run(cell, self._batch.cells[position], replicates)
+            self._keep(position, replicates, rows)
         except BaseException as error:
             if len(replicates) == 1:
                 self._fail(position, replicates, error)
@@ -188,17 +207,28 @@ class _Job:
         return True
 
     def finish(self) -> Result:
-        tables = {}
+        tables, columns = {}, {}
         for task, chunks in self._chunks.items():
             if converted := self._convert(chunks, self._classes[task].outputs):
                 tables[task] = pa.concat_tables(converted)
+                if (learner := self._classes[task].learner) and learner.columns is not None:
+                    columns[task] = learner.columns
+                    tables[task] = tables[task].drop_columns(learner.untyped)
         usage = np.empty(len(self._reached), USAGE)
         usage["cell"] = [spec.id for spec in self._batch.cells]
         usage["replicates"] = np.subtract(self._reached, [p.start for p in self._batch.pieces])
         usage["seconds"], usage["megabytes"] = self._seconds, self._megabytes
         host = socket.gethostname()
         return Result(
-            tables, self._reached, self._seconds, self._failures, host, self._printed, usage
+            tables,
+            self._reached,
+            self._seconds,
+            self._failures,
+            host,
+            self._printed,
+            usage,
+            (),
+            columns,
         )
 
     def _convert(self, chunks: list[Chunk], outputs: Mapping[str, Output]) -> list[pa.Table]:

@@ -48,7 +48,9 @@ class Writer:
         for task, table in result.tables.items():
             seconds = sum(result.seconds) * len(table) / rows
             self._tables.setdefault(task, []).append(table)
-            self._origins.setdefault(task, []).append(shards.origin(seconds, result.host))
+            self._origins.setdefault(task, []).append(
+                shards.origin(seconds, result.host, result.libraries)
+            )
             self._bytes += table.nbytes
         self._usage.append(result.usage)
 
@@ -77,7 +79,10 @@ class Writer:
         if self._tables or self._printed:
             self._folder.create()
         for task in list(self._tables):
-            rows, usage = pa.concat_tables(self._tables[task]), np.concatenate(self._usage)
+            rows, usage = (
+                pa.concat_tables(self._tables[task], promote_options="permissive"),
+                np.concatenate(self._usage),
+            )
             shards.write(self._folder.shard_folder, task, rows, self._origins[task], usage)
             del self._tables[task], self._origins[task]
         if self._failed:

@@ -4,25 +4,39 @@ import dataclasses
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from decisionsim.common.contents import ABSENT, content_digest
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.release import __version__
+from decisionsim.common.sources import is_ours
+from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.params import Params
-from decisionsim.contract.task import Cell, Need, Reader, Task, check_outputs, digest
+from decisionsim.contract.task import (
+    APP_CONFIG,
+    CONTENT,
+    RESERVED,
+    Cell,
+    Input,
+    Need,
+    Reader,
+    Task,
+    check_outputs,
+    digest,
+)
 from decisionsim.contract.views import Kind, class_of, kind_of
 from decisionsim.grid.axes import MAX_CELLS
-from decisionsim.grid.models import Models
-from decisionsim.store.plan import CELL, Code, Part, Plan
+from decisionsim.grid.sources import Loader
+from decisionsim.grid.versions import Versions
+from decisionsim.store.plan import CELL, Part, Plan
 
 MAX_STAGES = 20
-RESERVED = ("task", "agent", "env", "seed", "cell_id", "replicate")
 
 
 def label(path: Path) -> str:
@@ -34,56 +48,154 @@ def label(path: Path) -> str:
 
 
 @cache
-def _special_keys(kind: Kind) -> tuple[list[str], dict[str, Any]]:
-    fields = kind.fields()
+def _special_keys(kind: Kind) -> tuple[list[str], list[str], dict[str, Any]]:
+    """Those of paths; of the paths that a user has declared as inputs; and the neutral values."""
+    fields, made = kind.fields(), class_of(kind)
     paths = [key for key, field in fields.items() if field.type is Path]
-    return paths, {key: f.neutral for key, f in fields.items() if f.neutral is not MISSING}
+    base: Any = next(base for base in made.__mro__ if _is_packaged(base))
+    packaged = {} if base is Params else base.fields()
+    users = [key for key in paths if key not in packaged and not fields[key].output_switch]
+    neutral = {key: field.neutral for key, field in fields.items() if field.neutral is not MISSING}
+    return paths, [] if _is_packaged(made) else users, neutral
+
+
+def _is_packaged(kind: Any) -> bool:
+    is_made_up = "function" in vars(kind)  # for a user's function
+    return is_ours(kind.__module__) and issubclass(kind, Params) and not is_made_up
+
+
+@cache
+def _version_of(kind: Any) -> int:
+    """An agent or an environment may count its own versions, as a task does."""
+    return 1 if "version" in kind.fields() else int(getattr(kind, "version", 1))
+
+
+def _text_of(inputs: Mapping[str, Input]) -> str:
+    return ",".join([f"{name}:{each.digest}" for name, each in sorted(inputs.items())])
+
+
+def _id_of(identity: str) -> int:
+    return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest())
+
+
+class _Known(NamedTuple):
+    """A task, agent or environment that is in the plan."""
+
+    at: int  # in ``Plan.parts``
+    identity: str
+    paths: dict[str, Path]  # those that a user's code may read
+    params: Any  # holding on to it keeps its id() from being reused
 
 
 class PlanBuilder:
-    def __init__(self, models: Models, reader: Reader) -> None:
-        self._models = models
-        self._reader = reader
+    def __init__(self, loader: Loader, versions: Versions, reader: Reader) -> None:
+        self._loader, self._versions, self._reader = loader, versions, reader
         self._rows: list[list[int]] = []  # the fields of CELL
         self._row_of: dict[int, int] = {}
-        self._known_parts: dict[int, tuple[int, str, Any]] = {id(None): (-1, "", None)}
+        self._known_parts = {id(None): _Known(-1, "", {}, None)}
         self._part_of: dict[str, int] = {}
         self._input_set_of: dict[str, int] = {}
-        self.plan = Plan(None, [], {}, {}, {}, {}, [], {}, {}, None, None, [], __version__)
+        self._contents: dict[Path, Input] = {}
+        self.names: dict[type, str] = {}
+        """What tasks are called in results, where that is not their own ``name``."""
+        self.plan = Plan(
+            np.empty(0, CELL), [], {}, {}, {}, {}, [], {}, {}, None, None, [], __version__
+        )
+        self.plan.places[WORKING_FOLDER] = os.getcwd()
 
     def add(self, cell: Cell, replicates: int, keeps: Callable[[Cell], bool]) -> None:
         for prepared in filter(keeps, cell.task.prepare(cell, self._reader)):
-            row, count = self._insert(prepared, replicates, 0)
-            self._rows[row][-2] = max(self._rows[row][-2], count)
+            self._ask(*self._insert(prepared, replicates, 0))
+
+    def add_job(
+        self,
+        task: type[Task],
+        values: dict[str, Any],
+        inputs: Mapping[str, Input],
+        seed: int,
+        count: int,
+    ) -> None:
+        """A cell of an app. Of its inputs, only the resolved config is part of its identity."""
+        key, code = self._task_code(task)
+        text = f"{code.version} {seed} {inputs[APP_CONFIG].digest}"
+        if _id_of(text) not in self._row_of:
+            self.plan.parts.append(Part(key, values, key))
+        parts = len(self.plan.parts) - 1, -1, -1
+        self._ask(self._row(text, parts, inputs, _text_of(inputs), seed, count, []), count)
+
+    def _ask(self, row: int, count: int) -> None:
+        self._rows[row][-2] = max(self._rows[row][-2], count)
 
     def _insert(self, cell: Cell, replicates: int, depth: int) -> tuple[int, int]:
-        task = cell.task
-        count = 1 if task.deterministic(cell) else replicates
-        needs = [found for n in task.needs(cell, self._reader) for found in self._need(n, depth)]
-        parts = self._part(task), self._part(cell.agent), self._part(cell.env)
-        inputs = ",".join([f"{name}:{each.digest}" for name, each in sorted(cell.inputs.items())])
-        text = f"{parts[0][1]} {parts[1][1]} {parts[2][1]} {cell.seed} {inputs}"
+        count = 1 if cell.task.deterministic(cell) else replicates
+        needs = [
+            found
+            for need in cell.task.needs(cell, self._reader)
+            for found in self._need(need, depth)
+        ]
+        task, agent, env = self._part(cell.task), self._part(cell.agent), self._part(cell.env)
+        inputs = cell.inputs
+        if task.paths or agent.paths or env.paths:
+            inputs = {**inputs, **self._contents_of(task=task, agent=agent, env=env)}
+        listed = _text_of(inputs)
+        text = f"{task.identity} {agent.identity} {env.identity} {cell.seed} {listed}"
         for row, wanted, _ in needs:
             text += f" {self._rows[row][0]}:{wanted}"
-        cell_id = int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+        parts = task.at, agent.at, env.at
+        return self._row(text, parts, inputs, listed, cell.seed, count, needs), count
 
+    def _row(
+        self,
+        identity: str,
+        parts: tuple[int, int, int],
+        inputs: Mapping[str, Input],
+        listed: str,
+        seed: int,
+        count: int,
+        needs: list[tuple[int, int, list[str]]],
+    ) -> int:
+        cell_id = _id_of(identity)
         row = self._row_of.setdefault(cell_id, len(self._rows))
         if row < len(self._rows):
             self._rows[row][-1] = max(self._rows[row][-1], count)
-            return row, count
+            return row
         if row == MAX_CELLS:
             raise InputError(f"a plan holds at most {MAX_CELLS:,} cells: split the sweep")
         stage = 0
         if needs:
             self.plan.needs[row] = needs
             stage = 1 + max(self._rows[need[0]][5] for need in needs)
-        if inputs not in self._input_set_of:
-            self._input_set_of[inputs] = len(self.plan.input_sets)
-            self.plan.input_sets.append({name: x.digest for name, x in cell.inputs.items()})
-            self.plan.inputs |= {each.digest: each.value for each in cell.inputs.values()}
-        indices = parts[0][0], parts[1][0], parts[2][0], self._input_set_of[inputs]
-        self._rows.append([cell_id, *indices, stage, cell.seed, 0, count])
-        return row, count
+        if listed not in self._input_set_of:
+            self._input_set_of[listed] = len(self.plan.input_sets)
+            self.plan.input_sets.append({name: each.digest for name, each in inputs.items()})
+            self.plan.inputs |= {each.digest: each.value for each in inputs.values()}
+        self._rows.append([cell_id, *parts, self._input_set_of[listed], stage, seed, 0, count])
+        return row
+
+    def _contents_of(self, **parts: _Known) -> dict[str, Input]:
+        """A file that the task has not parsed stays where it is, and is known by name and bytes."""
+        return {
+            f"{CONTENT}{group}.{key}": self._content(f"{group}.{key}", path)
+            for group, part in parts.items()
+            for key, path in part.paths.items()
+            if path not in self._reader.parsed
+        }
+
+    def _content(self, key: str, path: Path) -> Input:
+        if path not in self._contents:
+            if (found := content_digest(str(path))) == ABSENT:
+                raise InputError(
+                    f"{key}={path} does not exist. A Path is an input; give a place to write to "
+                    "as a str"
+                )
+            self._contents[path] = Input([label(path), found])
+            self.plan.files.setdefault(label(path), []).append(self._contents[path].digest)
+        return self._contents[path]
+
+    def _label(self, path: Path) -> str:
+        if not Path(os.path.abspath(path)).is_relative_to(self.plan.places[WORKING_FOLDER]):
+            self.plan.places[label(path)] = os.path.abspath(path)
+        return label(path)
 
     def _need(self, need: Need, depth: int) -> list[tuple[int, int, list[str]]]:
         task = need.cell.task
@@ -96,41 +208,52 @@ class PlanBuilder:
             for prepared in task.prepare(need.cell, self._reader)
         ]
 
-    def _part(self, params: Params | None) -> tuple[int, str, Any]:
-        """Its index in the plan, and its share of a cell's identity."""
+    def _part(self, params: Params | None) -> _Known:
         if id(params) not in self._known_parts:
             assert params is not None
-            paths, neutral = _special_keys(kind_of(params))
+            kind = kind_of(params)
+            paths, unparsed, neutral = _special_keys(kind)
             values = counted = params.flat
             if paths or neutral:
-                # A file enters identity by its content, as an input, and never by its name.
-                values = values | {key: label(values[key]) for key in paths if values[key]}
+                # A file enters identity as an input: by its parsed content, or else by its bytes.
+                values = values | {key: self._label(values[key]) for key in paths if values[key]}
                 counted = {
                     key: value
                     for key, value in values.items()
                     if key not in paths and neutral.get(key, MISSING) != value
                 }
-            key, code = self._code(params)
-            identity = digest([params.name, code and code.version, counted])
+            key, code = self._code(class_of(kind))
+            version = 1 if code else _version_of(class_of(kind))
+            stated = code.version if code else version if version > 1 else None
+            identity = digest([params.name, stated, counted])
+            name = key if isinstance(params, Task) else params.name
             labels = [values[key] for key in paths]
-            index = self._part_of.setdefault(f"{identity}{labels}", len(self.plan.parts))
+            index = self._part_of.setdefault(f"{identity}{name}{labels}", len(self.plan.parts))
             if index == len(self.plan.parts):
-                self.plan.parts.append(Part(params.name, values, key))
-            # Holding on to ``params`` keeps its id() from being reused.
-            self._known_parts[id(params)] = index, identity, params
+                self.plan.parts.append(Part(name, values, key, version))
+            own = {key: params.flat[key] for key in unparsed if params.flat[key]}
+            self._known_parts[id(params)] = _Known(index, identity, own, params)
         return self._known_parts[id(params)]
 
-    def _code(self, params: Params) -> tuple[str, Code | None]:
-        if isinstance(params, Task):
-            key, code = params.name, self._models.code_of(type(params))
-            if key not in self.plan.tasks:
-                self.plan.tasks[key] = _describe(type(params))
-        elif (original := class_of(kind_of(params))) in self._models.code:
-            key, code = f"own {params.name}", self._models.code[original]
-        else:
-            return "", None
-        if self.plan.code.setdefault(key, code).target != code.target:
-            raise InputError(f"{code.target} and {self.plan.code[key].target} have the same name")
+    def _code(self, kind: type[Params]) -> tuple[str, Code | None]:
+        if issubclass(kind, Task):
+            return self._task_code(kind)
+        if self._loader.has_code(kind):
+            return self._keep_code(f"own {kind.name}", kind)
+        return "", None
+
+    def _task_code(self, task: type[Task]) -> tuple[str, Code]:
+        key = self.names.get(task, task.name)
+        if key not in self.plan.tasks:
+            self.plan.tasks[key] = _describe(task)
+        return self._keep_code(key, task)
+
+    def _keep_code(self, key: str, kind: type[Params]) -> tuple[str, Code]:
+        code = self._loader.code_of(kind, self._versions)
+        if (other := self.plan.code.setdefault(key, code)) is not code and other.key != code.key:
+            raise InputError(
+                f"{code.target} and {other.target} are both called {kind.name}: rename one"
+            )
         return key, code
 
     def finish(self) -> Plan:
@@ -139,7 +262,7 @@ class PlanBuilder:
         self.plan.cells = np.array(list(map(tuple, self._rows)), CELL)
         self.plan.notes = self._reader.notes
         for path, options, parts in self._reader.files:
-            name = label(path) + (f" {digest(repr(options))[:6]}" if options else "")
+            name = self._label(path) + (f" {digest(repr(options))[:6]}" if options else "")
             self.plan.files.setdefault(name, []).extend(part.digest for part in parts.values())
         return self.plan
 
@@ -147,12 +270,14 @@ class PlanBuilder:
 def _describe(task: type[Task]) -> dict[str, Any]:
     """What a laptop needs to know about a task without importing it."""
     check_outputs(task.outputs)
+    doc = (inspect.getdoc(task) or "").partition("\n")[0]
     for name in task.outputs:
         if {name.partition(".")[0], name.rpartition(".")[2]} & set(RESERVED):
             raise InputError(f"rename the output {name} of task={task.name}: that name is taken")
     return {
-        "doc": (inspect.getdoc(task) or "").partition("\n")[0],
+        "doc": "" if doc.startswith(f"{task.__name__}(") else doc,  # a dataclass's own lists values
         "outputs": {name: dataclasses.asdict(output) for name, output in task.outputs.items()},
         "sampling_axes": list(task.sampling_axes),
         "same_trials": task.same_trials,
+        "learns": task.learner is not None,
     }

@@ -1,32 +1,44 @@
 """The one path from a request to a plan."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from omegaconf import OmegaConf
 
 from decisionsim.common.collection import no_collection
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.code import borrowed_imports
+from decisionsim.common.provenance import git_state, is_tracked, libraries
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell, Reader
 from decisionsim.contract.values import mapped
+from decisionsim.contract.views import class_of
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.expand import Expansion
 from decisionsim.grid.grids import Request
 from decisionsim.grid.models import Models
-from decisionsim.grid.settings import MAX_REPLICATES, Stopping, timeout_seconds
+from decisionsim.grid.settings import MAX_REPLICATES, Settings, Stopping, timeout_seconds
 from decisionsim.grid.unknown_keys import refuse_unknown_keys
+from decisionsim.grid.versions import Versions
+from decisionsim.store.folder import Folder
 from decisionsim.store.plan import GROUPS, Plan, Precision
 
 
-def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True) -> Plan:
-    timeout = timeout_seconds(request.settings.timeout)
+def make_plan(
+    request: Request,
+    command: Sequence[str],
+    *,
+    multirun: bool = True,
+    out: str | Path | None = None,
+) -> Plan:
+    """``out`` is the folder, if not the request's own. It is read for versions of users' code."""
+    timeout_seconds(request.settings.timeout)
     models = Models(request.composer)
-    with borrowed_imports(), no_collection():
+    with models.loader.freezer, no_collection():
         expansions = [Expansion(grid, models.model(grid.choices)) for grid in request.grids()]
         axes = [axis for each in expansions for axis in each.axes]
         sweeps = request.sweeps + [next(iter(axis.columns)) for axis in axes if axis.size > 1]
@@ -35,21 +47,38 @@ def make_plan(request: Request, command: Sequence[str], *, multirun: bool = True
         refuse_unknown_keys(expansions)
         if (size := sum(each.size for each in expansions)) > MAX_CELLS:
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
-        builder = PlanBuilder(models, Reader(partial(_chosen, expansions)))
+        folder = folder_for(request, (each.model.name for each in expansions), out)
+        builder = PlanBuilder(models.loader, Versions(folder), Reader(partial(_chosen, expansions)))
         for expansion in expansions:
+            builder.names[class_of(expansion.model.classes["task"])] = expansion.model.name
             for cell, replicates in expansion.cells():
                 builder.add(cell, replicates, expansion.keeps)
         plan = builder.finish()
-    if (total := plan.cells["replicates"].sum()) > MAX_REPLICATES:
-        raise InputError(f"the sweep has {total:,} replicates: the limit is {MAX_REPLICATES:,}")
-    plan.timeout = timeout
-    plan.precision = _precision(request.settings.precision, plan)
     if designs := [each.design for each in expansions if each.design]:
         widest = max(designs, key=lambda design: len(design["keys"]))
         plan.design = {"method": request.settings.design, **widest}
     command = [*command, *request.given.spelled({key for each in expansions for key in each.lists})]
+    return completed(plan, request.settings, command)
+
+
+def completed(plan: Plan, settings: Settings, command: Sequence[str]) -> Plan:
+    """``plan`` with what belongs to the whole command."""
+    if (total := plan.cells["replicates"].sum()) > MAX_REPLICATES:
+        raise InputError(f"the sweep has {total:,} replicates: the limit is {MAX_REPLICATES:,}")
+    plan.timeout = timeout_seconds(settings.timeout)
+    plan.precision = _precision(settings.precision, plan)
     plan.command = [_portable(word) for word in command if not _is_placement(word)]
+    plan.provenance = _provenance(plan)
     return plan
+
+
+def _provenance(plan: Plan) -> dict[str, Any]:
+    """The repository is that of the user's code or, if there is none, of the working folder."""
+    files = [code.place for code in plan.code.values() if os.path.isfile(code.place)]
+    git = git_state(os.path.dirname(files[0]) if files else os.curdir)
+    if git and files:
+        git["clean"] = git["clean"] and all(map(is_tracked, dict.fromkeys(files)))
+    return {"libraries": libraries(), "git": git}
 
 
 def _chosen(expansions: list[Expansion], task: str) -> list[Cell]:
@@ -66,7 +95,7 @@ def _precision(stopping: Stopping, plan: Plan) -> Precision | None:
         for name, output in plan.outputs(task).items()
         if output.type not in ("str", "bytes") and "." not in name
     ]
-    if stopping.output not in numbers:
+    if stopping.output not in numbers and not any(x["learns"] for x in plan.tasks.values()):
         hint = suggest(stopping.output, set(numbers))
         raise InputError(f"precision.output={stopping.output} is not a numeric output: {hint}")
     if not 2 <= plan.cells["asked"].max() <= stopping.max:
@@ -79,7 +108,7 @@ def _precision(stopping: Stopping, plan: Plan) -> Precision | None:
 
 def _is_placement(word: str) -> bool:
     """Whether an override says only where the work is done, which changes no number."""
-    return bool(re.match(r"\+*(out|dry_run|backend(\.[\w.]+)?)=", word))
+    return bool(re.match(r"\+*(sweep\.)?(out|dry_run|backend(\.[\w.]+)?)=", word))
 
 
 def _portable(word: str) -> str:
@@ -88,10 +117,13 @@ def _portable(word: str) -> str:
     return re.sub(r"""(?<![^=,'"\[])/[^,'"\]]+""", lambda match: label(Path(match[0])), word)
 
 
-def default_folder(request: Request, plan: Plan) -> Path:
-    asked = plan.cells["task"][plan.cells["asked"] > 0].tolist()
-    names = request.experiments or dict.fromkeys(plan.parts[part].name for part in set(asked))
-    return Path("runs", "+".join(sorted(names)))
+def folder_for(request: Request, tasks: Iterable[str], out: str | Path | None = None) -> Folder:
+    names = sorted(set(request.experiments or tasks))
+    return Folder(out or request.settings.out or Path("runs", "+".join(names)))
+
+
+def asked_tasks(plan: Plan) -> set[str]:
+    return {plan.parts[at].name for at in set(plan.cells["task"][plan.cells["asked"] > 0].tolist())}
 
 
 def first_cell_as_yaml(plan: Plan, settings: Params, backend: Params) -> str:

@@ -138,6 +138,9 @@ def write_report(
     html = environment.from_string(template).render(
         name=name,
         out=shlex.quote(f"out={name}"),
+        reproduce=shlex.join(["decisionsim", "resume", name, "--all", "--to", f"{name}-again"]),
+        opened=catalog.outside_files,
+        libraries=catalog.libraries,
         completeness=catalog.completeness,
         finished=not catalog.coverage.missing.any(),
         held_data=held_data(catalog),

@@ -9,12 +9,15 @@ import numpy as np
 
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError
+from decisionsim.contract.task import CONTENT
 from decisionsim.engine import targets
 from decisionsim.store.coverage import Coverage, Index
 from decisionsim.store.failures import Standing, standing
 from decisionsim.store.folder import Folder, all_spans
+from decisionsim.store.history import without_repeats
+from decisionsim.store.learnt import Learnt
 from decisionsim.store.plan import Plan
-from decisionsim.store.superseding import superseded
+from decisionsim.store.superseding import Currency
 
 
 class Catalog:
@@ -33,18 +36,23 @@ class Catalog:
     ) -> None:
         self.folders = [Folder.open(path) for path in paths]
         self.shards = [shard for folder in self.folders for shard in folder.shards(verify=verify)]
-        stored = sorted((p for f in self.folders for p in f.plans()), key=lambda p: p.created)
-        stored = list({each.id: each for each in stored[::-1]}.values())[::-1]
+        stored = without_repeats([each for folder in self.folders for each in folder.plans()])
         if not stored:
             raise InputError(f"{paths[0]} holds no plan: repeat the sweep's command")
         names = [plan] if isinstance(plan, str) else plan or []
         picked = [_pick(name, stored) for each in names for name in each.split(",")]
-        self.plans = [each for each in stored if each in picked or not picked]
+        currency = Currency([each for each in stored if each.id in picked or not picked])
+        # Folders that were merged may each have been given the same plan: it is shown once.
+        most_current = sorted(
+            enumerate(currency.labelled), key=lambda x: -currency.stale[x[0]].sum()
+        )
+        shown = sorted({each.id: at for at, each in most_current}.values())
+        self.plans = [currency.labelled[at] for at in shown]
+        self.stale = [currency.stale[at] for at in shown]
 
         count = targets.to_run if inputs_too else targets.asked
         self._failed = [each for folder in self.folders for each in folder.failures()]
         self.wanted = [count(each, self.shards, self._failed) for each in self.plans]
-        self.stale = [superseded(each, self.plans) for each in self.plans]
         every = np.concatenate([each.cells["id"] for each in self.plans])
         wanted, stale = np.concatenate(self.wanted), np.concatenate(self.stale)
         current = np.flatnonzero((wanted > 0) & ~stale)
@@ -97,15 +105,64 @@ class Catalog:
             text += f", {failed:,} failed" if failed else ""
         if self.superseded:
             text += f"; {self.superseded:,} cells of older code or input are left out"
+        if self.mixed_libraries:
+            text += f"; rows come from different versions of {self.mixed_libraries}"
         return text + "."
+
+    def check_consistent(self) -> None:
+        """Refuse rows that share their cells' ids, yet were computed from different files."""
+        in_use = (self.plans[at] for at in np.unique(self.plan).tolist())
+        if conflict := self._learnt.conflict(
+            code for plan in in_use for code in plan.code.values()
+        ):
+            raise InputError(conflict)
+
+    @property
+    def outside_files(self) -> list[str]:
+        """Those that users' code reads where they lie, by label."""
+        known, labels = self._learnt, set[str]()
+        for plan in self.plans:
+            for code in plan.code.values():
+                labels.update(code.reads, known.inputs(code))
+            names = {
+                x for each in plan.input_sets for k, x in each.items() if k.startswith(CONTENT)
+            }
+            labels.update(plan.inputs[name][0] for name in names)
+        return sorted(labels)
+
+    @cached_property
+    def _learnt(self) -> Learnt:
+        return Learnt(record for folder in self.folders for record in folder.learnt_records())
+
+    @cached_property
+    def libraries(self) -> dict[str, list[str]]:
+        """The versions of each library with which the current rows were computed."""
+        versions: dict[str, set[str]] = {}
+        for shard in self.shards:
+            stated = [origin["libraries"] for origin in shard.origins if "libraries" in origin]
+            if stated and (self.index.find(shard.spans["cell"]) >= 0).any():
+                for name, version in (pair for each in stated for pair in each.items()):
+                    versions.setdefault(name, set()).add(version)
+        return {name: sorted(each) for name, each in sorted(versions.items())}
+
+    @cached_property
+    def mixed_libraries(self) -> str:
+        """In words, those with several versions."""
+        origins = (origin for shard in self.shards for origin in shard.origins)
+        stated = {pair for origin in origins for pair in origin.get("libraries", {}).items()}
+        if len(stated) == len(dict(stated)):
+            return ""
+        mixed = {name: each for name, each in self.libraries.items() if len(each) > 1}
+        return ", ".join(f"{name} ({' and '.join(each)})" for name, each in mixed.items())
 
     def values(self, cell: int) -> dict[str, Any]:
         return dict(self.plans[self.plan[cell]].values(self.row[cell]))
 
 
-def _pick(wanted: str, plans: list[Plan]) -> Plan:
-    matches = plans[-1:] if wanted == "latest" else [p for p in plans if p.id.startswith(wanted)]
+def _pick(wanted: str, plans: list[Plan]) -> str:
+    ids = list(dict.fromkeys(plan.id for plan in plans))
+    matches = [plans[-1].id] if wanted == "latest" else [x for x in ids if x.startswith(wanted)]
     if len(matches) != 1:
-        known = ", ".join(plan.id for plan in plans)
+        known = ", ".join(ids)
         raise InputError(f"--plan {wanted} does not name one plan: use latest, or one of {known}")
     return matches[0]

@@ -15,7 +15,11 @@ from decisionsim.results.sweep import Folders, Plans, Results
 
 def open_results(out: Folders, plan: Plans) -> Results:
     results = Results(out, plan)
-    if results.catalog.coverage.missing.any() or results.catalog.superseded:
+    if (
+        results.catalog.coverage.missing.any()
+        or results.catalog.superseded
+        or results.catalog.mixed_libraries
+    ):
         warnings.warn(results.catalog.completeness, stacklevel=3)
     return results
 

@@ -40,6 +40,7 @@ def plan_rows(catalog: Catalog) -> list[dict[str, Any]]:
                 "planned": int(counts.sum()),
                 "overrides": " ".join(map(_quoted, plan.command)),
                 "release": plan.release,
+                "git": plan.provenance.get("git"),
             }
         )
     return rows

@@ -29,7 +29,9 @@ class Results:
     def __init__(self, folders: Folders, plan: Plans = None, *, inputs_too: bool = False) -> None:
         paths = [folders] if isinstance(folders, str | Path) else list(folders)
         self.catalog = Catalog(paths, plan, inputs_too=inputs_too, verify=True)
+        self.catalog.check_consistent()
         self.cells = Cells(self.catalog)
+        self._outputs: dict[str, dict[str, Output]] = {}
         self.tasks: list[str] = pc.unique(self.cells.table["task"]).to_pylist()
 
     def plan_of(self, task: str) -> Plan:
@@ -37,7 +39,17 @@ class Results:
         return next(plan for plan in reversed(self.catalog.plans) if task in plan.tasks)
 
     def outputs(self, task: str) -> dict[str, Output]:
-        return self.plan_of(task).outputs(task)
+        """Those of every plan with current cells of ``task``; the latest describes them."""
+        if task not in self._outputs:
+            outputs = self._outputs[task] = {}
+            for at in np.unique(self.catalog.plan[self.cells.of_task(task)])[::-1].tolist():
+                for name, output in self.catalog.plans[at].outputs(task).items():
+                    if name in self.cells.table.column_names:  # an app returned one of its keys
+                        name = f"result_{name}"
+                    if (outputs.setdefault(name, output).type, output.type) == ("int", "float"):
+                        outputs[name] = output
+            outputs.update({} if outputs else self.plan_of(task).outputs(task))
+        return self._outputs[task]
 
     def sampling_axes(self, task: str) -> list[str]:
         return list(self.plan_of(task).tasks[task]["sampling_axes"])
@@ -64,8 +76,14 @@ class Results:
     def stream(self, task: str, cells: Ints, columns: list[str]) -> Iterator[tuple[Ints, pa.Table]]:
         """Chunks of stored outputs of some rows of the cell table, with each replicate's row."""
         catalog, declared = self.catalog, shards.schema_of(self.outputs(task))
-        found = [shard for shard in catalog.shards if shard.task == task]
-        for at, chunk in rows.stream(found, catalog.ids[cells], catalog.counts[cells], columns):
+        # A user's task takes the name of its config option, so its rows may lie under any.
+        is_users = self.plan_of(task).code[task].is_users
+        found = [shard for shard in catalog.shards if is_users or shard.task == task]
+        keys = self.cells.table.column_names
+        renamed = {key: f"result_{key}" for key in keys if f"result_{key}" in columns}
+        stored = [*columns, *renamed]
+        for at, chunk in rows.stream(found, catalog.ids[cells], catalog.counts[cells], stored):
+            chunk = chunk.rename_columns([renamed.get(name, name) for name in chunk.column_names])
             for name in columns:
                 if name not in chunk.column_names:  # an output added since this was stored
                     chunk = chunk.append_column(

@@ -14,15 +14,16 @@ import numpy as np
 
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish, reading
-from decisionsim.common.errors import InputError, warn
-from decisionsim.store import shards
+from decisionsim.common.contents import SWEEP_MARKER
+from decisionsim.common.errors import InputError, RunError, warn
+from decisionsim.store import history, learnt, shards
 from decisionsim.store.coverage import SPAN
 from decisionsim.store.failures import Failed, from_record, to_record
+from decisionsim.store.learnt import Learnt
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import DamagedShard, Shard
 
 FORMAT = 2
-MARKER = "decisionsim.json"
 _OUR_FILES = {
     "plans": r"\d{19}-[0-9a-f]{8}\.zip",
     "shards": r"\d{8}T\d{6}-[0-9a-f]{8}-[0-9a-f]{8}\.arrow",
@@ -42,19 +43,19 @@ class Folder:
     def open(cls, path: str | Path) -> "Folder":
         folder = cls(path)
         if not folder.exists():
-            raise InputError(f"{path} is not a sweep folder: it has no {MARKER}")
+            raise InputError(f"{path} is not a sweep folder: it has no {SWEEP_MARKER}")
         return folder
 
     def exists(self) -> bool:
         """Whether this is a sweep folder already. One of a later format is refused."""
         try:
-            with reading(self.path / MARKER):
-                found = json.loads((self.path / MARKER).read_text())["format"]
+            with reading(self.path / SWEEP_MARKER):
+                found = json.loads((self.path / SWEEP_MARKER).read_text())["format"]
         except (FileNotFoundError, NotADirectoryError):
             return False
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f'{self.path / MARKER} is damaged: it should hold {{"format": {FORMAT}}}'
+                f'{self.path / SWEEP_MARKER} is damaged: it should hold {{"format": {FORMAT}}}'
             ) from None
         if found not in range(1, FORMAT + 1):
             raise InputError(f"{self.path} has format {found}: upgrade decisionsim to read it")
@@ -79,7 +80,7 @@ class Folder:
         if self._format != FORMAT:
             self.check_adoptable()
         if self._format != FORMAT:
-            publish(self.path / MARKER, json.dumps({"format": FORMAT}).encode())
+            publish(self.path / SWEEP_MARKER, json.dumps({"format": FORMAT}).encode())
             self._format = FORMAT
 
     def files(self, kind: str, suffix: str) -> list[Path]:
@@ -95,30 +96,34 @@ class Folder:
     def add_plan(self, plan: Plan) -> None:
         """Store ``plan`` as the latest, in place of any earlier copy of it."""
         self.create()
-        earlier = self.files("plans", ".zip")
-        stamps = [int(stamp) for path in earlier if (stamp := path.name[:19]).isdigit()]
-        plan.created = max(time.time_ns(), max(stamps, default=0) + 1)  # clocks can disagree
-        publish(self.path / "plans" / f"{plan.created}-{plan.id}.zip", plan.to_bytes())
-        for path in earlier:
-            if path.stem.endswith(plan.id):
-                path.unlink(missing_ok=True)
+        self.learnt().describe(plan)
+        history.add(self.path, plan, self.files("plans", ".zip"))
 
-    def plans(self, wanted: str = "") -> list[Plan]:
-        """The plans whose id starts with ``wanted``, oldest first."""
-        plans: dict[str, Plan] = {}
-        for path in self.files("plans", ".zip"):
-            if path.stem.rpartition("-")[2].startswith(wanted):
-                try:
-                    with reading(path):
-                        plan = Plan.read(path)
-                except FileNotFoundError:  # another command has just replaced it
-                    return self.plans(wanted)
-                except ValueError:
-                    warn(f"plan {path.name} is damaged: repeat its command, which keeps its rows")
-                else:
-                    plans.pop(plan.id, None)
-                    plans[plan.id] = plan
-        return list(plans.values())
+    def plans(self, *, skip_damaged: bool = False) -> list[Plan]:
+        """Oldest first. Raises ``RunError`` for a damaged one, which may have superseded others."""
+        paths = self.files("plans", ".zip")
+        try:
+            plans = history.read(self.path, paths, skip_damaged=skip_damaged)
+        except FileNotFoundError:
+            if self.files("plans", ".zip") == paths:
+                raise
+            return self.plans(skip_damaged=skip_damaged)  # another command has just replaced one
+        known = self.learnt()
+        for plan in plans:
+            known.describe(plan)
+        return plans
+
+    def learnt(self) -> Learnt:
+        return Learnt(self.learnt_records())
+
+    def learnt_records(self) -> Iterator[Any]:
+        """None may be skipped: without it, rows of an edited file would pass as current."""
+        for path in self.files(learnt.KIND, ".json"):
+            try:
+                with reading(path):
+                    yield from json.loads(path.read_text())
+            except ValueError:
+                raise RunError(f"{path} is damaged: copy it again") from None
 
     def shards(self, *, verify: bool = False) -> list[Shard]:
         """The sound shards. Only their metadata is read, unless ``verify`` checks every byte."""

@@ -23,8 +23,7 @@ class Labels:
         for group in GROUPS:
             for index in np.unique(cells[group][cells[group] >= 0]).tolist():
                 part = self._plan.parts[index]
-                named = {f"{group}.{key}": value for key, value in part.values.items()}
-                for key, value in (named | {group: part.name}).items():
+                for key, value in (part.columns(group) | {group: part.name}).items():
                     if first.setdefault(key, value) != value:
                         keys.add(key)
         return keys | {"seed"} if np.ptp(cells["seed"]) else keys

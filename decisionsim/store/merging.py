@@ -4,17 +4,20 @@ import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from decisionsim.common.atomic import publishing, reading
 from decisionsim.common.errors import InputError, warn
-from decisionsim.store import printed, shards
+from decisionsim.store import history, learnt, printed, shards
 from decisionsim.store.folder import Folder
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import DamagedShard
+from decisionsim.store.superseding import Currency
 
 _KINDS: list[tuple[str, str, Callable[[Path], object]]] = [
+    (learnt.KIND, ".json", lambda path: json.loads(path.read_bytes())),
     ("shards", ".arrow", shards.checked_bytes),
     ("failures", ".json", lambda path: json.loads(path.read_bytes())),
     (printed.PLACE, ".arrow", lambda path: pa.ipc.open_file(pa.py_buffer(path.read_bytes()))),
@@ -31,11 +34,11 @@ def to_copy(target: Folder, sources: list[Folder]) -> dict[Path, Path]:
         for path in (path for source in sources for path in source.files(kind, suffix)):
             originals.setdefault(target.path / kind / path.name, []).append(path)
         for copy, paths in originals.items():
-            if _is_sound(copy, read):
+            if _is_sound(copy, read) or (target.path / "dropped" / copy.name).exists():
                 continue
             if original := next((path for path in paths if _is_sound(path, read)), None):
                 wanted[copy] = original
-            elif kind == "plans":  # without it, rows that it superseded would count again
+            elif kind in ("plans", learnt.KIND):  # without it, superseded rows would count again
                 raise InputError(f"{paths[0]} is damaged: copy it again from where it was made")
             else:
                 warn(f"{paths[0]} is damaged and was left out")
@@ -46,11 +49,44 @@ def merge(target: Folder, sources: list[Folder]) -> int:
     """Returns the number of files copied."""
     target.check_adoptable()
     wanted = to_copy(target, sources)
+    folders = [target, *sources] if target.exists() else sources
+    plans = [plan for folder in folders for plan in folder.plans(skip_damaged=True)]
+    plans = history.without_repeats(plans)
+    known = learnt.Learnt(each for path in _records(target, wanted) for each in _read(path))
+    current = [x for x, stale in zip(plans, Currency(plans).stale, strict=True) if not stale.all()]
+    if conflict := known.conflict(code for plan in current for code in plan.code.values()):
+        raise InputError(conflict)
     target.create()
+    stored = {history.path_of(target.path, plan): plan for plan in plans}
+    wanted = {copy: x for copy, x in wanted.items() if copy.suffix != ".zip" or copy in stored}
     for copy, original in wanted.items():
-        with publishing(copy) as draft:
-            shutil.copyfile(original, draft)
+        if copy in stored:  # written anew, so that one of format 1 gets its place in the order
+            history.write(target.path, stored[copy])
+        else:
+            with publishing(copy) as draft:
+                shutil.copyfile(original, draft)
     return len(wanted)
+
+
+def _records(target: Folder, wanted: dict[Path, Path]) -> list[Path]:
+    """Those of what was learnt, as ``target`` will have them."""
+    own = {path: path for path in target.files(learnt.KIND, ".json")}
+    return [path for copy, path in (own | wanted).items() if copy.parent.name == learnt.KIND]
+
+
+def _read(path: Path) -> list[Any]:
+    return list(json.loads(path.read_bytes()))
+
+
+def copy_plans(target: Folder, source: Folder) -> None:
+    """With what they are known to read, and without any rows."""
+    plans, records = source.plans(), list(source.learnt_records())
+    target.create()
+    if records and not target.files(learnt.KIND, ".json"):
+        target.add_record(learnt.KIND, records)
+    for plan in plans:
+        history.write(target.path, plan)
+        history.write_places(target.path, plan)
 
 
 def _is_sound(path: Path, read: Callable[[Path], object]) -> bool:

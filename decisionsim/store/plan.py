@@ -3,19 +3,28 @@
 import hashlib
 import io
 import json
+import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from decisionsim.common.arrays import Bools, Records
+from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.task import Output
 
 GROUPS = ("task", "agent", "env")
+BARE = "/"
+"""Begins the key of an app's value, whose column has no ``task.`` before its name."""
+APP_SEED = "sweep.seed"
+"""The column of our seed, where an app has one of its own."""
 CELL = np.dtype(
     [
         ("id", "<u8"),
@@ -37,12 +46,22 @@ class Part(NamedTuple):
     name: str
     values: dict[str, Any]
     code: str
+    version: int = 1  # of a packaged agent or environment that has its own
+
+    def columns(self, group: str) -> dict[str, Any]:
+        """The values under their columns' names. Each entry of a dict is a column."""
+        columns: dict[str, Any] = {}
+        for key, value in self.values.items():
+            _add_column(columns, key[1:] if key[0] == BARE else f"{group}.{key}", value)
+        return columns
 
 
-class Code(NamedTuple):
-    target: str
-    version: str
-    sources: dict[str, str]
+def _add_column(columns: dict[str, Any], name: str, value: Any) -> None:
+    if isinstance(value, dict):
+        for key, entry in value.items():
+            _add_column(columns, f"{name}.{key}", entry)
+    else:
+        columns[name] = value
 
 
 class Precision(NamedTuple):
@@ -55,9 +74,9 @@ class Precision(NamedTuple):
 
 @dataclass(eq=False)
 class Plan:
-    cells: Any
+    cells: Records
     parts: list[Part]
-    code: dict[str, Code]
+    code: dict[str, Code]  # a task's is under its name
     tasks: dict[str, dict[str, Any]]  # name to its outputs, sampling axes and description
     needs: dict[int, list[tuple[int, int, list[str]]]]  # cell to (cell, replicates, columns)
     inputs: dict[str, Any]  # digest to value
@@ -68,8 +87,16 @@ class Plan:
     design: dict[str, Any] | None
     command: list[str]
     release: str
-    created: int = 0  # nanoseconds since 1970; later plans supersede earlier ones
+    created: int = 0  # nanoseconds since 1970, and later than that of any plan that it follows
     timeout: float | None = None  # seconds that a replicate may take; no part of any identity
+    follows: list[int] | None = (
+        None  # ``created`` of the plans that its folder held; format 1: None
+    )
+    homes: dict[str, list[str]] = field(default_factory=dict)  # digests of where each source lay
+    provenance: dict[str, Any] = field(default_factory=dict)
+    places: dict[str, str] = field(
+        default_factory=dict
+    )  # absolute paths by label; never stored here
 
     @cached_property
     def id(self) -> str:
@@ -83,7 +110,7 @@ class Plan:
     def stages(self) -> range:
         return range(int(self.cells["stage"].max()) + 1)
 
-    def without(self, cells: Any) -> "Plan":
+    def without(self, cells: Bools) -> "Plan":
         """The same plan, wanting nothing of some cells."""
         reduced = replace(self, cells=self.cells.copy())
         reduced.id = self.id
@@ -100,14 +127,38 @@ class Plan:
             if cell[group] >= 0:
                 part = self.parts[cell[group]]
                 yield group, part.name
-                yield from ((f"{group}.{key}", value) for key, value in part.values.items())
-        yield "seed", int(cell["seed"])
+                yield from part.columns(group).items()
+        has_own = f"{BARE}seed" in self.parts[cell["task"]].values
+        yield APP_SEED if has_own else "seed", int(cell["seed"])
 
-    def to_bytes(self) -> bytes:
-        header = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "cells"}
+    def file_label(self, key: str) -> str:
+        """A key of ``files`` may end in a digest of the options that the file was read with."""
+        return key if key in self.homes else re.sub(r" [0-9a-f]{6}$", "", key)
+
+    def source_places(self) -> dict[str, str]:
+        """Where each input file and each user's model lies."""
+        folder = self.places.get(WORKING_FOLDER, "")
+        labels = map(self.file_label, self.files)
+        files = {label: self.places.get(label, os.path.join(folder, label)) for label in labels}
+        return files | {code.target: code.place for code in self.code.values() if code.places}
+
+    def all_places(self) -> dict[str, Any]:
+        return {"files": self.places, "code": {k: dict(x.places) for k, x in self.code.items()}}
+
+    def set_places(self, places: dict[str, Any]) -> None:
+        self.places = places["files"]
+        self.code = {k: x._replace(places=places["code"].get(k, {})) for k, x in self.code.items()}
+
+    def to_bytes(self, *, with_places: bool = False) -> bytes:
+        apart = "cells", "follows", "places"
+        header = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in apart}
+        header["code"] = {key: code._replace(places={}) for key, code in self.code.items()}
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("plan.json", json.dumps(header, separators=(",", ":")))
+            archive.writestr("follows.json", json.dumps(self.follows))
+            if with_places:
+                archive.writestr("places.json", json.dumps(self.all_places()))
             with archive.open("cells.npy", "w") as member:
                 np.save(member, self.cells, allow_pickle=False)
         return buffer.getvalue()
@@ -115,17 +166,38 @@ class Plan:
     @classmethod
     def read(cls, path: Path) -> "Plan":
         """Raises ``ValueError`` for a damaged file."""
-        try:
-            with zipfile.ZipFile(path) as archive:
-                header = json.loads(archive.read("plan.json"))
-                cells = np.load(io.BytesIO(archive.read("cells.npy")), allow_pickle=False)
-        except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
-            raise ValueError(str(error)) from None
+        with _archive(path) as archive:
+            header = json.loads(archive.read("plan.json"))
+            cells = np.load(io.BytesIO(archive.read("cells.npy")), allow_pickle=False)
+            follows, places = _optional(archive, "follows.json"), _optional(archive, "places.json")
         header["parts"] = [Part(*part) for part in header["parts"]]
         header["code"] = {key: Code(*code) for key, code in header["code"].items()}
         header["needs"] = {int(index): needs for index, needs in header["needs"].items()}
         header["precision"] = header["precision"] and Precision(*header["precision"])
-        return cls(cells, **header)
+        plan = cls(cells, **header, follows=follows)
+        if places:
+            plan.set_places(places)
+        return plan
+
+
+@contextmanager
+def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _optional(archive: zipfile.ZipFile, name: str) -> Any:
+    return json.loads(archive.read(name)) if name in archive.namelist() else None
+
+
+def followed_by(path: Path) -> list[int] | None:
+    """``follows`` of a stored plan, without reading the rest."""
+    with _archive(path) as archive:
+        follows: list[int] | None = _optional(archive, "follows.json")
+    return follows
 
 
 def cell_name(cell_id: Any) -> str:

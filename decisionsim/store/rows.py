@@ -62,7 +62,7 @@ def _sorted(
 ) -> tuple[Ints, pa.Table]:
     place = np.concatenate(places)
     order = np.argsort(place, kind="stable")
-    table = pa.concat_tables(tables, promote_options="default").combine_chunks().take(order)
+    table = pa.concat_tables(tables, promote_options="permissive").combine_chunks().take(order)
     return np.searchsorted(coverage.offsets, place[order], side="right") - 1, table
 
 
@@ -74,6 +74,6 @@ def gather(
     if len(chunks) < 2:
         return chunks[0] if chunks else (np.empty(0, int), None)
     cell = np.concatenate([cell for cell, _ in chunks])
-    table = pa.concat_tables([table for _, table in chunks], promote_options="default")
+    table = pa.concat_tables([table for _, table in chunks], promote_options="permissive")
     order = np.lexsort((shards.integers(table["replicate"]), cell))
     return cell[order], table.take(order)

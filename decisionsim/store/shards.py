@@ -9,6 +9,7 @@ import secrets
 import socket
 import time
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -47,7 +48,7 @@ class Shard(NamedTuple):
     path: Path
     task: str
     spans: Records
-    origins: list[dict[str, Any]]  # the release, the workers' hosts and their seconds
+    origins: list[dict[str, Any]]  # the release, and the workers' hosts, libraries and seconds
 
 
 def schema_of(outputs: dict[str, Output]) -> pa.Schema:
@@ -64,16 +65,17 @@ def integers(column: pa.ChunkedArray) -> Ints:
     return cast("Ints", np.from_dlpack(column.combine_chunks()))
 
 
-def origin(seconds: float, host: str = "") -> dict[str, Any]:
-    return {"release": __version__, "host": host or socket.gethostname(), "seconds": seconds}
+def origin(seconds: float, host: str = "", libraries: Mapping[str, str] = {}) -> dict[str, Any]:
+    made_by = {"release": __version__, "host": host or socket.gethostname()}
+    return made_by | {"seconds": seconds, "libraries": dict(libraries)}
 
 
 def merge_origins(origins: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    seconds: dict[tuple[str, str], float] = {}
+    merged: dict[str, dict[str, Any]] = {}
     for each in origins:
-        key = each["release"], each["host"]
-        seconds[key] = seconds.get(key, 0.0) + each["seconds"]
-    return [{"release": r, "host": h, "seconds": s} for (r, h), s in seconds.items()]
+        empty = each | {"seconds": 0.0}
+        merged.setdefault(repr(empty), empty)["seconds"] += each["seconds"]
+    return list(merged.values())
 
 
 def _distinct(ids: Ints) -> Ints:

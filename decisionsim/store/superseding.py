@@ -1,27 +1,218 @@
-"""Which stored cells later work has replaced."""
+"""Which stored cells later work has replaced, and how to tell apart those that nothing orders.
 
-from collections.abc import Sequence
-from typing import Any
+A *source* is a model's code or an input file. A plan supersedes the cells of the plans that it
+follows if they used the same source in another state. Where no plan follows the other, as after a
+merge, both states are kept, and their cells get a ``_version`` that names the state.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 
-from decisionsim.store.plan import GROUPS, Plan
+from decisionsim.common.arrays import Bools, Ints
+from decisionsim.common.contents import text_digest
+from decisionsim.store.plan import GROUPS, Part, Plan
+
+VERSION_KEY = "_version"
+State = frozenset[str]
+"""A version of some code, or the digests of all that a file held."""
 
 
-def superseded(plan: Plan, plans: Sequence[Plan]) -> Any:
-    """Which cells of ``plan`` used code or input that a later plan has replaced."""
-    versions = {key: code.version for each in plans for key, code in each.code.items()}
-    files = {label: digests for each in plans for label, digests in each.files.items()}
-    gone = {digest for digests in plan.files.values() for digest in digests}
-    gone -= {digest for label in plan.files for digest in files[label]}
-    old_code = {key for key, code in plan.code.items() if code.version != versions[key]}
-    stale = np.zeros(len(plan.cells), bool)
-    if gone or old_code:
-        old_part = np.array([part.code in old_code for part in plan.parts] + [False])
+class _Source(NamedTuple):
+    name: str
+    detail: str  # what else must agree: how a file was read, or which definition of a module
+    state: State
+
+
+class _Sources:
+    """Those of one plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.files = [_file(key, digests, plan) for key, digests in plan.files.items()]
+        self.of_part = _part_sources(plan)
+        self.every = list(dict.fromkeys([*self.files, *self.of_part.values()]))
+        self._by_key = {key: each for each in self.every for key in self._keys(each, plan)}
+
+    @staticmethod
+    def _keys(source: _Source, plan: Plan) -> list[Hashable]:
+        """Two are the same if they lie at the same place, or have one name and lie alike to their
+        sweep folders. So a project can be moved, and two files called map.txt stay two."""
+        name, detail, _ = source
+        if name not in plan.homes:
+            return [("named", name, detail), ("unplaced", name, detail)]
+        absolute, relative = plan.homes[name]
+        return [("named", name, detail), (absolute, detail), (name, relative, detail)]
+
+    def match(self, source: _Source, other: "_Sources") -> _Source | None:
+        """Our counterpart of a source of ``other``."""
+        named, *placed = self._keys(source, other.plan)
+        keys = [*placed, ("unplaced", *source[:2])] if source.name in other.plan.homes else [named]
+        return next((self._by_key[key] for key in keys if key in self._by_key), None)
+
+
+def _file(key: str, digests: list[str], plan: Plan) -> _Source:
+    label = plan.file_label(key)
+    return _Source(label, key.removeprefix(label), frozenset(digests))
+
+
+def _part_sources(plan: Plan) -> dict[int, _Source]:
+    """By index. An agent or environment with no code of its own is named within its task."""
+    found = {}
+    for group in GROUPS:
+        used, first = np.unique(plan.cells[group], return_index=True)
+        for index, task in zip(used.tolist(), plan.cells["task"][first].tolist(), strict=True):
+            if index >= 0:
+                part = plan.parts[index]
+                code = plan.code[part.code or plan.parts[task].code]
+                detail = code.target.rpartition(".")[2] if part.code else f"{group}={part.name}"
+                state = code.version if part.code else str(part.version)
+                found[index] = _Source(code.target, detail, frozenset([state]))
+    return found
+
+
+class Currency:
+    """For each of ``plans``, which cells are ``stale``; and ``labelled``, a copy to show."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.labelled = list(plans)
+        self.stale = [np.zeros(len(plan.cells), bool) for plan in plans]
+        if len(plans) == 1:
+            return
+        self._after = _followers(plans)
+        self._sources = [_Sources(plan) for plan in plans]
+        self._latest = [
+            {source: self._latest_states(at, source) for source in each.every}
+            for at, each in enumerate(self._sources)
+        ]
+        self.stale = [self._replaced(at) for at in range(len(plans))]
+        self._label_sources()
+        self._settle_lookalikes()
+        for plan, stale in zip(plans, self.stale, strict=True):
+            _spread_to_readers(plan, stale)
+
+    def _latest_states(self, at: int, source: _Source) -> list[State]:
+        """In the last plans that have the source, of this one and those that follow it."""
+        matches = {k: self._sources[k].match(source, self._sources[at]) for k in self._after[at]}
+        states = {at: source.state} | {k: each.state for k, each in matches.items() if each}
+        last = [state for k, state in states.items() if not self._after[k] & states.keys()]
+        return sorted(last, key=lambda state: state != source.state)
+
+    def _replaced(self, at: int) -> Bools:
+        own, latest = self._sources[at], self._latest[at]
+        plan = own.plan
+        gone = frozenset().union(*(each.state for each in own.files))
+        gone = gone.difference(*(state for each in own.files for state in latest[each]))
+        old_part = np.zeros(len(plan.parts) + 1, bool)
+        old_part[[k for k, each in own.of_part.items() if each.state not in latest[each]]] = True
         old_input = np.array([not gone.isdisjoint(each.values()) for each in plan.input_sets])
-        stale = old_input[plan.cells["inputs"]]
+        stale: Bools = old_input[plan.cells["inputs"]]
         for group in GROUPS:
             stale |= old_part[plan.cells[group]]
+        _spread_to_readers(plan, stale)
+        return stale
+
+    def _label_sources(self) -> None:
+        tags = [self._tags(at) for at in range(len(self._sources))]
+        distinct: dict[Hashable, set[str]] = {}
+        for shown, tag, _ in (entry for own in tags for entry in own):
+            distinct.setdefault(shown, set()).add(tag)
+        for at, own in enumerate(tags):
+            for shown, tag, parts in own:
+                if len(distinct[shown]) > 1:
+                    self._label(at, parts or self._parts_naming(at, tag.rpartition("#")[0]), tag)
+
+    def _tags(self, at: int) -> list[tuple[Hashable, str, list[int]]]:
+        """Of each source in use: the name that results show, its state in words, and its parts."""
+        own, current = self._sources[at], self.labelled[at].cells[~self.stale[at]]
+        parts: dict[tuple[Hashable, _Source], list[int]] = {}
+        for group in GROUPS:
+            for index in set(current[group].tolist()) - {-1}:
+                part, source = own.plan.parts[index], own.of_part[index]
+                shown = (group, part.name) if part.code else source[:2]
+                parts.setdefault((shown, source), []).append(index)
+        tags = [
+            (shown, f"{source.name}#{min(source.state).rpartition('+')[2][:6]}", indices)
+            for (shown, source), indices in parts.items()
+        ]
+        for source in own.files if len(current) else ():
+            content = text_digest(repr(sorted(self._latest[at][source][0])))
+            tags.append((source[:2], f"{source.name}#{content[:6]}", []))
+        return tags
+
+    def _parts_naming(self, at: int, label: str) -> list[int]:
+        """If no parameter names the file, the plan's tasks."""
+        plan = self.labelled[at]
+        naming = [k for k, part in enumerate(plan.parts) if label in part.values.values()]
+        return naming or np.unique(plan.cells["task"]).tolist()
+
+    def _label(self, at: int, parts: Iterable[int], tag: str) -> None:
+        plan = self.labelled[at] = copy(self.labelled[at])
+        plan.parts = list(plan.parts)
+        for index in parts:
+            values = plan.parts[index].values
+            joined = " ".join(filter(None, (values.get(VERSION_KEY), tag)))
+            plan.parts[index] = plan.parts[index]._replace(values=values | {VERSION_KEY: joined})
+
+    def _settle_lookalikes(self) -> None:
+        """Cells that differ though all their columns agree, for a reason that no source shows."""
+        asked = [
+            (p.cells["asked"] > 0) & ~x for p, x in zip(self.labelled, self.stale, strict=True)
+        ]
+        looks = [_looks(plan)[own] for plan, own in zip(self.labelled, asked, strict=True)]
+        ids = [plan.cells["id"][own] for plan, own in zip(self.labelled, asked, strict=True)]
+        every_look, every_id = np.concatenate(looks), np.concatenate(ids)
+        order = np.lexsort((every_id, every_look))
+        differs = (np.diff(every_look[order]) == 0) & (np.diff(every_id[order]) != 0)
+        twins = every_look[order][1:][differs]
+        involved = [at for at, own in enumerate(looks) if np.isin(own, twins).any()]
+
+        def lookalikes(at: int, other: int) -> Ints:
+            rivals = looks[other][~self.stale[other][asked[other]]]
+            found = np.isin(looks[at], rivals) & ~np.isin(ids[at], ids[other])
+            return np.flatnonzero(asked[at])[found]
+
+        for at in involved:
+            for later in self._after[at].intersection(involved):
+                self.stale[at][lookalikes(at, later)] = True
+        for at in involved:
+            if any(not self.stale[at][lookalikes(at, other)].all() for other in involved):
+                plan = self.labelled[at]
+                self._label(at, np.unique(plan.cells["task"]).tolist(), f"plan {plan.id}")
+
+
+def _followers(plans: Sequence[Plan]) -> list[set[int]]:
+    """For each plan, those that were given after it in a folder that held it."""
+    after: list[set[int]] = [set() for _ in plans]
+    follows = [set(plan.follows or ()) for plan in plans]
+    for at in reversed(range(len(plans))):  # they come oldest first
+        for later in range(at + 1, len(plans)):
+            if later not in after[at] and plans[at].created in follows[later]:
+                after[at] |= {later} | after[later]
+    return after
+
+
+def _looks(plan: Plan) -> Ints:
+    """A hash of each cell's columns."""
+
+    def look(part: Part) -> int:
+        return hash(f"{part.name}{part.values}")
+
+    parts = np.array([*map(look, plan.parts), 0], np.int64)
+    looks: Ints = plan.cells["seed"].copy()
+    for group in GROUPS:
+        looks = looks * 1_000_003 + parts[plan.cells[group]]
+    return looks
+
+
+def _spread_to_readers(plan: Plan, stale: Bools) -> None:
+    if stale.any():
         for index, needs in sorted(plan.needs.items()):  # a cell comes after those it reads
             stale[index] |= any(stale[need[0]] for need in needs)
-    return stale
+
+
+def superseded(plan: Plan, plans: Sequence[Plan]) -> Bools:
+    """Which cells of ``plan``, one of ``plans``, a later one has replaced."""
+    return Currency(plans).stale[plans.index(plan)]

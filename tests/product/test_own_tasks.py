@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli, status
+from support import ROOT, cli, edit, status
 
 import decisionsim
 from decisionsim.testing import check_task
@@ -39,11 +39,6 @@ def test_every_task_keeps_the_contract(task):
     check_task(f"task={task} {SMALL[task]}")
 
 
-def edit(path, old, new):
-    assert old in Path(path).read_text()
-    Path(path).write_text(Path(path).read_text().replace(old, new))
-
-
 @pytest.fixture
 def mine():
     cli("new qlearning")
@@ -58,7 +53,7 @@ def test_the_starter_passes_its_own_tests(option):
 
 
 def test_the_contract_test_catches_stray_randomness(mine):
-    edit("qlearning/qlearning.py", "agent_rng.random", "np.random.random")
+    edit("qlearning/qlearning.py", "agent_rng.random", "np.random.default_rng().random")
     with pytest.raises(AssertionError, match=r"reward.* changed"):
         check_task("task=qlearning", config_dir="qlearning/conf")
 
@@ -109,8 +104,8 @@ def test_a_numba_function_is_a_task(mine):
             "import nothing_of_the_kind",
             "No module named 'nothing_of_the_kind'",
         ),
-        (" -> Session:", ":", "returning a NamedTuple"),
-        ("    reward: float", "    reward: list", "the output reward has the type"),
+        ("def qlearning(", "def qlearning(table: set, ", "the argument table of qlearning has"),
+        ("def qlearning(", "def learning(", "qlearning defines no qlearning: did you mean"),
         ("    reward: float", "    seed: float", "rename the output seed"),
     ],
 )

@@ -83,7 +83,7 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
     place, seconds = folder.path.absolute(), backend.seconds - warning_seconds(backend)
     logs, queued = place / "logs" / name, []
     try:
-        publish(logs / "plan.zip", plan.to_bytes())
+        publish(logs / "plan.zip", plan.to_bytes(with_places=True))
         for stage, missing in stages.items():
             buffer = io.BytesIO()
             np.save(buffer, missing)

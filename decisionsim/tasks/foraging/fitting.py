@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
-from decisionsim.contract.function import generator
+from decisionsim.contract.seeding import generator
 from decisionsim.contract.task import Cell
 from decisionsim.fitting import noisy
 from decisionsim.fitting.compiling import explained

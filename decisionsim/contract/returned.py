@@ -1,0 +1,197 @@
+"""From whatever a function returns to a row, with the columns learnt from its first result."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from decisionsim.contract.task import RESERVED, Output
+
+STEP = "step"
+UNKNOWN = "unknown"
+"""The type of a column that has held only None so far."""
+_TYPE_OF_KIND = {"b": "bool", "i": "int", "u": "int", "f": "float"}
+_OTHER_SCALARS = (str, "str"), (numbers.Integral, "int"), (numbers.Real, "float"), (bytes, "bytes")
+
+Columns = Mapping[str, str]
+"""Each output's type, by name."""
+
+
+def outputs_of(columns: Columns) -> dict[str, Output]:
+    outputs = {}
+    for name, kind in columns.items():
+        is_step = name.endswith(f".{STEP}")
+        stored: Any = "float" if kind == UNKNOWN else kind
+        outputs[name] = Output(stored, optional=True, index=is_step)
+    return outputs
+
+
+def widened(known: Columns, found: Columns) -> dict[str, str]:
+    """The types that hold both. Raises ``ValueError`` if the two disagree."""
+    if known.keys() != found.keys():
+        raise ValueError(
+            f"it returned {_names(found)}, but the first result had {_names(known)}: "
+            "return the same names each time, with None for a missing value"
+        )
+    columns = {}
+    for name, kind in known.items():
+        kinds = {kind, found[name]} - {UNKNOWN} or {UNKNOWN}
+        if len(kinds) > 1 and kinds != {"int", "float"}:
+            raise ValueError(f"its {name} is of type {found[name]}, but was {kind} at first")
+        columns[name] = min(kinds)  # float before int
+    return columns
+
+
+def _names(columns: Columns) -> str:
+    return ", ".join(name for name in columns if not name.endswith(f".{STEP}")) or "nothing"
+
+
+def row_of(result: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    """The value and the type of each output."""
+    row, columns = {}, {}
+    for name, value, kind in () if result is None else _outputs("", result):
+        if name in row:
+            raise ValueError(f"two parts of the result would both be called {name}")
+        row[name], columns[name] = value, kind
+    if row and all(isinstance(value, float) and value != value for value in row.values()):
+        raise ValueError("it returned nothing but NaN")
+    return {
+        k: None if columns[k] == UNKNOWN and "." not in k else x for k, x in row.items()
+    }, columns
+
+
+def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any, str]]:
+    if (kind := _scalar_type(value)) is not None:
+        yield _free(name or "value"), value.item() if isinstance(value, np.generic) else value, kind
+    elif (members := _members(value)) is not None:
+        for key, member in members.items():
+            yield from _outputs(f"{name}_{key}" if name else str(key), member)
+    elif (frame := _frame(value)) is not None:
+        yield from _table(_free(name or "table"), frame)
+    elif hasattr(value, "__array__") and not np.ndim(value):
+        yield from _outputs(name, np.asarray(value).item())
+    elif isinstance(value, Sequence) or hasattr(value, "__array__"):
+        name = _free(name or "value")
+        steps = {STEP: value.index.to_numpy()} if hasattr(value, "reset_index") else {}
+        yield from _table(name, steps | {f"result_{STEP}" if name == STEP else name: value})
+    else:
+        raise TypeError(
+            f"{name or 'the result'} is a {type(value).__name__}: return numbers, text, "
+            "one-dimensional arrays or data frames, alone or in a dict"
+        )
+
+
+def _scalar_type(value: Any) -> str | None:
+    if value is None:
+        return UNKNOWN
+    if isinstance(value, bool | np.bool_):
+        return "bool"
+    if isinstance(value, float):
+        return "float" if value == value else UNKNOWN
+    return next((name for kind, name in _OTHER_SCALARS if isinstance(value, kind)), None)
+
+
+def _members(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if (
+        hasattr(value, "to_frame")
+        and hasattr(value, "index")
+        and value.index.inferred_type == "string"
+    ):  # a named series
+        return dict(value.items())
+    return None
+
+
+def _frame(value: Any) -> dict[Any, Any] | None:
+    """The columns of a pandas, polars or Arrow table, or of a list of dicts."""
+    if hasattr(value, "reset_index") and hasattr(value, "columns"):
+        is_numbering = not any(value.index.names) and value.index.dtype.kind in "iu"
+        return {name: _plain(each) for name, each in value.reset_index(drop=is_numbering).items()}
+    if hasattr(value, "schema") and hasattr(value, "columns"):
+        names = getattr(value, "column_names", value.columns)
+        return {name: value[name].to_numpy() for name in names}
+    if isinstance(value, list) and value and isinstance(value[0], Mapping):
+        return {key: [each.get(key) for each in value] for key in {k: 0 for x in value for k in x}}
+    return None
+
+
+def _plain(series: Any) -> Any:
+    """A pandas column as an array, with None in place of pandas' own marks for missing values."""
+    if series.hasnans and series.dtype != float:
+        return series.to_numpy(object, na_value=None)
+    return series.to_numpy()
+
+
+def _table(table: str, frame: Mapping[Any, Any]) -> Iterator[tuple[str, Any, str]]:
+    """A whole-number column called step is the table's own; otherwise its rows are numbered."""
+    columns = {_free(str(name)): _column(name, values) for name, values in frame.items()}
+    named = next((name for name in columns if name.lower() == STEP), None)
+    if named and (columns[named][1] == "int" or not len(columns[named][0])):
+        steps = columns.pop(named)[0]
+    else:
+        steps = np.arange(max((len(values) for values, _ in columns.values()), default=0))
+    yield f"{table}.{STEP}", steps, "int"
+    for name, (values, kind) in columns.items():
+        yield f"{table}.{f'result_{STEP}' if name == STEP else name}", values, kind
+
+
+def _column(name: Any, values: Any) -> tuple[Any, str]:
+    array = np.array(values, object if isinstance(values, Sequence) and _is_mixed(values) else None)
+    if array.ndim != 1:
+        raise TypeError(f"{name} has {array.ndim} dimensions: return it as a data frame")
+    if not len(array):
+        return [], UNKNOWN
+    if array.dtype.kind in "biuf":
+        return array, _TYPE_OF_KIND[array.dtype.kind]
+    items = [None if isinstance(x, float) and x != x else x for x in array.tolist()]
+    kinds = {_scalar_type(each) for each in items} - {UNKNOWN}
+    if kinds <= {"int", "float"} or kinds in ({"bool"}, {"bytes"}):
+        return items, min(filter(None, kinds), default=UNKNOWN)
+    return [None if each is None else str(each) for each in items], "str"
+
+
+def _is_mixed(values: Sequence[Any]) -> bool:
+    """numpy would turn the numbers among some text into text, and cut the zeros off bytes."""
+    return any(isinstance(each, str | bytes) for each in values)
+
+
+def _free(name: str) -> str:
+    """A name that is no other column's, and has no dot, which would make it a table."""
+    name = name.replace(".", "_")
+    return f"result_{name}" if name in RESERVED else name
+
+
+class Learner:
+    """Keeps ``outputs`` in step with the results that it has seen."""
+
+    def __init__(self) -> None:
+        self.columns: Columns | None = None
+        self.outputs: dict[str, Output] = {}
+
+    def know(self, columns: Columns | None) -> None:
+        if columns != self.columns:
+            self.columns = columns
+            self.outputs.clear()
+            self.outputs |= outputs_of(columns or {})
+
+    @property
+    def untyped(self) -> list[str]:
+        """The columns that have held nothing yet. They are not stored."""
+        return [name for name, kind in (self.columns or {}).items() if kind == UNKNOWN]
+
+    def row(self, result: Any, tables: Mapping[str, Mapping[str, Any]] = {}) -> dict[str, Any]:
+        """``tables`` are stored beside the result, and have no steps."""
+        row, columns = row_of(result)
+        for table, own in tables.items():
+            for name, values in own.items():
+                row[f"{table}.{name}"], columns[f"{table}.{name}"] = _column(name, values)
+        if columns != self.columns:
+            self.know(columns if self.columns is None else widened(self.columns, columns))
+        return row

@@ -1,0 +1,76 @@
+"""Seeding the generators that a user's code may draw from without being handed them.
+
+These are numpy's, Python's, numba's and torch's global ones, and any that a module keeps in a
+variable. Left alone, each worker would start them alike and repeat the others' replicates.
+"""
+
+import random
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+_KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+_GOLDEN = 0x9E3779B1
+
+
+def generator(key: int, replicate: int) -> np.random.Generator:
+    """numpy's generator for one replicate of a stream, such as ``cell.world_stream()``."""
+    return np.random.Generator(np.random.PCG64([key, replicate]))
+
+
+def seed_of(key: int, replicate: int) -> int:
+    """A seed of 31 bits, which every library takes. No two replicates of a cell share one."""
+    return (key + replicate * _GOLDEN) % 2**31
+
+
+def kept_generators(namespaces: Iterable[Mapping[str, Any]]) -> list[tuple[str, Any]]:
+    found = {
+        id(value): (name, value)
+        for namespace in namespaces
+        for name, value in namespace.items()
+        if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom)
+    }
+    return list(found.values())
+
+
+def seed_globals(key: int, replicate: int, kept: Iterable[tuple[str, Any]] = ()) -> None:
+    # numpy and numba share an algorithm, so their seeds differ; and from the ``seed`` argument.
+    seed = seed_of(key >> 1, replicate) + 2**31
+    np.random.seed(seed)
+    random.seed(seed)
+    if helpers := sys.modules.get("numba._helperlib"):
+        helpers.rnd_seed(helpers.rnd_get_np_state_ptr(), seed_of(key >> 2, replicate))
+        helpers.rnd_seed(helpers.rnd_get_py_state_ptr(), seed_of(key >> 3, replicate))
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed_of(key >> 4, replicate))
+    for name, each in kept:
+        entropy = [key, replicate, *name.encode()]
+        if isinstance(each, np.random.Generator):
+            each.bit_generator.state = type(each.bit_generator)(entropy).state
+        elif isinstance(each, np.random.RandomState):
+            each.seed(np.random.SeedSequence(entropy).generate_state(4))
+        else:
+            each.seed(repr(entropy))
+
+
+def global_state(kept: Iterable[tuple[str, Any]] = ()) -> list[Any]:
+    """Something that changes whenever one of the generators is drawn from or seeded."""
+    states: list[Any] = [random.getstate(), _legacy_state(np.random)]
+    if helpers := sys.modules.get("numba._helperlib"):
+        pointers = helpers.rnd_get_np_state_ptr(), helpers.rnd_get_py_state_ptr()
+        states += map(helpers.rnd_get_state, pointers)
+    for _, each in kept:
+        if isinstance(each, np.random.Generator):
+            states.append(repr(each.bit_generator.state))
+        else:
+            states.append(
+                each.getstate() if isinstance(each, random.Random) else _legacy_state(each)
+            )
+    return states
+
+
+def _legacy_state(source: Any) -> tuple[Any, ...]:
+    _, words, *rest = source.get_state()
+    return words.tobytes(), *rest
