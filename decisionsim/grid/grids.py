@@ -15,6 +15,7 @@ from decisionsim.grid.designs import apply_design
 from decisionsim.grid.given import Given, is_backend, is_setting
 from decisionsim.grid.interpolation import Resolver, is_expression
 from decisionsim.grid.settings import Settings
+from decisionsim.grid.syntax import Matched
 
 
 class Grid(NamedTuple):
@@ -134,7 +135,7 @@ class Request:
 
 
 def _option(value: Any) -> Any:
-    return value if callable(value) else show(value)
+    return value if callable(value) or isinstance(value, Matched) else show(value)
 
 
 def _merge(written: dict[str, Axis], zips: Any, typed: Mapping[str, Axis]) -> list[Axis]:

@@ -32,6 +32,10 @@ _WORDS = re.compile(rf"{_WORD}(,{_WORD})*")
 _NESTED_EXPRESSION = re.compile(r"\$\{\w+:[^']*\$\{[^']*\}")  # Hydra would want it quoted
 
 
+class Matched(str):
+    """An option that a glob found, and that the user did not name."""
+
+
 def split(override: str) -> tuple[str, str]:
     """The key, with any plus signs, and the text of its values."""
     key, equals, text = override.partition("=")
@@ -51,7 +55,9 @@ def values_in(key: str, text: str, options: Callable[[str], list[str]]) -> Seque
         return [Text(word.strip()) for word in text.split(",")]
     try:
         parsed = _parse(text)
-        values = parsed.filter(options(key)) if isinstance(parsed, Glob) else _swept(parsed)
+        if isinstance(parsed, Glob):
+            parsed = ChoiceSweep(list=list(map(Matched, parsed.filter(options(key)))))
+        values = _swept(parsed)
     except (HydraException, RecursionError) as error:
         if isinstance(error.__cause__, InputError):
             raise InputError(f"{key}={text} is not allowed: {error.__cause__}") from None

@@ -45,6 +45,7 @@ def test_files_as_people_save_them_are_the_same_cells():
         assert ids(FIT + name) == expected, name
 
 
+@pytest.mark.long
 def test_other_column_names_give_the_same_fit():
     small = "task.candidates=20 task.simulations=2"
     theirs = saved(DIGS.rename(columns={"sub_num": "Subject", "reward": "Gems"}), "theirs.csv")

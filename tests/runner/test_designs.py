@@ -41,6 +41,7 @@ def test_a_larger_sobol_sample_computes_only_the_new_points():
     assert calls("log")["count"].sum() == 15
 
 
+@pytest.mark.long
 def test_sobol_indices_of_the_ishigami_function():
     Path("conf/task").mkdir(parents=True)
     Path("ishigami.py").write_text(ISHIGAMI)

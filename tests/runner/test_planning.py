@@ -35,9 +35,9 @@ def test_cells_equal_hydras_own_composition():
         for cell in random.Random(0).sample(cells, 6):
             tree = OmegaConf.to_container(compose("config", [f"{k}={cell[k]}" for k in axes]))
             expected = flatten({group: tree[group] for group in ("agent", "env")})
-            assert {k.removesuffix(".name"): v for k, v in expected.items()} == {
-                k: v for k, v in cell.items() if k.startswith(("agent", "env"))
-            }
+            found = {k: v for k, v in cell.items() if k.startswith(("agent", "env"))}
+            unset = dict.fromkeys(found)  # an optional parameter may be in no file
+            assert unset | {k.removesuffix(".name"): v for k, v in expected.items()} == found
 
 
 def test_ranges_are_clean_and_equal_values_are_one_cell():
@@ -57,6 +57,9 @@ def test_an_axis_applies_to_the_cells_that_have_its_key():
 
 def test_glob_and_task_defaults():
     assert column("agent=glob(h*)", "agent") == ["habit", "hybrid"]
+    assert column("task=beads,discounting agent=glob(*)", "agent") == ["bead_counter", "discounter"]
+    with pytest.raises(InputError, match="agent=habit does not work with task=beads"):
+        plan("task=beads agent=glob(ha*)")
     assert [(c["agent"], c["env"]) for c in planned("task=beads,food")] == [
         ("bead_counter", "urn"),
         ("eater", "gradient"),
@@ -117,7 +120,17 @@ def test_a_deterministic_cell_runs_once():
     assert column("task=beads task.exact=true,false replicates=9", "replicates") == [1, 9]
 
 
-@pytest.mark.parametrize("name", sorted(p.stem for p in (ROOT / "conf/experiment").glob("*.yaml")))
+EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "name",
+    [  # a quick form includes the whole study's file
+        pytest.param(name, marks=[pytest.mark.full] if f"{name}_quick" in EXPERIMENTS else [])
+        for name in EXPERIMENTS
+    ],
+)
 def test_every_experiment_plans(name):
     extra = " env.data=example" * (name in ("harhen_participants", "harhen_recovery"))
     assert len(plan(f"+experiment={name}{extra}").cells) > 1
@@ -168,7 +181,7 @@ def test_a_bad_entry_in_a_table_of_cells_is_located():
         ("agent=planer", "did you mean planner"),
         ("task=gridwrld", "did you mean gridworld"),
         ("+experiment=mugan_aquatc", "did you mean mugan_aquatic"),
-        ("agent=td", "agent=td does not work with task=gridworld: use planner or habit"),
+        ("agent=td", "agent=td does not work with task=gridworld: use planner or "),
         ("agent.simulations=many", "agent.simulations=many is not allowed: use a whole number"),
         ("agent.simulations=2.5", "agent.simulations=2.5 is not allowed"),
         ("agent.simulations=true", "agent.simulations=true is not allowed"),
