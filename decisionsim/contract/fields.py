@@ -59,7 +59,8 @@ class Field:
         except (ValueError, OverflowError):
             shown = " ".join(show(value).splitlines())
             shown = shown if len(shown) <= LONGEST_SHOWN else f"{shown[:LONGEST_SHOWN]}..."
-            raise InputError(f"{key}={shown} is not allowed: use {self.allowed}") from None
+            advice = "; to take a file, declare it as a Path" if isinstance(value, Path) else ""
+            raise InputError(f"{key}={shown} is not allowed: use {self.allowed}{advice}") from None
 
     def revive(self, stored: Any) -> Any:
         """A stored value in the declared type. Each call makes new lists, dicts and dataclasses."""

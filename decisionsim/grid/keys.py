@@ -61,7 +61,10 @@ class Keys:
             value = value.value(key, field)
         if is_missing(value):
             raise InputError(f"{key} needs a value" + (f": use {field.allowed}" if field else ""))
-        return field.check(key, value) if field and not is_expression(value) else value
+        if field is None:
+            return value
+        may_wait = isinstance(value, str) or field.hint.form not in ("scalar", "choice")
+        return value if may_wait and is_expression(value) else field.check(key, value)
 
     def check_all(self, key: str, values: Sequence[Any], base: Mapping[str, Any]) -> list[Any]:
         field = self.fields.get(key)

@@ -14,7 +14,7 @@ from support import ROOT, plan, planned
 
 from decisionsim import InputError
 from decisionsim.contract.values import natural
-from decisionsim.grid import axes, designs, syntax
+from decisionsim.grid import axes, keys, syntax
 from decisionsim.grid.composer import Composer
 
 CASES = ROOT / "tests" / "inputs" / "cases"
@@ -204,15 +204,12 @@ def test_no_whole_number_falls_outside_its_interval(span):
 
 
 def test_a_huge_grid_is_refused_before_any_value_is_made(monkeypatch):
-    made = []
-    monkeypatch.setattr(designs.Sampled, "value", made.append)
-    look_up = axes.Computed.__getitem__
-    monkeypatch.setattr(axes.Computed, "__getitem__", lambda *at: made.append(at) or look_up(*at))
+    for maker, name in ((axes.Computed, "__iter__"), (keys.Keys, "check_all")):
+        monkeypatch.setattr(maker, name, lambda *_: pytest.fail("the values were made"))
     with pytest.raises(InputError, match="the sweep has 4,000,000,000,000 cells"):
         plan("task=toy env.site=range(2000000) agent.drift=range(0,2,1e-6)")
     with pytest.raises(InputError, match="the sweep has 3,145,728 cells"):
         plan("task=toy agent.drift=interval(0,1) design=saltelli samples=1048576")
-    assert len(made) < 20
 
 
 def test_rs_na_is_an_empty_entry():
@@ -317,6 +314,7 @@ def test_every_where_of_an_experiment_and_a_command_applies():
         ("env.site=tag(lg,interval(1,9))", "only tag is log"),
         ("env.site=range(0,1,0)", "a step other than 0"),
         ("env.site=sort(range(1e9))", "at most 2,000,000 cells"),
+        ("env.site=[${seed}]", "use a whole number"),
         ("env.site=1,,2", "cannot read"),
         ("precision={outptu:value}", "did you mean precision.output"),
     ],
