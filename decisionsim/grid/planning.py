@@ -19,6 +19,7 @@ from decisionsim.contract.views import class_of
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.expand import Expansion
+from decisionsim.grid.globs import suited_grids
 from decisionsim.grid.grids import Request
 from decisionsim.grid.models import Models
 from decisionsim.grid.settings import MAX_REPLICATES, Settings, Stopping, timeout_seconds
@@ -39,7 +40,9 @@ def make_plan(
     timeout_seconds(request.settings.timeout)
     models = Models(request.composer)
     with models.loader.freezer, no_collection():
-        expansions = [Expansion(grid, models.model(grid.choices)) for grid in request.grids()]
+        expansions = [
+            Expansion(grid, models.model(grid.choices)) for grid in suited_grids(request, models)
+        ]
         axes = [axis for each in expansions for axis in each.axes]
         sweeps = request.sweeps + [next(iter(axis.columns)) for axis in axes if axis.size > 1]
         if sweeps and not multirun:
