@@ -15,6 +15,7 @@ from pathlib import Path
 SUITES = (
     "planner",
     "runner",
+    "apps",
     "foraging",
     "impulsivity",
     "food",

@@ -14,6 +14,7 @@ from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.conditions import conditions_in
 from decisionsim.grid.grids import Request
+from decisionsim.grid.hydra_state import HydraState
 from decisionsim.grid.planning import completed, folder_for
 from decisionsim.grid.settings import Repeats
 from decisionsim.grid.sources import Loader
@@ -28,10 +29,10 @@ def make_app_plan(
     script: apps.Script, overrides: Sequence[str], *, multirun: bool, out: str | Path | None = None
 ) -> tuple[Plan, Request, list[str]]:
     """Also the request that our own keys make, and those keys' words."""
-    loader = Loader([])
+    loader, callers = Loader([]), HydraState.present()
     with loader.freezer, apps.opened(script, loader) as grid:
         ours, theirs = grid.split(overrides)
-        with grid.aside():
+        with callers.copied():  # our config must not meet the app's registered ones
             request = Request(ours, Composer(script.config_dirs))
         axes, repeats = grid.axes(theirs), _repeats(ours)
         sweeps = [key for key, values in (axes | repeats).items() if len(values) > 1]

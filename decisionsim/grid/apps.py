@@ -1,7 +1,6 @@
 """Planning a sweep of a user's own Hydra app, by Hydra's rules: a cell is its resolved config."""
 
 import base64
-import copy
 import itertools
 import math
 import os
@@ -14,7 +13,6 @@ from typing import Any, NamedTuple
 
 from hydra._internal import utils as hydra_utils
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra.core.singleton import Singleton
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -28,6 +26,7 @@ from decisionsim.contract.values import show
 from decisionsim.grid import syntax
 from decisionsim.grid.axes import MAX_CELLS, Interval
 from decisionsim.grid.composer import USE_A_BACKEND
+from decisionsim.grid.hydra_state import HydraState
 from decisionsim.grid.sources import Loader, importing
 
 OURS = "sweep."
@@ -66,23 +65,22 @@ def opened(script: Script, loader: Loader) -> Iterator["AppGrid"]:
     """Afterwards Hydra's and OmegaConf's global state is the caller's again."""
     if not script.path.is_file():
         raise InputError(f"--app {script.path} is not a file")
-    state, main = copy.deepcopy(Singleton.get_state()), sys.modules["__main__"]
-    try:
-        with importing(str(script.path)), loader.freezer.script(script.path) as code:
-            app = load_app(code, os.path.abspath(script.path))
-        task = app_task(app)
-        loader.keep(f"{app.name}.__main__", task, loader.freezer.freeze([app.name], None))
-        # Neither the time nor the output folder may tell one cell from another.
-        OmegaConf.register_new_resolver("now", lambda *_: "0", replace=True)
-        yield AppGrid(script, app, task, state)
-    finally:
-        sys.modules["__main__"] = main
-        Singleton.set_state(state)
+    main = sys.modules["__main__"]
+    with HydraState.present().copied():
+        try:
+            with importing(str(script.path)), loader.freezer.script(script.path) as code:
+                app = load_app(code, os.path.abspath(script.path))
+            task = app_task(app)
+            loader.keep(f"{app.name}.__main__", task, loader.freezer.freeze([app.name], None))
+            # Neither the time nor the output folder may tell one cell from another.
+            OmegaConf.register_new_resolver("now", lambda *_: "0", replace=True)
+            yield AppGrid(script, app, task)
+        finally:
+            sys.modules["__main__"] = main
 
 
 class AppGrid:
-    def __init__(self, script: Script, app: App, task: Any, callers_state: Any) -> None:
-        self._callers_state = callers_state
+    def __init__(self, script: Script, app: App, task: Any) -> None:
         self.task, self._name = task, script.config_name or app.config_name
         file, module = hydra_utils.detect_calling_file_or_module_from_task_function(app.function)
         search_path = hydra_utils.create_automatic_config_search_path(
@@ -99,16 +97,6 @@ class AppGrid:
     @property
     def is_multirun(self) -> bool:
         return bool(self._default.hydra.mode == RunMode.MULTIRUN)
-
-    @contextmanager
-    def aside(self) -> Iterator[None]:
-        """For composing our own config, which must not meet the app's registered ones."""
-        state = Singleton.get_state()
-        Singleton.set_state(copy.deepcopy(self._callers_state))
-        try:
-            yield
-        finally:
-            Singleton.set_state(state)
 
     def split(self, overrides: Sequence[str]) -> tuple[list[str], list[str]]:
         """Ours, and the app's. A key that both have is the app's, and ours begins with sweep."""
@@ -184,7 +172,9 @@ class AppGrid:
             node._set_parent(None)
             with open_dict(node):  # these hold this machine's paths, and may hold its secrets
                 node.runtime.update(cwd=".", output_dir=".", config_sources=[])
-                node.update(searchpath=[], launcher={}, mode=RunMode.MULTIRUN)
+                node.update(searchpath=[], mode=RunMode.MULTIRUN)
+                for unused in ("launcher", "sweeper", "help", "hydra_help", "hydra_logging"):
+                    del node.__dict__["_content"][unused]
                 node.job.update(num=0, id="0")
                 node.job.env_set.update({key: f"${{oc.env:{key}}}" for key in node.job.env_copy})
             pickled = pickle.dumps(config)
