@@ -1,4 +1,4 @@
-"""The project's two numba decorators, and two hints about branches."""
+"""The project's two numba decorators, and hints about branches."""
 
 import os
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numba import types
 
 from decisionsim.kernels.cache import KernelCache, closure_digest
 from decisionsim.kernels.primitives import Lowering, lowers
-from decisionsim.kernels.vectors import Vector, call, common, convert
+from decisionsim.kernels.vectors import I32, Vector, blend, call, common, convert
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
@@ -47,8 +47,12 @@ def select(condition: Any, if_true: _T, if_false: _T) -> _T:
     return if_true if condition else if_false
 
 
-@lowers(select)
-def _select(condition: Any, if_true: Any, if_false: Any) -> Lowering:
+def foresee(condition: Any, if_true: _T, if_false: _T) -> _T:
+    """``select`` for a condition that seldom changes: a scalar branches, and so need not wait."""
+    return if_true if condition else if_false
+
+
+def _select(is_random: bool, condition: Any, if_true: Any, if_false: Any) -> Lowering:
     if isinstance(condition, Vector):
         return _select_lanes(condition, if_true, if_false)
     # The second value takes the type of the first: unifying uint64 and int64 would give a float.
@@ -60,25 +64,29 @@ def _select(condition: Any, if_true: Any, if_false: Any) -> Lowering:
         cast = partial(convert, context) if isinstance(kind, Vector) else context.cast
         pairs = zip(values, (if_true, if_false), strict=True)
         chosen = builder.select(holds, *(cast(builder, *pair, kind) for pair in pairs))
-        # Without this mark LLVM turns conditional moves in a loop back into branches.
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        if is_random:  # without this mark LLVM turns conditional moves in a loop into branches
+            chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        else:
+            weights = ["branch_weights", I32(1), I32(2000)]
+            chosen.set_metadata("prof", builder.module.add_metadata(weights))
         return chosen
 
     return kind(types.boolean, if_true, if_false), emit
 
 
+lowers(select)(partial(_select, True))
+lowers(foresee)(partial(_select, False))
+
+
 def _select_lanes(condition: Vector, if_true: Any, if_false: Any) -> Lowering:
-    truths = Vector(types.boolean, condition.width)
-    kind = common(truths, if_true, if_false)
+    kind = common(condition.truths, if_true, if_false)
     if kind is None:
         return None
 
     def emit(context: Any, builder: Any, holds: Any, first: Any, second: Any) -> Any:
-        return builder.select(
-            convert(context, builder, holds, condition, truths),
-            convert(context, builder, first, if_true, kind),
-            convert(context, builder, second, if_false, kind),
-        )
+        first = convert(context, builder, first, if_true, kind)
+        second = convert(context, builder, second, if_false, kind)
+        return blend(context, builder, holds, condition, first, second, kind)
 
     return kind(condition, if_true, if_false), emit
 

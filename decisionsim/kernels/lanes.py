@@ -1,36 +1,51 @@
 """Code that compiles for one value, for lanes of values and for CUDA, from one source.
 
 Such code has no ``if`` on a value that differs between lanes: it calls ``select``. It reads tables
-with ``lookup`` and draws with ``word``. Its whole numbers stay from 0 to 2**32 - 1, and its
+with ``lookup`` and draws with ``draw``. Its whole numbers stay from 0 to 65,535, and its
 fractions are ``single``. Each function's body here says what it does to one lane.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from decisionsim.kernels.gather import address_of, lower_lookup, widened
+from decisionsim.kernels.gather import lookup as lookup
+from decisionsim.kernels.gather import prefetch as prefetch
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.primitives import Lowering, lowers
-from decisionsim.kernels.vectors import I32, Scattered, Vector, call, common, convert, element_of
+from decisionsim.kernels.vectors import (
+    I32,
+    I64,
+    Vector,
+    call,
+    common,
+    convert,
+    fenced,
+    rank_of,
+)
+from decisionsim.kernels.vectors import Lanes as Lanes
+from decisionsim.kernels.vectors import short as short
 from decisionsim.kernels.vectors import single as single
 from decisionsim.kernels.vectors import unsigned as unsigned
 
-Lanes = Any
-"""One value, or a vector with one in each lane."""
-
-WORD = 0xFFFFFFFF
-_I64 = ir.IntType(64)
+_WORD = 0xFFFFFFFF
+_LANEWISE: set[Any] = set()
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
-def lookup(table: Any, *indices: Lanes) -> Lanes:
-    """``table[indices]``, for indices from 0. Whole numbers come out ``unsigned``.
+def lanewise(function: _F) -> _F:
+    """A ``helper`` that tells a solver that it also takes lanes."""
+    compiled = helper(function)
+    _LANEWISE.add(compiled)
+    return compiled
 
-    For lanes, ``table`` is an array of records, or an array within a record.
-    """
-    found = table[indices]
-    return unsigned(found) if table.dtype.kind in "biu" else found
+
+def is_lanewise(*functions: Any) -> bool:
+    return _LANEWISE.issuperset(functions)
 
 
 def load(rows: Any, row: int) -> Lanes:
@@ -48,8 +63,14 @@ def places(rows: Any, row: int) -> Lanes:
     return unsigned(row)
 
 
+@helper
+def wide_place(rows: Any, lane: Any) -> Any:
+    """Where a row of 32-bit items keeps the one that belongs to ``lane`` of 16-bit rows."""
+    return (lane >> unsigned(1)) + (lane & unsigned(1)) * unsigned(rows.shape[1] // 2)
+
+
 def largest(value: Lanes) -> Any:
-    """Of all lanes. NaN gives any of them."""
+    """Of all lanes, in every lane. NaN gives any of them."""
     return value
 
 
@@ -67,118 +88,56 @@ def lowest_bit(mask: Any) -> Any:
     return unsigned((int(mask) & -int(mask)).bit_length() - 1)
 
 
-def prefetch(array: Any, index: Any) -> None:
-    """Start bringing ``array[index]`` into the processor's cache."""
-
-
 @helper
-def word(rng: Any) -> Lanes:
-    """32 random bits: a counter, scrambled by Wellons's ``lowbias32``.
+def draw(rng: Any) -> tuple[Lanes, Lanes]:
+    """Two numbers of 16 random bits, from a generator that was seeded with random bits.
 
-    ``rng`` is a simulation's generator, of which only the low 32 bits count.
+    They are the low 32 bits of its state, which is then scrambled, so that nothing waits for that.
     """
-    bits = _count_on(rng, 0x7F4A7C15) & WORD
-    bits = (bits ^ bits >> 16) * 0x21F0AAAD & WORD
-    bits = (bits ^ bits >> 15) * 0x735A2D97 & WORD
-    return unsigned(bits ^ bits >> 15)
+    drawn = _state(rng) & _WORD
+    bits = drawn + 0x7F4A7C15 & _WORD
+    bits = (bits ^ bits >> 16) * 0x21F0AAAD & _WORD
+    bits = (bits ^ bits >> 15) * 0x735A2D97 & _WORD
+    _set_state(rng, bits ^ bits >> 15)
+    return short(drawn >> 16), short(drawn)
 
 
 @helper
 def digit(bits: Lanes, base: Lanes) -> tuple[Lanes, Lanes]:
-    """From 32 random bits, a uniform number below ``base`` (at most 16), and the bits left."""
-    return unsigned((bits >> 4) * base >> 28), unsigned(bits * base & WORD)
+    """From 16 random bits, a uniform number below a small ``base``, and the bits left."""
+    return _high_product(bits, base), short(bits * base)
 
 
-def _count_on(rng: Any, step: int) -> Lanes:
-    rng[0] += unsigned(step)
+def _high_product(first: Lanes, second: Lanes) -> Lanes:
+    return unsigned(first) * unsigned(second) >> unsigned(16)
+
+
+def _state(rng: Any) -> Lanes:
     return rng[0]
 
 
-def _item(context: Any, builder: Any, kind: Any, array: Any, indices: list[Any]) -> Any:
-    array = context.make_array(kind)(context, builder, array)
-    indices = indices + [_I64(0)] * (kind.ndim - len(indices))
-    checked = context.enable_boundscheck
-    return cgutils.get_item_pointer(context, builder, kind, array, indices, boundscheck=checked)
-
-
-def _widened(item: Any) -> Any:
-    return types.uint64 if element_of(item) in (types.uint32, types.boolean) else item
-
-
-@lowers(lookup)
-def _lookup(table: Any, *indices: Any) -> Lowering:
-    is_scattered = isinstance(table, Scattered)
-    whole = common(*indices, *[Vector(types.uint32, table.width)] if is_scattered else [])
-    if whole:
-        return _gather(table, indices, whole)
-    result = _widened(table.dtype)
-
-    def emit(context: Any, builder: Any, array: Any, *at: Any) -> Any:
-        value = context.unpack_value(
-            builder, table.dtype, _item(context, builder, table, array, list(at))
-        )
-        return context.cast(builder, value, table.dtype, result)
-
-    return result(table, *[types.intp] * len(indices)), emit
-
-
-def _gather(table: Any, indices: tuple[Any, ...], whole: Vector) -> Lowering:
-    array = table.each if isinstance(table, Scattered) else table
-    is_records = isinstance(array.dtype, types.Record)
-    strides = (array.dtype.size,) if is_records else array.strides
-    item = array.dtype if is_records else element_of(array.dtype)
-    result = (Scattered if is_records else Vector)(item, whole.width)
-
-    def emit(context: Any, builder: Any, source: Any, *at: Any) -> Any:
-        if isinstance(table, Scattered):
-            base, offsets = (builder.extract_value(source, part) for part in (0, 1))
-        else:
-            data = context.make_array(table)(context, builder, source).data
-            base, offsets = builder.bitcast(data, cgutils.voidptr_t), whole.llvm(None)
-        for value, kind, stride in zip(at, indices, strides, strict=True):
-            index = convert(context, builder, value, kind, whole)
-            offsets = builder.add(offsets, builder.mul(index, whole.llvm([stride] * whole.width)))
-        if is_records:
-            return cgutils.make_anonymous_struct(builder, [base, offsets])
-        found = _read_each(builder, base, offsets, context.get_data_type(array.dtype))
-        return found if found.type == result.llvm else builder.zext(found, result.llvm)
-
-    return result(table, *indices), emit
-
-
-def _read_each(builder: Any, base: Any, offsets: Any, item: Any) -> Any:
-    """A load for each lane. The offsets go through memory, which beats extracting them."""
-    width = offsets.type.count
-    spilled = cgutils.alloca_once(builder, offsets.type)
-    builder.store(offsets, spilled)
-    opaque = ir.FunctionType(I32.as_pointer(), [spilled.type])
-    spilled = builder.asm(opaque, "", "=r,0", [spilled], side_effect=False)
-    found = ir.VectorType(item, width)(ir.Undefined)
-    for lane in range(width):
-        offset = builder.zext(builder.load(builder.gep(spilled, [I32(lane)])), _I64)
-        address = builder.bitcast(builder.gep(base, [offset]), item.as_pointer())
-        found = builder.insert_element(found, builder.load(address), I32(lane))
-    return found
+def _set_state(rng: Any, value: Lanes) -> None:
+    rng[0] = value
 
 
 def _row_type(rows: Any) -> Any:
-    width = rows.shape[-1]
-    return Vector(rows.dtype, width) if width > 1 else _widened(rows.dtype)
+    width = rows.shape[1] if rows.ndim == 2 else 1
+    return Vector(rows.dtype, width) if width > 1 else widened(rows.dtype)
 
 
 def _row(context: Any, builder: Any, rows: Any, array: Any, row: Any) -> Any:
-    first = _item(context, builder, rows, array, [row])
+    first = address_of(context, builder, rows, array, [row])
     return builder.bitcast(first, _row_type(rows).llvm.as_pointer())
 
 
 @lowers(load)
 def _load(rows: Any, _: Any) -> Lowering:
     if not isinstance(_row_type(rows), Vector):
-        signature, read = _lookup(rows, types.intp)  # type: ignore[misc]
+        signature, read = lower_lookup(rows, types.intp)  # type: ignore[misc]
         return signature, read
 
     def emit(context: Any, builder: Any, array: Any, row: Any) -> Any:
-        return builder.load(_row(context, builder, rows, array, row), align=4)
+        return builder.load(_row(context, builder, rows, array, row), align=2)
 
     return _row_type(rows)(rows, types.intp), emit
 
@@ -188,10 +147,10 @@ def _store(rows: Any, _: Any, kind: Any) -> Lowering:
     def emit(context: Any, builder: Any, array: Any, row: Any, value: Any) -> None:
         if isinstance(_row_type(rows), Vector):
             value = convert(context, builder, value, kind, _row_type(rows))
-            builder.store(value, _row(context, builder, rows, array, row), align=4)
+            builder.store(value, _row(context, builder, rows, array, row), align=2)
         else:
             value = context.cast(builder, value, kind, rows.dtype)
-            builder.store(value, _item(context, builder, rows, array, [row]))
+            builder.store(value, address_of(context, builder, rows, array, [row]))
 
     return types.none(rows, types.intp, kind), emit
 
@@ -204,10 +163,28 @@ def _places(rows: Any, _: Any) -> Lowering:
     kind = Vector(types.uint32, width)
 
     def emit(context: Any, builder: Any, _: Any, row: Any) -> Any:
-        first = convert(context, builder, builder.mul(row, _I64(width)), types.intp, kind)
+        first = convert(context, builder, builder.mul(row, I64(width)), types.intp, kind)
         return builder.add(first, kind.llvm(list(range(width))))
 
     return kind(rows, types.intp), emit
+
+
+@lowers(_high_product)
+def _high(first: Any, second: Any) -> Lowering:
+    kind = common(first, second)
+    if kind is None:
+        return types.uint64(types.uint64, types.uint64), lambda _, builder, x, y: builder.lshr(
+            builder.mul(x, y), I64(16)
+        )
+    words = ir.VectorType(I32, kind.width)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        pairs = zip(values, (first, second), strict=True)
+        x, y = (builder.zext(convert(context, builder, *pair, kind), words) for pair in pairs)
+        high = builder.lshr(builder.mul(x, y), words([16] * kind.width))
+        return fenced(builder, builder.trunc(high, kind.llvm), kind)
+
+    return kind(first, second), emit
 
 
 @lowers(largest)
@@ -220,20 +197,25 @@ def _largest(kind: Any) -> Lowering:
             swap = ir.VectorType(I32, kind.width)([lane ^ distance for lane in range(kind.width)])
             other = builder.shuffle_vector(value, value, swap)
             value = builder.select(builder.fcmp_ordered(">", value, other), value, other)
-        return builder.extract_element(value, I32(0))
+        return value
 
-    return kind.element(kind), emit
+    return kind(kind), emit
 
 
 @lowers(mask_of)
 def _mask_of(kind: Any) -> Lowering:
-    bits = ir.IntType(kind.width if isinstance(kind, Vector) else 1)
-    return types.uint64(kind), lambda _, builder, x: builder.zext(builder.bitcast(x, bits), _I64)
+    def emit(_: Any, builder: Any, holds: Any) -> Any:
+        if isinstance(kind, Vector):
+            signs = builder.icmp_signed("<", holds, kind.llvm(None))
+            holds = builder.bitcast(signs, ir.IntType(kind.width))
+        return builder.zext(holds, I64)
+
+    return (types.uint64(kind), emit) if rank_of(kind) == 0 else None
 
 
 @lowers(count_bits)
 def _count_bits(_: Any) -> Lowering:
-    return types.uint64(types.uint64), lambda _, builder, x: call(builder, "ctpop", _I64, x)
+    return types.uint64(types.uint64), lambda _, builder, x: call(builder, "ctpop", I64, x)
 
 
 @lowers(lowest_bit)
@@ -241,29 +223,13 @@ def _lowest_bit(_: Any) -> Lowering:
     return types.uint64(types.uint64), lambda _, builder, x: builder.cttz(x, cgutils.true_bit)
 
 
-@lowers(prefetch)
-def _prefetch(kind: Any, _: Any) -> Lowering:
-    def emit(context: Any, builder: Any, array: Any, index: Any) -> None:
-        address = builder.bitcast(_item(context, builder, kind, array, [index]), cgutils.voidptr_t)
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", (), signature)
-        builder.call(function, [address, I32(0), I32(3), I32(1)])
-
-    return types.none(kind, types.intp), emit
+@lowers(_state)
+def _read_state(rng: Any) -> Lowering:
+    signature, emit = (_load if rng.ndim == 2 else lower_lookup)(rng, types.intp)  # type: ignore[misc]
+    return signature.return_type(rng), lambda context, builder, x: emit(context, builder, x, I64(0))
 
 
-@lowers(_count_on)
-def _count(rng: Any, _: Any) -> Lowering:
-    is_lanes = isinstance(rng, types.NestedArray) and rng.ndim == 2
-    kind = _row_type(rng) if is_lanes else types.uint64
-
-    def emit(context: Any, builder: Any, array: Any, step: Any) -> Any:
-        address = _item(context, builder, rng, array, [])
-        if is_lanes:
-            address = builder.bitcast(address, kind.llvm.as_pointer())
-            step = convert(context, builder, step, types.uint64, kind)
-        counted = builder.add(builder.load(address, align=4 if is_lanes else 8), step)
-        builder.store(counted, address, align=4 if is_lanes else 8)
-        return counted
-
-    return kind(rng, types.uint64), emit
+@lowers(_set_state)
+def _write_state(rng: Any, kind: Any) -> Lowering:
+    _, emit = _store(rng, types.intp, kind)  # type: ignore[misc]
+    return types.none(rng, kind), lambda c, builder, x, value: emit(c, builder, x, I64(0), value)

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from decisionsim.kernels.primitives import Lowering, lowers
-from decisionsim.kernels.vectors import Vector, convert, element_of
+from decisionsim.kernels.vectors import Vector, convert, rank_of
 
 State = Any
 
@@ -24,7 +24,7 @@ def numbers(state: State) -> list[Any]:
 
 
 def pack(row: Any, state: State) -> None:
-    """Write ``state`` into ``row``. A record's two-dimensional array takes lanes of states."""
+    """Write ``state`` into ``row``. A record's two-dimensional array takes lanes of whole ones."""
     for index, number in enumerate(numbers(state)):
         _words(row, number)[index] = number
 
@@ -67,10 +67,10 @@ def _assembled(context: Any, builder: Any, kind: Any, make: Any) -> Any:
     return context.make_tuple(builder, kind, parts)
 
 
-def _in_lanes(kind: Any, width: int) -> Any:
+def _in_lanes(kind: Any, word: Any, width: int) -> Any:
     if not isinstance(kind, types.BaseTuple):
-        return Vector(element_of(kind), width)
-    parts = [_in_lanes(part, width) for part in kind]
+        return Vector(word, width)
+    parts = [_in_lanes(part, word, width) for part in kind]
     return types.BaseTuple.from_types(parts, getattr(kind, "instance_class", None))
 
 
@@ -83,10 +83,9 @@ def _addresses(context: Any, builder: Any, row: Any, array: Any) -> Iterator[Any
 
 def _stored(row: Any, kind: Any) -> Any:
     """The type in which a number lies in ``row``."""
-    is_fraction = element_of(kind) == types.float32
     if row.ndim == 2:
-        return Vector(types.float32 if is_fraction else types.uint32, row.shape[1])
-    return getattr(types, f"float{row.dtype.bitwidth}") if is_fraction else row.dtype
+        return Vector(row.dtype, row.shape[1])
+    return getattr(types, f"float{row.dtype.bitwidth}") if rank_of(kind) == 2 else row.dtype
 
 
 def _cast(context: Any, builder: Any, value: Any, kind: Any, to: Any) -> Any:
@@ -109,7 +108,7 @@ def _pack(row: Any, state: Any) -> Lowering:
 
 @lowers(unpack)
 def _unpack(row: Any, like: Any) -> Lowering:
-    result = _in_lanes(like, row.shape[1]) if row.ndim == 2 else like
+    result = _in_lanes(like, row.dtype, row.shape[1]) if row.ndim == 2 else like
 
     def emit(context: Any, builder: Any, array: Any, _: Any) -> Any:
         addresses = _addresses(context, builder, row, array)
@@ -129,8 +128,7 @@ def _holds(like: Any, state: Any) -> bool:
     if isinstance(like, types.BaseTuple):
         same_size = isinstance(state, types.BaseTuple) and len(state) == len(like)
         return same_size and all(map(_holds, like, state))
-    order = [types.boolean, types.uint32, types.float32, None]
-    return order.index(element_of(state)) <= order.index(element_of(like))
+    return rank_of(state) <= rank_of(like)
 
 
 @lowers(conform)

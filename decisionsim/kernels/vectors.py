@@ -1,8 +1,11 @@
 """A numba type for several numbers at once, with their operators: an LLVM vector.
 
-Each lane holds a ``uint32``, a ``float32`` or a truth value. A scalar beside a vector stands for
-itself in every lane. LLVM picks the instructions that the processor has, and all choices give the
-same bits.
+Each lane holds a ``uint16``, a ``uint32``, a ``float32`` or a truth value. Of two types, an
+operation takes the wider, and a scalar stands for itself in every lane. LLVM picks the instructions
+that the processor has, and all choices give the same bits.
+
+Beside lanes of 16 bits, those of 32 are kept with the even ones first and then the odd ones.
+Converting is then a mask and a shift, and no shuffle across the processor's registers.
 """
 
 import math
@@ -17,8 +20,14 @@ from numba.extending import lower_getattr_generic, models, register_model
 
 from decisionsim.kernels.primitives import Lowering, lowers
 
-I32 = ir.IntType(32)
-_ELEMENTS = {types.uint32: I32, types.float32: ir.FloatType(), types.boolean: ir.IntType(1)}
+Lanes = Any
+"""One value, or a vector with one in each lane."""
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+SHORT_TRUTH, WIDE_TRUTH = types.int16, types.int32
+"""A truth value fills a lane with ones or zeros, and is as wide as what was compared."""
+_OPPOSITES = {"!=": "==", "<": ">=", ">": "<="}
+"""Processors have the opposite comparison, and the negation then merges with what follows."""
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -28,7 +37,20 @@ class Vector(types.Type):  # type: ignore[misc]
 
     @property
     def llvm(self) -> Any:
-        return ir.VectorType(_ELEMENTS[self.element], self.width)
+        is_float = self.element == types.float32
+        return ir.VectorType(ir.FloatType() if is_float else ir.IntType(self.bits), self.width)
+
+    @property
+    def bits(self) -> int:
+        return int(self.element.bitwidth)
+
+    @property
+    def is_truth(self) -> bool:
+        return self.element in (SHORT_TRUTH, WIDE_TRUTH)
+
+    @property
+    def truths(self) -> "Vector":
+        return Vector(SHORT_TRUTH if self.bits == 16 else WIDE_TRUTH, self.width)
 
 
 class Scattered(types.Type):  # type: ignore[misc]
@@ -67,7 +89,7 @@ class _ScatteredAttributes(AttributeTemplate):  # type: ignore[misc]
         return Scattered(field, kind.width) if isinstance(field, types.NestedArray) else None
 
 
-@lower_getattr_generic(Scattered)
+@lower_getattr_generic(Scattered)  # type: ignore[untyped-decorator]
 def _scattered_attribute(context: Any, builder: Any, kind: Scattered, value: Any, name: str) -> Any:
     if name == "shape":
         sizes = types.UniTuple(types.intp, kind.each.ndim)
@@ -76,40 +98,87 @@ def _scattered_attribute(context: Any, builder: Any, kind: Scattered, value: Any
     return builder.insert_value(value, field, 0)
 
 
-def element_of(kind: Any) -> Any:
-    """What a lane holds of a value of this type, or ``None`` if it cannot hold one."""
+def rank_of(kind: Any) -> int:
+    """0 for truth values, 1 for whole numbers, 2 for fractions and 3 for anything else."""
     if isinstance(kind, Vector):
-        return kind.element
-    if isinstance(kind, types.Integer):
-        return types.uint32
-    if isinstance(kind, types.Float):
-        return types.float32
-    return types.boolean if isinstance(kind, types.Boolean) else None
+        return 0 if kind.is_truth else rank_of(kind.element)
+    classes = types.Boolean, types.Integer, types.Float, object
+    return next(rank for rank, each in enumerate(classes) if isinstance(kind, each))
 
 
 def common(*kinds: Any) -> Vector | None:
     """The vector type that holds all these, if there is a vector among them."""
-    widths = {kind.width for kind in kinds if isinstance(kind, Vector)}
-    elements = {element_of(kind) for kind in kinds}
-    if len(widths) != 1 or None in elements:
+    vectors, rank = [kind for kind in kinds if isinstance(kind, Vector)], max(map(rank_of, kinds))
+    if len({kind.width for kind in vectors}) != 1 or rank == 3:
         return None
-    order = (types.float32, types.uint32, types.boolean)
-    return Vector(next(each for each in order if each in elements), widths.pop())
+    short, wide = SHORT_TRUTH, WIDE_TRUTH
+    if rank:
+        short, wide = (types.uint16, types.uint32) if rank == 1 else (types.float32, types.float32)
+    return Vector(wide if any(kind.bits == 32 for kind in vectors) else short, vectors[0].width)
 
 
 def convert(context: Any, builder: Any, value: Any, kind: Any, to: Vector) -> Any:
     if not isinstance(kind, Vector):
-        value = context.cast(builder, value, kind, to.element)
+        value = context.cast(builder, value, kind, types.boolean if to.is_truth else to.element)
+        value = builder.sext(value, to.llvm.element) if to.is_truth else value
         first = builder.insert_element(to.llvm(ir.Undefined), value, I32(0))
         return builder.shuffle_vector(first, first, ir.VectorType(I32, to.width)(None))
-    if kind.element == to.element:
+    if kind == to:
         return value
-    if to.element == types.boolean:
-        return builder.icmp_unsigned("!=", value, kind.llvm(None))
+    if kind.is_truth and not to.is_truth:
+        mask = convert(context, builder, value, kind, to.truths)
+        ones = builder.bitcast(to.llvm([1] * to.width), mask.type)
+        return builder.bitcast(builder.and_(mask, ones), to.llvm)
+    if to.is_truth and not kind.is_truth:
+        value = _spread(builder, builder.icmp_unsigned("!=", value, kind.llvm(None)), kind.truths)
+        return convert(context, builder, value, kind.truths, to)
+    words = Vector(types.uint32, to.width)
     if kind.element == types.float32:
-        return builder.fptoui(value, to.llvm)
-    widen = builder.uitofp if to.element == types.float32 else builder.zext
-    return widen(value, to.llvm)
+        return convert(context, builder, builder.fptoui(value, words.llvm), words, to)
+    if to.element == types.float32:
+        return builder.uitofp(convert(context, builder, value, kind, words), to.llvm)
+    return _widen(builder, value, to) if to.bits == 32 else _narrow(builder, value, to)
+
+
+def _widen(builder: Any, value: Any, to: Vector) -> Any:
+    half = ir.VectorType(I32, to.width // 2)
+    pairs, sixteen = builder.bitcast(value, half), half([16] * half.count)
+    down = builder.ashr if to.is_truth else builder.lshr
+    even, odd = down(builder.shl(pairs, sixteen), sixteen), down(pairs, sixteen)
+    return builder.shuffle_vector(even, odd, to.llvm(list(range(to.width))))
+
+
+def _narrow(builder: Any, value: Any, to: Vector) -> Any:
+    half = ir.VectorType(I32, to.width // 2)
+    even, odd = (
+        builder.shuffle_vector(value, value, half(list(range(first, first + half.count))))
+        for first in (0, half.count)
+    )
+    low, high = half([0xFFFF] * half.count), half([16] * half.count)
+    return builder.bitcast(builder.or_(builder.and_(even, low), builder.shl(odd, high)), to.llvm)
+
+
+def blend(context: Any, builder: Any, holds: Any, kind: Any, yes: Any, no: Any, to: Vector) -> Any:
+    """``yes`` where ``holds``, of type ``kind``, is true, and otherwise ``no``."""
+    mask = convert(context, builder, holds, kind, to.truths)
+    # Processors blend by the sign of a byte or of 32 bits, but not of 16.
+    parts = to.llvm if to.bits == 32 else ir.VectorType(ir.IntType(8), 2 * to.width)
+    signs = builder.bitcast(mask, mask.type if to.bits == 32 else parts)
+    yes, no = builder.bitcast(yes, parts), builder.bitcast(no, parts)
+    chosen = builder.select(builder.icmp_signed("<", signs, signs.type(None)), yes, no)
+    return builder.bitcast(chosen, to.llvm)
+
+
+def _spread(builder: Any, bits: Any, to: Vector) -> Any:
+    """One-bit truth values as whole lanes."""
+    return fenced(builder, builder.sext(bits, to.llvm), to)
+
+
+def fenced(builder: Any, value: Any, kind: Vector) -> Any:
+    """``value``, hidden from LLVM at no cost. It would change the lanes' width, and repack them."""
+    floats = ir.VectorType(ir.FloatType(), kind.width * kind.bits // 32)
+    hidden = call(builder, "arithmetic.fence", floats, builder.bitcast(value, floats))
+    return builder.bitcast(hidden, kind.llvm)
 
 
 def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -126,15 +195,20 @@ def _binary(functions: Any, on_integers: str, on_floats: str, comparison: str = 
     def rule(left: Any, right: Any) -> Lowering:
         kind = common(left, right)
         name = kind and (on_floats if kind.element == types.float32 else on_integers)
-        if kind is None or not name:
+        if kind is None or not name or (kind.is_truth and name not in ("and_", "or_", "xor")):
             return None
 
         def emit(context: Any, builder: Any, x: Any, y: Any) -> Any:
             x, y = (convert(context, builder, *each, kind) for each in ((x, left), (y, right)))
-            instruction = getattr(builder, name)
-            return instruction(comparison, x, y) if comparison else instruction(x, y)
+            if comparison in _OPPOSITES and kind.element != types.float32:
+                opposite = builder.icmp_unsigned(_OPPOSITES[comparison], x, y)
+                mask = _spread(builder, opposite, kind.truths)
+                return builder.xor(mask, mask.type([-1] * kind.width))
+            if comparison:
+                return _spread(builder, getattr(builder, name)(comparison, x, y), kind.truths)
+            return getattr(builder, name)(x, y)
 
-        return (Vector(types.boolean, kind.width) if comparison else kind)(left, right), emit
+        return (kind.truths if comparison else kind)(left, right), emit
 
     for function in functions:
         lowers(function, (Vector, types.Any), (types.Number, Vector), (types.Boolean, Vector))(rule)
@@ -165,8 +239,13 @@ def _square_root(kind: Any) -> Lowering:
 
 
 def unsigned(value: Any) -> Any:
-    """A truth value or whole number as a ``uint64``, or lanes of them as ``uint32``."""
+    """A truth value or whole number as a ``uint64``. Lanes keep their width."""
     return np.uint64(value)
+
+
+def short(value: Any) -> Any:
+    """The low 16 bits, in lanes of that width."""
+    return np.uint64(value) & np.uint64(0xFFFF)
 
 
 def single(value: Any) -> Any:
@@ -174,14 +253,17 @@ def single(value: Any) -> Any:
     return np.float32(value)
 
 
-def _cast(function: Any, scalar: Any) -> None:
+def _cast(function: Any, element: Any, via: Any = types.uint64) -> None:
+    scalar = types.float32 if via == types.float32 else types.uint64
+
     @lowers(function)
     def rule(kind: Any) -> Lowering:
-        if not isinstance(kind, Vector):
-            return element_of(kind) and (scalar(scalar), lambda _, __, value: value)
-        to = Vector(element_of(scalar), kind.width)
-        return to(kind), lambda context, builder, x: convert(context, builder, x, kind, to)
+        if isinstance(kind, Vector):
+            to = Vector(element, kind.width) if element else common(kind, types.uint64)
+            return to and (to(kind), lambda c, builder, x: convert(c, builder, x, kind, to))
+        return scalar(via), lambda context, builder, x: context.cast(builder, x, via, scalar)
 
 
-_cast(unsigned, types.uint64)
-_cast(single, types.float32)
+_cast(unsigned, None)
+_cast(short, types.uint16, via=types.uint16)
+_cast(single, types.float32, via=types.float32)

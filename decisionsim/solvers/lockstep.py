@@ -1,12 +1,12 @@
 """Many searches in lock step: one step of the model for all of them, on vector instructions.
 
 A single search is a chain of dependent loads that ends in a mispredicted branch. Here each search
-has a lane. All lanes take a step at once, whether in the tree or below it; then those in the tree
-descend, and those that ended back up and start their next simulation. A search gives the same
+has a lane. All lanes take a step at once, whether in the tree or below it; then those that ended
+back up and start their next simulation, and those in the tree descend. A search gives the same
 result as under ``search_for``, whatever its lane and its companions.
 
-The model's ``step`` and ``rollout`` must be written for lanes (see ``kernels/lanes.py``), and must
-accept every state that ``step`` returns, because an idle lane goes on stepping. It has no ``leaf``.
+The model's ``step`` and ``rollout`` must be ``lanewise``, and must accept every state that ``step``
+returns, because an idle lane goes on stepping. It has no ``leaf``.
 """
 
 from collections.abc import Callable
@@ -19,8 +19,18 @@ from numpy import uint64
 
 from decisionsim.common.arrays import Records
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, select
-from decisionsim.kernels.lanes import load, lookup, lowest_bit, mask_of, prefetch, single, store
+from decisionsim.kernels.jit import helper
+from decisionsim.kernels.lanes import (
+    is_lanewise,
+    load,
+    lookup,
+    lowest_bit,
+    mask_of,
+    prefetch,
+    single,
+    store,
+    wide_place,
+)
 from decisionsim.kernels.records import aligned, record
 from decisionsim.kernels.states import State, numbers, pack, unpack
 from decisionsim.solvers import belief, pomcp
@@ -30,25 +40,25 @@ from decisionsim.solvers.planner import Planner, planner_at
 Lockstep = Any
 """The record of ``new_lockstep``."""
 
-MAX_WIDTH = 64
 _IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
 
 
 def new_lockstep(width: int, like: State) -> Records:
-    """An array of one record, for ``width`` lanes: a power of two from 2 to ``MAX_WIDTH``."""
+    """An array of one record, for ``width`` lanes: a power of two from 4 to 64."""
     row = 1, width
     fields = [
-        ("state", np.uint32, (len(numbers(like)), width)),
         ("rng", np.uint32, row),
-        ("node", np.uint32, row),  # where the lane is in its tree; 0 below it
-        ("action", np.uint32, row),  # that node's
-        ("depth", np.uint32, row),  # nodes passed
-        ("left", np.uint32, row),  # steps to the horizon
-        ("observation", np.uint32, row),
         ("reward", np.float32, row),
         ("total", np.float32, row),  # the rollout's return so far
         ("weight", np.float32, row),  # its discount so far; 0 in the tree
-        ("busy", np.uint64),  # a bit for each lane that is searching
+        ("state", np.uint16, (len(numbers(like)), width)),
+        ("action", np.uint16, row),  # the next
+        ("left", np.uint16, row),  # steps to the horizon
+        ("observation", np.uint16, row),
+        ("node", np.uint32, width),  # where the lane is in its tree
+        ("depth", np.uint32, width),  # nodes passed
+        ("in_tree", np.uint64),  # a bit for each lane that is
+        ("busy", np.uint64),  # and for each that is searching
         ("finished", np.uint64),  # and for each whose search is over
     ]
     lockstep: Records = aligned((1,), record(fields))
@@ -59,18 +69,20 @@ def new_lockstep(width: int, like: State) -> Records:
 def _enter(lanes: Lockstep, lane: uint64, planner: Planner, number: uint64) -> None:
     """Put a lane on a node, and send for the nodes that it may reach next."""
     node = lookup(planner.tree, number)
-    lanes.node[0, lane], lanes.action[0, lane] = number, node.action
+    action = node.action
+    lanes.node[lane], lanes.action[0, lane] = number, action
     for slot in range(node.child.shape[1]):
-        prefetch(planner.tree, lookup(node.child, node.action, slot))
+        prefetch(planner.tree, lookup(node.child, action, slot))
 
 
 @helper
 def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
-    status = planner.status[0]
-    state, seed = pomcp.begin_simulation(planner)
+    status, place = planner.status[0], wide_place(lanes.rng, lane)
+    state, lanes.rng[0, place] = pomcp.begin_simulation(planner)
     pack(lanes.state[:, lane], state)
-    lanes.rng[0, lane], lanes.left[0, lane], lanes.depth[0, lane] = seed, status.horizon, 0
-    lanes.total[0, lane] = lanes.weight[0, lane] = 0
+    lanes.left[0, lane], lanes.depth[lane] = status.horizon, 0
+    lanes.total[0, place] = lanes.weight[0, place] = 0
+    lanes.in_tree |= uint64(1) << lane
     _enter(lanes, lane, planner, status.root)
     prefetch(planner.particles[status.side], belief.drawn_index(planner, status.seed))
     prefetch(planner.tree, min(status.nodes, uint64(len(planner.tree) - 1)))
@@ -78,14 +90,14 @@ def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
 
 @helper
 def _end_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
-    status, node, depth = planner.status[0], lanes.node[0, lane], lanes.depth[0, lane]
-    pomcp.note(planner, depth, node, lanes.reward[0, lane])  # it counts if the lane is in the tree
-    steps = status.horizon - lanes.left[0, lane]
-    pomcp.back_up(planner, depth + (node != 0), lanes.total[0, lane], steps)
+    status, place = planner.status[0], wide_place(lanes.rng, lane)
+    pomcp.note(planner, lanes.depth[lane], lanes.node[lane], lanes.reward[0, place])
+    depth = lanes.depth[lane] + (lanes.in_tree >> lane & uint64(1))  # else that note is void
+    pomcp.back_up(planner, depth, lanes.total[0, place], status.horizon - lanes.left[0, lane])
     if status.remaining > 0:
         _begin_simulation(lanes, lane, planner)
     else:
-        lanes.node[0, lane] = 0
+        lanes.in_tree &= ~(uint64(1) << lane)
         lanes.busy ^= uint64(1) << lane
         lanes.finished |= uint64(1) << lane
 
@@ -94,17 +106,14 @@ def _end_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
 def lockstep_for(model: Model) -> tuple[Callable[..., None], Callable[..., uint64]]:
     """``submit`` and ``wait``. Lane ``i`` searches with ``planner_at(planners, i)``."""
     step, rollout = model.step, model.rollout
-    if rollout is None or model.leaf is not None:
-        raise ValueError("a model that runs in lock step needs a rollout, and no leaf")
+    if rollout is None or model.leaf or not is_lanewise(step, rollout):
+        raise ValueError("a model in lock step needs a lanewise step and rollout, and no leaf")
     (begin_search, expand), simulate = pomcp.growth_for(model), pomcp.simulations_for(model)
 
     @helper
-    def step_all(theta: Theta, lanes: Lockstep, like: State, discount: float) -> Any:
-        """Returns masks of the lanes that were in a tree, and of those that ended."""
-        state, in_tree = unpack(lanes.state, like), load(lanes.node, 0) != 0
-        untouched = load(lanes.rng, 0)
-        action = select(in_tree, load(lanes.action, 0), rollout(theta, state, lanes.rng))
-        store(lanes.rng, 0, select(in_tree, untouched, load(lanes.rng, 0)))
+    def step_all(theta: Theta, lanes: Lockstep, like: State, discount: float) -> uint64:
+        """Returns a mask of the lanes that ended. The tree will overrule some next actions."""
+        state, action = unpack(lanes.state, like), load(lanes.action, 0)
         state, observation, reward, done = step(theta, state, action, lanes.rng)
         weight, left = load(lanes.weight, 0), load(lanes.left, 0) - 1
         pack(lanes.state, state)
@@ -113,20 +122,22 @@ def lockstep_for(model: Model) -> tuple[Callable[..., None], Callable[..., uint6
         store(lanes.total, 0, load(lanes.total, 0) + weight * single(reward))
         store(lanes.weight, 0, weight * discount)
         store(lanes.left, 0, left)
-        return mask_of(in_tree), mask_of(done | (left == 0))
+        store(lanes.action, 0, rollout(theta, state, lanes.rng))
+        return uint64(mask_of(done | (left == 0)))
 
     @helper
     def descend(theta: Theta, lanes: Lockstep, lane: uint64, planner: Planner) -> None:
-        number, observation = lanes.node[0, lane], lanes.observation[0, lane]
-        pomcp.note(planner, lanes.depth[0, lane], number, lanes.reward[0, lane])
-        lanes.depth[0, lane] += 1
-        node = lookup(planner.tree, number)
-        child = pomcp.child_of(planner, node, lanes.action[0, lane], observation)
+        number, place = lanes.node[lane], wide_place(lanes.rng, lane)
+        pomcp.note(planner, lanes.depth[lane], number, lanes.reward[0, place])
+        lanes.depth[lane] += 1
+        node, observation = lookup(planner.tree, number), lanes.observation[0, lane]
+        child = pomcp.child_of(planner, node, node.action, observation)
         if child:
             _enter(lanes, lane, planner, child)
         else:
             expand(theta, planner, node, observation, unpack(lanes.state[:, lane], planner.like))
-            lanes.node[0, lane], lanes.weight[0, lane] = 0, 1
+            lanes.weight[0, place] = 1
+            lanes.in_tree ^= uint64(1) << lane
 
     @helper
     def submit(
@@ -145,27 +156,29 @@ def lockstep_for(model: Model) -> tuple[Callable[..., None], Callable[..., uint6
             simulate(theta, planner, steps_left)
             lanes.finished |= uint64(1) << lane
             return
-        if not lanes.busy:  # an idle lane needs a state that the model accepts
-            for idle in range(lanes.state.shape[1]):
-                pack(lanes.state[:, idle], belief.particle(planner, 0))
+        is_first = not lanes.busy
         lanes.busy |= uint64(1) << lane
         _begin_simulation(lanes, lane, planner)
+        if is_first:  # an idle lane needs a state and an action that the model accepts
+            for idle in range(len(lanes.node)):
+                pack(lanes.state[:, idle], unpack(lanes.state[:, lane], planner.like))
+                lanes.action[0, idle] = lanes.action[0, lane]
 
     @helper
     def wait(theta: Theta, planners: Planner, lanes: Lockstep) -> uint64:
         """Search until a lane is ready for ``pomcp.decide``, and return it."""
         discount = planners.status[0, 0].discount
         while not lanes.finished:
-            in_tree, ended = step_all(theta, lanes, planners.like, discount)
-            descending, ended = in_tree & ~ended, ended & lanes.busy
-            while descending:
-                lane = lowest_bit(descending)
-                descending &= descending - uint64(1)
-                descend(theta, lanes, lane, planner_at(planners, lane))
+            ended = step_all(theta, lanes, planners.like, discount) & lanes.busy
+            descending = lanes.in_tree & ~ended
             while ended:
                 lane = lowest_bit(ended)
                 ended &= ended - uint64(1)
                 _end_simulation(lanes, lane, planner_at(planners, lane))
+            while descending:
+                lane = lowest_bit(descending)
+                descending &= descending - uint64(1)
+                descend(theta, lanes, lane, planner_at(planners, lane))
         lane = lowest_bit(lanes.finished)
         lanes.finished ^= uint64(1) << lane
         return uint64(lane)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
+from decisionsim.kernels.lanes import lanewise
 from decisionsim.kernels.states import State
 
 Theta = Any
@@ -15,12 +16,12 @@ class ModelError(ValueError):
     """A model returned something that cannot be."""
 
 
-@helper
+@lanewise
 def always_legal(theta: Theta, state: State, action: int) -> bool:
     return True
 
 
-@helper
+@lanewise
 def no_prior(theta: Theta, state: State, action: int) -> tuple[float, float]:
     return 0.0, 0.0
 
@@ -35,7 +36,10 @@ class Model(NamedTuple):
     """``(theta, state, action)``. A node keeps the actions of the state that first reached it."""
 
     prior: Callable[..., Any] = no_prior
-    """``(theta, state, action)``: the imagined visits of a new action, and their mean return."""
+    """``(theta, state, action)``: the imagined visits of a new action, and their mean return.
+
+    It is asked about actions that are not legal too.
+    """
 
     rollout: Callable[..., Any] | None = None
     """``(theta, state, rng)``: the action below the tree. By default any legal one."""

@@ -74,7 +74,7 @@ def new_planners(
     """``count`` planners. ``word`` holds one number of a state. A GPU needs ``vectors=False``."""
     vectors = vectors and not numba.config.DISABLE_JIT
     node = node_type(settings.actions, settings.observations, settings.nodes, vectors=vectors)
-    status = np.zeros((count, 1), STATUS)
+    status = aligned((count, 1), STATUS)
     for name in set(Settings._fields) & set(STATUS.names or ()) - {"particles"}:
         status[name] = getattr(settings, name)
     status["shares_slots"] = settings.observations > node["child"].shape[1]

@@ -14,8 +14,8 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, rarely, select
-from decisionsim.kernels.lanes import lookup, single
+from decisionsim.kernels.jit import helper, rarely
+from decisionsim.kernels.lanes import is_lanewise, lookup, places, single
 from decisionsim.kernels.states import State
 from decisionsim.solvers import belief, tree
 from decisionsim.solvers.model import Model, ModelError, Theta, always_legal, any_legal_action
@@ -28,16 +28,17 @@ BAD_RETURN = "a reward or leaf value is not a finite number of at most 1e30"
 
 
 @helper
-def _roll(planner: Planner) -> uint64:
-    """32 random bits for a tie. The constants are Knuth's, from MMIX."""
-    status = planner.status[0]
-    status.ties = status.ties * uint64(6364136223846793005) + uint64(1442695040888963407)
-    return uint64(status.ties >> uint64(32))
+def _next(ties: uint64) -> uint64:
+    """The constants are Knuth's, from MMIX. Only the high bits are good."""
+    return ties * uint64(6364136223846793005) + uint64(1442695040888963407)
 
 
 @helper
-def _choose_next(planner: Planner, node: tree.Node) -> bool:
-    return tree.choose_next(node, lookup(planner.weights, node.total), _roll(planner))
+def roll(planner: Planner) -> uint64:
+    """32 random bits."""
+    status = planner.status[0]
+    status.ties = _next(status.ties)
+    return uint64(status.ties >> uint64(32))
 
 
 @helper
@@ -67,13 +68,18 @@ def child_of(planner: Planner, node: tree.Node, action: Any, observation: Any) -
 @helper
 def back_up(planner: Planner, depth: Any, value: float, steps: Any) -> None:
     """End a simulation of ``steps``: ``depth`` in the tree, and then a return of ``value``."""
-    status, nodes = planner.status[0], planner.tree
+    status = planner.status[0]
+    ties, discount = status.ties, status.discount
     for level in range(np.int64(depth) - 1, -1, -1):
         step = lookup(planner.trail, level)
-        value = step.reward + status.discount * value
-        node = lookup(nodes, step.node)
+        node, value, ties = (
+            lookup(planner.tree, step.node),
+            step.reward + discount * value,
+            _next(ties),
+        )
         tree.add_return(node, value)
-        _choose_next(planner, node)
+        tree.choose_next(node, lookup(planner.weights, node.total), ties >> uint64(48))
+    status.ties = ties
     if rarely(not abs(value) <= single(LARGEST_RETURN)):
         raise ModelError(BAD_RETURN)
     status.simulated += np.int64(steps)
@@ -121,15 +127,30 @@ def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
     legal, prior = model.legal, model.prior
 
     @helper
+    def ask_each(theta: Theta, node: tree.Node, state: State) -> None:
+        for action in range(len(node.child)):
+            visits, value = prior(theta, state, action)
+            tree.offer_one(node, action, legal(theta, state, action), visits, value)
+
+    @helper
+    def ask_rows(theta: Theta, node: tree.Node, state: State) -> None:
+        for row in range(len(node.value)):
+            actions = places(node.value, row)
+            visits, value = prior(theta, state, actions)
+            is_legal = legal(theta, state, actions) & (actions < len(node.child))
+            tree.offer_row(node, row, is_legal, visits, value)
+
+    ask = ask_rows if is_lanewise(legal, prior) else ask_each
+
+    @helper
     def offer(theta: Theta, planner: Planner, node: tree.Node, state: State) -> None:
         """Give ``node`` the actions of ``state``. Those that it has already keep their values."""
-        for action in range(len(node.child)):
-            visits, value = tree.statistics(node, action)
-            is_new, (first_visits, first_value) = value == -np.inf, prior(theta, state, action)
-            visits = select(is_new, single(first_visits), visits)
-            value = select(is_new, single(first_value), value)
-            tree.set_statistics(node, action, legal(theta, state, action), visits, value)
-        if rarely(not _choose_next(planner, node)):
+        ask(theta, node, state)
+        if rarely(
+            not tree.choose_next(
+                node, lookup(planner.weights, node.total), roll(planner) >> uint64(16)
+            )
+        ):
             raise ModelError("no action is legal in a state that is not done")
 
     @helper
@@ -192,23 +213,24 @@ def _estimate_for(model: Model) -> Callable[..., Any]:
     return by_leaf
 
 
+@cache
 def _policy_for(model: Model) -> Callable[..., Any]:
     rollout, any_legal = model.rollout, any_legal_action(model.legal)
 
     @helper
     def any_action(theta: Theta, planner: Planner, state: State) -> int:
-        return np.int64(random.scaled(_roll(planner), len(planner.tree[0].child)))
+        return int(np.int64(random.scaled(roll(planner), len(planner.tree[0].child))))
 
     @helper
     def legal_action(theta: Theta, planner: Planner, state: State) -> int:
-        return any_legal(theta, state, len(planner.tree[0].child), planner.status[0].rng)
+        return int(any_legal(theta, state, len(planner.tree[0].child), planner.status[0].rng))
 
     if rollout is None:
         return any_action if model.legal is always_legal else legal_action
 
     @helper
     def own_action(theta: Theta, planner: Planner, state: State) -> int:
-        return np.int64(rollout(theta, state, planner.status[0].rng))
+        return int(np.int64(rollout(theta, state, planner.status[0].rng)))
 
     return own_action
 
@@ -216,6 +238,7 @@ def _policy_for(model: Model) -> Callable[..., Any]:
 @cache
 def simulations_for(model: Model) -> Callable[..., None]:
     step, (_, expand), estimate = model.step, growth_for(model), _estimate_for(model)
+    policy, draws_in_tree = _policy_for(model), is_lanewise(model.rollout)
 
     @helper
     def simulate(theta: Theta, planner: Planner, steps_left: int) -> None:
@@ -235,6 +258,8 @@ def simulations_for(model: Model) -> Callable[..., None]:
                 number = child_of(planner, node, action, observation)
                 if not number:
                     expand(theta, planner, node, observation, state)
+                elif draws_in_tree:  # as a lane must
+                    policy(theta, planner, state)
             value, steps = single(0), depth
             if not done:
                 value, steps = estimate(theta, planner, state, depth, steps_left)

@@ -25,19 +25,13 @@ from decisionsim.kernels.lanes import (
     store,
     unsigned,
 )
+from decisionsim.kernels.masks import NTH_BIT, one_of_four
 from decisionsim.kernels.records import CACHE_LINE, record
 
 Node = Any
 """A record with the fields of ``node_type``."""
 
 _MOST_IN_A_ROW = 8
-_NTH_BIT = np.array(
-    [
-        [*(bit for bit in range(8) if mask >> bit & 1), *[0] * (8 - mask.bit_count())]
-        for mask in range(2**_MOST_IN_A_ROW)
-    ],
-    np.uint8,
-)
 
 
 def node_type(actions: int, observations: int, nodes: int, *, vectors: bool) -> np.dtype[Any]:
@@ -78,10 +72,27 @@ def statistics(node: Node, action: int) -> tuple[float, float]:
 
 
 @helper
-def set_statistics(node: Node, action: int, is_legal: bool, visits: float, value: float) -> None:
+def _offered(had: tuple[Lanes, Lanes], is_legal: Lanes, prior: tuple[Lanes, Lanes]) -> Any:
+    """An action's visits and value: those that it had, else its prior's, or none if illegal."""
+    is_new = had[1] == single(-np.inf)
+    visits = select(is_new, single(prior[0]), had[0])
+    value = select(is_new, single(prior[1]), had[1])
+    return select(is_legal, visits, single(1)), select(is_legal, value, single(-np.inf))
+
+
+@helper
+def offer_one(node: Node, action: int, is_legal: bool, visits: float, value: float) -> None:
     row, place = divmod(action, node.value.shape[1])
-    node.visits[row, place] = select(is_legal, single(visits), single(1))
-    node.value[row, place] = select(is_legal, single(value), single(-np.inf))
+    offered = _offered(statistics(node, action), is_legal, (visits, value))
+    node.visits[row, place], node.value[row, place] = offered
+
+
+@helper
+def offer_row(node: Node, row: int, is_legal: Lanes, visits: Lanes, value: Lanes) -> None:
+    had = load(node.visits, row), load(node.value, row)
+    visits, value = _offered(had, is_legal, (visits, value))
+    store(node.visits, row, visits)
+    store(node.value, row, value)
 
 
 @helper
@@ -100,26 +111,31 @@ def clear(node: Node, observation: int) -> None:
 @helper
 def _scores(node: Node, row: int, weight: float) -> Lanes:
     """UCB1. An untried action scores infinity."""
-    return load(node.value, row) + weight * single(math.sqrt(single(1) / load(node.visits, row)))
+    return load(node.value, row) + weight / single(math.sqrt(load(node.visits, row)))
 
 
 @helper
 def choose_next(node: Node, weight: float, roll: uint64) -> bool:
-    """Set ``node.action`` to the best, ties broken by 32 random bits. False if it has none."""
+    """Set ``node.action`` to the best, ties broken by 16 random bits. False if it has none."""
     rows, width = node.value.shape
     top, ties = largest(_scores(node, 0, weight)), unsigned(0)
     for row in range(1, rows):
-        top = max(top, largest(_scores(node, row, weight)))
+        other = largest(_scores(node, row, weight))
+        top = select(other > top, other, top)
+    if rows == 1 and width == 4:  # the same choice as below, but sooner
+        best = mask_of(_scores(node, 0, weight) == top)
+        node.action = one_of_four(best, roll)
+        return bool(mask_of(top > -np.inf))
     for row in range(rows):
         ties += count_bits(mask_of(_scores(node, row, weight) == top))
-    skip, action = np.int64(roll * ties >> unsigned(32)), 0
+    skip, action = np.int64(roll * ties >> unsigned(16)), 0
     for row in range(rows):
         best = mask_of(_scores(node, row, weight) == top)
-        here = row * width + np.int64(lookup(_NTH_BIT, best, skip & 7))
-        action = select(skip >= 0, np.int64(here), action)
+        here = row * width + np.int64(lookup(NTH_BIT, best, skip & 7))
+        action = select(skip >= 0, int(here), action)
         skip -= np.int64(count_bits(best))
     node.action = min(action, len(node.child) - 1)  # whatever a model's numbers, it is in range
-    return bool(top > -np.inf)
+    return bool(mask_of(top > -np.inf))
 
 
 @helper
@@ -128,9 +144,8 @@ def add_return(node: Node, value: float) -> None:
     node.total += 1
     for row in range(len(node.value)):
         is_taken = places(node.value, row) == node.action
-        visits = load(node.visits, row) + single(is_taken)
-        mean = load(node.value, row)
-        store(node.value, row, select(is_taken, mean + (value - mean) * (single(1) / visits), mean))
+        visits, mean = load(node.visits, row) + single(is_taken), load(node.value, row)
+        store(node.value, row, mean + select(is_taken, (value - mean) / visits, single(0)))
         store(node.visits, row, visits)
 
 
@@ -139,11 +154,14 @@ def child_of(tree: Records, parent: Node, action: int, observation: uint64, shar
     """The node that follows, or 0. ``shared`` says whether observations outnumber the slots."""
     slots = unsigned(parent.child.shape[1])
     if not rarely(shared):
-        return unsigned(lookup(parent.child, action, observation))
+        return uint64(lookup(parent.child, action, observation))
     child, turns = lookup(parent.child, action, observation % slots), observation // slots
-    while child and tree[child].observation != observation:
-        child, turns = lookup(tree[child].sibling, turns & unsigned(1)), turns >> unsigned(1)
-    return unsigned(child)
+    while child and lookup(tree, child).observation != observation:
+        child, turns = (
+            lookup(lookup(tree, child).sibling, turns & unsigned(1)),
+            turns >> unsigned(1),
+        )
+    return uint64(child)
 
 
 @helper

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from numpy import uint64
 
+from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, select
-from decisionsim.kernels.lanes import Lanes, digit, unsigned
+from decisionsim.kernels.lanes import Lanes, digit, draw, short, unsigned
 from decisionsim.tasks.gridworld.params import Predator
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, STAY
 
@@ -81,9 +82,10 @@ def throw(odds: Odds, bits: uint64) -> Dice:
 
 
 @helper
-def throw_in_lanes(odds: Odds, bits: Lanes) -> Dice:
-    """An imagined turn's dice, from 32 random bits. Chances are kept to one in a million."""
-    first, rest = digit(bits, ROLLS)
+def throw_in_lanes(odds: Odds, rng: random.Rng) -> Dice:
+    """An imagined turn's dice, from 32 random bits. Its chances are multiples of 2**-15."""
+    number, rest = draw(rng)
+    first, rest = digit(rest, ROLLS)
     second, rest = digit(rest, ROLLS)
-    guess, rest = digit(rest, ROLLS)
-    return _dice(odds, (first, second, guess), unsigned(rest >> 2), uint64(2))
+    guess, _ = digit(short(rest + number * 0x9E37), ROLLS)  # two rolls leave too few bits alone
+    return _dice(odds, (first, second, guess), unsigned(number >> 1), uint64(17))

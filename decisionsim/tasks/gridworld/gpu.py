@@ -50,8 +50,8 @@ _kernel = cuda.jit(play_queue)
 
 
 def _each_array(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, tuple):
-        return value._make(_each_array(part, change) for part in value)  # type: ignore[attr-defined]
+    if hasattr(value, "_make"):
+        return value._make(_each_array(part, change) for part in value)
     return change(value) if getattr(value, "ndim", 0) else value
 
 

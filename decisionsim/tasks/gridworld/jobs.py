@@ -81,10 +81,10 @@ def groups(work: Work, kind_of_search: Any) -> Iterator[list[int]]:
     found: dict[Any, dict[Any, list[int]]] = {}
     for position, (cell, _) in enumerate(work):
         tables = _tables(cell)
-        shape = tables.dtype, int(tables["goal"][0])
+        shape = tables.dtype, int(tables["width"][0]), int(tables["goal"][0])
         kind = cell.agent.but(simulations=1), rules_of(cell.env), shape, kind_of_search(cell)
         found.setdefault(kind, {}).setdefault(_map_key(cell), []).append(position)
-    for (_, _, (layout, _), _), by_map in found.items():
+    for (_, _, (layout, *_), _), by_map in found.items():
         maps, most = list(by_map.values()), max(1, MAX_MAP_BYTES // layout.itemsize)
         for first in range(0, len(maps), most):
             yield [position for each in maps[first : first + most] for position in each]

@@ -13,12 +13,13 @@ from numpy import uint64
 from decisionsim.common.arrays import Records
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely, select
-from decisionsim.kernels.lanes import Lanes, digit, lookup, single, unsigned, word
+from decisionsim.kernels.lanes import Lanes, draw, lanewise, lookup, single, unsigned
+from decisionsim.kernels.masks import one_of_four
 from decisionsim.solvers.model import Model
 from decisionsim.tasks.gridworld.dice import throw_in_lanes
 from decisionsim.tasks.gridworld.params import Search
-from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, Rules, State, ending, hunt
-from decisionsim.tasks.gridworld.world import PICK, SAFE_SHIFT
+from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, Rules, State, bit_of, ending, hunt
+from decisionsim.tasks.gridworld.world import SAFE_SHIFT
 
 PRIOR_VALUE = 1.0
 GOAL_SHARE = 0.75
@@ -41,8 +42,10 @@ ANY_PARTICLE = Particle(*[uint64(0)] * len(Particle._fields))
 class Game(NamedTuple):
     """The model's ``theta``."""
 
-    worlds: Records  # maps of one layout, with one goal
+    worlds: Records  # maps of one layout, width and goal
     rules: Rules
+    rewards: tuple[Any, ...]  # of a turn that goes on, is caught or survives, in single precision
+    width: uint64
     goal: uint64
     hides: bool  # whether the predator can lose sight of the prey in any of them
     by_cell: bool
@@ -55,6 +58,11 @@ def game_of(agent: Search, worlds: Records, rules: Rules, own: Any = 0) -> Game:
     return Game(
         worlds,
         rules,
+        tuple(
+            single(rules.reward_turn + end)
+            for end in (0, rules.reward_caught, rules.reward_survived)
+        ),
+        uint64(worlds["width"][0]),
         worlds["goal"][0],
         bool(worlds["hides"].any()),
         agent.tree_observation == "cell",
@@ -85,35 +93,40 @@ def observation_of(game: Game, is_seen: Lanes, predator: Lanes) -> Lanes:
 @helper
 def _result(game: Game, after: Particle, is_caught: Lanes, has_survived: Lanes) -> Any:
     """Neither the tree nor the packaged rollouts meet a wall."""
-    rules = game.rules
-    reward = select(
-        is_caught,
-        single(rules.reward_turn + rules.reward_caught),
-        select(
-            has_survived,
-            single(rules.reward_turn + rules.reward_survived),
-            single(rules.reward_turn),
-        ),
-    )
-    observation = observation_of(game, after.sight >> after.facing & 1 != 0, after.predator)
+    going_on, if_caught, if_survived = game.rewards
+    reward = select(is_caught, if_caught, select(has_survived, if_survived, going_on))
+    observation = observation_of(game, after.sight & bit_of(after.facing) != 0, after.predator)
     return after, observation, reward, is_caught | has_survived
 
 
 @helper
-def step(game: Game, before: Particle, action: Lanes, rng: random.Rng) -> Any:
-    world, rules, facing = lookup(game.worlds, before.map), game.rules, unsigned(action)
-    prey, dice = lookup(world.move, facing, before.prey), throw_in_lanes(rules.odds, word(rng))
-    guess, first, second = hunt(
-        world, rules, game.hides, before, before.sight, (facing, prey), dice
-    )
+def _step_to(game: Game, before: Particle, facing: Lanes, prey: Lanes, rng: random.Rng) -> Any:
+    world, rules = lookup(game.worlds, before.map), game.rules
+    dice, moved = throw_in_lanes(rules.odds, rng), (facing, prey)
+    guess, first, second = hunt(world, rules, game.hides, before, before.sight, moved, dice)
     is_caught, has_survived = ending(prey, game.goal, before.predator, first, second)
     after = Particle(before.map, prey, facing, second, guess, lookup(world.sight, prey, second))
     return _result(game, after, is_caught, has_survived)
 
 
 @helper
-def legal(game: Game, particle: Particle, action: int) -> bool:
-    return bool(particle.sight >> unsigned(SAFE_SHIFT + action) & 1)
+def step(game: Game, before: Particle, action: int, rng: random.Rng) -> Any:
+    prey = lookup(lookup(game.worlds, before.map).move, action, before.prey)
+    return _step_to(game, before, unsigned(action), prey, rng)
+
+
+@lanewise
+def _step_past_no_wall(game: Game, before: Particle, action: Lanes, rng: random.Rng) -> Any:
+    """``step`` for an action that meets no wall, which needs no table."""
+    facing = unsigned(action)
+    stride = select(facing & 1 != 0, unsigned(1), game.width)
+    prey = select(facing & 2 != 0, before.prey - stride, before.prey + stride)
+    return _step_to(game, before, facing, prey, rng)
+
+
+@lanewise
+def legal(game: Game, particle: Particle, action: Lanes) -> Lanes:
+    return particle.sight >> unsigned(SAFE_SHIFT + action) & 1 != 0
 
 
 @helper
@@ -122,44 +135,26 @@ def _reverse(facing: Lanes) -> Lanes:
     return unsigned(facing ^ 2)
 
 
-@helper
-def prior(game: Game, particle: Particle, action: int) -> tuple[float, float]:
+@lanewise
+def prior(game: Game, particle: Particle, action: Lanes) -> tuple[Lanes, float]:
     is_reverse = unsigned(action) == _reverse(particle.facing)
     return select(is_reverse, single(0), single(game.prior_visits)), PRIOR_VALUE
 
 
-def _packed(values: Any) -> int:
-    """Two bits for each of the 16 masks of actions, as one number."""
-    return sum(int(value) << 2 * mask for mask, value in enumerate(values))
-
-
-_LAST_RANKS = _packed(max(mask.bit_count() - 1, 0) for mask in range(16))
-_FIRST, _SECOND, _THIRD, _FOURTH = (_packed(PICK[:, rank]) for rank in range(4))
-
-
-@helper
-def _any_of(actions: Lanes, bits: Lanes) -> Lanes:
-    """A uniform member of a mask of actions. On lanes, shifts are cheaper than a table."""
-    shift = unsigned(2 * actions)
-    rank, _ = digit(bits, (_LAST_RANKS >> shift & 3) + 1)
-    early, late = select(rank == 0, _FIRST, _SECOND), select(rank == 2, _THIRD, _FOURTH)
-    return unsigned(select(rank < 2, early, late) >> shift & 3)
-
-
-@helper
+@lanewise
 def rollout(game: Game, particle: Particle, rng: random.Rng) -> Lanes:
     """Uniform over the safe actions, reversing only when nothing else is left."""
-    safe = unsigned(particle.sight >> SAFE_SHIFT & 15)
-    onward = unsigned(safe & (1 << _reverse(particle.facing) ^ 15))
+    safe, (bits, spare) = unsigned(particle.sight >> SAFE_SHIFT & 15), draw(rng)
+    onward = unsigned(safe & unsigned(bit_of(_reverse(particle.facing)) ^ 15))
     actions = select(onward != 0, onward, safe)
     if rarely(game.goal_rollout):
         homeward = lookup(lookup(game.worlds, particle.map).homeward, particle.prey) & safe
-        follows = (word(rng) >> 2 < int(GOAL_SHARE * 2**30)) & (homeward != 0)
-        actions = select(follows, homeward, actions)
-    return _any_of(actions, word(rng))
+        actions = select((spare < int(GOAL_SHARE * 2**16)) & (homeward != 0), homeward, actions)
+    return one_of_four(actions, bits)
 
 
 PACKAGED = Model(step, legal, prior, rollout)
+FOR_LANES = PACKAGED._replace(step=_step_past_no_wall)
 
 
 @cache

@@ -16,7 +16,7 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, rarely, select
+from decisionsim.kernels.jit import foresee, helper, rarely, select
 from decisionsim.kernels.lanes import Lanes, lookup, unsigned
 from decisionsim.tasks.gridworld.dice import Dice, Odds, odds_of
 from decisionsim.tasks.gridworld.params import Arena
@@ -99,6 +99,13 @@ def safe_actions(world: World, state: State) -> uint64:
 
 
 @helper
+def bit_of(action: Lanes) -> Lanes:
+    """``1 << action``, which takes longer in lanes of 16 bits."""
+    low = unsigned((action & 1) + 1)
+    return select(action & 2 != 0, unsigned(low << 2), low)
+
+
+@helper
 def _predator_step(
     world: World, rules: Rules, cell: Lanes, guess: Lanes, prey: Lanes, chases: Lanes, roll: Lanes
 ) -> Lanes:
@@ -123,9 +130,9 @@ def hunt(
     action, prey = moved
     guess = prey
     if hides:
-        last = select(sight & PREDATOR_SEES != 0, before.prey, before.guess)
-        is_seen = sight >> SEEN_AFTER_SHIFT >> action & 1 != 0
-        guess = select(is_seen, prey, lookup(world.steps, dice.guess, last))
+        last = foresee(sight & PREDATOR_SEES != 0, before.prey, before.guess)
+        is_seen = sight >> SEEN_AFTER_SHIFT & bit_of(action) != 0
+        guess = foresee(is_seen, prey, lookup(world.steps, dice.guess, last))
     cell = before.predator
     first = _predator_step(world, rules, cell, guess, prey, dice.first_chases, dice.first)
     second = _predator_step(world, rules, first, guess, prey, dice.second_chases, dice.second)

@@ -16,10 +16,10 @@ from decisionsim.solvers.lockstep import lockstep_for, new_lockstep
 from decisionsim.solvers.planner import Planner, Settings, new_planners, workspace_bytes
 from decisionsim.tasks.gridworld import jobs, planner, play
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
-from decisionsim.tasks.gridworld.model import ANY_PARTICLE, PACKAGED
+from decisionsim.tasks.gridworld.model import ANY_PARTICLE, FOR_LANES
 
 WIDTH = 16
-FEW = 3
+FEW = 4
 """So few searches are faster one after another than in lanes that are mostly idle."""
 MAX_WORKSPACE_BYTES = 100_000_000
 STEPS_PER_CALL = 20_000_000
@@ -33,7 +33,7 @@ PROGRESS = record(
     ]
 )
 
-_submit, _wait = lockstep_for(PACKAGED)
+_submit, _wait = lockstep_for(FOR_LANES)
 
 
 @kernel
@@ -93,7 +93,8 @@ def _size_class(cell: Cell) -> int:
 
 def run_together(work: Work, seconds: float) -> list[Rows]:
     """The largest searches start first, so that small ones fill the lanes toward the end."""
-    deadline, answers = time.perf_counter() + seconds, [{}] * len(work)
+    deadline = time.perf_counter() + seconds
+    answers: list[Rows] = [{}] * len(work)
     most = max(1, play.LOG_TURNS // max(cell.env.max_steps for cell, _ in work) // len(work))
     for positions in jobs.groups(work, _size_class):
         positions.sort(key=lambda position: -work[position][0].agent.simulations)

@@ -112,7 +112,7 @@ def _kernel_for(problem: Problem) -> Callable[..., None]:
         root = planner.tree[planner.status[0].root]
         for action in range(len(root.child)):
             if not legal(world, state, action):
-                tree.set_statistics(root, action, False, 0.0, 0.0)
+                tree.offer_one(root, action, False, 0.0, 0.0)
         action = pomcp.decide(planner)
         if legal(world, state, action):
             return action
@@ -188,7 +188,8 @@ def _planner(agent: Pomcp, imagined: Pomdp) -> tuple[Planner, float]:
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
-    world, imagined = cell.env, believed(cell.agent, cell.env)
+    world: Pomdp = cell.env
+    imagined = believed(cell.agent, world)
     count, name = len(replicates), type(world).__name__
     log = Log(
         np.zeros(count, EPISODE),

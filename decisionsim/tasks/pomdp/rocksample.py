@@ -89,7 +89,7 @@ class RockSample(Pomdp):
             raise InputError(f"env.rock_x and env.rock_y must be below env.size={self.size}")
 
     @property
-    def actions(self) -> int:  # type: ignore[override]
+    def actions(self) -> int:
         return CHECK + len(self.rock_x)
 
     def tables(self) -> Mapping[str, Any]:
@@ -119,7 +119,7 @@ class RockSample(Pomdp):
     @staticmethod
     def step(theta: Any, state: Rover, action: int, rng: Any) -> tuple[Rover, int, float, bool]:
         cell, good, left, tallies, checks, doubted, settled = state
-        after, taken = np.int64(lookup(theta.after, cell, action)), theta.rock_at[cell] & left
+        after, taken = int(np.int64(lookup(theta.after, cell, action))), theta.rock_at[cell] & left
         leaves, taken = (action == EAST) & (after == cell), select(action == SAMPLE, taken, 0)
         reward = select(taken != 0, select(taken & good != 0, REWARD, -REWARD), 0.0)
         rover = Rover(after, good & ~taken, left & ~taken, tallies, checks, doubted, settled)
