@@ -231,6 +231,8 @@ class PlanBuilder:
             index = self._part_of.setdefault(f"{identity}{name}{labels}", len(self.plan.parts))
             if index == len(self.plan.parts):
                 self.plan.parts.append(Part(name, values, key, version))
+                if neutral:
+                    self.plan.neutral[name] = neutral
             own = {key: params.flat[key] for key in unparsed if params.flat[key]}
             self._known_parts[id(params)] = _Known(index, identity, own, params)
         return self._known_parts[id(params)]

@@ -18,7 +18,7 @@ from decisionsim.reporting.layouts import (
     panel_title,
 )
 from decisionsim.reporting.pairs import is_agent_key
-from decisionsim.results.cell_frames import cell_frame
+from decisionsim.results.cell_frames import cell_frame, column_of
 from decisionsim.results.grouping import Grouping
 from decisionsim.results.series import Series, shown_name
 from decisionsim.results.text import labels
@@ -44,7 +44,7 @@ def _arranged(series: Series, whole: Grouping) -> tuple[Grouping, list[str], lis
     grouping = Grouping(series.results, series.task, cells.index.to_numpy(), by)
     if averaged := [key for key in grouping.averaged_over if key in whole.by]:
         note += f" Averaged over {', '.join(averaged)}."
-    return grouping, colours, panels, note
+    return grouping, list(map(column_of, colours)), list(map(column_of, panels)), note
 
 
 def _thinned(frame: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -58,7 +58,7 @@ def figures(series: Series, whole: Grouping, stem: str) -> Iterator[Figure]:
     grouping, colours, panels, note = _arranged(series, whole)
     pieces, steps = [], 0
     for frame in series.frames(grouping):
-        pieces.append(_thinned(frame, grouping.by))
+        pieces.append(_thinned(frame, list(grouping.labels)))
         steps += len(frame)
     if not pieces:
         return

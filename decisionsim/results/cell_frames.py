@@ -11,6 +11,17 @@ from decisionsim.common.arrays import Bools, Ints
 from decisionsim.contract.params import show
 from decisionsim.results.sweep import Results
 
+_TAKEN = {
+    *("output", "step", "n", "mean", "sem", "low", "high", "across", "replicates", "failed"),
+    *("uneven", "first", "second", "difference", "paired", "t", "df", "p", "parameter", "order"),
+    *("against", "row"),
+}
+
+
+def column_of(key: str) -> str:
+    """A key's column beside statistics, one of which may have the bare name of an app's key."""
+    return f"task.{key}" if key in _TAKEN else key
+
 
 def key_type(results: Results, key: str) -> pa.DataType:
     """Of a key in a summary, where a list is text."""

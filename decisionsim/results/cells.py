@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from decisionsim.common.arrays import Ints
 from decisionsim.contract.params import show
 from decisionsim.results.catalog import Catalog
-from decisionsim.store.plan import APP_SEED, GROUPS, Part, cell_name
+from decisionsim.store.plan import APP_SEED, GROUPS, Part, Plan, cell_name
 
 
 def _column(values: list[Any]) -> pa.Array:
@@ -24,12 +25,22 @@ def _column(values: list[Any]) -> pa.Array:
     return pa.array([None if value is None else show(value) for value in values], pa.string())
 
 
+def _completed(plans: Sequence[Plan]) -> list[Part]:
+    """All parts. One from before a parameter was added has it at the value that changes nothing."""
+    neutral = {name: values for plan in plans for name, values in plan.neutral.items()}
+    parts = [part for plan in plans for part in plan.parts]
+    for at, part in enumerate(parts if neutral else ()):
+        if added := {k: x for k, x in neutral.get(part.name, {}).items() if k not in part.values}:
+            parts[at] = part._replace(values=part.values | added)
+    return parts
+
+
 class Cells:
     """Row i describes cell i of the catalog. ``part[group][i]`` indexes ``parts``."""
 
     def __init__(self, catalog: Catalog) -> None:
         self.ids = catalog.ids
-        self.parts: list[Part] = [part for plan in catalog.plans for part in plan.parts]
+        self.parts = _completed(catalog.plans)
         first_part = np.cumsum([0] + [len(plan.parts) for plan in catalog.plans])[catalog.plan]
         first_row = np.cumsum([0] + [len(plan.cells) for plan in catalog.plans])[catalog.plan]
         rows = np.concatenate([plan.cells for plan in catalog.plans])[first_row + catalog.row]
@@ -50,11 +61,11 @@ class Cells:
         names = pa.array(list(map(cell_name, self.ids.tolist())), pa.string())
         self.table = pa.table(columns | {self._seed: pa.array(rows["seed"]), "cell_id": names})
 
-    def of_task(self, task: str) -> Any:
+    def of_task(self, task: str) -> Ints:
         """The rows of one task's cells."""
         return np.flatnonzero(np.array(self.table["task"]) == task)
 
-    def varying(self, rows: Sequence[int] | Any) -> list[str]:
+    def varying(self, rows: Sequence[int] | Ints) -> list[str]:
         """The keys that differ among the cells, of ``rows``, that have them."""
         keys = []
         for group in GROUPS:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
+from decisionsim.results.cell_frames import column_of
 from decisionsim.results.grouping import REPLICATES
 from decisionsim.results.loading import one_task, open_results, rows_where
 from decisionsim.results.matching import Match, Matcher, Side, contrast_of
@@ -95,7 +96,7 @@ class Comparer:
             ours, theirs = (matcher.frame[key].loc[x].reset_index(drop=True) for x in examples)
             if key in within[0] and key in within[1]:
                 ours = ours.fillna(theirs)
-            frame.insert(0, key, ours if key in within[0] else theirs)
+            frame.insert(0, column_of(key), ours if key in within[0] else theirs)
         left_out = []
         for name, side in sides:
             if len(spare_cells := side[~np.isin(side, list(used))]):
@@ -106,7 +107,7 @@ class Comparer:
                 )
         if unpaired:
             left_out.append(f"{unpaired:,} replicates that only one side has")
-        return Compared(frame.sort_values(by, ignore_index=True) if by else frame, left_out)
+        return Compared(frame.sort_values(list(map(column_of, by)), ignore_index=True), left_out)
 
     def _samples(self, match: Match) -> tuple[Floats, Floats, bool, int]:
         """Each side's sample, whether they are paired, and how many replicates lack a partner."""

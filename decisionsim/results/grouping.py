@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.common.arrays import Bools, Ints
-from decisionsim.results.cell_frames import cell_frame, group_numbers, has_key
+from decisionsim.results.cell_frames import cell_frame, column_of, group_numbers, has_key
 from decisionsim.results.sweep import Results
 from decisionsim.stats.moments import run_starts
 from decisionsim.stats.pooling import Layout
@@ -31,7 +31,7 @@ class Grouping:
         cells = cell_frame(results, rows, [*self.by, *self.averaged_over])
         group = group_numbers(cells, self.by)
         first = np.unique(group, return_index=True)[1]
-        self.labels = cells[self.by].iloc[first].reset_index(drop=True)
+        self.labels = cells[self.by].iloc[first].reset_index(drop=True).rename(columns=column_of)
 
         across, unit = np.zeros(len(first), int), np.full(len(rows), -1)
         for number, key in enumerate(reversed(sampling), 1):  # the outermost has the last word
@@ -44,7 +44,8 @@ class Grouping:
         seed = np.zeros(len(rows), int)
         if "seed" in self.averaged_over:
             setting = group_numbers(cells, [key for key in varying if key != "seed"])
-            seed = cells["seed"].groupby(group).rank(method="dense").to_numpy(int) - 1
+            seeds_by_group = pd.Series(group_numbers(cells, ["seed"])).groupby(group)
+            seed = seeds_by_group.rank(method="dense").to_numpy(int) - 1
         longest, seeds = np.zeros((2, len(first)), int)
         np.maximum.at(longest, group, results.catalog.counts[rows])
         np.maximum.at(seeds, group, seed + 1)

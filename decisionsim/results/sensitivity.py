@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
-from decisionsim.results.cell_frames import cell_frame, group_numbers
+from decisionsim.results.cell_frames import cell_frame, column_of, group_numbers
 from decisionsim.results.loading import open_results
 from decisionsim.results.summary import Tally, check_numeric
 from decisionsim.results.sweep import Folders, Plans
@@ -85,8 +85,8 @@ def sobol_table(
             if key in own:
                 setting = (group[axis].iloc[0] for axis in by)
                 table.append([*setting, key, order, *index, values.shape[1]])
-    frame = pd.DataFrame(table, columns=[*by, *COLUMNS])
-    return frame.astype(cells[by].dtypes.to_dict()), causes
+    frame = pd.DataFrame(table, columns=[*map(column_of, by), *COLUMNS])
+    return frame.astype({column_of(key): cells[key].dtype for key in by}), causes
 
 
 def sobol_indices(out: Folders, output: str, *, plan: Plans = None) -> pa.Table:

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.results.cell_frames import key_type
+from decisionsim.results.cell_frames import column_of, key_type
 from decisionsim.results.loading import open_results
 from decisionsim.results.series import series_of, shown_name
 from decisionsim.results.summary import STATISTICS, Summary, Tally, numeric_outputs
@@ -57,7 +57,7 @@ class Summaries:
             for tally in tallies
         ]
         keys = ["task", *(key for _, grouping, _ in self._tasks for key in grouping.by)]
-        types = {key: key_type(results, key) for key in keys}
+        types = {column_of(key): key_type(results, key) for key in keys}
         if any(series for _, _, series in self._tasks):
             types["step"] = pa.int64()
         self.schema = pa.schema([*pa.schema(types), *STATISTICS])

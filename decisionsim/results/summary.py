@@ -67,7 +67,7 @@ def long_frame(grouping: Grouping, found: Mapping[str, Mapping[str, NDArray[Any]
         **columns,
     )
     others = [name for name in columns if name not in STATISTICS.names]
-    return frame[[*grouping.by, *others, *STATISTICS.names]]
+    return frame[[*grouping.labels, *others, *STATISTICS.names]]
 
 
 class Tally:
@@ -136,4 +136,5 @@ class Tally:
             shown = np.flatnonzero((each.cells > 0) | all_failed)
             columns = {**each.columns(), "uneven": grouping.uneven(moments[name].n > 0)}
             found[name] = {"group": shown} | {key: x[shown] for key, x in columns.items()}
-        return Summary(self.task, grouping.by, grouping.averaged_over, long_frame(grouping, found))
+        frame = long_frame(grouping, found)
+        return Summary(self.task, list(grouping.labels), grouping.averaged_over, frame)

@@ -93,6 +93,7 @@ class Plan:
         None  # ``created`` of the plans that its folder held; format 1: None
     )
     homes: dict[str, list[str]] = field(default_factory=dict)  # digests of where each source lay
+    neutral: dict[str, dict[str, Any]] = field(default_factory=dict)  # by a part's name, then key
     provenance: dict[str, Any] = field(default_factory=dict)
     places: dict[str, str] = field(
         default_factory=dict

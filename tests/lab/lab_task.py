@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from decisionsim import Input, Output, Params, Task
+from decisionsim import Input, Output, Params, Task, param
 
 
 class A(Params):
@@ -22,6 +22,7 @@ class World(Params):
     site: int = 0
     spawn: int = 0
     note: str = ""
+    added: int = param("came with a later release", default=0, neutral=0)
     map: Path | None = None
 
 

@@ -14,6 +14,7 @@ import decisionsim
 from decisionsim import InputError
 from decisionsim.reporting import Estimate, Sweep
 from decisionsim.results import estimates
+from decisionsim.store.folder import Folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unfinished", "error::RuntimeWarning")
 A, B = {"agent": "a"}, {"agent": "b"}
@@ -277,3 +278,15 @@ def test_sobol_indices_name_why_they_are_missing():
         decisionsim.sobol_indices("out", "rare")
     with pytest.raises(InputError, match="r varies no more than its sampling noise"):
         decisionsim.sobol_indices("out", "r")
+
+
+def test_cells_from_before_a_parameter_was_added_have_its_neutral_value():
+    make_up("env.level=0,1 replicates=2", level_and_noise)
+    (old,) = (folder := Folder("out")).plans()
+    for part in old.parts:
+        part.values.pop("added", None)
+    old.neutral = {}
+    folder.add_plan(old)
+    make_up("env.added=5 replicates=2", level_and_noise)
+    found = summary()
+    assert found[["env.level", "env.added"]].to_numpy().tolist() == [[0, 0], [0, 5], [1, 0]]

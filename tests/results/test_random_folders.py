@@ -185,3 +185,42 @@ def test_a_random_folder(seed):
         else:
             with pytest.raises(decisionsim.InputError):
                 decisionsim.compare(folders, output, {"agent": "a"}, {"agent": "b"})
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(6, 100))]
+)
+def test_random_folders_that_were_edited_apart(seed):
+    """Each folder's latest state stays, and the two are never pooled."""
+    ledger, states = Ledger(1000 + seed), []
+    for folder in ("first", "second"):
+        ledger.edit()
+        for _ in range(ledger.rng.integers(1, 4)):
+            if ledger.rng.random() < 0.4:
+                ledger.edit()
+            ledger.sweep(folder)
+        states.append(ledger.current())
+    cli("merge second first --to both")
+    for folders in (["first", "second"], ["both"]):
+        rows = decisionsim.load(folders).to_pandas()
+        versions = [name for name in rows if name.endswith("._version")]
+        summary = decisionsim.summarise(folders, [*versions, "agent"], outputs="value").to_pandas()
+        columns = [*KEYS, "replicate", "value"]
+        assert len(rows) == sum(planned["stored"].sum() for planned in states)
+        for planned in states:
+            expected = planned.loc[planned["stored"], columns].reset_index(drop=True)
+            (label,) = rows.merge(expected)[versions].drop_duplicates().to_dict("records")
+            found = decisionsim.load(folders, columns=columns, filter=label).to_pandas()
+            pd.testing.assert_frame_equal(found.sort_values(columns, ignore_index=True), expected)
+            expected = naive_summary(planned, ["agent"], "value")
+            found = summary.merge(pd.DataFrame([label]))[list(expected)]
+            pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+            if expected := naive_comparison(planned, "value"):
+                sides = (label | {"agent": agent} for agent in "ab")
+                found = decisionsim.compare(folders, "value", *sides).to_pandas()
+                np.testing.assert_allclose(found[["n", "first", "p", "low"]], expected)
+        assert set(versions) <= set(decisionsim.summarise(folders).column_names)
+
+    ledger.edit()  # whatever is given in the merged folder follows both
+    ledger.sweep("both")
+    assert decisionsim.load("both").num_rows == ledger.current()["stored"].sum()
