@@ -1,9 +1,43 @@
 import os
 from pathlib import Path
 
-from timing import command
+import numpy as np
+from timing import cells, command
 
-FIT = "sweep -m task=foraging_fit agent=adaptive,mvt_learn,td"
+from decisionsim.fitting.sobol import sobol_points
+from decisionsim.tasks.foraging import fitting
+
+MODELS = ("adaptive", "mvt_learn", "td")
+FIT = f"sweep -m task=foraging_fit agent={','.join(MODELS)}"
+REFERENCE_RACE = ((1, 8000), (3, 2000), (10, 400), (50, 60), (200, 10), (1000, 1))
+"""Simulations in all, and the candidates that go on after them."""
+
+
+def reference(problem):
+    """The best of 32,000 Sobol points on the model's scales."""
+    thetas = problem.agent.thetas(sobol_points(len(problem.agent.free), 32_000))
+    losses, done = np.zeros(len(thetas)), 0
+    for simulations, kept in REFERENCE_RACE:
+        losses += problem.totals(thetas, range(done, simulations)).losses[:, 0]
+        best = np.argsort(losses)[:kept]
+        thetas, losses, done = thetas[best], losses[best], simulations
+    return thetas
+
+
+def convergence(model, data):
+    """Mean losses on fresh simulations of ten participants: the default fit's, the reference's."""
+    everyone = cells(f"task=foraging_fit agent={model} env.data={data}")
+    losses = []
+    for at in np.random.default_rng(0).choice(len(everyone), 10, replace=False):
+        cell = everyone[at]
+        problem = fitting.Problem(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
+        found = fitting.converged(problem, cell.task, np.zeros(len(cell.agent.free)))
+        ours = problem.thetas({name: x[[found.best]] for name, x in found.tried.items()})
+        both = (
+            problem.totals(each, range(2000), fresh=True) for each in (ours, reference(problem))
+        )
+        losses.append([totals.losses[0, 0] / 2000 for totals in both])
+    return np.mean(losses, axis=0)
 
 
 def figures():
@@ -12,10 +46,19 @@ def figures():
     what, scale = "116 participants", 1
     if not data.exists():
         what, scale, data = "116 participants, scaled up from the 12 simulated", 116 / 12, "example"
-    for visits in ("participant", "clock"):
-        cost = command(f"{FIT} env.data={data} env.visits={visits} out={visits}")
+    converged, published = (
+        command(f"{FIT} env.data={data} task.search={search} out={search}")
+        for search in ("converged", "published")
+    )
+    yield (
+        f"{what}, 3 models",
+        f"{scale * converged.cpu:.0f} s, {converged.largest:.0f} MB a worker",
+        f"target: {scale * published.cpu:.0f} s (task.search=published), 500 MB",
+    )
+    for model in MODELS:
+        ours, theirs = convergence(model, data)
         yield (
-            f"{what}, 3 models, {visits}",
-            f"{scale * cost.cpu:.0f} s, {cost.largest:.0f} MB a worker",
-            "target: 150 s, 500 MB",
+            f"{model}: mean loss of ten participants",
+            f"{ours:.3f}",
+            f"target: within 2 % of {theirs:.3f} (32,000 candidates)",
         )

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.kernels import distributions, random
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.records import record
@@ -47,24 +48,25 @@ STAY = record(
 )
 
 
-def _entropy_terms() -> Any:
+def _entropy_terms() -> Floats:
     """g(c) = -c ln(c / 100) + E[ln X!] with X ~ Binomial(100, c / 100)."""
     count = np.arange(SAMPLES + 1)
     log_factorial = np.r_[0, np.log(count[1:]).cumsum()]
     share = count[:, None] / SAMPLES
     ways = np.exp(log_factorial[-1] - log_factorial - log_factorial[::-1])
     mass = ways * share**count * (1 - share) ** (SAMPLES - count)
-    return (mass * log_factorial).sum(axis=1) - count * np.log(np.maximum(count, 1) / SAMPLES)
+    expected: Floats = (mass * log_factorial).sum(axis=1)
+    return expected - count * np.log(np.maximum(count, 1) / SAMPLES)
 
 
 ENTROPY_TERMS = _entropy_terms()
 
 
 class Memory(NamedTuple):
-    clusters: Any
-    spare: Any  # for resampling
-    pooled: Any  # [order of creation] counts; zero between digs
-    stay: Any  # one STAY: clusters in use, the likeliest, and this planet's decays and weights
+    clusters: Records  # CLUSTER
+    spare: Records  # for resampling
+    pooled: Ints  # [order of creation] counts; zero between digs
+    stay: Records  # one STAY: clusters in use, the likeliest, and this planet's decays and weights
 
 
 def memory(particles: int, planets: int) -> Memory:
@@ -183,7 +185,7 @@ def _draw(memory: Memory, rng: random.Rng) -> int:
 
 
 @helper
-def _assign(theta: Any, stay: Any, clusters: Any, index: int, end: int) -> int:
+def _assign(theta: Any, stay: Any, clusters: Records, index: int, end: int) -> int:
     """Put the planet in a cluster of the particle that ends at ``end``; returns its new end."""
     cluster, seen = clusters[index], stay.decays
     if cluster.planets == 0:

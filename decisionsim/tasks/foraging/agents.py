@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from decisionsim.common.arrays import Records
 from decisionsim.contract.params import param
 from decisionsim.kernels.records import record
 from decisionsim.tasks.foraging.model import Dig, ForagingModel
@@ -55,7 +56,7 @@ class MvtLearn(ForagingModel):
     c: float = param("bias toward staying", fit=(-3, 3))
     initial_rate: float = param("reward per second expected at first", default=7.0)
 
-    def memory(self, planets: int) -> Any:
+    def memory(self, planets: int) -> Records:
         return np.zeros(
             1,
             record(
@@ -88,7 +89,7 @@ class Td(ForagingModel):
         neutral=1.0,
     )
 
-    def memory(self, planets: int) -> Any:
+    def memory(self, planets: int) -> Records:
         scalars = [(name, float) for name in ("p_stay", "far", "discount", "discount_far")]
         return np.zeros(1, record([("value", float, 10), ("last", int), *scalars]))
 
