@@ -111,7 +111,7 @@ def minimise(
         if number == FOLD_ROUNDS:
             leaders, former, finished = leaders[:1], former[:1], leaders[1:]
         unit = sobol_points(axes, neighbours * len(ROUNDS))[number * neighbours :][:neighbours]
-        around = trials.surround(np.unique(np.concatenate(leaders)), step.radius * (2 * unit - 1))
+        around = trials.surround(_union(leaders), step.radius * (2 * unit - 1))
         new = [np.concatenate([around[leader] for leader in own]) for own in leaders]
         tried.append(new[0])
         # Former leaders run again: one may have lost by bad luck on few simulations.
@@ -141,8 +141,8 @@ class _Trials:
 
     def __init__(self, objective: Objective, starts: Floats, folds: int, simulations: int) -> None:
         self.objective, self.positions = objective, starts
-        self.uses = 1 - np.eye(1 + folds, folds, k=-1)  # [goal, fold]: goal 1 + f leaves out f
-        self.known = np.zeros((len(starts), 2, 1 + folds))  # [point, summed or scored, goal]
+        self.uses = ~np.eye(1 + folds, folds, -1, bool)  # [goal, fold]: 1 + f leaves out f
+        self.known: list[dict[int, Floats]] = [{} for _ in self.uses]  # by goal: sums by point
         self._ladder = [0, *(math.ceil(4 * simulations / 2**k) for k in reversed(range(RUNGS)))]
         self._unused = 0
 
@@ -151,7 +151,6 @@ class _Trials:
         new = (self.positions[centres, None] + offsets).reshape(-1, offsets.shape[1])
         numbers = len(self.positions) + np.arange(len(new)).reshape(len(centres), -1)
         self.positions = np.concatenate([self.positions, new.clip(MARGIN, 1 - MARGIN)])
-        self.known = np.concatenate([self.known, np.zeros((len(new), *self.known.shape[1:]))])
         return dict(zip(centres.tolist(), numbers, strict=True))
 
     def new_ladder(self) -> list[range]:
@@ -164,36 +163,58 @@ class _Trials:
 
 
 def _race(trials: _Trials, fields: list[Ints], step: Round, widths: Floats) -> list[Ints]:
-    """Each goal's leaders, the best first. A field's first point is never dropped early."""
-    holders, sums = [field[0] for field in fields], trials.known.copy()
+    """Each goal's leaders, the best first.
+
+    A field holds all of its goal's former leaders, and its first point is never dropped early.
+    """
+    entrants = _union(fields)
+    positions = trials.positions[entrants]
+    fields = [np.searchsorted(entrants, field) for field in fields]
+    holders = [field[0] for field in fields]
+    sums = np.zeros((len(fields), 2, len(entrants)))  # [goal, summed or scored, entrant]
+    for own, known in zip(sums, trials.known, strict=False):
+        own[:, np.searchsorted(entrants, list(known))] = np.reshape([*known.values()], (-1, 2)).T
     for rung, numbers in enumerate(trials.new_ladder()[: step.rung + 1]):
+        added = np.zeros((2, len(entrants), trials.uses.shape[1]))
         if numbers:
-            running = np.unique(np.concatenate(fields))
-            errors = trials.objective(trials.positions[running], numbers)
-            sums[running] += np.stack(errors, axis=1) @ trials.uses.T
+            running = _union(fields)
+            added[:, running] = trials.objective(positions[running], numbers)
         for goal, field in enumerate(fields):
-            summed, scored = sums[field, :, goal].T
-            losses = np.divide(summed, scored, np.full(len(field), np.inf), where=scored > 0)
-            ranked, count = (
-                field[np.argsort(losses, kind="stable")],
-                math.ceil(step.leaders * widths[goal]),
-            )
-            kept = _best_apart(trials.positions[ranked], count, step.radius / 2)
+            count = math.ceil(step.leaders * widths[goal])
+            ranked = _ranked(field, sums[goal], added, trials.uses[goal])
+            kept = _best_apart(positions, ranked, count, step.radius / 2)
             if rung < step.rung:
                 kept[: max(math.ceil(SURVIVING * len(ranked)), count + 2)] = True
                 kept |= ranked == holders[goal]
             fields[goal] = ranked[kept]
-    # A goal keeps only what it asked for itself: how far others took a point depends on its fold.
-    for goal, leaders in enumerate(fields):
-        trials.known[leaders, :, goal] = sums[leaders, :, goal]
-    return fields
+    for leaders, own, known in zip(fields, sums, trials.known, strict=False):
+        known.update(zip(entrants[leaders].tolist(), own[:, leaders].T, strict=True))
+    return [entrants[leaders] for leaders in fields]
+
+
+def _union(groups: list[Ints]) -> Ints:
+    return np.flatnonzero(np.bincount(np.concatenate(groups)))
 
 
 @kernel
-def _best_apart(positions: Floats, count: int, distance: float) -> Bools:
+def _ranked(field: Ints, sums: Floats, added: Floats, uses: Bools) -> Ints:
+    """Add to a goal's ``sums`` the folds that it ``uses``, and sort its field by mean error."""
+    losses = np.empty(len(field))
+    for at, point in enumerate(field):
+        for fold in range(len(uses)):
+            if uses[fold]:
+                sums[0, point] += added[0, point, fold]
+                sums[1, point] += added[1, point, fold]
+        loss = sums[0, point] / sums[1, point]
+        losses[at] = np.inf if math.isnan(loss) else loss
+    return field[np.argsort(losses, kind="mergesort")]
+
+
+@kernel
+def _best_apart(positions: Floats, ranked: Ints, count: int, distance: float) -> Bools:
     """Mark the first ``count`` points that lie over ``distance`` from each marked before them."""
-    marked, chosen, found = np.zeros(len(positions), np.bool_), np.empty(count, np.int64), 0
-    for point in range(len(positions)):
+    marked, chosen, found = np.zeros(len(ranked), np.bool_), np.empty(count, np.int64), 0
+    for at, point in enumerate(ranked):
         nearest = np.inf
         for other in chosen[:found]:
             gap = 0.0
@@ -201,7 +222,7 @@ def _best_apart(positions: Floats, count: int, distance: float) -> Bools:
                 gap = max(gap, abs(positions[point, axis] - positions[other, axis]))
             nearest = min(nearest, gap)
         if nearest > distance:
-            marked[point], chosen[found], found = True, point, found + 1
+            marked[at], chosen[found], found = True, point, found + 1
             if found == count:
                 break
     return marked

@@ -13,6 +13,7 @@ Where the range gives no ratio r, as when a log scale starts at 0, r is ``RATIO`
 import math
 from collections.abc import Mapping
 from functools import cache, cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -104,11 +105,17 @@ class Ranged(Viewed):
         pairs = zip(self.free, self.scales, strict=True)
         return np.array([axis_of(*self.ranges[key], scale) for key, scale in pairs], AXIS)
 
+    @cached_property
+    def _plain_axes(self) -> list[SimpleNamespace]:
+        """Outside a kernel, reading a record's fields takes longer than the arithmetic."""
+        names = AXIS.names or ()
+        return [SimpleNamespace(**dict(zip(names, x, strict=True))) for x in self.axes.tolist()]
+
     def values(self, positions: Floats) -> dict[str, Floats]:
         """Every parameter in ``ranges``, at ``positions[..., axis]`` of the unit cube."""
         values = {key: np.full(positions.shape[:-1], low) for key, (low, _) in self.ranges.items()}
         for at, key in enumerate(self.free):
-            values[key] = value_at(self.axes[at], positions[..., at])
+            values[key] = value_at(self._plain_axes[at], positions[..., at])
         return values
 
     def positions(self, values: Mapping[str, Any]) -> Floats:

@@ -169,6 +169,8 @@ def stay(theta: Any, memory: Memory, dig: Dig, rng: random.Rng) -> bool:
     if dig.reward * (mean - SURE * spread / math.sqrt(SAMPLES)) > elsewhere:
         return True
     decay, uncertainty = _sample(memory, rng)
+    if dig.reward * decay > elsewhere:  # at any discount, which spares its exp
+        return True
     discount = logistic(theta.gamma_base - theta.gamma_coef * uncertainty)
     return bool(dig.reward * decay > elsewhere * discount)
 
