@@ -98,7 +98,10 @@ def _show(composer: Composer, models: Models, name: str) -> None:
     elif name in composer.options("task") or composer.is_code("task", name):
         _task(models, name)
     else:
-        tasks = {option: models.task({"task": option})[0] for option in composer.options("task")}
+        tasks = {
+            option: models.task({"task": option})[0]
+            for option in [*composer.options("task"), *composer.folder_tasks]
+        }
         members = {option: {k.name for k in (*t.agents, *t.envs)} for option, t in tasks.items()}
         if not name:
             _overview(composer, tasks)

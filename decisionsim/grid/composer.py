@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from decisionsim import tasks
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.grid.axes import flatten
 from decisionsim.grid.config_files import ROOT, SWEEPER, ConfigFolder, with_text
@@ -104,11 +106,23 @@ class Composer:
     def is_users(self, group: str, option: str) -> bool:
         return any((folder / group / f"{option}.yaml").is_file() for folder in self.folders)
 
+    @cached_property
+    def folder_tasks(self) -> dict[str, str]:
+        """The targets of packaged tasks that have no YAML: ``my_task/task.py`` defines ``MyTask``."""
+        targets = {}
+        for file in (file for place in tasks.__path__ for file in Path(place).glob("*/task.py")):
+            name, title = file.parent.name, file.parent.name.title().replace("_", "")
+            if name not in self.options("task") and f"class {title}(" in file.read_text("utf-8"):
+                targets[name] = f"{tasks.__name__}.{name}.task.{title}"
+        return targets
+
     def is_code(self, group: str, option: Any) -> bool:
         """Whether ``option`` is a function or class, or its ``module.name``, and no file."""
         if group not in GROUPS or option is None:
             return False
         if not isinstance(option, str):
+            return True
+        if group == "task" and option in self.folder_tasks:
             return True
         is_dotted = re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)+", option)
         return (

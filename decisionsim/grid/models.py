@@ -33,7 +33,9 @@ class Models:
         """The class, and the options that its files choose."""
         composed = self._composer.compose({k: x for k, x in choices.items() if k not in PARTS})
         chosen = target = choices.get("task")
-        if not self._composer.is_code("task", chosen):
+        if chosen in self._composer.folder_tasks:
+            target = self._composer.folder_tasks[chosen]
+        elif not self._composer.is_code("task", chosen):
             chosen, target = composed.choices["task"], composed.values.get("task._target_")
             if target is None:
                 raise InputError(

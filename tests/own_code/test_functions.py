@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import cli, edit, rows, status, write
+from support import cli, edit, planned, rows, status, write
 
 import decisionsim
+from decisionsim import tasks
 from decisionsim.contract.returned import Learner, row_of
+from decisionsim.grid.composer import Composer
 
 MODEL = """
 from dataclasses import dataclass
@@ -212,3 +214,15 @@ def test_rows_of_different_library_versions_say_so(monkeypatch):
     monkeypatch.delitem(sys.modules, "lib")
     with pytest.warns(UserWarning, match=r"different versions of lib \(1.0 and 2.0\)"):
         decisionsim.load("out")
+
+
+def test_a_packaged_task_is_one_folder(monkeypatch, tmp_path):
+    task = (
+        "from decisionsim import Output, Task\n"
+        "class CoinToss(Task):\n    outputs = {'heads': Output('int')}\n    tosses: int = 3"
+    )
+    write({"more/coin_toss/task.py": task})
+    monkeypatch.setattr(tasks, "__path__", [*tasks.__path__, str(tmp_path / "more")])
+    (cell,) = planned("task=coin_toss task.tosses=5", Composer())
+    assert (cell["task"], cell["task.tosses"]) == ("cointoss", 5)
+    assert "coin_toss" in cli("list")
