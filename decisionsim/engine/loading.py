@@ -92,7 +92,7 @@ class Models:
                 os.chdir(folder)  # relative paths mean what they meant to the command
             with self._caller.watching([name]):
                 kind = load_model(name, code)
-            if fingerprint(name, code) != batch.fingerprints.get(name, ""):
+            if name in batch.fingerprints and fingerprint(name, code) != batch.fingerprints[name]:
                 raise RunError(
                     f"the code of {name} on {socket.gethostname()} has changed since the command "
                     "was given, or differs from the driver's: use one release, and resume"

@@ -108,7 +108,7 @@ class Composer:
 
     @cached_property
     def folder_tasks(self) -> dict[str, str]:
-        """The targets of packaged tasks that have no YAML: ``my_task/task.py`` defines ``MyTask``."""
+        """Targets of the packaged tasks with no YAML: ``my_task/task.py`` defines ``MyTask``."""
         targets = {}
         for file in (file for place in tasks.__path__ for file in Path(place).glob("*/task.py")):
             name, title = file.parent.name, file.parent.name.title().replace("_", "")

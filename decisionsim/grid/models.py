@@ -75,6 +75,8 @@ class Models:
         """The agent's or environment's class. Takes the keys that name it out of ``values``."""
         name, target = values.pop(f"{group}.name", option), values.pop(f"{group}._target_", None)
         by_name = {kind.name: kind for kind in _listed(task, group)}
+        if any(option is kind for kind in by_name.values()):
+            return by_name[option.name]
         if target := option if self._composer.is_code(group, option or None) else target:
             own, allowed = self.loader.load(target), bases(task, group)
             # A caller's class and the task's may come from two imports of one module.

@@ -1,5 +1,6 @@
 """Unchanged ``@hydra.main`` scripts. Hydra's own run of each is the oracle."""
 
+import base64
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import pytest
 from support import cli, edit, has_test_slurm, rows, start, status, stored, until, write
 
 import decisionsim
+from decisionsim.store.folder import Folder
 
 TRAIN = {
     "app/train.py": """
@@ -69,9 +71,9 @@ def test_an_app_gives_what_hydra_gives_and_resumes(tmp_path, monkeypatch):
         "debug out db=small,lr=0.1"
     )
     assert "nothing was missing" in cli(f"{APP} {' '.join(grid)} sweep.seed=3 replicates=2 out=out")
-    plan = decisionsim.store.folder.Folder("out").plans()[0]
+    plan = Folder("out").plans()[0]
     held = json.dumps(plan.parts).encode() + b"".join(
-        __import__("base64").b64decode(x) for x in plan.inputs.values() if isinstance(x, str)
+        base64.b64decode(x) for x in plan.inputs.values() if isinstance(x, str)
     )
     assert b"hunter2" not in held and str(tmp_path).encode() not in held
 

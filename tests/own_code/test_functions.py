@@ -1,5 +1,6 @@
 """Plain functions, by name and from Python."""
 
+import base64
 import functools
 import importlib
 import subprocess
@@ -13,9 +14,11 @@ import pytest
 from support import cli, edit, planned, rows, status, write
 
 import decisionsim
-from decisionsim import tasks
+from decisionsim import sweep, tasks
 from decisionsim.contract.returned import Learner, row_of
 from decisionsim.grid.composer import Composer
+from decisionsim.store.folder import Folder
+from decisionsim.tasks.foraging.agents import Td
 
 MODEL = """
 from dataclasses import dataclass
@@ -183,8 +186,8 @@ def test_a_script_is_swept_and_only_an_edit_that_matters_recomputes(tmp_path):
     assert sorted(rows("out")["value"]) == [113, 113.5, 116, 116.5]
     trace = status("out")["failures"][0]["traceback"]
     assert 'File "s.py", line 23, in simulate' in trace and "else 1 / 0" in trace
-    stored = decisionsim.store.folder.Folder("out").plans()[-1].code["simulate"]
-    assert str(tmp_path).encode() not in __import__("base64").b64decode(stored.pickled)
+    stored = Folder("out").plans()[-1].code["simulate"]
+    assert str(tmp_path).encode() not in base64.b64decode(stored.pickled)
 
 
 def test_provenance_names_versions_and_the_commit():
@@ -226,3 +229,10 @@ def test_a_packaged_task_is_one_folder(monkeypatch, tmp_path):
     (cell,) = planned("task=coin_toss task.tosses=5", Composer())
     assert (cell["task"], cell["task.tosses"]) == ("cointoss", 5)
     assert "coin_toss" in cli("list")
+
+
+def test_a_packaged_class_is_the_cell_of_its_name():
+    by_class, by_name = (
+        sweep.planned({"task": "foraging", "agent": agent}).plan for agent in (Td, "td")
+    )
+    assert by_class.id == by_name.id
