@@ -8,11 +8,12 @@ responsivity beta is a power of two and changes no choice, so values are tabulat
 Food 0 is the worst. Group 4 * top + 2 * responsive + odd holds the rows of one kind.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel, select
 
@@ -22,89 +23,97 @@ MEASURES = 9
 BIN_WIDTH = 0.1
 
 
-class Model(NamedTuple):
-    pairs: Any  # [pair, 2] foods, the worse first
-    chances: Any  # [top, column, pair]
-    foods: Any  # palatabilities
-    rates: Any  # [odd]
-    values: Any  # [odd, food, meals]
-    needed: Any  # [odd] meals until a value is learned
-    group: Any  # [row]
-    agents: Any  # [group]
-    beta: Any  # [group]
+class Population(NamedTuple):
+    pairs: Ints  # [pair, 2] foods, the worse first
+    chances: Floats  # [top, column, pair]
+    foods: Floats  # palatabilities
+    rates: Floats  # [odd]
+    values: Floats  # [odd, food, meals]
+    needed: Ints  # [odd] meals until a value is learned
+    group: Ints  # [row]
+    agents: Ints  # [group]
+    beta: Floats  # [group]
     p_switch: float
 
 
 class Sums(NamedTuple):
     """Over the agents of each group or half, for each replicate."""
 
-    final: Any  # [replicate, group, measure]
-    histogram: Any  # [replicate, top, bin]
-    course: Any  # [replicate, step, group, V_HIGH or V_LOW]; no steps unless wanted
-    world: Any  # [replicate, row, column] pairs; no rows unless wanted
+    final: Floats  # [replicate, group, measure]
+    histogram: Floats  # [replicate, top, bin]
+    course: Floats  # [replicate, step, group, V_HIGH or V_LOW]; no steps unless wanted
+    world: Ints  # [replicate, row, column] pairs; no rows unless wanted
 
 
 @helper
-def _chance_of_better(model: Model, worse: float, better: float) -> float:
+def _chance_of_better(population: Population, worse: float, better: float) -> float:
     """Of eating the second food of a pair, given both values."""
-    return select(better == worse, 0.5, select(better > worse, 1 - model.p_switch, model.p_switch))
+    return select(
+        better == worse, 0.5, select(better > worse, 1 - population.p_switch, population.p_switch)
+    )
 
 
 @helper
-def _add_values(model: Model, target: Any, group: int, meals: Any, weight: float) -> None:
-    values, best = model.values[group & 1], len(meals) - 1
-    target[V_HIGH] += weight * model.beta[group] * values[best, meals[best]]
-    target[V_LOW] += weight * model.beta[group] * values[0, meals[0]]
+def _add_values(
+    population: Population, target: Floats, group: int, meals: Ints, weight: float
+) -> None:
+    values, best = population.values[group & 1], len(meals) - 1
+    target[V_HIGH] += weight * population.beta[group] * values[best, meals[best]]
+    target[V_LOW] += weight * population.beta[group] * values[0, meals[0]]
 
 
 @helper
-def _add_agent(model: Model, sums: Sums, index: int, group: int, meals: Any, weight: float) -> None:
-    values, best, target = model.values[group & 1], len(meals) - 1, sums.final[index, group]
+def _add_agent(
+    population: Population, sums: Sums, index: int, group: int, meals: Ints, weight: float
+) -> None:
+    values, best, target = population.values[group & 1], len(meals) - 1, sums.final[index, group]
     high, outvalued = values[best, meals[best]], False
     for food in range(best):
         outvalued |= values[food, meals[food]] > high
-    _add_values(model, target, group, meals, weight)
+    _add_values(population, target, group, meals, weight)
     target[MEALS_HIGH] += weight * meals[best]
     target[NEVER_HIGH] += weight * (meals[best] == 0)
     target[LOCKED_IN] += weight * outvalued
-    target[LEARNED] += weight * (meals[best] >= model.needed[group & 1])
-    target[LEARNED_LOW] += weight * (meals[0] >= model.needed[group & 1])
-    sums.histogram[index, group >> 2, int(model.beta[group] * high / BIN_WIDTH + 1e-9)] += weight
+    target[LEARNED] += weight * (meals[best] >= population.needed[group & 1])
+    target[LEARNED_LOW] += weight * (meals[0] >= population.needed[group & 1])
+    sums.histogram[index, group >> 2, int(population.beta[group] * high / BIN_WIDTH + 1e-9)] += (
+        weight
+    )
 
 
 class Column(NamedTuple):
     """The agents at one step. With rows as the last axis, loops vectorise: three times faster."""
 
-    luck: Any  # 32 bits that decide the menu
-    whim: Any  # 32 bits that decide the choice
-    menu: Any
-    eaten: Any
-    value: Any  # [food, row]
-    meals: Any  # [food, row]
-    unsure: Any  # [food, row] steps that ended with its value not yet learned
+    menu_bits: Ints  # 32 bits that decide the menu
+    choice_bits: Ints  # 32 bits that decide the choice
+    menu: Ints
+    eaten: Ints
+    value: Floats  # [food, row]
+    meals: Ints  # [food, row]
+    unsure: Ints  # [food, row] steps that ended with its value not yet learned
 
 
 @helper
-def _choose(model: Model, limits: Any, step: int, now: Column) -> None:
-    """Each row's menu is the last pair whose limit its luck reaches."""
-    size = len(model.group)
-    for pair in range(len(model.pairs)):
-        worse, better = model.pairs[pair, 0], model.pairs[pair, 1]
+def _choose(population: Population, limits: Ints, step: int, now: Column) -> None:
+    """Each row's menu is the last pair whose limit its bits reach."""
+    size = len(population.group)
+    for pair in range(len(population.pairs)):
+        worse, better = population.pairs[pair, 0], population.pairs[pair, 1]
         bottom, top = limits[0, step, pair], limits[1, step, pair]
         for row in range(size):
-            reached = now.luck[row] >= select(2 * row >= size, top, bottom)
-            chance = _chance_of_better(model, now.value[worse, row], now.value[better, row])
-            food = select(now.whim[row] < chance * 2.0**32, better, worse)
+            reached = now.menu_bits[row] >= select(2 * row >= size, top, bottom)
+            chance = _chance_of_better(population, now.value[worse, row], now.value[better, row])
+            food = select(now.choice_bits[row] < chance * 2.0**32, better, worse)
             now.menu[row] = select(reached, pair, now.menu[row])
             now.eaten[row] = select(reached, food, now.eaten[row])
 
 
 @helper
-def _eat(model: Model, now: Column) -> None:
-    even_rate, odd_rate = model.rates[0], model.rates[1]
-    even_needs, odd_needs = model.needed[0], model.needed[1]
-    for food, palatability in enumerate(model.foods):
-        for row in range(len(model.group)):
+def _eat(population: Population, now: Column) -> None:
+    even_rate, odd_rate = population.rates[0], population.rates[1]
+    even_needs, odd_needs = population.needed[0], population.needed[1]
+    for food, palatability in enumerate(population.foods):
+        for row in range(len(population.group)):
             eats, value = now.eaten[row] == food, now.value[food, row]
             learnt = value + select(row & 1, odd_rate, even_rate) * (palatability - value)
             now.value[food, row] = select(eats, learnt, value)
@@ -113,38 +122,42 @@ def _eat(model: Model, now: Column) -> None:
 
 
 @helper
-def _cross(model: Model, sums: Sums, index: int, stream: uint64, limits: Any, now: Column) -> None:
-    size, groups = len(model.group), model.group
+def _cross(
+    population: Population, sums: Sums, index: int, stream: uint64, limits: Ints, now: Column
+) -> None:
+    size, groups = len(population.group), population.group
     for step in range(1, size):
         for row in range(size):
             stream = random.advance(stream)
-            now.luck[row], now.whim[row] = random.halves(random.mix(stream))
-        _choose(model, limits, step, now)
-        _eat(model, now)
+            now.menu_bits[row], now.choice_bits[row] = random.halves(random.mix(stream))
+        _choose(population, limits, step, now)
+        _eat(population, now)
         if sums.course.shape[1]:
             for row, group in enumerate(groups):
                 sums.world[index, row, step] = now.menu[row]
-                _add_values(model, sums.course[index, step, group], group, now.meals[:, row], 1.0)
+                _add_values(
+                    population, sums.course[index, step, group], group, now.meals[:, row], 1.0
+                )
     for row, group in enumerate(groups):
-        _add_agent(model, sums, index, group, now.meals[:, row], 1.0)
-        for measure, food in ((TIME, len(model.foods) - 1), (TIME_LOW, 0)):
-            if now.meals[food, row] >= model.needed[row & 1]:
+        _add_agent(population, sums, index, group, now.meals[:, row], 1.0)
+        for measure, food in ((TIME, len(population.foods) - 1), (TIME_LOW, 0)):
+            if now.meals[food, row] >= population.needed[row & 1]:
                 sums.final[index, group, measure] += now.unsure[food, row] + 1
 
 
 @kernel
-def simulate(model: Model, sums: Sums, limits: Any, key: int, first: int) -> None:
+def simulate(population: Population, sums: Sums, limits: Ints, key: int, first: int) -> None:
     """``limits[top, column, pair]`` is the chance of the pairs before it, times 2**32."""
-    size, foods = len(model.group), len(model.foods)
+    size, foods = len(population.group), len(population.foods)
     ints, counts = np.empty((4, size), np.int64), np.empty((2, foods, size), np.int64)
     now = Column(ints[0], ints[1], ints[2], ints[3], np.empty((foods, size)), counts[0], counts[1])
     for index in range(len(sums.final)):
         now.value[:], counts[:] = 0, 0
-        _cross(model, sums, index, random.substream(key, first + index), limits, now)
+        _cross(population, sums, index, random.substream(key, first + index), limits, now)
 
 
 @helper
-def _count_down(meals: Any, size: int) -> None:
+def _count_down(meals: Ints, size: int) -> None:
     """To the state one lower. State s has the base-``size`` digits of s as meals of foods 1 up."""
     food = 1
     while food < len(meals) - 1 and meals[food] == 0:
@@ -154,7 +167,7 @@ def _count_down(meals: Any, size: int) -> None:
 
 
 @helper
-def _start_at_top(meals: Any, eaten: int, strides: Any) -> int:
+def _start_at_top(meals: Ints, eaten: int, strides: Ints) -> int:
     """The highest state after ``eaten`` meals: all of them of the best food."""
     for food in range(len(meals)):
         meals[food] = 0
@@ -164,23 +177,29 @@ def _start_at_top(meals: Any, eaten: int, strides: Any) -> int:
 
 @helper
 def _push(
-    model: Model, sums: Sums, kind: int, mass: Any, strides: Any, meals: Any, eats: Any
+    population: Population,
+    sums: Sums,
+    kind: int,
+    mass: Floats,
+    strides: Ints,
+    meals: Ints,
+    eats: Floats,
 ) -> None:
     """Follow the distribution of meal counts, for the groups ``kind`` and ``kind`` + 2."""
-    size, best = len(model.group), len(meals) - 1
-    values, needed = model.values[kind & 1], model.needed[kind & 1]
+    size, best = len(population.group), len(meals) - 1
+    values, needed = population.values[kind & 1], population.needed[kind & 1]
     time = time_low = 0.0
     for step in range(1, size):
         # Mass only moves to higher states, so going down the states needs no second array.
         for state in range(_start_at_top(meals, step - 1, strides), -1, -1):
             here = mass[state]
             if here > 0:
-                for pair, chance in enumerate(model.chances[kind >> 2, step]):
+                for pair, chance in enumerate(population.chances[kind >> 2, step]):
                     if chance == 0:
                         continue
-                    worse, better = model.pairs[pair, 0], model.pairs[pair, 1]
+                    worse, better = population.pairs[pair, 0], population.pairs[pair, 1]
                     share = _chance_of_better(
-                        model, values[worse, meals[worse]], values[better, meals[better]]
+                        population, values[worse, meals[worse]], values[better, meals[better]]
                     )
                     eats[worse] += here * chance * (1 - share)
                     eats[better] += here * chance * share
@@ -192,34 +211,40 @@ def _push(
                     eats[food] = 0.0
             _count_down(meals, size)
         if step == size - 1 or sums.course.shape[1]:
-            _record(model, sums, kind, mass, strides, meals, step)
+            _record(population, sums, kind, mass, strides, meals, step)
     for group in (kind, kind + 2):
-        sums.final[0, group, TIME] = time * model.agents[group]
-        sums.final[0, group, TIME_LOW] = time_low * model.agents[group]
+        sums.final[0, group, TIME] = time * population.agents[group]
+        sums.final[0, group, TIME_LOW] = time_low * population.agents[group]
 
 
 @helper
 def _record(
-    model: Model, sums: Sums, kind: int, mass: Any, strides: Any, meals: Any, step: int
+    population: Population,
+    sums: Sums,
+    kind: int,
+    mass: Floats,
+    strides: Ints,
+    meals: Ints,
+    step: int,
 ) -> None:
     for state in range(_start_at_top(meals, step, strides), -1, -1):
         for group in (kind, kind + 2):
-            weight = mass[state] * model.agents[group]
+            weight = mass[state] * population.agents[group]
             if weight > 0:
                 if sums.course.shape[1]:
-                    _add_values(model, sums.course[0, step, group], group, meals, weight)
-                if step == len(model.group) - 1:
-                    _add_agent(model, sums, 0, group, meals, weight)
-        _count_down(meals, len(model.group))
+                    _add_values(population, sums.course[0, step, group], group, meals, weight)
+                if step == len(population.group) - 1:
+                    _add_agent(population, sums, 0, group, meals, weight)
+        _count_down(meals, len(population.group))
 
 
 @kernel
-def expect(model: Model, sums: Sums) -> None:
-    size, foods = len(model.group), model.values.shape[1]
+def expect(population: Population, sums: Sums) -> None:
+    size, foods = len(population.group), population.values.shape[1]
     strides, meals, eats = np.zeros(foods, np.int64), np.zeros(foods, np.int64), np.zeros(foods)
     for food in range(1, foods):
         strides[food] = size ** (food - 1)
     for kind in (0, 1, 4, 5):
         mass = np.zeros(size ** (foods - 1))
         mass[0] = 1.0
-        _push(model, sums, kind, mass, strides, meals, eats)
+        _push(population, sums, kind, mass, strides, meals, eats)

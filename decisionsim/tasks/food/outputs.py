@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.tasks.food import model as kernels
-from decisionsim.tasks.food.model import BIN_WIDTH, GROUPS, MEASURES, Model, Sums
+from decisionsim.tasks.food.model import BIN_WIDTH, GROUPS, MEASURES, Population, Sums
 from decisionsim.tasks.food.params import Eater, FoodWorld
 
 NAMES = (
@@ -22,7 +24,7 @@ _HALVES, _ALONE = np.array([_GROUP < 4, _GROUP >= 4]), np.eye(GROUPS, dtype=bool
 
 
 @shared_setup
-def _menus(env: FoodWorld) -> tuple[Any, Any, Any, Any]:
+def _menus(env: FoodWorld) -> tuple[Ints, Floats, Ints, Ints]:
     size, rows = env.grid_size, np.arange(env.grid_size)
     chances = np.array([[env.pair_chances(top, x) for x in range(size)] for top in (False, True)])
     limits = np.rint((chances.cumsum(axis=2) - chances) * 2**32).astype(np.int64)
@@ -30,7 +32,7 @@ def _menus(env: FoodWorld) -> tuple[Any, Any, Any, Any]:
 
 
 @shared_setup
-def _values(alpha: float, foods: tuple[float, ...], size: int) -> Any:
+def _values(alpha: float, foods: tuple[float, ...], size: int) -> Floats:
     """By the model's own recursion, not its closed form, so that ties fall where they would."""
     table = np.zeros((len(foods), size))
     for row, palatability in zip(table, foods, strict=True):
@@ -46,10 +48,10 @@ def _meals_needed(alpha: float, fraction: float) -> int:
     return max(1, min(math.ceil(math.log1p(-fraction) / math.log1p(-alpha) - 1e-9), 2**62))
 
 
-def model_of(agent: Eater, env: FoodWorld) -> Model:
+def population_of(agent: Eater, env: FoodWorld) -> Population:
     pairs, chances, _, group = _menus(env)
     rates = agent.alpha_2, agent.alpha_1
-    return Model(
+    return Population(
         pairs,
         chances,
         np.array(env.foods),
@@ -63,9 +65,9 @@ def model_of(agent: Eater, env: FoodWorld) -> Model:
     )
 
 
-def empty_sums(model: Model, count: int, steps: bool) -> Sums:
-    size = len(model.group) * steps
-    bins = int(model.beta.max() * model.values.max() / BIN_WIDTH + 1e-9) + 1
+def empty_sums(population: Population, count: int, steps: bool) -> Sums:
+    size = len(population.group) if steps else 0
+    bins = int(population.beta.max() * population.values.max() / BIN_WIDTH + 1e-9) + 1
     return Sums(
         np.zeros((count, GROUPS, MEASURES)),
         np.zeros((count, 2, bins)),
@@ -74,7 +76,7 @@ def empty_sums(model: Model, count: int, steps: bool) -> Sums:
     )
 
 
-def _means(sums: Any, agents: Any, meals: int) -> dict[str, Any]:
+def _means(sums: Floats, agents: Ints, meals: int) -> dict[str, Floats]:
     """``sums[replicate, part, measure]`` to a ``[replicate, part]`` array for each output."""
     means = sums / agents[:, None]
     means[..., kernels.MEALS_HIGH] /= meals
@@ -86,30 +88,32 @@ def _means(sums: Any, agents: Any, meals: int) -> dict[str, Any]:
 
 def rows(cell: Cell, replicates: range) -> Rows:
     agent, size, count = cell.agent, cell.env.grid_size, len(replicates)
-    model = model_of(agent, cell.env)
-    sums = empty_sums(model, count, cell.task.steps)
+    population = population_of(agent, cell.env)
+    sums = empty_sums(population, count, cell.task.steps)
     if cell.task.exact:
-        kernels.expect(model, sums)
+        kernels.expect(population, sums)
     else:
-        kernels.simulate(model, sums, _menus(cell.env)[2], cell.world_stream(), replicates.start)
+        kernels.simulate(
+            population, sums, _menus(cell.env)[2], cell.world_stream(), replicates.start
+        )
 
-    present, bins = model.agents > 0, sums.histogram.shape[2]
+    present, bins = population.agents > 0, sums.histogram.shape[2]
     parts = np.concatenate([_HALVES, _ALONE[present]])  # [part, group]: the halves, then the groups
-    agents = parts @ model.agents
+    agents = parts @ population.agents
     means = _means(np.einsum("pg,rgm->rpm", parts, sums.final), agents, size - 1)
     columns: dict[str, Any] = {"gap": means["v_high"][:, 1] - means["v_high"][:, 0]}
     for name, x in means.items():
         columns["bottom_" + name], columns["top_" + name] = x[:, 0], x[:, 1]
         columns["groups." + name] = x[:, 2:]
 
-    def repeated(values: Any) -> Any:
+    def repeated(values: NDArray[Any]) -> NDArray[Any]:
         return values[None].repeat(count, axis=0)
 
     labels = {
         "top": _GROUP[present] >= 4,
         "alpha": np.where(_GROUP & 1, agent.alpha_1, agent.alpha_2)[present],
-        "beta": model.beta[present],
-        "agents": model.agents[present],
+        "beta": population.beta[present],
+        "agents": population.agents[present],
     }
     columns |= {f"groups.{name}": repeated(x) for name, x in labels.items()}
     columns["histogram.top"] = repeated(np.arange(2 * bins) >= bins)
@@ -121,6 +125,6 @@ def rows(cell: Cell, replicates: range) -> Rows:
         columns |= {f"steps.{name}": repeated(np.tile(x, size)) for name, x in labels.items()}
         columns |= {f"steps.{NAMES[at]}": course[..., at].reshape(count, -1) for at in range(2)}
         if not cell.task.exact:
-            digits = (model.pairs + ord("0")).astype(np.uint8)[sums.world[:, ::-1, 1:]]
+            digits = (population.pairs + ord("0")).astype(np.uint8)[sums.world[:, ::-1, 1:]]
             columns["world"] = [b"\n".join(map(bytes, world)).decode() for world in digits]
     return columns

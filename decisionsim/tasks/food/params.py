@@ -25,16 +25,22 @@ class Eater(Params):
     heterogeneous_responsivity: bool = param("responsivities 2 and 0.5, in place of 1")
     p_switch: float = param("chance of eating the food valued less", min=0, max=1)
     learn_fraction: float = param(
-        "of its limit, at which a value counts as learned", above=0, below=1, output_switch=True
+        "share of its limit at which a value counts as learned",
+        above=0,
+        below=1,
+        output_switch=True,
     )
 
 
 class FoodWorld(Params):
-    grid_size: int = param("rows and columns", default=40, min=2, max=5000)
+    grid_size: int = param("number of rows, and of columns", default=40, min=2, max=5000)
     p_low: float = param("palatability of the low food", default=0.25, min=0, max=10)
     p_high: float = param("palatability of the high food", default=0.75, min=0, max=10)
     palatability: tuple[float, ...] | None = param(
-        "ascending, for more than two foods; replaces p_low and p_high", default=None, min=0, max=10
+        "palatability of each food, ascending, in place of p_low and p_high",
+        default=None,
+        min=0,
+        max=10,
     )
 
     def __post_init__(self) -> None:
@@ -108,18 +114,22 @@ class Uniform(FoodWorld):
 class Switch(FoodWorld):
     """High food at the top and low at the bottom, until a column from which both are everywhere."""
 
-    switch_column: int | None = param("null is half of grid_size", default=None, min=0)
+    switch_column: int | None = param(
+        "first column with both foods; null is half of grid_size", default=None, min=0
+    )
 
     def menu(self, top: bool, column: int) -> Menu:
         switch = self.grid_size / 2 if self.switch_column is None else self.switch_column
-        return _blend(top, 1.0 * (column >= switch))
+        return _blend(top, 1.0 if column >= switch else 0.0)
 
 
 class Mixture(FoodWorld):
     """Constant chances of each menu."""
 
-    top: tuple[float, float, float] = param("chances of HH, HL and LL", min=0, max=1)
-    bottom: tuple[float, float, float] = param("chances of HH, HL and LL", min=0, max=1)
+    top: tuple[float, float, float] = param("top half's chances of HH, HL and LL", min=0, max=1)
+    bottom: tuple[float, float, float] = param(
+        "bottom half's chances of HH, HL and LL", min=0, max=1
+    )
 
     def menu(self, top: bool, column: int) -> Menu:
         return self.top if top else self.bottom

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
-from decisionsim.contract.task import Cell, ExactTask, Output, Reader, Rows
+from decisionsim.contract.task import Cell, ExactTask, Output, OutputType, Reader, Rows
 from decisionsim.tasks.food.params import (
     Eater,
     FoodWorld,
@@ -39,8 +39,13 @@ def _measures(prefix: str) -> dict[str, Output]:
 
 
 def _group_labels(table: str, optional: bool) -> dict[str, Output]:
-    kinds = {"top": "bool", "alpha": "float", "beta": "float", "agents": "int"}
-    return {f"{table}.{name}": Output(kind, optional=optional) for name, kind in kinds.items()}  # type: ignore[arg-type]
+    kinds: dict[str, OutputType] = {
+        "top": "bool",
+        "alpha": "float",
+        "beta": "float",
+        "agents": "int",
+    }
+    return {f"{table}.{name}": Output(kind, optional=optional) for name, kind in kinds.items()}
 
 
 class Food(ExactTask):
