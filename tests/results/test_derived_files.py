@@ -69,7 +69,7 @@ def test_a_report_goes_round_others_files_and_removes_its_own_old_ones():
 
 
 def test_the_files_of_release_0_1_are_replaced():
-    shutil.copytree(ROOT / "tests/runner/format_1", "out")
+    shutil.copytree(ROOT / "tests/formats/format_1", "out")
     for folder in ("results", "report"):
         shutil.copytree(RELEASED, f"out/{folder}")
     Path("out/report/gridworld_steps.png").write_text("linked, so ours")

@@ -15,7 +15,7 @@ from decisionsim.store import folder as store
 from decisionsim.store.folder import Folder
 
 MANY = f"sweep {FAULTY} task=many"
-OLD = Path(__file__).parent / "format_1"
+OLD = Path(__file__).parents[1] / "formats" / "format_1"
 
 
 def contents(folder):

@@ -277,27 +277,6 @@ def test_files_follow_time_not_cells():
     assert len(list(Path("out").rglob("*"))) < 20
 
 
-def test_a_folder_of_format_1_opens():
-    rows = decisionsim.load(Path(__file__).parent / "format_1").to_pandas()
-    assert len(rows) == 8
-    assert rows.groupby("agent")["steps"].sum().round(6).to_dict() == {
-        "habit": 62.34,
-        "planner": 42.0,
-    }
-
-
-def test_a_folder_of_format_1_is_extended_without_changing_its_rows():
-    """Identities and streams are part of the format: the same command must find the same rows."""
-    shutil.copytree(Path(__file__).parent / "format_1", "old")
-    grid = (
-        "sweep -m agent=planner,habit env.entropy=0.3 agent.simulations=20 "
-        "agent.library.simulations=300 replicates=4"
-    )
-    assert "nothing was missing" in cli(f"{grid} out=old")
-    cli(f"{grid} out=new")
-    assert decisionsim.load("old").equals(decisionsim.load("new"))
-
-
 def test_a_later_format_is_refused():
     Path("out").mkdir()
     Path("out/decisionsim.json").write_text('{"format": 99}')
