@@ -84,16 +84,14 @@ class Params:
     @classmethod
     def assemble(cls, values: Mapping[str, Any]) -> Self:
         """An instance from a complete set of checked values."""
-        return typing.cast(Self, _assemble(cls, values, ""))
+        made: Self = _assemble(cls, values, "")
+        vars(made)["flat"] = _flat(made)  # before a model's code can change a list in it
+        return made
 
     @cached_property
     def flat(self) -> dict[str, Any]:
         """The values as a plan stores them, by dotted key."""
-        keys, get, converted = _getters(type(self))
-        values = dict(zip(keys, get(self), strict=False))
-        for key, leaf in converted:
-            values[key] = leaf.check(key, values[key])
-        return values
+        return _flat(self)
 
     def but(self, **changes: Any) -> Self:
         """A copy with some values changed; write a dotted key as ``**{"a.b": 1}``."""
@@ -127,6 +125,14 @@ def _allow_mutable_default(cls: type, name: str) -> None:
     if type(field.default).__hash__ is None and not is_shared:
         field.default, field.default_factory = MISSING, partial(copy.deepcopy, field.default)
         setattr(cls, name, field)
+
+
+def _flat(params: Params) -> dict[str, Any]:
+    keys, get, converted = _getters(type(params))
+    values = dict(zip(keys, get(params), strict=False))
+    for key, leaf in converted:
+        values[key] = leaf.check(key, values[key])
+    return values
 
 
 def _assemble(cls: Any, values: Mapping[str, Any], within: str) -> Any:

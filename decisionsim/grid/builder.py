@@ -93,6 +93,7 @@ class PlanBuilder:
         self._rows: list[list[int]] = []  # the fields of CELL
         self._row_of: dict[int, int] = {}
         self._known_parts = {id(None): _Known(-1, "", {}, None)}
+        self._versioned: dict[Kind, tuple[str, Code | None, int]] = {}
         self._part_of: dict[str, int] = {}
         self._input_set_of: dict[str, int] = {}
         self._contents: dict[Path, Input] = {}
@@ -128,16 +129,17 @@ class PlanBuilder:
 
     def _insert(self, cell: Cell, replicates: int, depth: int) -> tuple[int, int]:
         count = 1 if cell.task.deterministic(cell) else replicates
-        needs = [
-            found
-            for need in cell.task.needs(cell, self._reader)
-            for found in self._need(need, depth)
-        ]
-        task, agent, env = self._part(cell.task), self._part(cell.agent), self._part(cell.env)
+        needs: list[tuple[int, int, list[str]]] = []
+        for need in cell.task.needs(cell, self._reader):
+            needs += self._need(need, depth)
+        known = self._known_parts.get
+        task = known(id(cell.task)) or self._part(cell.task)
+        agent = known(id(cell.agent)) or self._part(cell.agent)
+        env = known(id(cell.env)) or self._part(cell.env)
         inputs = cell.inputs
         if task.paths or agent.paths or env.paths:
             inputs = {**inputs, **self._contents_of(task=task, agent=agent, env=env)}
-        listed = _text_of(inputs)
+        listed = _text_of(inputs) if inputs else ""
         text = f"{task.identity} {agent.identity} {env.identity} {cell.seed} {listed}"
         for row, wanted, _ in needs:
             text += f" {self._rows[row][0]}:{wanted}"
@@ -208,33 +210,34 @@ class PlanBuilder:
             for prepared in task.prepare(need.cell, self._reader)
         ]
 
-    def _part(self, params: Params | None) -> _Known:
-        if id(params) not in self._known_parts:
-            assert params is not None
-            kind = kind_of(params)
-            paths, unparsed, neutral = _special_keys(kind)
-            values = counted = params.flat
-            if paths or neutral:
-                # A file enters identity as an input: by its parsed content, or else by its bytes.
-                values = values | {key: self._label(values[key]) for key in paths if values[key]}
-                counted = {
-                    key: value
-                    for key, value in values.items()
-                    if key not in paths and neutral.get(key, MISSING) != value
-                }
+    def _part(self, params: Params) -> _Known:
+        """Add a task, agent or environment that is not yet known."""
+        kind = kind_of(params)
+        paths, unparsed, neutral = _special_keys(kind)
+        values = counted = params.flat
+        if paths or neutral:
+            # A file enters identity as an input: by its parsed content, or else by its bytes.
+            values = values | {key: self._label(values[key]) for key in paths if values[key]}
+            counted = {
+                key: value
+                for key, value in values.items()
+                if key not in paths and neutral.get(key, MISSING) != value
+            }
+        if kind not in self._versioned:
             key, code = self._code(class_of(kind))
-            version = 1 if code else _version_of(class_of(kind))
-            stated = code.version if code else version if version > 1 else None
-            identity = digest([params.name, stated, counted])
-            name = key if isinstance(params, Task) else params.name
-            labels = [values[key] for key in paths]
-            index = self._part_of.setdefault(f"{identity}{name}{labels}", len(self.plan.parts))
-            if index == len(self.plan.parts):
-                self.plan.parts.append(Part(name, values, key, version))
-                if neutral:
-                    self.plan.neutral[name] = neutral
-            own = {key: params.flat[key] for key in unparsed if params.flat[key]}
-            self._known_parts[id(params)] = _Known(index, identity, own, params)
+            self._versioned[kind] = key, code, 1 if code else _version_of(class_of(kind))
+        key, code, version = self._versioned[kind]
+        stated = code.version if code else version if version > 1 else None
+        identity = digest([params.name, stated, counted])
+        name = key if isinstance(params, Task) else params.name
+        labels = [values[key] for key in paths] if paths else ""
+        index = self._part_of.setdefault(f"{identity}{name}{labels}", len(self.plan.parts))
+        if index == len(self.plan.parts):
+            self.plan.parts.append(Part(name, values, key, version))
+            if neutral:
+                self.plan.neutral[name] = neutral
+        own = {key: params.flat[key] for key in unparsed if params.flat[key]} if unparsed else {}
+        self._known_parts[id(params)] = _Known(index, identity, own, params)
         return self._known_parts[id(params)]
 
     def _code(self, kind: type[Params]) -> tuple[str, Code | None]:

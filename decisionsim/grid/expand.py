@@ -129,7 +129,7 @@ class Expansion:
         task, agent, env = (self._builder(group, base, varying) for group in GROUPS)
         resolver, start = Resolver(base), {key: base[key] for key in computed}
         for rows in itertools.product(*axes):
-            point = dict(start)
+            point = start.copy()
             for row in rows:
                 point.update(row)
             if self.grid.conditions and not self._holds(self._tested_values(point, base, resolver)):
