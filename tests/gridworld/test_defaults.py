@@ -54,6 +54,6 @@ def test_habits_and_hybrids_have_a_library_and_arrive():
 def test_experiments_set_the_authors_priors(experiment, visits):
     one_map = "" if experiment == "mugan_aquatic" else "env.map=0"
     cells = planned(f"+experiment={experiment} env.spawn=0 {one_map}")
-    cells = [cell for cell in cells if cell["agent"] != "pomcp"]
+    cells = [cell for cell in cells if cell.get("agent") != "pomcp"]
     found = {value for cell in cells for key, value in cell.items() if "prior_visits" in key}
     assert found == {visits}

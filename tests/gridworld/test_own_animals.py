@@ -133,6 +133,7 @@ def test_a_subclass_of_a_packaged_prey_runs_its_own_act_and_sees_only_what_is_in
     }
 
 
+@pytest.mark.full
 def test_draws_from_numpys_global_generator_belong_to_their_replicate():
     grid = f"{OWN} agent=westward env=aquatic env.max_steps=20"
     sweep(f"{grid} replicates=3", "resumed")
@@ -147,6 +148,7 @@ def test_a_parameter_may_not_hide_a_method():
             memory: float = 0.5
 
 
+@pytest.mark.long
 def test_a_learner_keeps_its_memory_within_a_replicate_only():
     Path("map.txt").write_text("G#.\n.#.\nS#.")
     world = "env.layout=map.txt env.predator_start=[2,0]"
@@ -205,7 +207,7 @@ def test_a_planner_imagines_its_own_rollouts_and_predator():
     assert "must return 0, 1, 2 or 3" in cli(failing, code=1)
 
 
-@pytest.mark.long
+@pytest.mark.full
 def test_a_planner_imagines_the_real_predator_unless_it_believes_in_another():
     """A sure chaser, two cells off, ends every simulation in its first turn."""
     Path("map.txt").write_text("G\n.\n.\n.\n.\nS")

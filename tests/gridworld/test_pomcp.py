@@ -62,11 +62,14 @@ def test_it_walks_a_winding_way_that_it_cannot_see_to_be_safe():
 
 def test_it_is_near_the_optimum_in_the_open_and_ahead_of_blind_walking_in_clutter():
     """The agents meet the same trials, so the gap to ``optimal`` has a small error."""
-    rows = sweep("agent=pomcp,optimal env.entropy=0 env.spawn=range(179) replicates=4", "open")
+    budget = "agent.simulations=100"
+    rows = sweep(
+        f"agent=pomcp,optimal {budget} env.entropy=0 env.spawn=range(179) replicates=6", "open"
+    )
     survival = rows.groupby("agent")["survived"].mean()
     assert survival["pomcp"] > survival["optimal"] - 0.02
     grid = "env.entropy=0.2,0.5,0.8 env.map=range(4) env.spawn=range(5) replicates=5"
-    rows = sweep(f"agent=pomcp,direct {grid}", "clutter")
+    rows = sweep(f"agent=pomcp,direct {budget} {grid}", "clutter")
     survival = rows.pivot_table("survived", "env.entropy", "agent")
     assert (survival["pomcp"] > survival["direct"] + 0.05).all()
 

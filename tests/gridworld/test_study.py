@@ -12,6 +12,7 @@ from decisionsim.studies.gridworld.data import Data
 from decisionsim.tasks.gridworld import generate_map
 
 
+@pytest.mark.long
 def test_priors_are_never_pooled_and_those_that_are_not_the_authors_are_named():
     def reported(priors):
         grid = "env.entropy=0.5 env.map=range(3) agent.simulations=30 replicates=200"
@@ -78,7 +79,7 @@ def test_the_answer_about_mid_clutter(over_low, over_high, answer):
     assert answer in yardsticks._answer([Claim("", Estimate(*x)) for x in (over_low, over_high)])
 
 
-@pytest.mark.long
+@pytest.mark.full
 def test_a_strong_planners_lead_is_taken_on_the_spawns_that_both_agents_met():
     grid = "env.size=15 env.entropy=0.2,0.5,0.8 env.map=0,1 replicates=4"
     sweep(f"{grid} agent=pomcp agent.simulations=10 env.spawn=0,1")
