@@ -42,18 +42,17 @@ SPAWNS = [
         (MAP_A, NORTH, (1, 7), True, 0.960987),
     ],
 )
-def test_exact_survival_through_the_command_line(rows, path, predator, omniscient, exact):
+def test_exact_survival(rows, path, predator, omniscient, exact):
     assert World(rows, omniscient=omniscient).survival(
         path, [predator] if predator else SPAWNS
     ) == pytest.approx(exact, abs=1e-6)
     Path("map.txt").write_text("\n".join(rows))
-    where = "env.spawn=range(179) replicates=600"
+    world = f"agent=direct agent.path={path} env.layout=map.txt"
+    world += f" env.predator.omniscient={omniscient}"
     if predator:
-        where = f"env.predator_start=[{predator[0]},{predator[1]}] replicates=100000"
-    found = sweep(
-        f"agent=direct agent.path={path} env.layout=map.txt "
-        f"env.predator.omniscient={omniscient} {where}"
-    )
+        found = compute(f"{world} env.predator_start=[{predator[0]},{predator[1]}]", 100_000)
+    else:
+        found = sweep(f"{world} env.spawn=range(179) replicates=600 backend.workers=1")
     assert_mean(found["survived"], exact)
     assert set(zip(found["predator_x"], found["predator_y"], strict=True)) == set(
         [predator] if predator else SPAWNS
@@ -145,6 +144,7 @@ def test_stored_paths_lead_to_the_outcome():
         assert outcome != "survived" or end == grid.goal
 
 
+@pytest.mark.long
 def test_the_optimal_policy_meets_its_exact_values_and_nothing_beats_it():
     cell = cell_of("agent=optimal env.entropy=0")
     survival = induction.best_survival(cell.inputs["map"], cell.env.predator, False, 200)[1][7]
