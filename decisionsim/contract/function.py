@@ -48,12 +48,9 @@ class FunctionTask(Task):
 
     @classmethod
     def assemble(cls, values: Mapping[str, Any]) -> Self:
-        return super().assemble({_ESCAPE + key: value for key, value in values.items()})
-
-    @cached_property
-    def flat(self) -> dict[str, Any]:
-        escaped = vars(Params)["flat"].func(self)
-        return {key.removeprefix(_ESCAPE): value for key, value in escaped.items()}
+        made = super().assemble({_ESCAPE + key: value for key, value in values.items()})
+        vars(made)["flat"] = {key.removeprefix(_ESCAPE): value for key, value in made.flat.items()}
+        return made
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:
@@ -82,7 +79,7 @@ class FunctionTask(Task):
 
 @cache
 def _unescaped_fields(cls: Any) -> dict[str, Field]:
-    escaped = vars(Params)["fields"].__func__(cls)
+    escaped = super(FunctionTask, cls).fields()
     return {key.removeprefix(_ESCAPE): field for key, field in escaped.items()}
 
 

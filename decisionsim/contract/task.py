@@ -152,7 +152,12 @@ class Cell:
     @cached_property
     def shared_stream(self) -> int:
         """``world_stream()``, computed once."""
-        return self.world_stream()
+        return self.world_stream() if self.env else _bare_world(self.seed)
+
+
+@cache
+def _bare_world(seed: int) -> int:
+    return Cell(None, None, None, seed).world_stream()
 
 
 def _model_values(part: Params, without: Iterable[str] = ()) -> list[Any]:

@@ -13,7 +13,7 @@ from hydra.core.utils import JobRuntime
 from hydra.version import VersionBase
 from omegaconf.basecontainer import BaseContainer
 
-_SMALL = (HydraConfig, JobRuntime, VersionBase)
+_SMALL: tuple[Any, ...] = (HydraConfig, JobRuntime, VersionBase)
 
 
 class HydraState(NamedTuple):
@@ -26,7 +26,7 @@ class HydraState(NamedTuple):
     @classmethod
     def present(cls) -> "HydraState":
         Plugins.instance()  # they register configs too
-        singletons = {kind: Singleton.instance(kind) for kind in _SMALL}
+        singletons = {kind: kind.instance() for kind in _SMALL}
         return cls(ConfigStore.instance().repo, BaseContainer._resolvers, singletons)
 
     @contextmanager
