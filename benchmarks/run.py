@@ -16,6 +16,7 @@ SUITES = (
     "planner",
     "runner",
     "apps",
+    "fitting",
     "foraging",
     "impulsivity",
     "food",

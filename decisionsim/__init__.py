@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from decisionsim.debug import debug as debug
     from decisionsim.drop import drop as drop
     from decisionsim.files import files as files
+    from decisionsim.fit import fit as fit
     from decisionsim.fitting.choice_model import ChoiceModel as ChoiceModel
     from decisionsim.fitting.choice_model import softmax as softmax
     from decisionsim.logs import logs as logs
@@ -70,6 +71,7 @@ _HOMES = {
     "results.summaries": ("summarise",),
     "stats.inference": ("compare_samples", "power", "required_n"),
     "studies.gridworld.tables": ("load_maps", "load_paths"),
+    "fit": ("fit",),
     "fitting.choice_model": ("ChoiceModel", "softmax"),
     "files": ("files",),
     "drop": ("drop",),

@@ -1,4 +1,4 @@
-"""Write a folder with a working example to edit: a task of your own, or a foraging model."""
+"""Write a folder with a working example to edit: a task of your own, or a model to fit."""
 
 import importlib.util
 import keyword
@@ -11,8 +11,9 @@ from decisionsim.common.errors import InputError
 
 STARTER = Path(__file__).parent / "starter"
 FIRST_SWEEP = {
-    "task": "task=NAME agent.alpha=0.05,0.2,0.5 agent.beta=2,10 replicates=200",
-    "foraging": "task=foraging_fit agent=NAME,adaptive env.data=example",
+    "task": "--config-dir conf task=NAME agent.alpha=0.05,0.2,0.5 agent.beta=2,10 replicates=200",
+    "foraging": "--config-dir conf task=foraging_fit agent=NAME,adaptive env.data=example",
+    "choices": "task=fit,fit_check,fit_recovery agent=NAME.Sticky,q_learning env.data=example",
 }
 
 
@@ -20,9 +21,11 @@ FIRST_SWEEP = {
 def main(arguments: list[str]) -> int:
     parser = cli.Parser("new", __doc__)
     parser.add_argument("name", help="of the folder, the module, and the task or model")
-    parser.add_argument("--foraging", action="store_true", help="a foraging model, not a task")
+    kinds = parser.add_mutually_exclusive_group()
+    for kind, what in ("choices", "a model of choices"), ("foraging", "a foraging model"):
+        kinds.add_argument(f"--{kind}", dest="kind", action="store_const", const=kind, help=what)
     options = parser.parse_args(arguments)
-    name, kind = options.name, "foraging" if options.foraging else "task"
+    name, kind = options.name, options.kind or "task"
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or keyword.iskeyword(name):
         raise InputError(f"{name} is not allowed: use lower-case letters, digits and underscores")
     if Path(name).exists():
@@ -41,7 +44,7 @@ def main(arguments: list[str]) -> int:
             target.write_text(source.read_text().replace("NAME", name))
             print(f"Wrote {target}")
     sweep = FIRST_SWEEP[kind].replace("NAME", name)
-    print(f"Next:\n  cd {name}\n  decisionsim sweep -m --config-dir conf {sweep} out=runs/first")
+    print(f"Next:\n  cd {name}\n  decisionsim sweep -m {sweep} out=runs/first")
     print("  decisionsim report runs/first\n  pytest")
     return 0
 

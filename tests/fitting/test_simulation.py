@@ -125,7 +125,7 @@ def test_the_explorers_interpolated_values_against_a_solve(gamma, p):
     assert error < 0.01 * spread
 
 
-@pytest.mark.long
+@pytest.mark.full
 def test_the_explorer_is_recovered():
     frame, true = bandit_table(6000), {"gamma": 0.8, "p": 0.1, "beta": 12}
     fixed = {f"agent__fix__{name}": value for name, value in true.items()}

@@ -45,7 +45,9 @@ def mine():
     return "sweep -m --config-dir qlearning/conf task=qlearning agent.alpha=0.1,0.4 out=out"
 
 
-@pytest.mark.parametrize("option", ["", "--foraging"])
+@pytest.mark.parametrize(
+    "option", ["", "--foraging", pytest.param("--choices", marks=pytest.mark.full)]
+)
 def test_the_starter_passes_its_own_tests(option):
     cli(f"new trial {option}")
     assert len(Path("trial/trial.py").read_text().splitlines()) < 40

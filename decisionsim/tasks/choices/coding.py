@@ -1,6 +1,7 @@
 """Which entries of a table's column of choices are the options, and in what order."""
 
 import math
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ RARE = 0.2
 class Coding(NamedTuple):
     options: list[str]
     choices: Ints  # [row] an option's index, MISSED or UNKNOWN
+    entries: Ints  # [row] a checksum of its entry, which is the same whatever the model
 
 
 def spelling(text: str) -> str:
@@ -65,7 +67,8 @@ def code(
     index = [
         MISSED if x in gaps else options.index(x) if x in options else UNKNOWN for x in entries
     ]
-    return Coding(options, np.array(index)[rows])
+    checksums = np.array([zlib.crc32(entry.encode()) for entry in entries])
+    return Coding(options, np.array(index)[rows], checksums[rows])
 
 
 def _by_frequency(

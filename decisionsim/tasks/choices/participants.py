@@ -10,10 +10,9 @@ from decisionsim.contract.task import Cell, Input, Reader, digest
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.ranges import Ranged
 from decisionsim.inputs.tables import read_sheet
-from decisionsim.tasks.choices.table import ID_NAMES, Layout, sessions_in
+from decisionsim.tasks.choices.table import ID_NAMES, Key, Layout, Table, sessions_in
 
 EXAMPLE = Path(__file__).with_name("simulated_choices.csv")
-Sessions = Mapping[tuple[str, str | None], Input]
 
 
 def model_of(agent: Any) -> type[ChoiceModel]:
@@ -44,7 +43,7 @@ def _source(cell: Cell) -> tuple[Path, Layout]:
     )
 
 
-def _read(path: Path, layout: Layout, read: Reader) -> Sessions | InputError:
+def _read(path: Path, layout: Layout, read: Reader) -> Table | InputError:
     names = (layout.choice, *([layout.id] if layout.id else ID_NAMES))
     sheet = read.once(read_sheet, path, names)
     try:
@@ -54,18 +53,24 @@ def _read(path: Path, layout: Layout, read: Reader) -> Sessions | InputError:
     heading = "The example's participants are simulated:" if path == EXAMPLE else f"{path.name}:"
     for line in table.notes:
         note(read, heading, line)
-    parts = {repr(key): each for key, each in table.sessions.items()}
-    read.file(lambda *_: parts, path, layout)
-    return table.sessions
+    _register(read, table.sessions, path, layout)
+    for column, stamps in table.stamps.items():
+        _register(read, stamps, path, layout.id, layout.by, column)
+    return table
 
 
-def sessions_of(cell: Cell, read: Reader) -> Sessions | InputError:
+def _register(read: Reader, parts: Mapping[Any, Input], path: Path, *how: Any) -> None:
+    """Say what a file holds now, so that cells which read other parts count as superseded."""
+    read.file(lambda *_: {repr(key): each for key, each in parts.items()}, path, *how)
+
+
+def table_of(cell: Cell, read: Reader) -> Table | InputError:
     """All that the cell's table holds, or why the cell's model cannot read it."""
-    found: Sessions | InputError = read.once(_read, *_source(cell), read)
+    found: Table | InputError = read.once(_read, *_source(cell), read)
     return found
 
 
-def _selected(cell: Cell, sessions: Sessions) -> list[tuple[str, str | None]]:
+def _selected(cell: Cell, sessions: Mapping[Key, Input]) -> list[Key]:
     participant, condition = cell.env.flat["participant"], cell.env.flat["condition"]
     if (participant, condition) in sessions and participant is not None:
         return [(participant, condition)]
@@ -87,22 +92,24 @@ def _selected(cell: Cell, sessions: Sessions) -> list[tuple[str, str | None]]:
 
 def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
     """If only some of the chosen models cannot read the table, each has one cell that fails."""
-    sessions = sessions_of(cell, read)
-    if isinstance(sessions, InputError):
+    table = table_of(cell, read)
+    if isinstance(table, InputError):
         rivals = [x for x in read.chosen(cell.task.name) if "data" in x.env.flat]
         rivals = [x for x in rivals if x.env.flat["data"] == cell.env.flat["data"]]
-        if all(isinstance(sessions_of(each, read), InputError) for each in rivals):
-            raise sessions
+        if all(isinstance(table_of(each, read), InputError) for each in rivals):
+            raise table
         path = _source(cell)[0]
-        problem = f"{cell.agent.name}, every participant: {sessions}".replace(str(path), path.name)
+        problem = f"{cell.agent.name}, every participant: {table}".replace(str(path), path.name)
         note(read, f"{path.name}:", f"not fitted: {problem}")
         yield cell.reading(session=Input({"problem": problem}))
         return
-    for participant, condition in _selected(cell, sessions):
+    for participant, condition in _selected(cell, table.sessions):
         env = type(cell.env)(
             cell.env.view, cell.env.flat | {"participant": participant, "condition": condition}
         )
-        yield replace(cell, env=env, inputs={"session": sessions[participant, condition]})
+        parts = {"session": table.sessions, **table.stamps}
+        inputs = {name: each[participant, condition] for name, each in parts.items()}
+        yield replace(cell, env=env, inputs=inputs)
 
 
 def is_sound(cell: Cell) -> bool:
@@ -116,15 +123,15 @@ def groups_of(cell: Cell, read: Reader) -> Mapping[str | None, Input]:
 
 
 def _groups(path: Path, layout: Layout, read: Reader) -> Mapping[str | None, Input]:
-    sessions = read.once(_read, path, layout, read)
-    if isinstance(sessions, InputError):
-        raise sessions
+    table = read.once(_read, path, layout, read)
+    if isinstance(table, InputError):
+        raise table
     members: dict[str | None, list[Input]] = {}
-    for (_, condition), each in sessions.items():
+    for (_, condition), each in table.sessions.items():
         if "problem" not in each.value:
             members.setdefault(condition, []).append(each)
     groups = {condition: Input([x.value for x in own]) for condition, own in members.items()}
     for condition, group in groups.items():
         group.digest = digest([each.digest for each in members[condition]])
-    read.file(lambda *_: {repr(key): x for key, x in groups.items()}, path, layout, "groups")
+    _register(read, groups, path, layout, "groups")
     return groups

@@ -38,15 +38,26 @@ class Layout(NamedTuple):
     learns: bool
 
 
+Key = tuple[str, str | None]
+"""A participant and a condition."""
+
+
 class Table(NamedTuple):
-    sessions: dict[tuple[str, str | None], Input]  # by participant and condition
+    """``stamps`` has a digest of each session's part of each column that was read.
+
+    Models read a table differently, but stamp it alike. So after an edit, a fit of any model
+    supersedes the fits that other models made of the old rows.
+    """
+
+    sessions: dict[Key, Input]
+    stamps: dict[str, dict[Key, Input]]
     notes: list[str]
 
 
 def sessions_in(sheet: Sheet, layout: Layout) -> Table:
     names, people = numbered(sheet.ids(_id_column(sheet, layout)))
     faults, notes = Faults(sheet), list[str]()
-    options, choices = _choices(sheet, layout, people, faults, notes)
+    options, choices, entries = _choices(sheet, layout, people, faults, notes)
     answered = choices != MISSED
     values = {
         own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, faults)
@@ -58,6 +69,9 @@ def sessions_in(sheet: Sheet, layout: Layout) -> Table:
     order = _order(sheet, layout, session, block, answered, faults, notes)
 
     sessions, lines = {}, np.array(sheet.lines)
+    stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in layout.columns}
+    stamped[f"choices in {sheet.find(layout.choice)}"] = entries.astype(float)
+    stamps: dict[str, dict[Key, Input]] = {column: {} for column in stamped}
     numbers = np.array([choices, order.trials, *values.values()]) + 0.0  # which turns -0.0 into 0.0
     for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
         name, label = names[people[rows[0]]], conditions[condition[rows[0]]]
@@ -65,6 +79,9 @@ def sessions_in(sheet: Sheet, layout: Layout) -> Table:
         kept, problem = rows[answered[rows]], faults.first_of(rows)
         if layout.by and label is None and not len(kept):
             continue  # trials without a choice need no condition
+        in_file = np.sort(rows)
+        for column, whole in stamped.items():
+            stamps[column][name, label] = _stamp(f"{name}\n{label}\n{column}", whole[in_file])
         if not problem and len(kept) < 2:
             problem = (
                 f"row {lines[rows[0]]}: {'only one' if len(kept) else 'no'} trial has a choice"
@@ -83,7 +100,7 @@ def sessions_in(sheet: Sheet, layout: Layout) -> Table:
         }
         sessions[name, label] = _input(stored, list(values), numbers[:, kept], lines[kept])
     ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
-    return Table({key: sessions[key] for key in ranked}, notes)
+    return Table({key: sessions[key] for key in ranked}, stamps, notes)
 
 
 def _choices(
@@ -134,6 +151,13 @@ def _order(
             "on; to restart it too, name the column of blocks with env.block"
         )
     return order
+
+
+def _stamp(what: str, numbers: Floats) -> Input:
+    stamp = Input(None)
+    content = what.encode() + numbers.astype("<f8").tobytes()
+    stamp.digest = hashlib.blake2b(content, digest_size=8).hexdigest()
+    return stamp
 
 
 def _input(stored: Mapping[str, Any], names: list[str], numbers: Floats, rows: Ints) -> Input:

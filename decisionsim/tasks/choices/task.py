@@ -223,8 +223,8 @@ class FitRecovery(_AboutFits):
         own = [each for each in super().prepare(cell, read) if is_sound(each)]
         if not own:
             return
-        sessions: Any = participants.sessions_of(cell, read)
-        count = min(MOST_DATASETS, math.ceil(RECOVERED_SESSIONS / len(sessions)))
+        table: Any = participants.table_of(cell, read)
+        count = min(MOST_DATASETS, math.ceil(RECOVERED_SESSIONS / len(table.sessions)))
         for label in labels:
             for dataset in range(count) if self.dataset is None else [self.dataset]:
                 task = self.but(generator=label, dataset=dataset)
@@ -240,10 +240,10 @@ class FitRecovery(_AboutFits):
         )
         env = source.env.but(**shared)
         made = Cell(self.like(FitCheck, read), source.agent, env, cell.seed)
-        sessions = participants.sessions_of(made, read)
-        if isinstance(sessions, InputError):
+        table = participants.table_of(made, read)
+        if isinstance(table, InputError):
             return None
-        session = sessions.get((shared["participant"], shared["condition"]))
+        session = table.sessions.get((shared["participant"], shared["condition"]))
         return made if session and "problem" not in session.value else None
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:

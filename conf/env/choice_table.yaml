@@ -1,1 +1,0 @@
-name: choice_table
