@@ -57,6 +57,8 @@ def aggregate(
 
     print(results.catalog.completeness)
     printout.print()
+    for task in (tally.task for tally in tallies if tally.repeats_itself):
+        print(f"A cell's replicates are all equal: if {task} is random, it may fix its own seed.")
     print(f"\nWrote {', '.join(written)} to {target}")
     if derived.removed:
         print(f"Removed {', '.join(derived.removed)}, which held other rows.")

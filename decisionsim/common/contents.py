@@ -18,7 +18,7 @@ def text_digest(text: str) -> str:
 def content_digest(path: str) -> str:
     """Of a file's bytes, or of the names and bytes of all the files below a folder."""
     if os.path.isdir(path):
-        files = [(os.path.relpath(file, path), content_digest(file)) for file in _below(path)]
+        files = [(os.path.relpath(file, path), content_digest(file)) for file in files_below(path)]
         return text_digest(repr(sorted(files)))
     if not os.path.isfile(path):
         return ABSENT
@@ -47,10 +47,10 @@ def _entries(folder: str) -> list[str]:
     )
 
 
-def _below(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+def files_below(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
     real = os.path.realpath(folder)
     if real in above:  # a link back up
         return
     for name in _entries(folder):
         path = os.path.join(folder, name)
-        yield from _below(path, (*above, real)) if os.path.isdir(path) else [path]
+        yield from files_below(path, (*above, real)) if os.path.isdir(path) else [path]

@@ -33,7 +33,8 @@ def widened(known: Columns, found: Columns) -> dict[str, str]:
     if known.keys() != found.keys():
         raise ValueError(
             f"it returned {_names(found)}, but the first result had {_names(known)}: "
-            "return the same names each time, with None for a missing value"
+            "return the same names each time, with None for a missing value and [] for a missing "
+            "series"
         )
     columns = {}
     for name, kind in known.items():

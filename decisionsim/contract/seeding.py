@@ -7,11 +7,14 @@ variable. Left alone, each worker would start them alike and repeat the others' 
 import random
 import sys
 from collections.abc import Iterable, Mapping
+from itertools import islice
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 _KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+_DEEPEST, _MOST_MEMBERS = 5, 1_000
 _GOLDEN = 0x9E3779B1
 
 
@@ -26,13 +29,37 @@ def seed_of(key: int, replicate: int) -> int:
 
 
 def kept_generators(namespaces: Iterable[Mapping[str, Any]]) -> list[tuple[str, Any]]:
-    found = {
-        id(value): (name, value)
-        for namespace in namespaces
-        for name, value in namespace.items()
-        if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom)
-    }
-    return list(found.values())
+    """Those in globals, and in the classes, objects, default arguments and containers there."""
+    spaces = list(namespaces)
+    own = {space.get("__name__") for space in spaces}
+    level = [(k, x) for space in spaces for k, x in space.items() if not k.startswith("__")]
+    found: dict[int, tuple[str, Any]] = {}
+    seen = {id(np.random.random.__self__), id(random.random.__self__)}  # type: ignore[attr-defined]
+    for _ in range(_DEEPEST):
+        fresh = {id(value): (name, value) for name, value in level if id(value) not in seen}
+        seen |= fresh.keys()
+        found |= {k: pair for k, pair in fresh.items() if issubclass(type(pair[1]), _KINDS)}
+        level = [
+            (f"{name}.{key}", member)
+            for name, value in fresh.values()
+            for key, member in islice(_members(value, own), _MOST_MEMBERS)
+        ]
+    return [pair for pair in found.values() if not isinstance(pair[1], random.SystemRandom)]
+
+
+def _members(value: Any, own: set[Any]) -> Iterable[tuple[Any, Any]]:
+    """What ``value`` holds. Modules, and libraries' classes and functions, are not entered."""
+    if type(value) in (list, tuple):
+        return enumerate(value)
+    if type(value) is dict:
+        return ((key, x) for key, x in value.items() if isinstance(key, str | int))
+    if type(value) is FunctionType and value.__module__ in own:
+        return enumerate([*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()])
+    if issubclass(type(value), type):
+        return vars(value).items() if value.__module__ in own else ()
+    if issubclass(type(value), ModuleType | FunctionType) or not type(value).__dictoffset__:
+        return ()
+    return list(getattr(value, "__dict__", {}).items())
 
 
 def seed_globals(key: int, replicate: int, kept: Iterable[tuple[str, Any]] = ()) -> None:

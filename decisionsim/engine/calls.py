@@ -1,9 +1,10 @@
 """Calling a user's code: with its global generators seeded, and its files checked and watched."""
 
+import os
 import socket
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -70,7 +71,9 @@ class Caller:
             kept = self._generators(cell)
             seeding.seed_globals(cell.own_stream, replicates.start, kept)
             before = seeding.global_state(kept) if len(replicates) > 1 else None
+            named = _named_files(cell)
             rows = task.run(cell, replicates, spec.needed)
+            _count_as_read(cell, named)
         if before and before != (after := seeding.global_state(kept)):
             if len(before) == len(after):  # otherwise numba has only just been imported
                 self._singly.add(kinds)
@@ -119,6 +122,26 @@ def is_plumbing(frame: TracebackType) -> bool:
     """Whether a traceback's frame only leads to the task's own code."""
     module = getattr(frame.tb_frame.f_globals.get("__spec__"), "name", "")
     return module.removeprefix("decisionsim.").startswith(_PLUMBING) and is_ours(module)
+
+
+def _named_files(cell: Cell) -> set[tuple[str, int]]:
+    """Those that text parameters name, each with the time of its last change."""
+    parts, found = (cell.task, cell.agent, cell.env), set()
+    values = [value for part in parts if part for value in part.flat.values()]
+    for value in values:
+        if isinstance(value, dict | list | tuple):
+            values.extend(value.values() if isinstance(value, dict) else value)
+        elif isinstance(value, str) and "." in value and os.path.isfile(value):
+            with suppress(OSError):
+                found.add((value, os.stat(value).st_mtime_ns))
+    return found
+
+
+def _count_as_read(cell: Cell, before: set[tuple[str, int]]) -> None:
+    """The watch does not see a compiled library open a file, so open those that the call left."""
+    for path, _ in before & _named_files(cell) if before else ():
+        with suppress(OSError):
+            open(path, "rb").close()
 
 
 def _code_names(specs: Sequence[CellSpec]) -> list[str]:

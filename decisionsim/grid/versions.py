@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from decisionsim.common.contents import text_digest
+from decisionsim.common.contents import files_below, text_digest
 from decisionsim.contract.code.freezing import Frozen
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.code.meaning import meaning, reachable
@@ -53,8 +53,9 @@ class Versions:
     def settled(self, code: Code, kind: type[Params], frozen: Frozen) -> Code:
         if not self.plans and not self._folder.exists():
             return code
-        for version in self._stored(code, kind, frozen):
-            if not self._changed(candidate := code._replace(version=version)):
+        for candidate in self._stored(code, kind, frozen):
+            is_doubtful = candidate.unwatched and _has_newer_data(frozen, candidate.unwatched)
+            if not (is_doubtful or self._changed(candidate)):
                 return candidate
         while changed := self._changed(code):
             later = text_digest(repr([code.version, changed]))[:12]
@@ -69,14 +70,18 @@ class Versions:
             if digests != {present := present_digest(learnt.place_of(label, code, self._places))}
         ]
 
-    def _stored(self, code: Code, kind: type[Params], frozen: Frozen) -> Iterator[str]:
+    def _stored(self, code: Code, kind: type[Params], frozen: Frozen) -> Iterator[Code]:
         for plan in reversed(self.plans):
             for key, old in plan.code.items():
-                if old.target == code.target and (
-                    old.basis == code.basis
-                    or (not old.basis and _is_unchanged(plan, key, kind, frozen))
-                ):
-                    yield old.version
+                if old.target != code.target:
+                    continue
+                if old.basis == code.basis:
+                    yield code._replace(version=old.version, unwatched=old.unwatched)
+                elif not old.basis and _is_unchanged(plan, key, kind, frozen):
+                    unwatched = frozen.reads_more and not _path_keys(kind)  # those it parses
+                    yield code._replace(
+                        version=old.version, unwatched=plan.created if unwatched else 0
+                    )
 
 
 def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Frozen) -> bool:
@@ -94,13 +99,27 @@ def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Frozen) -> b
         return False
     if any(map(_SEEDS_ITSELF.search, then.values())):
         return False
-    kinds = [kind, *getattr(kind, "agents", ()), *getattr(kind, "envs", ())]
-    paths = {name for each in kinds for name, field in each.fields().items() if field.type is Path}
-    parsed = {None, *map(plan.file_label, plan.files)}
+    paths, parsed = _path_keys(kind), {None, *map(plan.file_label, plan.files)}
     return all(
         all(part.values.get(name) in parsed for name in paths)
         and (part.code != key or "seed" not in part.values.keys() - kind.fields().keys())
         for part in plan.parts
+    )
+
+
+def _path_keys(kind: type[Params]) -> set[str]:
+    kinds = [kind, *getattr(kind, "agents", ()), *getattr(kind, "envs", ())]
+    return {name for each in kinds for name, field in each.fields().items() if field.type is Path}
+
+
+def _has_newer_data(frozen: Frozen, nanoseconds: int) -> bool:
+    """Near the code, where any file may be one that it opened."""
+    folders = {os.getcwd(), *map(os.path.dirname, frozen.places.values())}
+    return any(
+        os.path.exists(path) and os.stat(path).st_mtime_ns > nanoseconds
+        for folder in folders
+        for path in files_below(folder)
+        if not path.endswith((".py", ".ipynb", ".log", ".out"))
     )
 
 

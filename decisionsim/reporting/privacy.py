@@ -5,18 +5,15 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from decisionsim.common.privacy import Redactor
 from decisionsim.contract.task import digest
 from decisionsim.results.catalog import Catalog
 
-_ROOT = r"(?:~?/|[A-Za-z]:[\\/]|\\\\)"
-_QUOTED = re.compile(rf"""(?<=["']){_ROOT}[^"'\n]*[/\\]""")  # which may hold spaces
-_BARE = re.compile(rf"""(?<![\w/\\.:~)\]}}<…]){_ROOT}(?:[^\s/\\"',]+[/\\]+)+""")
 _PLACEMENT = re.compile(r"[+~]*(sweep\.)?(backend|out|hydra\.(launcher|job|run))(\.[^=]*)?(=|$)")
 
 
 def without_paths(text: str) -> str:
-    """Of each absolute path, only the last name stays."""
-    return _BARE.sub("…/", _QUOTED.sub("…/", text))
+    return Redactor()(text)
 
 
 def public_command(words: list[str]) -> list[str]:
@@ -26,11 +23,12 @@ def public_command(words: list[str]) -> list[str]:
 
 def public_cells(cells: pa.Table) -> pa.Table:
     """A parameter that is an absolute path keeps its last name, and a digest of the rest."""
+    redact = Redactor()
 
     def public(value: object) -> object:
         if isinstance(value, list):
             return list(map(public, value))
-        if not isinstance(value, str) or (short := without_paths(f'"{value}')[1:]) == value:
+        if not isinstance(value, str) or (short := redact(f'"{value}"')[1:-1]) == value:
             return value
         return f"{short}@{digest(value)[:6]}"
 

@@ -39,6 +39,7 @@ class Catalog:
         stored = without_repeats([each for folder in self.folders for each in folder.plans()])
         if not stored:
             raise InputError(f"{paths[0]} holds no plan: repeat the sweep's command")
+        _adopt_later_names(stored)
         names = [plan] if isinstance(plan, str) else plan or []
         picked = [_pick(name, stored) for each in names for name in each.split(",")]
         currency = Currency([each for each in stored if each.id in picked or not picked])
@@ -157,6 +158,24 @@ class Catalog:
 
     def values(self, cell: int) -> dict[str, Any]:
         return dict(self.plans[self.plan[cell]].values(self.row[cell]))
+
+
+def _adopt_later_names(plans: list[Plan]) -> None:
+    """Format 1 called a user's task after its function or class, and not its config option."""
+    names: dict[str, set[str]] = {}
+    for plan in plans:
+        for name in plan.tasks:
+            if plan.code[name].basis:
+                names.setdefault(plan.code[name].target, set()).add(name)
+    for plan in plans:
+        for old in [name for name in plan.tasks if not plan.code[name].basis]:
+            later = names.get(plan.code[old].target, set())
+            if len(later) == 1 and (new := min(later)) not in plan.tasks:
+                plan.tasks[new], plan.code[new] = plan.tasks.pop(old), plan.code.pop(old)
+                plan.parts = [
+                    part._replace(name=new, code=new) if part.code == old else part
+                    for part in plan.parts
+                ]
 
 
 def _pick(wanted: str, plans: list[Plan]) -> str:

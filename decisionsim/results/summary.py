@@ -109,6 +109,12 @@ class Tally:
         for cell, chunk in self.results.stream(self.task, cells, estimates.columns_for(outputs)):
             yield estimates.rows_of(cell, chunk, outputs)
 
+    @property
+    def repeats_itself(self) -> bool:
+        """Whether cells have several replicates, and yet no output ever differs among them."""
+        several = [each.squares[each.n > 2] for each in self.moments.values()]
+        return any(map(len, several)) and not any(squares.any() for squares in several)
+
     def means(self) -> pd.DataFrame:
         """A row per cell, indexed as the cell table: its parameters, and its outputs' means."""
         keys = self.results.cells.table.column_names

@@ -15,6 +15,7 @@ from decisionsim import InputError
 from decisionsim.reporting import Estimate, Sweep
 from decisionsim.results import estimates
 from decisionsim.store.folder import Folder
+from decisionsim.store.plan import BARE
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unfinished", "error::RuntimeWarning")
 A, B = {"agent": "a"}, {"agent": "b"}
@@ -290,3 +291,19 @@ def test_cells_from_before_a_parameter_was_added_have_its_neutral_value():
     make_up("env.added=5 replicates=2", level_and_noise)
     found = summary()
     assert found[["env.level", "env.added"]].to_numpy().tolist() == [[0, 0], [0, 5], [1, 0]]
+
+
+def test_an_apps_key_may_have_the_name_of_a_statistic():
+    def fill(rows):
+        steps = {"loss.step": [[0, 1]] * len(rows), "loss.loss": [[2.0, 1.0]] * len(rows)}
+        return rows.assign(value=rows["task.x"] + own_noise(rows), **steps)
+
+    make_up("agent=a,b task.x=1,2 replicates=3", fill)
+    (plan,) = (folder := Folder("out")).plans()
+    for values in (part.values for part in plan.parts if "x" in part.values):
+        values[f"{BARE}n"] = values.pop("x")
+    folder.add_plan(plan)
+    assert summary("n")[["task.n", "n"]].to_numpy().tolist() == [[1, 3], [2, 3]]
+    assert decisionsim.compare("out", "value", A, B)["task.n"].to_pylist() == [1, 2]
+    assert decisionsim.compare("out", "value", A | {"n": 1}, B | {"n": 1}).num_rows == 1
+    assert "warning" not in cli("aggregate out") + cli("report out")

@@ -22,7 +22,12 @@ from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_library, is_ours
 from decisionsim.contract.code.frozen import FINDER
 from decisionsim.contract.code.meaning import IMPORTS_BY_NAME, Statement, reachable, statements
-from decisionsim.contract.code.watch import named_files, present_digest, the_watch
+from decisionsim.contract.code.watch import (
+    named_files,
+    opens_unnamed_files,
+    present_digest,
+    the_watch,
+)
 
 MAX_SOURCE_BYTES = 20_000_000
 
@@ -42,6 +47,7 @@ class Frozen(NamedTuple):
     roots: list[str] | None
     kept: list[Statement]  # what the names ``roots`` can reach
     reads: dict[str, str]  # by absolute path
+    reads_more: bool = False  # files whose names only running it shows
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
@@ -216,7 +222,8 @@ class Freezer:
             reads |= each.reads
         own = {each.place for each in self._modules.values()}
         reads = {path: x for path, x in reads.items() if x != WRITTEN and path not in own}
-        return Frozen(sources, {each.file: each.place for each in modules}, roots, kept, reads)
+        places = {each.file: each.place for each in modules}
+        return Frozen(sources, places, roots, kept, reads, opens_unnamed_files(kept, loaded))
 
     def _imports(self, name: str) -> Iterator[str]:
         """The modules that one may import, at any time."""

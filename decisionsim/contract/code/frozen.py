@@ -35,6 +35,7 @@ class Code(NamedTuple):
     reads: Mapping[str, str] = {}  # digests of the files that it opens by itself, by label
     columns: Mapping[str, str] | None = None  # types of the outputs that were learnt by running
     places: Mapping[str, str] = {}  # absolute paths of the sources; they stay out of a plan
+    unwatched: int = 0  # when format 1, which did not see what it opened, planned rows of it
 
     @property
     def is_users(self) -> bool:

@@ -33,6 +33,8 @@ _EVENTS = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect"))
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib")
 _CLOCK_TICK = 0.02
 _READS = re.compile(r"read|load|scan_|open|File$|^[Dd]ataset$")
+_OPENS = re.compile(r"open|read_\w+|load(txt|mat)|genfromtxt|fromfile|i?glob|listdir|iterdir")
+_WRITE_MODE = re.compile(r"(r\+|[wax]\+?)[bt]?\+?")
 
 
 def present_digest(path: str) -> str:
@@ -151,16 +153,35 @@ def named_files(kept: list[Statement], names: Mapping[str, Mapping[str, Any]]) -
     for each in kept:
         for call in ast.walk(each.node):
             if isinstance(call, ast.Call):
-                given = [*call.args, *(keyword.value for keyword in call.keywords)]
-                if isinstance(call.func, ast.Attribute):  # as in Path("a.txt").read_text()
-                    given.insert(0, call.func.value)
-                texts = list(filter(None, (_text(x, names.get(each.file, {})) for x in given)))
-                writes = any(re.fullmatch(r"(r\+|[wax]\+?)[bt]?\+?", text) for text in texts)
+                texts = _texts(call, names.get(each.file, {}))
+                writes = any(map(_WRITE_MODE.fullmatch, texts))
                 if texts and _READS.search(last_name(call)) and not writes:
                     read.add(texts[0])
                 elif last_name(call) not in ("Path", "print", "str", "exists", "is_file"):
                     other.update(texts)
     return (os.path.abspath(path) for path in sorted(read - other) if os.path.isfile(path))
+
+
+def opens_unnamed_files(kept: list[Statement], names: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Whether a function reads a file whose name only running it would show."""
+    for each in kept:
+        is_definition = isinstance(each.node, ast.FunctionDef | ast.ClassDef)
+        for call in ast.walk(each.node) if is_definition else ():
+            if isinstance(call, ast.Call) and (
+                _OPENS.fullmatch(last_name(call)) or ast.unparse(call.func) == "np.load"
+            ):
+                texts = _texts(call, names.get(each.file, {}))
+                if not any(_WRITE_MODE.fullmatch(text) or os.path.isfile(text) for text in texts):
+                    return True
+    return False
+
+
+def _texts(call: ast.Call, names: Mapping[str, Any]) -> list[str]:
+    """The arguments whose values are known."""
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    if isinstance(call.func, ast.Attribute):  # as in Path("a.txt").read_text()
+        given.insert(0, call.func.value)
+    return list(filter(None, (_text(each, names) for each in given)))
 
 
 def _text(node: ast.expr, names: Mapping[str, Any]) -> str:
