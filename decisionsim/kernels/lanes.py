@@ -74,6 +74,10 @@ def largest(value: Lanes) -> Any:
     return value
 
 
+def first_lane(value: Lanes) -> Any:
+    return value
+
+
 def mask_of(condition: Lanes) -> Any:
     """A bit for each lane, set where ``condition`` holds."""
     return unsigned(condition)
@@ -200,6 +204,13 @@ def _largest(kind: Any) -> Lowering:
         return value
 
     return kind(kind), emit
+
+
+@lowers(first_lane)
+def _first_lane(kind: Any) -> Lowering:
+    if not isinstance(kind, Vector):
+        return kind(kind), lambda _, __, value: value
+    return kind.element(kind), lambda _, builder, value: builder.extract_element(value, I32(0))
 
 
 @lowers(mask_of)

@@ -93,7 +93,8 @@ def _end_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
     status, place = planner.status[0], wide_place(lanes.rng, lane)
     pomcp.note(planner, lanes.depth[lane], lanes.node[lane], lanes.reward[0, place])
     depth = lanes.depth[lane] + (lanes.in_tree >> lane & uint64(1))  # else that note is void
-    pomcp.back_up(planner, depth, lanes.total[0, place], status.horizon - lanes.left[0, lane])
+    steps = status.horizon - lanes.left[0, lane]
+    pomcp.back_up(planner, depth, lanes.total[0, place], steps, False)
     if status.remaining > 0:
         _begin_simulation(lanes, lane, planner)
     else:

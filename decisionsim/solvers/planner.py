@@ -23,6 +23,7 @@ class Settings(NamedTuple):
     temperature: float = 0.0  # of the softmax over the root's values; 0 plays the best
     reuse_tree: bool = False  # keep the subtree of the action played
     max_steps: int = 1  # the most searches in an episode, for which a kept tree needs room
+    backs_up_best: bool = False  # see ``pomcp.back_up``; not in lock step
 
     @property
     def nodes(self) -> int:
@@ -37,6 +38,7 @@ STATUS = record(
         ("temperature", np.float64),
         ("discount", np.float32),
         ("reuse_tree", np.bool_),
+        ("backs_up_best", np.bool_),
         ("shares_slots", np.bool_),  # whether observations outnumber a node's slots for them
         ("side", np.uint8),  # which half of ``particles`` is the belief
         ("particles", np.uint64),  # in the belief

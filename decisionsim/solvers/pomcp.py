@@ -66,8 +66,12 @@ def child_of(planner: Planner, node: tree.Node, action: Any, observation: Any) -
 
 
 @helper
-def back_up(planner: Planner, depth: Any, value: float, steps: Any) -> None:
-    """End a simulation of ``steps``: ``depth`` in the tree, and then a return of ``value``."""
+def back_up(planner: Planner, depth: Any, value: float, steps: Any, of_best: bool) -> None:
+    """End a simulation of ``steps``: ``depth`` in the tree, and then a return of ``value``.
+
+    A node hands up the return itself or, ``of_best``, whatever makes the mean of all that it has
+    handed up equal the value of its best action. That is Bellman's backup, a sample at a time.
+    """
     status = planner.status[0]
     ties, discount = status.ties, status.discount
     for level in range(np.int64(depth) - 1, -1, -1):
@@ -77,7 +81,12 @@ def back_up(planner: Planner, depth: Any, value: float, steps: Any) -> None:
             step.reward + discount * value,
             _next(ties),
         )
-        tree.add_return(node, value)
+        if rarely(of_best):
+            handed_up = tree.best_total(node)
+            tree.add_return(node, value)
+            value = single(tree.best_total(node) - handed_up)
+        else:
+            tree.add_return(node, value)
         tree.choose_next(node, lookup(planner.weights, node.total), ties >> uint64(48))
     status.ties = ties
     if rarely(not abs(value) <= single(LARGEST_RETURN)):
@@ -263,7 +272,7 @@ def simulations_for(model: Model) -> Callable[..., None]:
             value, steps = single(0), depth
             if not done:
                 value, steps = estimate(theta, planner, state, depth, steps_left)
-            back_up(planner, depth, value, steps)
+            back_up(planner, depth, value, steps, status.backs_up_best)
 
     return simulate
 

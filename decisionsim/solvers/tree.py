@@ -16,6 +16,7 @@ from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import (
     Lanes,
     count_bits,
+    first_lane,
     largest,
     load,
     lookup,
@@ -147,6 +148,16 @@ def add_return(node: Node, value: float) -> None:
         visits, mean = load(node.visits, row) + single(is_taken), load(node.value, row)
         store(node.value, row, mean + select(is_taken, (value - mean) / visits, single(0)))
         store(node.visits, row, visits)
+
+
+@helper
+def best_total(node: Node) -> float:
+    """The node's simulations, times the highest mean of an action that has been tried."""
+    top = single(-np.inf)
+    for row in range(len(node.value)):
+        means = select(load(node.visits, row) > single(0), load(node.value, row), single(-np.inf))
+        top = max(top, first_lane(largest(means)))
+    return float(node.total * np.float64(top)) if node.total else 0.0
 
 
 @helper

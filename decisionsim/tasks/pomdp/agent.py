@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.views import View, Viewed
@@ -33,6 +33,10 @@ class Pomcp(Params):
         default=None,
         min=1,
         max=MAX_SIMULATIONS,
+    )
+    backup: Literal["mean", "best"] | None = param(
+        "what a node is worth: its mean return, or its best action's; null is the problem's choice",
+        default=None,
     )
     temperature: float = param(
         "temperature of the softmax over action values; 0 takes the best", default=0.0, min=0

@@ -23,6 +23,7 @@ class Beads(Pomdp):
     r_error: float = param("reward for naming the other colour", min=-1e9, max=1e9)
     max_steps: int = param("steps in an episode; the last must be a guess", min=1, max=MAX_STEPS)
     actions, observations = 3, 2
+    backup = "best"
 
     @staticmethod
     def initial(theta: Any, rng: Any) -> Urn:

@@ -166,6 +166,7 @@ def _settings(agent: Pomcp, imagined: Pomdp, exploration: float) -> Settings:
         agent.temperature,
         agent.reuse_tree,
         imagined.max_steps,
+        (agent.backup or imagined.backup) == "best",
     )
 
 

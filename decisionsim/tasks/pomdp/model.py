@@ -25,6 +25,9 @@ class Pomdp(Params):
     observations: ClassVar[Any] = None
     """Likewise."""
 
+    backup: ClassVar[str] = "mean"
+    """The default of ``agent.backup``. Where one late reward decides, ``"best"`` learns sooner."""
+
     def tables(self) -> Mapping[str, Any]:
         """Arrays or numbers to compute once, in Python, and read as ``theta.NAME``."""
         return {}

@@ -81,6 +81,8 @@ def _check_problem(problem: Pomdp) -> None:
             raise InputError(
                 f"{name}.{count}={value} is not allowed: set how many there are, from 1 to {most:,}"
             )
+    if problem.backup not in ("mean", "best"):
+        raise InputError(f"{name}.backup={problem.backup} is not allowed: use mean or best")
     # A subclass may declare these two again, without limits.
     if not (isinstance(problem.max_steps, int) and 1 <= problem.max_steps <= MAX_STEPS):
         raise InputError(

@@ -36,3 +36,8 @@ class Tiger(Pomdp):
             select(listens, theta.listen, opened),
             False,
         )
+
+    @staticmethod
+    def rollout(theta: Any, state: int, rng: Any) -> int:
+        """Doors opened at random would drown the values in noise."""
+        return LISTEN
