@@ -35,6 +35,8 @@ BATCH_SECONDS = 1.0, 10.0
 SECONDS_PER_WORKER = 0.004
 """Batches grow with the pool, so that the driver handles a bounded number each second."""
 TAIL_SECONDS = 0.02
+TOGETHER_SECONDS = 12.0, 18.0
+"""Replicates that run side by side fill their lanes only in long batches: the aim and limit."""
 WATCH_SECONDS = 0.25
 GRACE_SECONDS = 2.5
 """How long a stopping driver waits for batches in flight. Slurm may kill it after 5 s."""
@@ -173,6 +175,9 @@ class Driver:
         seconds = min(max(workers * SECONDS_PER_WORKER, BATCH_SECONDS[0]), BATCH_SECONDS[1])
         # Batches shrink toward the end, so that the workers finish together.
         target = min(seconds, max(schedule.seconds_left / (2 * workers), TAIL_SECONDS))
+        if schedule.runs_together:
+            aim, seconds = TOGETHER_SECONDS
+            target = min(aim, max(schedule.seconds_left / workers, BATCH_SECONDS[0]))
         target = min(target, self._plan.timeout or target)
         if is_held_work:
             pieces = schedule.take_held(target)

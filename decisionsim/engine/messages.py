@@ -57,6 +57,7 @@ class Result(NamedTuple):
     reads: Sequence[tuple[str, str, str]] = ()  # code, path and digest of files newly opened
     columns: Mapping[str, Mapping[str, str]] = {}  # by task, for those that learn theirs
     libraries: Mapping[str, str] = {}
+    ran_together: bool = False  # whether most pieces went to a task's ``run_together``
 
 
 class Refusal(NamedTuple):

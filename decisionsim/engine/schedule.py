@@ -29,6 +29,7 @@ class Schedule:
         self.probes: list[int] = []
         self.left = np.zeros(cells, np.int64)  # replicates not settled, those in flight included
         self.cost = np.zeros(cells)  # seconds a replicate; 0 until measured
+        self.runs_together = False  # whether the last batch did, side by side
         self._measured = [0] * cells  # replicates behind that figure
         self._typical = np.inf  # the cost assumed for a cell not yet measured
         self._pieces_seen = 0
@@ -144,7 +145,7 @@ class Schedule:
 
     def finished(self, pieces: list[Piece], result: Result) -> None:
         """Note a worker's answer, and take back what it left undone."""
-        undone, total = [], 0
+        undone, total, self.runs_together = [], 0, result.ran_together
         for (cell, start, stop, _, _), reached, seconds in zip(
             pieces, result.reached, result.seconds, strict=True
         ):

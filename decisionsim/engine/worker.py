@@ -60,9 +60,14 @@ class Worker:
         capture.take(self.output)  # what an import prints was shown when the sweep was planned
         self.peak.take()
         job = _Job(self, batch, classes)
-        job.run_in_turn(skip=job.run_together())
+        together = job.run_together()
+        job.run_in_turn(skip=together)
         self.board.begin()
-        return job.finish()._replace(reads=self.caller.finish(), libraries=self._libraries())
+        return job.finish()._replace(
+            reads=self.caller.finish(),
+            libraries=self._libraries(),
+            ran_together=2 * len(together) > len(batch.pieces),
+        )
 
     def _libraries(self) -> dict[str, str]:
         if self._versions[0] != len(sys.modules):
