@@ -154,7 +154,7 @@ def random_folders(ledger):
 
 @pytest.mark.parametrize(
     "seed",
-    [*range(12), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(12, 200))],
+    [*range(8), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(8, 200))],
 )
 def test_a_random_folder(seed):
     ledger = Ledger(seed)
@@ -188,7 +188,7 @@ def test_a_random_folder(seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(6, 100))]
+    "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(3, 100))]
 )
 def test_random_folders_that_were_edited_apart(seed):
     """Each folder's latest state stays, and the two are never pooled."""
