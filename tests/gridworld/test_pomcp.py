@@ -10,6 +10,7 @@ from support import cell_of, compute, plan, sweep
 
 from decisionsim import InputError
 from decisionsim.tasks.gridworld import induction, play
+from decisionsim.testing import check_task
 
 pytestmark = pytest.mark.long
 ROOM = ["..G..", ".#...", "...#.", ".....", "..S.."]
@@ -77,3 +78,7 @@ def test_it_is_near_the_optimum_in_the_open_and_ahead_of_blind_walking_in_clutte
 def test_a_map_too_large_to_solve_is_refused():
     with pytest.raises(InputError, match="at most 1,600 cells"):
         plan("agent=pomcp env.size=41")
+
+
+def test_a_replicate_depends_on_its_cell_and_number_alone():
+    check_task("agent=pomcp agent.simulations=20 env.map=0,1 env.visual_range=2 backend.workers=1")

@@ -30,7 +30,7 @@ SPAWNS = [
 ]
 
 
-@pytest.mark.parametrize(
+EXACT = pytest.mark.parametrize(
     ("rows", "path", "predator", "omniscient", "exact"),
     [
         (EMPTY, NORTH, (2, 10), False, 0.241498),
@@ -42,10 +42,18 @@ SPAWNS = [
         (MAP_A, NORTH, (1, 7), True, 0.960987),
     ],
 )
-def test_exact_survival(rows, path, predator, omniscient, exact):
+
+
+@pytest.mark.full
+@EXACT
+def test_the_forward_pass_gives_the_exact_values(rows, path, predator, omniscient, exact):
     assert World(rows, omniscient=omniscient).survival(
         path, [predator] if predator else SPAWNS
     ) == pytest.approx(exact, abs=1e-6)
+
+
+@EXACT
+def test_exact_survival(rows, path, predator, omniscient, exact):
     Path("map.txt").write_text("\n".join(rows))
     world = f"agent=direct agent.path={path} env.layout=map.txt"
     world += f" env.predator.omniscient={omniscient}"

@@ -63,7 +63,7 @@ def morans_i(field: Floats) -> float:
 def render(image: Bools) -> Bools:
     """A binary image resampled to 231 by 231 pixels, by nearest neighbour."""
     rows, columns = (((np.arange(PIXELS) + 0.5) * n / PIXELS).astype(int) for n in image.shape)
-    return image[np.ix_(rows, columns)]
+    return np.asarray(image[np.ix_(rows, columns)])
 
 
 def ln_lacunarity(image: ArrayLike) -> float:
