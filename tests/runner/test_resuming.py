@@ -24,6 +24,7 @@ def whole(tmp_path_factory):
     return decisionsim.load(out)
 
 
+@pytest.mark.full
 def test_twenty_kills_lose_and_repeat_nothing():
     grid = "sweep -m agent=planner,habit env.entropy=0.2,0.6 env.map=0,1,2 agent.simulations=30"
     grid += " agent.library.simulations=30"
