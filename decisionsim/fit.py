@@ -46,7 +46,7 @@ def fit(
     given = models if isinstance(models, list | tuple) else [models]
     request = {
         "task": ["fit", "fit_check", "fit_recovery"] if recover else "fit",
-        "agent": [model.name if model in Fit.agents else model for model in given],
+        "agent": list(given),
         "env.data": data,
         **{_KEYS[key]: value for key, value in keys.items()},
         **{f"env.columns.{name}": theirs for name, theirs in (columns or {}).items()},

@@ -70,7 +70,8 @@ def _overview(composer: Composer, tasks: Mapping[str, Any]) -> None:
             comments = [
                 line[1:].strip() for line in lines if line[:1] == "#" and "@package" not in line
             ]
-            rows.append([name + " (_quick)" * (f"{name}_quick" in experiments), *comments[:1]])
+            shown = f"{name} (_quick)" if f"{name}_quick" in experiments else name
+            rows.append([shown, *comments[:1]])
     cli.print_table(["+experiment", ""], rows, "Experiments")
     values = composer.compose({}).values
     _parameters("Every cell", Repeats, "", values)
@@ -80,7 +81,7 @@ def _overview(composer: Composer, tasks: Mapping[str, Any]) -> None:
 
 
 @cli.command
-def main(arguments: Any) -> int:
+def main(arguments: list[str]) -> int:
     parser = cli.Parser("list", __doc__)
     parser.add_argument("name", nargs="?", help="a task, agent, environment or back end")
     parser.add_config_dir()

@@ -57,7 +57,7 @@ def planned(
     config_dir: Folders = (),
     app: Any = None,
     **keys: Any,
-) -> "Sweep":
+) -> "PlannedSweep":
     """Takes what ``run`` takes."""
     first = keys.pop("overrides", first)
     if callable(first):
@@ -77,8 +77,8 @@ def planned(
         script = Script(
             Path(app), options.config_name, options.config_path, list(map(str, folders))
         )
-        return Sweep([*words, *spelled(keys)], script=script, out=out)
-    return Sweep(words, keys, config_dirs=list(map(str, folders)), out=out)
+        return PlannedSweep([*words, *spelled(keys)], script=script, out=out)
+    return PlannedSweep(words, keys, config_dirs=list(map(str, folders)), out=out)
 
 
 def _task_or_words(task: Any) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def _task_or_words(task: Any) -> dict[str, Any]:
     return {"task": task}
 
 
-class Sweep:
+class PlannedSweep:
     """A command that has been planned, and has not yet touched its folder."""
 
     def __init__(
@@ -190,7 +190,7 @@ def main(arguments: list[str]) -> int:
     elif options.config_name or options.config_path:
         raise InputError("--config-name and --config-path go with --app")
     multirun = options.multirun or bool(options.cfg)
-    sweep = Sweep(
+    sweep = PlannedSweep(
         options.overrides, config_dirs=options.config_dir, script=script, multirun=multirun
     )
     if options.cfg:

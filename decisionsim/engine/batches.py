@@ -1,9 +1,11 @@
-"""Dressing pieces of a plan as batches that need nothing else to run."""
+"""Turning pieces of a plan into batches that need nothing else to run."""
 
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from decisionsim.common.arrays import Ints
 from decisionsim.contract.code.frozen import WORKING_FOLDER
 from decisionsim.contract.task import Input
 from decisionsim.engine.loading import fingerprint
@@ -42,9 +44,9 @@ class Batcher:
         for digest, each in stored.items():
             each.digest = digest
         self._inputs = [{k: stored[v] for k, v in each.items()} for each in plan.input_sets]
-        self._needed: dict[int, Any] = {}
+        self._needed: dict[int, pa.Table] = {}
 
-    def read_needs(self, cells: Any, found: list[Shard]) -> dict[int, int]:
+    def read_needs(self, cells: Ints, found: list[Shard]) -> dict[int, int]:
         """Load the rows that ``cells`` read. Returns those that must wait, and for which cell."""
         plan, ids = self._plan, self._plan.cells["id"]
         needs = {cell: plan.needs[cell] for cell in cells.tolist() if cell in plan.needs}

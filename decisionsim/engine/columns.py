@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import suggest
 from decisionsim.contract.task import Output, Rows
 from decisionsim.store.shards import schema_of
@@ -79,7 +80,7 @@ def _items(columns: list[Any]) -> tuple[list[Any], list[int]]:
     return items, sizes
 
 
-def _check_lengths(known: dict[str, Any], table: str, lengths: Any, absent: Any) -> None:
+def _check_lengths(known: dict[str, Any], table: str, lengths: Ints, absent: Bools) -> None:
     before = known.get(table, np.full(len(lengths), -1))
     if ((before != lengths) & (before >= 0) & ~absent).any():
         raise ValueError(f"the columns of the table {table} differ in length")

@@ -16,7 +16,7 @@ from decisionsim.grid.given import is_setting
 from decisionsim.grid.grids import Grid
 from decisionsim.grid.interpolation import Resolver, is_expression, mentioned
 from decisionsim.grid.keys import Keys, parents
-from decisionsim.grid.models import Model
+from decisionsim.grid.models import Selection
 from decisionsim.store.plan import GROUPS
 
 Point = dict[str, Any]
@@ -26,7 +26,7 @@ Point = dict[str, Any]
 class Expansion:
     """The cells of one grid. Its ``size`` is known before any value is made or checked."""
 
-    def __init__(self, grid: Grid, model: Model) -> None:
+    def __init__(self, grid: Grid, model: Selection) -> None:
         self.grid, self.model = grid, model
         self._keys = keys = Keys(model.classes)
         self.written = {

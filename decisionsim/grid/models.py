@@ -16,7 +16,7 @@ from decisionsim.grid.sources import Loader
 PARTS = ("agent", "env")
 
 
-class Model(NamedTuple):
+class Selection(NamedTuple):
     classes: dict[str, Kind]  # by group; a task may have no agent or no environment
     values: dict[str, Any]
     name: str  # of the task, in results
@@ -47,7 +47,7 @@ class Models:
             raise InputError(f"task={shown} must be a Task with outputs, or a function")
         return task, {**composed.choices, "task": chosen}
 
-    def model(self, choices: dict[str, Any]) -> Model:
+    def model(self, choices: dict[str, Any]) -> Selection:
         task, preset = self.task(choices)
         choices, options = dict(choices), {}
         for group in PARTS:
@@ -67,7 +67,7 @@ class Models:
                 values = self._inherited(class_of(kind), group, choices) | values
                 for key in class_of(kind).fields().keys() - kind.fields().keys():
                     values.pop(f"{group}.{key}", None)  # one YAML file serves a class and its views
-        return Model(classes, values, _name_of(task, preset["task"]))
+        return Selection(classes, values, _name_of(task, preset["task"]))
 
     def _class(
         self, task: type[Task], group: str, option: Any, values: dict[str, Any]

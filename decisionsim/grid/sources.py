@@ -10,7 +10,7 @@ from typing import Any
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.sources import is_ours
-from decisionsim.contract.code.freezing import Freezer, Frozen
+from decisionsim.contract.code.freezing import Collected, Freezer
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, import_place
 from decisionsim.contract.function import as_task, function_of
 from decisionsim.contract.params import Params
@@ -34,7 +34,7 @@ class Loader:
         self.freezer = Freezer(folders)
         self._loaded: dict[Any, type[Params]] = {}
         self._code: dict[type, Code] = {}
-        self._unsettled: dict[type, Frozen] = {}
+        self._unsettled: dict[type, Collected] = {}
 
     def load(self, target: Any) -> type[Params]:
         """``target`` is ``module.name``, a class or a function."""
@@ -101,7 +101,7 @@ class Loader:
         self._code[kind] = self._code[kind]._replace(pickled=taken.pickled)
         return kind
 
-    def keep(self, target: str, kind: type, frozen: Frozen, live: str = "") -> None:
+    def keep(self, target: str, kind: type, frozen: Collected, live: str = "") -> None:
         self._code[kind] = frozen_code(target, kind, frozen, live)
         self._unsettled[kind] = frozen
 

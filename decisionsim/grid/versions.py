@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from decisionsim.common.contents import files_below, text_digest
-from decisionsim.contract.code.freezing import Frozen
+from decisionsim.contract.code.freezing import Collected
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.code.meaning import meaning, reachable
 from decisionsim.contract.code.watch import present_digest
@@ -19,7 +19,7 @@ from decisionsim.store.plan import Plan
 _SEEDS_ITSELF = re.compile(r"random\.seed\(|^\w+ = .*(default_rng|RandomState|Random)\(", re.M)
 
 
-def frozen_code(target: str, kind: type, frozen: Frozen, live: str = "") -> Code:
+def frozen_code(target: str, kind: type, frozen: Collected, live: str = "") -> Code:
     """``live`` is the digest of what has no source file."""
     code = Code(target, "", frozen.sources, places=frozen.places | {WORKING_FOLDER: os.getcwd()})
     reads = sorted((os.path.basename(path), digest) for path, digest in frozen.reads.items())
@@ -50,7 +50,7 @@ class Versions:
         records = self._folder.records(learnt.PLACES)
         return {label: place for record in records for label, place in record.items()}
 
-    def settled(self, code: Code, kind: type[Params], frozen: Frozen) -> Code:
+    def settled(self, code: Code, kind: type[Params], frozen: Collected) -> Code:
         if not self.plans and not self._folder.exists():
             return code
         for candidate in self._stored(code, kind, frozen):
@@ -70,7 +70,7 @@ class Versions:
             if digests != {present := present_digest(learnt.place_of(label, code, self._places))}
         ]
 
-    def _stored(self, code: Code, kind: type[Params], frozen: Frozen) -> Iterator[Code]:
+    def _stored(self, code: Code, kind: type[Params], frozen: Collected) -> Iterator[Code]:
         for plan in reversed(self.plans):
             for key, old in plan.code.items():
                 if old.target != code.target:
@@ -84,7 +84,7 @@ class Versions:
                     )
 
 
-def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Frozen) -> bool:
+def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Collected) -> bool:
     """Whether the rows of a format 1 plan can be vouched for.
 
     It kept fewer sources, and nothing about the files behind them; those must be older than it.
@@ -112,7 +112,7 @@ def _path_keys(kind: type[Params]) -> set[str]:
     return {name for each in kinds for name, field in each.fields().items() if field.type is Path}
 
 
-def _has_newer_data(frozen: Frozen, nanoseconds: int) -> bool:
+def _has_newer_data(frozen: Collected, nanoseconds: int) -> bool:
     """Near the code, where any file may be one that it opened."""
     folders = {os.getcwd(), *map(os.path.dirname, frozen.places.values())}
     return any(

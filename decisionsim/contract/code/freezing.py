@@ -41,7 +41,7 @@ class _Module:
     reads: dict[str, str] = field(default_factory=dict)
 
 
-class Frozen(NamedTuple):
+class Collected(NamedTuple):
     sources: dict[str, str]
     places: dict[str, str]  # the first is that of the module asked for
     roots: list[str] | None
@@ -203,7 +203,7 @@ class Freezer:
             if self._running:
                 watch.begin()
 
-    def freeze(self, names: Iterable[str], roots: Iterable[str] | None) -> Frozen:
+    def freeze(self, names: Iterable[str], roots: Iterable[str] | None) -> Collected:
         """The modules ``names`` with all that they import, and what the names ``roots`` mean."""
         self._begin()
         queue = list(dict.fromkeys(each for name in names for each in self._find(name)[::-1]))
@@ -223,7 +223,7 @@ class Freezer:
         own = {each.place for each in self._modules.values()}
         reads = {path: x for path, x in reads.items() if x != WRITTEN and path not in own}
         places = {each.file: each.place for each in modules}
-        return Frozen(sources, places, roots, kept, reads, opens_unnamed_files(kept, loaded))
+        return Collected(sources, places, roots, kept, reads, opens_unnamed_files(kept, loaded))
 
     def _imports(self, name: str) -> Iterator[str]:
         """The modules that one may import, at any time."""

@@ -26,8 +26,8 @@ def NAME(agent: Learner, env: TwoArms, rng, agent_rng) -> Session:
     """Learn which of two arms pays more often."""
     pays = rng.random((env.trials, 2)) < [env.p_best, 1 - env.p_best]
     values, total = [0.5, 0.5], 0
-    for offer, whim in zip(pays, agent_rng.random(env.trials), strict=True):
-        arm = int(whim > 1 / (1 + np.exp(agent.beta * (values[1] - values[0]))))
+    for offer, draw in zip(pays, agent_rng.random(env.trials), strict=True):
+        arm = int(draw > 1 / (1 + np.exp(agent.beta * (values[1] - values[0]))))
         values[arm] += agent.alpha * (offer[arm] - values[arm])
         total += offer[arm]
     return Session(total / env.trials, values[0] > values[1])
