@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest --numprocesses=auto --dist=worksteal
+PYTEST := $(BIN)/python -m pytest --dist=loadgroup
 
 .PHONY: demo test test-long test-all lint bench
 
@@ -11,13 +11,14 @@ demo: .venv/installed
 	$(BIN)/python -m decisionsim.aggregate runs/demo
 
 test: .venv/installed-dev
-	$(PYTEST) -m 'not long and not full'
+	$(PYTEST) -n auto -m 'not long and not full'
 
+# A third process, because the clusters' tests mostly wait.
 test-long: .venv/installed-dev
-	$(PYTEST) -m 'long and not full'
+	$(PYTEST) -n 3 -m 'long and not full'
 
 test-all: .venv/installed-dev
-	$(PYTEST)
+	$(PYTEST) -n 3
 	for kind in wheel git lowest; do .ci/try-install $$kind || exit; done
 
 lint: .venv/installed-dev

@@ -146,6 +146,7 @@ def test_a_structured_app_that_returns_nothing_keeps_its_files():
 
 
 @pytest.mark.long
+@pytest.mark.cluster
 @pytest.mark.parametrize("backend", ["ray", "slurm"])
 def test_an_app_is_killed_and_resumed(backend):
     if backend == "slurm" and not has_test_slurm():

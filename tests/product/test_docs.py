@@ -31,8 +31,13 @@ def blocks(page):
     return [block for block in found if block[1] != "text" and not block[0].startswith("not run: ")]
 
 
+def case(page):
+    uses_cluster = any(re.search("backend=(ray|slurm)", code) for _, _, code in blocks(page))
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.cluster] if uses_cluster else [])
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page)])
 def test_the_commands(page, tmp_path):
     for name in ("analysis", "launch", "slurm"):
         Path(name).symlink_to(ROOT / name)
