@@ -4,6 +4,9 @@ The starting points are raced: all are simulated once, and the better ones ever 
 that lie apart lead the local stage. In each of its rounds, every leader is surrounded by Sobol
 points, and the race among all these picks fewer leaders, for a smaller radius and more simulations.
 
+Few simulations hide rare disasters, so races favour risky points. An audit therefore comes last:
+whichever point looks best is simulated more, until one that has had many still looks best.
+
 The fit and each fold's fit are *goals*. Each goal runs this search by itself and sees only its own
 loss, so a fold's winner is neither proposed nor chosen with the help of that fold's data. Goals
 mostly want the same points, and share the simulations of those, so folds cost little.
@@ -11,7 +14,6 @@ mostly want the same points, and share the simulations of those, so folds cost l
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +47,8 @@ class Round(NamedTuple):
 
 USUAL_CANDIDATES = 1000
 """The ``count`` of starting points that an ``effort`` of 1 goes with."""
-RUNGS = 9
-"""Each doubles the simulations, and the last has four times ``simulations``."""
+RUNGS = 8
+"""Each doubles the simulations, and the last has twice ``simulations``."""
 START = Round(0.1, 3, 48)
 ROUNDS = (
     Round(0.1, 3, 32),
@@ -56,18 +58,21 @@ ROUNDS = (
     Round(0.03, 5, 6),
     Round(0.03, 5, 5),
     Round(0.015, 6, 4),
-    Round(0.01, 7, 3),
-    Round(0.006, 8, 1),
+    Round(0.008, 7, 2),
 )
 NEIGHBOURS = 6
 """Points tried around a leader, for each axis."""
-FOLD_WIDTH, FOLD_ROUNDS = 0.15, 7
+FOLD_WIDTH, FOLD_ROUNDS = 0.15, 6
 """A fold's search keeps this share of the leaders, and ends after so many rounds.
 
 More precision follows the noise in the training data: a full width lowered no test error.
 """
 SURVIVING = 0.35
 """The share of a race that climbs to the next rung."""
+AUDITED, FOLD_AUDITED = 6, 1
+"""A winner has had this many times ``simulations``; a fold's winner has had the second number."""
+CONTENDERS, CONTENDING, AUDIT_STEPS = 6, 0.96, 100
+"""Each step of the audit takes so many points whose loss is under this share of the best so far."""
 MARGIN = 1e-6
 """Positions stay this far from the cube's faces, where a model may not be defined."""
 
@@ -117,7 +122,8 @@ def minimise(
         # Former leaders run again: one may have lost by bad luck on few simulations.
         leaders = _race(trials, list(map(_joined, leaders, new, former)), step, widths)
         former = list(map(_joined, former, leaders))
-    winners, seen = [own[0] for own in leaders + finished], np.concatenate(tried)
+    winners = _audit(trials, [own[0] for own in leaders + finished], simulations)
+    seen = np.concatenate(tried)
     place = int((seen == winners[0]).argmax())
     positions = trials.positions
     return Found(positions[winners[0]], positions[winners[1:]], positions[seen], place)
@@ -137,13 +143,15 @@ def _joined(*groups: Ints) -> Ints:
 
 
 class _Trials:
-    """Every point proposed, and what each goal has learned of those that led its races."""
+    """Every point proposed, and what each goal has learned of those that finished a race."""
 
     def __init__(self, objective: Objective, starts: Floats, folds: int, simulations: int) -> None:
         self.objective, self.positions = objective, starts
         self.uses = ~np.eye(1 + folds, folds, -1, bool)  # [goal, fold]: 1 + f leaves out f
-        self.known: list[dict[int, Floats]] = [{} for _ in self.uses]  # by goal: sums by point
-        self._ladder = [0, *(math.ceil(4 * simulations / 2**k) for k in reversed(range(RUNGS)))]
+        self.known = np.zeros((1 + folds, 3, len(starts)))
+        """``[goal, 3, point]``: the summed error, the observations scored, and the simulations."""
+        totals = [math.ceil(2 * simulations / 2**k) for k in reversed(range(RUNGS))]
+        self.ladder: list[int] = np.diff([0, *totals]).tolist()  # further simulations on each rung
         self._unused = 0
 
     def surround(self, centres: Ints, offsets: Floats) -> dict[int, Ints]:
@@ -151,30 +159,29 @@ class _Trials:
         new = (self.positions[centres, None] + offsets).reshape(-1, offsets.shape[1])
         numbers = len(self.positions) + np.arange(len(new)).reshape(len(centres), -1)
         self.positions = np.concatenate([self.positions, new.clip(MARGIN, 1 - MARGIN)])
+        self.known = np.pad(self.known, ((0, 0), (0, 0), (0, len(new))))
         return dict(zip(centres.tolist(), numbers, strict=True))
 
-    def new_ladder(self) -> list[range]:
-        """The simulations of each rung, none used before.
+    def new_simulations(self, count: int) -> range:
+        """The numbers of simulations not used before.
 
         On the same few simulations, round after round would breed points that are lucky on them.
         """
-        first, self._unused = self._unused, self._unused + self._ladder[-1]
-        return [range(first + low, first + high) for low, high in pairwise(self._ladder)]
+        self._unused += count
+        return range(self._unused - count, self._unused)
 
 
 def _race(trials: _Trials, fields: list[Ints], step: Round, widths: Floats) -> list[Ints]:
     """Each goal's leaders, the best first.
 
-    A field holds all of its goal's former leaders, and its first point is never dropped early.
+    A field's first point is never dropped early.
     """
     entrants = _union(fields)
     positions = trials.positions[entrants]
     fields = [np.searchsorted(entrants, field) for field in fields]
     holders = [field[0] for field in fields]
-    sums = np.zeros((len(fields), 2, len(entrants)))  # [goal, summed or scored, entrant]
-    for own, known in zip(sums, trials.known, strict=False):
-        own[:, np.searchsorted(entrants, list(known))] = np.reshape([*known.values()], (-1, 2)).T
-    for rung, numbers in enumerate(trials.new_ladder()[: step.rung + 1]):
+    sums = trials.known[: len(fields)].take(entrants, axis=2)
+    for rung, numbers in enumerate(map(trials.new_simulations, trials.ladder[: step.rung + 1])):
         added = np.zeros((2, len(entrants), trials.uses.shape[1]))
         if numbers:
             running = _union(fields)
@@ -182,14 +189,59 @@ def _race(trials: _Trials, fields: list[Ints], step: Round, widths: Floats) -> l
         for goal, field in enumerate(fields):
             count = math.ceil(step.leaders * widths[goal])
             ranked = _ranked(field, sums[goal], added, trials.uses[goal])
+            sums[goal, 2, field] += len(numbers)
             kept = _best_apart(positions, ranked, count, step.radius / 2)
             if rung < step.rung:
                 kept[: max(math.ceil(SURVIVING * len(ranked)), count + 2)] = True
                 kept |= ranked == holders[goal]
+            else:
+                trials.known[goal][:, entrants[ranked]] = sums[goal][:, ranked]
             fields[goal] = ranked[kept]
-    for leaders, own, known in zip(fields, sums, trials.known, strict=False):
-        known.update(zip(entrants[leaders].tolist(), own[:, leaders].T, strict=True))
     return [entrants[leaders] for leaders in fields]
+
+
+def _audit(trials: _Trials, favourites: list[int], simulations: int) -> list[int]:
+    """Each goal's winner, among all that finished one of its races. Its favourite is first."""
+    points = [np.flatnonzero(known[2]) for known in trials.known]
+    sums = [known[:, own] for known, own in zip(trials.known, points, strict=True)]
+    enough = simulations * np.r_[AUDITED, [FOLD_AUDITED] * (len(points) - 1)]
+    places = [int(own.searchsorted(at)) for own, at in zip(points, favourites, strict=True)]
+    for _ in range(AUDIT_STEPS):
+        chosen = list(map(_contenders, sums, places, enough))
+        running = _union([own[at] for own, at in zip(points, chosen, strict=True)])
+        if not len(running):
+            break
+        numbers = trials.new_simulations(math.ceil(simulations / 2))
+        errors = np.array(trials.objective(trials.positions[running], numbers))
+        for goal, at in enumerate(chosen):
+            if len(at):
+                own = errors[:, np.searchsorted(running, points[goal][at])]
+                sums[goal][:2, at] += own[:, :, trials.uses[goal]].sum(axis=2)
+                sums[goal][2, at] += len(numbers)
+    return [
+        int(own[np.lexsort((_losses(each), each[2] < least))[0]])
+        for own, each, least in zip(points, sums, enough, strict=True)
+    ]
+
+
+def _losses(sums: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        losses: Floats = sums[0] / sums[1]
+    return np.where(np.isnan(losses), np.inf, losses)
+
+
+def _contenders(sums: Floats, favourite: int, enough: int) -> Ints:
+    """The points that may yet beat the best of those with ``enough`` simulations."""
+    losses, audited = _losses(sums), sums[2] >= enough
+    if not audited[favourite]:
+        return np.array([favourite])
+    hopeful = np.flatnonzero(losses < CONTENDING * losses[audited].min())
+    if len(hopeful) <= CONTENDERS:
+        return hopeful
+    # Half are the oldest, lest the many relatives of one risky point take up every step.
+    return _joined(hopeful[np.argsort(losses[hopeful], kind="stable")[: CONTENDERS // 2]], hopeful)[
+        :CONTENDERS
+    ]
 
 
 def _union(groups: list[Ints]) -> Ints:

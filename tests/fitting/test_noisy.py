@@ -24,7 +24,7 @@ def bowls(centres):
 def test_each_goal_finds_the_mean_of_its_own_folds_centres():
     centres = np.random.default_rng(0).uniform(0.2, 0.8, (4, 3))
     found = minimise(objective_of(bowls(centres), 0), sobol_points(3, 200), 4, 4)
-    np.testing.assert_allclose(found.best, centres.mean(axis=0), atol=0.003)
+    np.testing.assert_allclose(found.best, centres.mean(axis=0), atol=0.008)
     np.testing.assert_allclose(found.by_fold, (centres.sum(axis=0) - centres) / 3, atol=0.02)
     assert (found.tried[found.place] == found.best).all()
 
@@ -69,3 +69,13 @@ def test_a_fold_with_nothing_scored_is_an_error():
     assert cross_validated(Errors(np.array([[4.0, 9], [9, 8]]), np.ones((2, 2))), 2) == 3
     with pytest.raises(ValueError, match="fewer folds"):
         cross_validated(Errors(np.ones((2, 2)), 1 - np.eye(2)), 2)
+
+
+def test_a_safe_point_beats_one_that_is_better_but_for_rare_disasters():
+    def objective(positions, simulations):
+        x = positions[:, :1].repeat(2, axis=1)
+        luck = (np.random.default_rng(n).random() + 997 * x for n in simulations)
+        summed = sum(1 + x + 20 * ((x < 0.03) & (each % 1 < 0.03)) for each in luck)
+        return Errors(summed, np.full(x.shape, float(len(simulations))))
+
+    assert 0.03 <= minimise(objective, sobol_points(2, 1000), 2, 50).best[0] < 0.06
