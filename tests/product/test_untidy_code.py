@@ -55,6 +55,7 @@ def write(path, text):
     os.utime(path, (time.time() - 1,) * 2)  # a file from this instant is taken for the code's own
 
 
+@pytest.mark.long
 def test_a_file_that_a_text_argument_names_is_an_input_whatever_opens_it():
     write(
         "model.py", "import pyarrow.csv\ndef rows(files): return len(pyarrow.csv.read_csv(*files))"
@@ -84,6 +85,7 @@ def as_format_1(folder, name):
         path.unlink()
 
 
+@pytest.mark.long
 def test_a_format_1_task_keeps_its_rows_under_one_name_until_its_data_change():
     for folder in ("data", "conf/task"):
         Path(folder).mkdir(parents=True)

@@ -103,7 +103,10 @@ def test_an_agents_own_axis_does_not_make_groups_uneven():
 
 
 @pytest.mark.parametrize("shared", [1, 0.5, 0])
-@pytest.mark.parametrize("counts", [[10] * 10, [5, 10, 20, 40, 80], [8, 64]])
+@pytest.mark.parametrize(
+    "counts",
+    [[10] * 10, *(pytest.param(x, marks=pytest.mark.long) for x in ([5, 10, 20, 40, 80], [8, 64]))],
+)
 def test_intervals_cover_whether_or_not_agents_share_their_trials(shared, counts):
     def fill(rows):
         agent = rows["agent.alpha"].to_numpy(int)

@@ -98,6 +98,7 @@ def test_streaming_in_small_chunks_changes_nothing(folder, monkeypatch):
     pd.testing.assert_frame_equal(decisionsim.summarise(folder).to_pandas(), summary)
 
 
+@pytest.mark.long
 def test_overlapping_folders_count_each_replicate_once(folder):
     cli(f"{GRID} agent.drift=0 out=a")
     cli(f"{GRID} env.site=0,1,2,3 agent.drift=1,0 replicates=30 out=b")
