@@ -13,12 +13,12 @@ REFERENCE_RACE = ((1, 8000), (3, 2000), (10, 400), (50, 60), (200, 10), (1000, 1
 """Simulations in all, and the candidates that go on after them."""
 
 
-def reference(problem):
+def reference(scorer):
     """The best of 32,000 Sobol points on the model's scales."""
-    thetas = problem.agent.thetas(sobol_points(len(problem.agent.free), 32_000))
+    thetas = scorer.agent.thetas(sobol_points(len(scorer.agent.free), 32_000))
     losses, done = np.zeros(len(thetas)), 0
     for simulations, kept in REFERENCE_RACE:
-        losses += problem.totals(thetas, range(done, simulations)).losses[:, 0]
+        losses += scorer.totals(thetas, range(done, simulations)).losses[:, 0]
         best = np.argsort(losses)[:kept]
         thetas, losses, done = thetas[best], losses[best], simulations
     return thetas
@@ -30,12 +30,10 @@ def convergence(model, data):
     losses = []
     for at in np.random.default_rng(0).choice(len(everyone), 10, replace=False):
         cell = everyone[at]
-        problem = fitting.Problem(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
-        found = fitting.converged(problem, cell.task, np.zeros(len(cell.agent.free)))
-        ours = problem.thetas({name: x[[found.best]] for name, x in found.tried.items()})
-        both = (
-            problem.totals(each, range(2000), fresh=True) for each in (ours, reference(problem))
-        )
+        scorer = fitting.Scorer(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
+        found = fitting.converged(scorer, cell.task, np.zeros(len(cell.agent.free)))
+        ours = scorer.thetas({name: x[[found.best]] for name, x in found.tried.items()})
+        both = (scorer.totals(each, range(2000), fresh=True) for each in (ours, reference(scorer)))
         losses.append([totals.losses[0, 0] / 2000 for totals in both])
     return np.mean(losses, axis=0)
 

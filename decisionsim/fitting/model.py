@@ -11,6 +11,10 @@ from decisionsim.common.arrays import Records
 from decisionsim.contract.params import Params
 
 MEMORY_SIZE = 32
+Theta = Any
+"""A record with a model's parameters as attributes."""
+Memory = Any
+"""A model's workspace, of the type that its ``memory`` method returns."""
 
 
 class CognitiveModel(Params):
@@ -23,12 +27,12 @@ class CognitiveModel(Params):
     fix: ClassVar[Mapping[str, float]] = {}
     """Defaults of ``agent.fix``: parameters with a range that are fitted only on request."""
 
-    def memory(self, size: int, /) -> Any:
+    def memory(self, size: int, /) -> Memory:
         """A workspace for a session of ``size`` trials or patches: an array, or a named tuple."""
         return np.zeros(MEMORY_SIZE)
 
     @staticmethod
-    def start(theta: Any, memory: Any) -> None:
+    def start(theta: Theta, memory: Memory) -> None:
         """Reset ``memory`` for a new session. By default it is set to zero."""
         for index in range(len(memory)):
             memory[index] = 0

@@ -171,10 +171,10 @@ def test_a_folds_winner_does_not_depend_on_the_stays_in_that_fold():
     cell = cell_of(f"task=foraging_fit agent=td {ONE} task.candidates=100 task.simulations=10")
 
     def winners(more_digs):
-        problem = fitting.Problem(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
-        planets = problem.course.planets
+        scorer = fitting.Scorer(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
+        planets = scorer.course.planets
         planets["observed"][planets["fold"] == 3] += more_digs
-        return fitting.converged(problem, cell.task, np.zeros(4)).by_fold
+        return fitting.converged(scorer, cell.task, np.zeros(4)).by_fold
 
     assert list(np.flatnonzero(winners(0) == winners(9))) == [3]
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
+from decisionsim.fitting.model import Theta
 from decisionsim.kernels import distributions, random
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.records import record
@@ -62,16 +63,16 @@ def _entropy_terms() -> Floats:
 ENTROPY_TERMS = _entropy_terms()
 
 
-class Memory(NamedTuple):
+class Beliefs(NamedTuple):
     clusters: Records  # CLUSTER
     spare: Records  # for resampling
     pooled: Ints  # [order of creation] counts; zero between digs
     stay: Records  # one STAY: clusters in use, the likeliest, and this planet's decays and weights
 
 
-def memory(particles: int, planets: int) -> Memory:
+def memory(particles: int, planets: int) -> Beliefs:
     clusters, spare = np.empty((2, particles * (planets + 2)), CLUSTER)
-    return Memory(clusters, spare, np.zeros(planets + 2, np.int64), np.zeros(1, STAY))
+    return Beliefs(clusters, spare, np.zeros(planets + 2, np.int64), np.zeros(1, STAY))
 
 
 @helper
@@ -89,14 +90,14 @@ def _propose(cluster: Any, order: int, prior: float) -> None:
 
 
 @helper
-def start(theta: Any, memory: Memory) -> None:
+def start(theta: Theta, memory: Beliefs) -> None:
     memory.stay[0].clusters = theta.n_particles
     for particle in range(theta.n_particles):
         _propose(memory.clusters[particle], 0, 1.0)
 
 
 @helper
-def _observe(memory: Memory, dig: Dig) -> None:
+def _observe(memory: Beliefs, dig: Dig) -> None:
     """Step 1."""
     stay = memory.stay[0]
     clusters = memory.clusters[: stay.clusters]
@@ -125,7 +126,7 @@ def _observe(memory: Memory, dig: Dig) -> None:
 
 
 @helper
-def expect(memory: Memory) -> tuple[float, float]:
+def expect(memory: Beliefs) -> tuple[float, float]:
     stay, first, second = memory.stay[0], 0.0, 0.0
     for cluster in memory.clusters[: stay.clusters]:
         first += cluster.weight * cluster.mu
@@ -135,7 +136,7 @@ def expect(memory: Memory) -> tuple[float, float]:
 
 
 @helper
-def _sample(memory: Memory, rng: random.Rng) -> tuple[float, float]:
+def _sample(memory: Beliefs, rng: random.Rng) -> tuple[float, float]:
     """Steps 2 and 3: the predicted decay, and the uncertainty."""
     stay, pooled = memory.stay[0], memory.pooled
     top, mass = memory.clusters[stay.top], stay.total - 1
@@ -162,7 +163,7 @@ def _sample(memory: Memory, rng: random.Rng) -> tuple[float, float]:
 
 
 @helper
-def stay(theta: Any, memory: Memory, dig: Dig, rng: random.Rng) -> bool:
+def stay(theta: Theta, memory: Beliefs, dig: Dig, rng: random.Rng) -> bool:
     _observe(memory, dig)
     elsewhere = dig.dig_time * dig.total_reward / (theta.initial_time + dig.total_time)
     mean, spread = expect(memory)
@@ -176,7 +177,7 @@ def stay(theta: Any, memory: Memory, dig: Dig, rng: random.Rng) -> bool:
 
 
 @helper
-def _draw(memory: Memory, rng: random.Rng) -> int:
+def _draw(memory: Beliefs, rng: random.Rng) -> int:
     stay = memory.stay[0]
     mark = random.uniform(rng) * stay.total
     for index in range(stay.clusters):
@@ -187,7 +188,7 @@ def _draw(memory: Memory, rng: random.Rng) -> int:
 
 
 @helper
-def _assign(theta: Any, stay: Any, clusters: Records, index: int, end: int) -> int:
+def _assign(theta: Theta, stay: Any, clusters: Records, index: int, end: int) -> int:
     """Put the planet in a cluster of the particle that ends at ``end``; returns its new end."""
     cluster, seen = clusters[index], stay.decays
     if cluster.planets == 0:
@@ -207,7 +208,7 @@ def _assign(theta: Any, stay: Any, clusters: Records, index: int, end: int) -> i
 
 
 @helper
-def leave(theta: Any, memory: Memory, rng: random.Rng) -> None:
+def leave(theta: Theta, memory: Beliefs, rng: random.Rng) -> None:
     stay, clusters = memory.stay[0], memory.clusters
     if stay.decays == 0:
         return

@@ -7,8 +7,9 @@ import numpy as np
 
 from decisionsim.common.arrays import Records
 from decisionsim.contract.params import param
+from decisionsim.fitting.model import Memory, Theta
 from decisionsim.kernels.records import record
-from decisionsim.tasks.foraging.model import Dig, ForagingModel
+from decisionsim.tasks.foraging.model import Dig, ForagingModel, Rng
 
 Update = Literal["published", "printed"]
 
@@ -17,7 +18,7 @@ class Mvt(ForagingModel):
     """The marginal value theorem, told each planet's type. It scores participants' own digs."""
 
     @staticmethod
-    def stay(theta: Any, memory: Any, dig: Dig, rng: Any) -> bool:
+    def stay(theta: Theta, memory: Memory, dig: Dig, rng: Rng) -> bool:
         return dig.benchmark_stays
 
 
@@ -35,7 +36,7 @@ class Adaptive(ForagingModel):
     )
     initial_time: float = param("seconds that the reward rate starts with", default=7.0, min=0)
 
-    def memory(self, planets: int) -> Any:
+    def memory(self, planets: int) -> Memory:
         from decisionsim.tasks.foraging import adaptive
 
         return adaptive.memory(self.n_particles, planets)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
 
 from decisionsim.common.arrays import Floats, Ints, Records
+from decisionsim.fitting.model import Memory
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.tasks.foraging.course import Course
-from decisionsim.tasks.foraging.session import VISIT, Log, session_of
+from decisionsim.tasks.foraging.model import ForagingModel
+from decisionsim.tasks.foraging.session import VISIT, SessionLog, session_of
 
 
 class Totals(NamedTuple):
@@ -50,14 +52,14 @@ def _has_lost(losses: Floats, best: Floats) -> bool:
 
 
 @cache
-def evaluator(model: Any) -> Callable[..., None]:
+def evaluator(model: type[ForagingModel]) -> Callable[..., None]:
     session = session_of(model)
 
     @kernel
     def evaluate(
         course: Course,
         thetas: Records,
-        memory: Any,
+        memory: Memory,
         key: int,
         candidates: Ints,
         simulations: tuple[int, int],
@@ -71,7 +73,7 @@ def evaluator(model: Any) -> Callable[..., None]:
         up as soon as each of its losses is above that of a candidate before it.
         """
         world, own = np.empty(1, uint64), np.empty(1, uint64)
-        log = Log(np.zeros(len(course.planets), VISIT), np.empty(0))
+        log = SessionLog(np.zeros(len(course.planets), VISIT), np.empty(0))
         best = np.full(totals.losses.shape[1], np.inf)
         for candidate in candidates:
             losses = totals.losses[candidate]

@@ -1,7 +1,7 @@
 """Fitting a model to one participant, by the search that converges or by the paper's."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,8 +22,8 @@ Values = Mapping[str, Floats]
 """Each fitted parameter at some candidates."""
 
 
-class Problem:
-    """One model and one participant."""
+class Scorer:
+    """Simulates one model against one participant."""
 
     def __init__(self, cell: Cell, visits: Visits, folds: list[int]) -> None:
         self.agent: Ranged = cell.agent
@@ -54,10 +54,20 @@ class Problem:
         evaluate = evaluator(self.agent.model)
         evaluate(self.course, thetas, self._memory, key, order, span, totals, in_step, drop)
 
-    def totals(self, thetas: Records, simulations: range, **options: Any) -> Totals:
+    def totals(
+        self, thetas: Records, simulations: range, *, fresh: bool = False, in_step: bool = False
+    ) -> Totals:
         totals = Totals.zeros(len(thetas), self.folds)
-        self.add(totals, thetas, simulations, **options)
+        self.add(totals, thetas, simulations, fresh=fresh, in_step=in_step)
         return totals
+
+
+class Effort(Protocol):
+    """The task's parameters that a search reads."""
+
+    candidates: int
+    simulations: int
+    surface: bool
 
 
 class Outcome(NamedTuple):
@@ -73,54 +83,52 @@ def _at_edge(position: float) -> bool:
     return bool(min(position, 1 - position) < EDGE)
 
 
-def published(problem: Problem, task: Any, shift: Floats) -> Outcome:
+def published(scorer: Scorer, effort: Effort, shift: Floats) -> Outcome:
     """The best of the Sobol points, spread evenly over the ranges.
 
     Simulations do not depend on the fold, so one pass gives the fit and every fold's choice. Errors
     only add up, so a candidate is dropped once its running totals have lost all of these. Each
     simulation has its own stream, so dropping changes no winner.
     """
-    ranges, free = problem.agent.ranges, problem.agent.free
+    ranges, free = scorer.agent.ranges, scorer.agent.free
     unit = dict(
-        zip(ranges, ((sobol_points(len(ranges), task.candidates) + shift) % 1).T, strict=True)
+        zip(ranges, ((sobol_points(len(ranges), effort.candidates) + shift) % 1).T, strict=True)
     )
     tried = {key: low + unit[key] * (high - low) for key, (low, high) in ranges.items()}
-    thetas = problem.thetas(tried)
+    thetas = scorer.thetas(tried)
     # One simulation of everything finds the promising candidates, which then set a tight bar.
-    totals = problem.totals(thetas, range(1))
+    totals = scorer.totals(thetas, range(1))
     order = np.argsort(totals.losses[:, 0], kind="stable")
-    problem.add(totals, thetas, range(1, task.simulations), order=order, drop=not task.surface)
+    scorer.add(totals, thetas, range(1, effort.simulations), order=order, drop=not effort.surface)
     best, *chosen = totals.losses.argmin(axis=0).tolist()
-    losses = totals.losses[:, 0] / task.simulations
+    losses = totals.losses[:, 0] / effort.simulations
     at_edge = {key: _at_edge(unit[key][best]) for key in free}
-    surface = losses if task.surface else None
+    surface = losses if effort.surface else None
     return Outcome(tried, best, losses[best], at_edge, thetas[chosen], surface)
 
 
-def converged(problem: Problem, task: Any, shift: Floats) -> Outcome:
-    agent = problem.agent
+def converged(scorer: Scorer, effort: Effort, shift: Floats) -> Outcome:
+    agent = scorer.agent
 
     def objective(positions: Floats, simulations: range) -> noisy.Errors:
-        totals = problem.totals(agent.thetas(positions), simulations, in_step=True)
+        totals = scorer.totals(agent.thetas(positions), simulations, in_step=True)
         return noisy.Errors(totals.errors, totals.scored)
 
     def losses(positions: Floats, count: int) -> Floats:
-        return (
-            problem.totals(agent.thetas(positions), range(count), fresh=True).losses[:, 0] / count
-        )
+        return scorer.totals(agent.thetas(positions), range(count), fresh=True).losses[:, 0] / count
 
-    starts = noisy.starting_points(agent, task.candidates, shift[: len(agent.free)])
-    effort = task.candidates / noisy.USUAL_CANDIDATES
-    found = noisy.minimise(objective, starts, problem.folds, task.simulations, effort)
+    starts = noisy.starting_points(agent, effort.candidates, shift[: len(agent.free)])
+    share = effort.candidates / noisy.USUAL_CANDIDATES
+    found = noisy.minimise(objective, starts, scorer.folds, effort.simulations, share)
     # The winner's own simulations flatter it, so its loss is measured again.
-    (loss,) = losses(found.best[None], 4 * task.simulations)
+    (loss,) = losses(found.best[None], 4 * effort.simulations)
     return Outcome(
         agent.values(found.tried),
         found.place,
         loss,
         dict(zip(agent.free, map(_at_edge, found.best), strict=True)),
         agent.thetas(found.by_fold),
-        losses(found.tried, task.simulations) if task.surface else None,
+        losses(found.tried, effort.simulations) if effort.surface else None,
     )
 
 
@@ -129,17 +137,17 @@ def fit(cell: Cell, visits: Visits, folds: list[int], *, shifted: bool = False) 
 
     ``shifted`` moves the Sobol points by one random offset, wrapping round the box.
     """
-    task, problem, names = cell.task, Problem(cell, visits, folds), list(cell.agent.ranges)
-    shift = generator(problem.key, 0).random(len(names)) if shifted else np.zeros(len(names))
+    task, scorer, names = cell.task, Scorer(cell, visits, folds), list(cell.agent.ranges)
+    shift = generator(scorer.key, 0).random(len(names)) if shifted else np.zeros(len(names))
     with explained(cell.agent.model):
-        found = (published if task.search == "published" else converged)(problem, task, shift)
+        found = (published if task.search == "published" else converged)(scorer, task, shift)
     if not np.isfinite(found.loss):
         raise ValueError("a simulation shared no planet with the participant, so it has no loss")
 
     # The fit's winner comes last, to measure how many of the participant's planets it reaches.
     best = {name: found.tried[name][[found.best]] for name in names}
-    tested = np.concatenate([found.by_fold, problem.thetas(best)]).astype(found.by_fold.dtype)
-    test = problem.totals(tested, range(task.cv_simulations), fresh=True)
+    tested = np.concatenate([found.by_fold, scorer.thetas(best)]).astype(found.by_fold.dtype)
+    test = scorer.totals(tested, range(task.cv_simulations), fresh=True)
     at_edge = [found.at_edge.get(name, False) for name in names]
     columns = [name for name in names if name in task.parameter_columns]
     row = {

@@ -12,9 +12,9 @@ state and action, and P is the current state's.
 """
 
 import math
-from typing import Any
 
 from decisionsim.common.arrays import Records
+from decisionsim.fitting.model import Theta
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.tasks.foraging.model import Dig
@@ -32,14 +32,14 @@ def logistic(x: float) -> float:
 
 
 @helper
-def mvt_start(theta: Any, memory: Records) -> None:
+def mvt_start(theta: Theta, memory: Records) -> None:
     state = memory[0]
     state.rate, state.decays, state.count = theta.initial_rate, 1.0, 1.0
     state.far = 0.0
 
 
 @helper
-def mvt_stay(theta: Any, memory: Records, dig: Dig, rng: random.Rng) -> bool:
+def mvt_stay(theta: Theta, memory: Records, dig: Dig, rng: random.Rng) -> bool:
     state, far = memory[0], dig.dig_time + dig.travel_time
     if state.far != far:  # powers are slow, so they are taken only when the travel time changes
         state.far = far
@@ -61,7 +61,7 @@ def mvt_expect(memory: Records) -> tuple[float, float]:
 
 
 @helper
-def td_start(theta: Any, memory: Records) -> None:
+def td_start(theta: Theta, memory: Records) -> None:
     state = memory[0]
     for index in range(LEAVE + 1):
         state.value[index] = theta.initial_rate / (1 - theta.gamma)
@@ -69,7 +69,7 @@ def td_start(theta: Any, memory: Records) -> None:
 
 
 @helper
-def td_stay(theta: Any, memory: Records, dig: Dig, rng: random.Rng) -> bool:
+def td_stay(theta: Theta, memory: Records, dig: Dig, rng: random.Rng) -> bool:
     state, value, far = memory[0], memory[0].value, dig.dig_time + dig.travel_time
     if state.far != far:
         state.far = far

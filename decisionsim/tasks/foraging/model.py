@@ -15,7 +15,10 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from decisionsim.fitting.model import CognitiveModel
+from decisionsim.fitting.model import CognitiveModel, Memory, Theta
+
+Rng = Any
+"""A generator for the samplers of ``decisionsim.tasks.kernels``, which imports numba."""
 
 
 class Dig(NamedTuple):
@@ -37,16 +40,16 @@ class ForagingModel(CognitiveModel):
     """``theta`` has the parameters as attributes; an option's value is its index in the Literal."""
 
     @staticmethod
-    def stay(theta: Any, memory: Any, dig: Dig, rng: Any) -> bool:
+    def stay(theta: Theta, memory: Memory, dig: Dig, rng: Rng) -> bool:
         """Learn from a dig, and say whether to dig again."""
         return False
 
     @staticmethod
-    def leave(theta: Any, memory: Any, rng: Any) -> None:
+    def leave(theta: Theta, memory: Memory, rng: Rng) -> None:
         """Called when a stay ends, by choice or not."""
 
     @staticmethod
-    def expect(memory: Any) -> tuple[float, float]:
+    def expect(memory: Memory) -> tuple[float, float]:
         """The mean and SD of the decay that the forager expects next, for figures."""
         return math.nan, math.nan
 

@@ -11,7 +11,7 @@ from decisionsim.contract.task import Cell, Input, Reader, digest
 from decisionsim.tasks.foraging import depletion, jspsych, tidy
 from decisionsim.tasks.foraging.course import UNKNOWN, Visits, galaxy_types
 from decisionsim.tasks.foraging.design import Patches
-from decisionsim.tasks.foraging.params import TYPES
+from decisionsim.tasks.foraging.params import TYPES, Participants, Space
 
 EXAMPLE = Path(__file__).with_name("simulated_digs.csv")
 DEFAULT_FOLDS = 10
@@ -22,7 +22,7 @@ def _note(read: Reader, heading: str, line: str) -> None:
         read.notes[heading].append(line)
 
 
-def _data_path(env: Any) -> Path:
+def _data_path(env: Participants) -> Path:
     if env.data is None:
         raise InputError(
             "env.data needs a value: use a table of digs, a folder of jsPsych logs, or "
@@ -31,26 +31,26 @@ def _data_path(env: Any) -> Path:
     return EXAMPLE if env.data == Path("example") and not env.data.exists() else Path(env.data)
 
 
-def _beside_data(env: Any, name: str) -> Path | None:
+def _beside_data(env: Participants, name: str) -> Path | None:
     data = _data_path(env)
     return next((p for p in (data / name, data.absolute().parent / name) if p.is_file()), None)
 
 
 def side_input(
-    env: Any, key: str, name: str, parse: Callable[..., Any], read: Reader
+    env: Space, key: str, name: str, parse: Callable[..., Any], read: Reader
 ) -> dict[str, Input]:
     """The file that ``env.<key>`` names, else one called ``name`` beside the data, else nothing."""
     path = getattr(env, key, None)
-    if path is None and hasattr(env, "data") and (path := _beside_data(env, name)):
+    if path is None and isinstance(env, Participants) and (path := _beside_data(env, name)):
         _note(read, "Found beside the data:", f"{name}, used as env.{key}")
     return dict(read.file(parse, path)) if path else {}
 
 
-def order_input(env: Any, read: Reader) -> dict[str, Input]:
+def order_input(env: Space, read: Reader) -> dict[str, Input]:
     return side_input(env, "order", "planet_order.csv", tidy.read_order, read)
 
 
-def _parts(env: Any, read: Reader) -> Mapping[str, Input]:
+def _parts(env: Participants, read: Reader) -> Mapping[str, Input]:
     path = _data_path(env)
     if path == EXAMPLE:
         _note(read, "Data:", "the example participants are simulated, not people")
@@ -87,7 +87,7 @@ class Everyone(NamedTuple):
     contradiction: str  # between the rewards and env.decay, if there is one
 
 
-def _everyone(env: Any, read: Reader) -> Everyone:
+def _everyone(env: Participants, read: Reader) -> Everyone:
     parts, order = _parts(env, read), {}
     names = [name for name in parts if name + tidy.TIMES in parts]
     _check_planets(env, {name: parts[name].value for name in names})
@@ -102,7 +102,7 @@ def _everyone(env: Any, read: Reader) -> Everyone:
     return Everyone(parts, names, order, round_rewards, contradiction)
 
 
-def _contradiction(env: Any, name: str, visits: Visits, digs: depletion.Digs) -> str:
+def _contradiction(env: Participants, name: str, visits: Visits, digs: depletion.Digs) -> str:
     if not (odd := depletion.contradictions(digs)).any():
         return ""
     at = int(odd.argmax())
@@ -116,7 +116,7 @@ def _contradiction(env: Any, name: str, visits: Visits, digs: depletion.Digs) ->
     )
 
 
-def _check_planets(env: Any, visits: Mapping[str, Mapping[str, Any]]) -> None:
+def _check_planets(env: Participants, visits: Mapping[str, Mapping[str, Any]]) -> None:
     """Other tables are looked up by ``true_planet``, so all must number the planets alike."""
     path = env.order or _beside_data(env, "planet_order.csv")
     order = dict(enumerate(tidy.read_order(path)["order"].value)) if path else {}
@@ -141,7 +141,7 @@ def _check_planets(env: Any, visits: Mapping[str, Mapping[str, Any]]) -> None:
         )
 
 
-def chosen(env: Any, names: list[str]) -> list[str]:
+def chosen(env: Participants | Patches, names: list[str]) -> list[str]:
     """Those of the data's participants that ``env.participant`` asks for."""
     if env.participant is None:
         return names
@@ -172,7 +172,7 @@ def cells(cell: Cell, read: Reader, *, times: bool = False) -> Iterator[Cell]:
         yield replace(cell, env=env.but(participant=name), inputs=inputs)
 
 
-def _check_numbering(env: Any, name: str, visits: Mapping[str, Any]) -> None:
+def _check_numbering(env: Participants, name: str, visits: Mapping[str, Any]) -> None:
     for number, block in zip(visits["true_planet"], visits["block"], strict=True):
         if number // env.planets_per_block + 1 != block or block > env.blocks:
             raise InputError(

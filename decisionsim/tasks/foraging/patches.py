@@ -90,12 +90,14 @@ def read_patches(path: Path, columns: PatchColumns) -> dict[str, Input]:
     return parts
 
 
-def _by_patch(sheet: Sheet, column: Any, labels: list[str], stays: list[list[int]]) -> list[str]:
+def _by_patch(
+    sheet: Sheet, column: str | None, labels: list[str], stays: list[list[int]]
+) -> list[str]:
     for first, *others in stays:
         for row in others:
             if labels[row] != labels[first]:
                 raise InputError(
-                    f"{sheet.where(column, row)}: it differs from row {sheet.lines[first]}, "
+                    f"{sheet.where(str(column), row)}: it differs from row {sheet.lines[first]}, "
                     "in the same patch"
                 )
     return [labels[rows[0]] for rows in stays]

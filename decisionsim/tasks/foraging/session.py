@@ -10,11 +10,12 @@ from numpy import uint64
 
 from decisionsim.common.arrays import Floats, Records
 from decisionsim.fitting.compiling import compiled
+from decisionsim.fitting.model import Memory, Theta
 from decisionsim.kernels import distributions, random
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
-from decisionsim.tasks.foraging.model import Dig
+from decisionsim.tasks.foraging.model import Dig, ForagingModel
 
 VISIT = record(
     [
@@ -30,7 +31,7 @@ TYPES, BENCHMARK, FORAGER = 2**40, 2**41, 2**42
 """Substreams of a session, besides one for each planet's rewards."""
 
 
-class Log(NamedTuple):
+class SessionLog(NamedTuple):
     visits: Records  # a VISIT for each planet of the course
     rewards: Floats  # of the digs in order; with no room, neither they nor expectations are kept
 
@@ -88,15 +89,15 @@ def _next_reward(
 
 
 @cache
-def session_of(model: Any) -> Callable[..., None]:
+def session_of(model: type[ForagingModel]) -> Callable[..., None]:
     start, stay, leave, expect = map(compiled, model.functions())
 
     @helper
     def session(
         course: Course,
-        theta: Any,
-        memory: Any,
-        log: Log,
+        theta: Theta,
+        memory: Memory,
+        log: SessionLog,
         world_key: uint64,
         world: random.Rng,
         own: random.Rng,
@@ -151,7 +152,9 @@ def session_of(model: Any) -> Callable[..., None]:
 
 
 @helper
-def _score(course: Course, log: Log, decays: Floats, world_key: uint64, rng: random.Rng) -> None:
+def _score(
+    course: Course, log: SessionLog, decays: Floats, world_key: uint64, rng: random.Rng
+) -> None:
     total = time = 0.0
     first = 0
     for index, visit in enumerate(log.visits):
@@ -180,21 +183,21 @@ def _score(course: Course, log: Log, decays: Floats, world_key: uint64, rng: ran
 
 
 @kernel
-def score(course: Course, log: Log, decays: Floats, world_key: int, replicate: int) -> None:
+def score(course: Course, log: SessionLog, decays: Floats, world_key: int, replicate: int) -> None:
     """Fill in ``mvt_prt``. ``decays[planet, digs so far]`` may be empty; then they are drawn."""
     _score(course, log, decays, random.substream(world_key, replicate), np.empty(1, uint64))
 
 
 @cache
-def simulator(model: Any) -> Callable[..., None]:
+def simulator(model: type[ForagingModel]) -> Callable[..., None]:
     session = session_of(model)
 
     @kernel
     def simulate(
         course: Course,
         thetas: Records,
-        memory: Any,
-        log: Log,
+        memory: Memory,
+        log: SessionLog,
         world_key: int,
         agent_key: int,
         replicate: int,

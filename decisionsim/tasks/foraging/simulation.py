@@ -12,7 +12,7 @@ from decisionsim.tasks.foraging.course import Course, Visits, galaxy_course, pat
 from decisionsim.tasks.foraging.design import Patches
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import TYPES
-from decisionsim.tasks.foraging.session import VISIT, Log, score, simulator
+from decisionsim.tasks.foraging.session import VISIT, SessionLog, score, simulator
 
 
 def given(cell: Cell, name: str) -> Any:
@@ -47,7 +47,7 @@ def simulate(cell: Cell, model: ForagingModel, replicates: range) -> Rows:
     )
     with explained(type(model)):
         for row, replicate in zip(visits, replicates, strict=True):
-            log = Log(row, rewards)
+            log = SessionLog(row, rewards)
             simulator(type(model))(course, thetas, memory, log, *keys, replicate)
             score(course, log, decays, keys[0], replicate)
             logs.append(rewards[: row["prt"].sum()].copy())
@@ -61,7 +61,7 @@ def score_participant(cell: Cell) -> Rows:
     visits["galaxy"], visits["prt"] = course.planets["galaxy"], course.planets["observed"]
     visits["expected_decay"] = visits["expected_sd"] = np.nan
     key = cell.world_stream(without=["visits"])
-    score(course, Log(visits[0], course.rewards), _decays(cell), key, 0)
+    score(course, SessionLog(visits[0], course.rewards), _decays(cell), key, 0)
     rows = _rows(cell, course, visits, [course.rewards])
     if "times" not in cell.inputs:
         return rows

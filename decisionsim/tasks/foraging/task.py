@@ -9,7 +9,7 @@ from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind
-from decisionsim.fitting.ranges import searchable
+from decisionsim.fitting.ranges import Ranged, searchable
 from decisionsim.tasks.foraging import participants, patches, tidy
 from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
 from decisionsim.tasks.foraging.design import Patches, PatchesInFolds
@@ -139,7 +139,7 @@ class _AboutFits(Task):
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return (participants.with_folds(each, read) for each in _each_participant(cell, read))
 
-    def _fit_of(self, cell: Cell, agent: Any) -> Need:
+    def _fit_of(self, cell: Cell, agent: Ranged) -> Need:
         task = ForagingFit.build(self.flat | {"surface": False})
         return Need(
             Cell(task, agent, cell.env, cell.seed), 1, ("parameters.name", "parameters.value")
@@ -189,7 +189,7 @@ class ForagingCheck(_AboutFits):
         return simulate(cell, cell.agent.original(**_fitted(needed[0])), replicates)
 
 
-def _generators(read: Reader) -> dict[str, Any]:
+def _generators(read: Reader) -> dict[str, Ranged]:
     return dict(sorted((each.label, each) for each in read.agents(ForagingRecovery.name)))
 
 
@@ -217,7 +217,7 @@ class ForagingRecovery(ForagingFit):
             yield from super().prepare(replace(cell, task=self.but(generator=name)), read)
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        agent = read.once(_generators, read)[self.generator]
+        agent = read.once(_generators, read)[str(self.generator)]
         session = Cell(ForagingCheck.build(self.flat | {"digs": True}), agent, cell.env, cell.seed)
         columns = (
             "planets.true_planet",
