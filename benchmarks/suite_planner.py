@@ -1,34 +1,113 @@
-import pomdp_peer
-from timing import cells, cpu
+"""POMCP against AI-Toolbox and pomdp-py, and the terrestrial grid against an earlier release.
 
-SEARCHES, SIMULATIONS = 40, 5000
+DECISIONSIM_AITOOLBOX names a program that times AI-Toolbox's POMCP on the cases below, and prints a
+line for each: gridworld, rocksample or tiger, and then its simulations a second.
+DECISIONSIM_BASELINE names a checkout of the release to compare the grid with.
+"""
+
+import os
+import random
+import subprocess
+
+import numpy as np
+import own_pomdps
+import pomdp_peer
+from timing import best, cells, command, cpu
+
+import decisionsim
+from decisionsim.contract.theta import theta_of
+from decisionsim.kernels import random as draws
+from decisionsim.kernels.jit import kernel
+from decisionsim.solvers import belief, pomcp
+from decisionsim.solvers.planner import Settings, new_planner
+from decisionsim.tasks.pomdp import pilot
+from decisionsim.tasks.pomdp.adapter import ACTIONS, problem_of
+
+SIMULATIONS = 5000
+MAPS, REPLICATES = random.Random(0).sample(range(20), 2), 8
+GRID = (
+    f"env.entropy=range(0,1,0.1) env.map={MAPS[0]},{MAPS[1]} agent.simulations=100,1000,5000 "
+    "env.spawn=range(5) agent.prior_visits=1"
+)
+SHARE = len(MAPS) / 20 * REPLICATES / 50
+
+
+def gridworld_rate(searches):
+    (case,) = cells(
+        "env.entropy=0 env.predator_start=[2,10] env.max_steps=1 agent.prior_visits=10 "
+        f"agent.simulations={SIMULATIONS}"
+    )
+    return searches * SIMULATIONS / best(lambda: case.task.run(case, range(searches), ()))
+
+
+def pomdp_rate(env, depth, exploration, searches=10):
+    """Fresh searches from the first belief, as the peer times them."""
+    problem, thetas = problem_of(type(env)), theta_of(env, {**env.tables(), ACTIONS: env.actions})
+    search, initial = pomcp.search_for(problem.model), problem.initial
+
+    @kernel
+    def repeat(thetas, planner, generators, count):
+        rng = generators[0].rng
+        belief.clear(planner)
+        for _ in range(256):
+            belief.add(planner, initial(thetas[0], rng))
+        for _ in range(count):
+            pomcp.forget(planner)
+            search(thetas[0], planner, planner.status[0].max_depth, rng)
+
+    settings = Settings(env.actions, env.observations, SIMULATIONS, 256, depth, exploration, 0.95)
+    planner = new_planner(settings, pilot.first_state(problem, thetas))
+    generators = np.zeros(1, draws.GENERATOR)
+    return searches * SIMULATIONS / best(lambda: repeat(thetas, planner, generators, searches), 8)
+
+
+def searches():
+    peer = {}
+    if program := os.environ.get("DECISIONSIM_AITOOLBOX"):
+        lines = subprocess.run([program], capture_output=True, text=True, check=True).stdout
+        peer = {name: float(rate) for name, rate, *_ in map(str.split, lines.splitlines())}
+    (packaged,) = cells("task=pomdp env=rocksample env.guided=false")
+    in_lanes = gridworld_rate(256)
+    for what, case, ours, target in (
+        ("the empty gridworld, many searches", "gridworld", in_lanes, 8),
+        ("  one search", "gridworld", gridworld_rate(1), None),
+        ("RockSample, a user's", "rocksample", pomdp_rate(own_pomdps.RockSample(), 90, 20), 2),
+        ("  packaged", "rocksample", pomdp_rate(packaged.env, 90, 20), 4),
+        ("Tiger, a user's", "tiger", pomdp_rate(own_pomdps.Tiger(), 20, 110), 4),
+    ):
+        beside = "AI-Toolbox: set DECISIONSIM_AITOOLBOX"
+        if case in peer:
+            beside = f"AI-Toolbox: {peer[case]:,.0f}, so {ours / peer[case]:.1f} times"
+            beside += f"; target: {target}" if target else ""
+        yield f"{what}: simulations a second", f"{ours:,.0f}", beside
+    theirs = SIMULATIONS / min(cpu(lambda: pomdp_peer.search(SIMULATIONS))[0] for _ in range(3))
+    yield "the empty gridworld: times pomdp-py", f"{in_lanes / theirs:.0f}", f"it has {theirs:,.0f}"
+
+
+def swept(name, overrides, **options):
+    """The cost of a whole sweep with warm kernels, and its simulated steps."""
+    command(f"sweep agent.simulations=2 out=warm_{name}", **options)
+    cost = command(f"sweep -m {overrides} backend.workers=1 out={name}", **options)
+    return cost, decisionsim.load(name)["simulated_steps"].to_numpy().sum()
+
+
+def sweeps():
+    small = "env.entropy=0.2,0.5 env.spawn=range(5) agent.prior_visits=1 replicates=20"
+    for name, overrides in (("small", small), ("grid", f"{GRID} replicates={REPLICATES}")):
+        cost, steps = swept(name, overrides)
+        beside = "set DECISIONSIM_BASELINE"
+        if baseline := os.environ.get("DECISIONSIM_BASELINE"):
+            old, old_steps = swept(
+                f"old_{name}", overrides, env=os.environ | {"PYTHONPATH": baseline}
+            )
+            ratio = old.cpu / old_steps / (cost.cpu / steps)
+            beside = f"baseline: {old.cpu:.1f} s for {old_steps:.2e}, so {ratio:.2f} times a step"
+        what = "a small sweep" if name == "small" else f"{SHARE:.1%} of the terrestrial grid"
+        yield what, f"{cost.cpu:.1f} s for {steps:.2e} steps", beside
+    yield "  projected core-hours for all of it", f"{cost.cpu / SHARE / 3600:.2f}", "target: 0.6"
+    yield "  its largest process", f"{cost.largest:.0f} MB", "target: 500 MB"
 
 
 def figures():
-    (case,) = cells(
-        f"env.entropy=0 env.predator_start=[2,10] env.max_steps=1 agent.simulations={SIMULATIONS}"
-    )
-    case.task.run(case, range(1), ())
-    ours, theirs = [], []
-    for _ in range(8):  # in turns, so that both meet the same state of the machine
-        ours.append(cpu(lambda: case.task.run(case, range(SEARCHES), ()))[0] / SEARCHES)
-        theirs.append(cpu(lambda: pomdp_peer.search(SIMULATIONS))[0])
-    yield (
-        "peer case, simulations a second",
-        f"{SIMULATIONS / min(ours):,.0f}",
-        f"pomdp-py: {SIMULATIONS / min(theirs):,.0f}",
-    )
-    yield "  times pomdp-py", f"{min(theirs) / min(ours):.0f}", "target: at least 180"
-
-    # An episode of every map at every budget; the whole grid has 250 for each of these.
-    seconds = steps = 0
-    grid = "env.entropy=range(0,1,0.1) env.map=range(20) agent.simulations=100,1000,5000"
-    for cell in cells(grid):
-        spent, rows = cpu(lambda cell=cell: cell.task.run(cell, range(1), ()))
-        seconds, steps = seconds + spent, steps + rows["simulated_steps"].sum()
-    yield (
-        "terrestrial planner grid, projected core-hours",
-        f"{250 * seconds / 3600:.2f}",
-        "target: at most 2, then 1",
-    )
-    yield "  nanoseconds a simulated step", f"{1e9 * seconds / steps:.1f}", "target: 16"
+    yield from searches()
+    yield from sweeps()
