@@ -19,7 +19,7 @@ from decisionsim.contract.theta import theta_of
 from decisionsim.kernels import random as draws
 from decisionsim.kernels.jit import kernel
 from decisionsim.solvers import belief, pomcp
-from decisionsim.solvers.planner import Settings, new_planner
+from decisionsim.solvers.planner import SearchSettings, new_planner
 from decisionsim.tasks.pomdp import pilot
 from decisionsim.tasks.pomdp.adapter import ACTIONS, problem_of
 
@@ -55,7 +55,9 @@ def pomdp_rate(env, depth, exploration, searches=10):
             pomcp.forget(planner)
             search(thetas[0], planner, planner.status[0].max_depth, rng)
 
-    settings = Settings(env.actions, env.observations, SIMULATIONS, 256, depth, exploration, 0.95)
+    settings = SearchSettings(
+        env.actions, env.observations, SIMULATIONS, 256, depth, exploration, 0.95
+    )
     planner = new_planner(settings, pilot.first_state(problem, thetas))
     generators = np.zeros(1, draws.GENERATOR)
     return searches * SIMULATIONS / best(lambda: repeat(thetas, planner, generators, searches), 8)

@@ -5,8 +5,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numpy.typing import NDArray
 
 from decisionsim.kernels.primitives import Lowering, lowers
+from decisionsim.kernels.records import Whole
 from decisionsim.kernels.vectors import (
     I32,
     I64,
@@ -20,7 +23,7 @@ from decisionsim.kernels.vectors import (
 )
 
 
-def lookup(table: Any, *indices: Lanes) -> Lanes:
+def lookup(table: NDArray[Any], *indices: Lanes) -> Lanes:
     """``table[indices]``, for indices from 0. Whole numbers come out ``unsigned``.
 
     For lanes, ``table`` is an array of records, or an array within a record.
@@ -29,28 +32,36 @@ def lookup(table: Any, *indices: Lanes) -> Lanes:
     return unsigned(found) if table.dtype.kind in "biu" else found
 
 
-def prefetch(array: Any, index: Any) -> None:
+def prefetch(array: NDArray[Any], index: Whole) -> None:
     """Start bringing ``array[index]`` into the processor's cache."""
 
 
-def address_of(context: Any, builder: Any, kind: Any, array: Any, indices: list[Any]) -> Any:
+def address_of(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    kind: types.Type,
+    array: ir.Value,
+    indices: list[Any],
+) -> ir.Value:
     array = context.make_array(kind)(context, builder, array)
     indices = indices + [I64(0)] * (kind.ndim - len(indices))
     checked = context.enable_boundscheck
     return cgutils.get_item_pointer(context, builder, kind, array, indices, boundscheck=checked)
 
 
-def widened(item: Any) -> Any:
+def widened(item: types.Type) -> types.Type:
     return types.uint64 if rank_of(item) < 2 else item
 
 
 @lowers(lookup)
-def lower_lookup(table: Any, *indices: Any) -> Lowering:
+def lower_lookup(table: types.Type, *indices: types.Type) -> Lowering:
     if vectors := [kind for kind in (table, *indices) if isinstance(kind, Scattered | Vector)]:
         return _gather(table, indices, Vector(types.uint32, vectors[0].width))
     result = widened(table.dtype)
 
-    def emit(context: Any, builder: Any, array: Any, *at: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, array: ir.Value, *at: ir.Value
+    ) -> ir.Value:
         value = context.unpack_value(
             builder, table.dtype, address_of(context, builder, table, array, list(at))
         )
@@ -59,7 +70,7 @@ def lower_lookup(table: Any, *indices: Any) -> Lowering:
     return result(table, *[types.intp] * len(indices)), emit
 
 
-def _gather(table: Any, indices: tuple[Any, ...], whole: Vector) -> Lowering:
+def _gather(table: types.Type, indices: tuple[Any, ...], whole: Vector) -> Lowering:
     array = table.each if isinstance(table, Scattered) else table
     is_records = isinstance(array.dtype, types.Record)
     strides = (array.dtype.size,) if is_records else array.strides
@@ -70,7 +81,9 @@ def _gather(table: Any, indices: tuple[Any, ...], whole: Vector) -> Lowering:
     narrow = Vector(types.uint16, whole.width) if is_small else whole
     result = (Scattered if is_records else Vector)(item, whole.width)
 
-    def emit(context: Any, builder: Any, source: Any, *at: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, source: ir.Value, *at: ir.Value
+    ) -> ir.Value:
         if isinstance(table, Scattered):
             base, offsets = (builder.extract_value(source, part) for part in (0, 1))
         else:
@@ -91,7 +104,9 @@ def _gather(table: Any, indices: tuple[Any, ...], whole: Vector) -> Lowering:
     return result(table, *indices), emit
 
 
-def _read_each(builder: Any, base: Any, offsets: Any, item: Any, result: Any) -> Any:
+def _read_each(
+    builder: ir.IRBuilder, base: ir.Value, offsets: ir.Value, item: types.Type, result: types.Type
+) -> ir.Value:
     """A load for each lane. The offsets go through memory, which beats extracting them."""
     width = offsets.type.count
     spilled = cgutils.alloca_once(builder, offsets.type)
@@ -109,8 +124,8 @@ def _read_each(builder: Any, base: Any, offsets: Any, item: Any, result: Any) ->
 
 
 @lowers(prefetch)
-def _prefetch(kind: Any, _: Any) -> Lowering:
-    def emit(context: Any, builder: Any, array: Any, index: Any) -> None:
+def _prefetch(kind: types.Type, _: types.Type) -> Lowering:
+    def emit(context: BaseContext, builder: ir.IRBuilder, array: ir.Value, index: ir.Value) -> None:
         address = builder.bitcast(
             address_of(context, builder, kind, array, [index]), cgutils.voidptr_t
         )

@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
 
 from decisionsim.kernels.cache import KernelCache, closure_digest
 from decisionsim.kernels.primitives import Lowering, lowers
@@ -42,17 +44,19 @@ def helper(function: _F) -> _F:
     return cast(_F, numba.njit(_nrt=False, forceinline=True, **options)(function))
 
 
-def select(condition: Any, if_true: _T, if_false: _T) -> _T:
+def select(condition: object, if_true: _T, if_false: _T) -> _T:
     """``if_true if condition else if_false`` without a branch, for conditions that are random."""
     return if_true if condition else if_false
 
 
-def foresee(condition: Any, if_true: _T, if_false: _T) -> _T:
+def foresee(condition: object, if_true: _T, if_false: _T) -> _T:
     """``select`` for a condition that seldom changes: a scalar branches, and so need not wait."""
     return if_true if condition else if_false
 
 
-def _select(is_random: bool, condition: Any, if_true: Any, if_false: Any) -> Lowering:
+def _select(
+    is_random: bool, condition: types.Type, if_true: types.Type, if_false: types.Type
+) -> Lowering:
     if isinstance(condition, Vector):
         return _select_lanes(condition, if_true, if_false)
     # The second value takes the type of the first: unifying uint64 and int64 would give a float.
@@ -60,7 +64,9 @@ def _select(is_random: bool, condition: Any, if_true: Any, if_false: Any) -> Low
     if isinstance(if_false, types.Float) and not isinstance(kind, Vector) and kind != if_false:
         kind = types.float64
 
-    def emit(context: Any, builder: Any, holds: Any, *values: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, holds: ir.Value, *values: ir.Value
+    ) -> ir.Value:
         cast = partial(convert, context) if isinstance(kind, Vector) else context.cast
         pairs = zip(values, (if_true, if_false), strict=True)
         chosen = builder.select(holds, *(cast(builder, *pair, kind) for pair in pairs))
@@ -78,12 +84,18 @@ lowers(select)(partial(_select, True))
 lowers(foresee)(partial(_select, False))
 
 
-def _select_lanes(condition: Vector, if_true: Any, if_false: Any) -> Lowering:
+def _select_lanes(condition: Vector, if_true: types.Type, if_false: types.Type) -> Lowering:
     kind = common(condition.truths, if_true, if_false)
     if kind is None:
         return None
 
-    def emit(context: Any, builder: Any, holds: Any, first: Any, second: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        holds: ir.Value,
+        first: ir.Value,
+        second: ir.Value,
+    ) -> ir.Value:
         first = convert(context, builder, first, if_true, kind)
         second = convert(context, builder, second, if_false, kind)
         return blend(context, builder, holds, condition, first, second, kind)
@@ -91,14 +103,14 @@ def _select_lanes(condition: Vector, if_true: Any, if_false: Any) -> Lowering:
     return kind(condition, if_true, if_false), emit
 
 
-def rarely(condition: Any) -> bool:
+def rarely(condition: object) -> bool:
     """``condition``, with the hint that it is false: its branch stays one, out of the hot path."""
     return bool(condition)
 
 
 @lowers(rarely)
-def _rarely(_: Any) -> Lowering:
-    def emit(_: Any, builder: Any, holds: Any) -> Any:
+def _rarely(_: types.Type) -> Lowering:
+    def emit(_: BaseContext, builder: ir.IRBuilder, holds: ir.Value) -> ir.Value:
         return call(builder, "expect", holds.type, holds, holds.type(0))
 
     return types.boolean(types.boolean), emit

@@ -8,15 +8,20 @@ fractions are ``single``. Each function's body here says what it does to one lan
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 
+from decisionsim.common.arrays import Numbers
 from decisionsim.kernels.gather import address_of, lower_lookup, widened
 from decisionsim.kernels.gather import lookup as lookup
 from decisionsim.kernels.gather import prefetch as prefetch
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.primitives import Lowering, lowers
+from decisionsim.kernels.random import Rng
+from decisionsim.kernels.records import Whole
 from decisionsim.kernels.vectors import (
     I32,
     I64,
@@ -44,56 +49,56 @@ def lanewise(function: _F) -> _F:
     return compiled
 
 
-def is_lanewise(*functions: Any) -> bool:
+def is_lanewise(*functions: object) -> bool:
     return _LANEWISE.issuperset(functions)
 
 
-def load(rows: Any, row: int) -> Lanes:
+def load(rows: Numbers, row: int) -> Lanes:
     """A row of a record's two-dimensional array, as lanes. A row of one item gives a scalar."""
     return lookup(rows, row, 0)
 
 
-def store(rows: Any, row: int, value: Lanes) -> None:
+def store(rows: Numbers, row: int, value: Lanes) -> None:
     """The reverse of ``load``."""
     rows[row, 0] = value
 
 
-def places(rows: Any, row: int) -> Lanes:
+def places(rows: Numbers, row: int) -> Lanes:
     """Where each item of ``load(rows, row)`` lies in the flattened array."""
     return unsigned(row)
 
 
 @helper
-def wide_place(rows: Any, lane: Any) -> Any:
+def wide_place(rows: Numbers, lane: np.uint64) -> np.uint64:
     """Where a row of 32-bit items keeps the one that belongs to ``lane`` of 16-bit rows."""
-    return (lane >> unsigned(1)) + (lane & unsigned(1)) * unsigned(rows.shape[1] // 2)
+    return (lane >> np.uint64(1)) + (lane & np.uint64(1)) * np.uint64(rows.shape[1] // 2)
 
 
-def largest(value: Lanes) -> Any:
+def largest(value: Lanes) -> Lanes:
     """Of all lanes, in every lane. NaN gives any of them."""
     return value
 
 
-def first_lane(value: Lanes) -> Any:
-    return value
+def first_lane(value: Lanes) -> np.float32:
+    return np.float32(value)
 
 
-def mask_of(condition: Lanes) -> Any:
+def mask_of(condition: Lanes) -> np.uint64:
     """A bit for each lane, set where ``condition`` holds."""
-    return unsigned(condition)
+    return np.uint64(condition)
 
 
-def count_bits(mask: Any) -> Any:
-    return unsigned(int(mask).bit_count())
+def count_bits(mask: Whole) -> np.uint64:
+    return np.uint64(int(mask).bit_count())
 
 
-def lowest_bit(mask: Any) -> Any:
+def lowest_bit(mask: Whole) -> np.uint64:
     """The position of the lowest set bit of a mask that has one."""
-    return unsigned((int(mask) & -int(mask)).bit_length() - 1)
+    return np.uint64((int(mask) & -int(mask)).bit_length() - 1)
 
 
 @helper
-def draw(rng: Any) -> tuple[Lanes, Lanes]:
+def draw(rng: Rng) -> tuple[Lanes, Lanes]:
     """Two numbers of 16 random bits, from a generator that was seeded with random bits.
 
     They are the low 32 bits of its state, which is then scrambled, so that nothing waits for that.
@@ -116,39 +121,45 @@ def _high_product(first: Lanes, second: Lanes) -> Lanes:
     return unsigned(first) * unsigned(second) >> unsigned(16)
 
 
-def _state(rng: Any) -> Lanes:
+def _state(rng: Rng) -> Lanes:
     return rng[0]
 
 
-def _set_state(rng: Any, value: Lanes) -> None:
+def _set_state(rng: Rng, value: Lanes) -> None:
     rng[0] = value
 
 
-def _row_type(rows: Any) -> Any:
+def _row_type(rows: types.Type) -> types.Type:
     width = rows.shape[1] if rows.ndim == 2 else 1
     return Vector(rows.dtype, width) if width > 1 else widened(rows.dtype)
 
 
-def _row(context: Any, builder: Any, rows: Any, array: Any, row: Any) -> Any:
+def _row(
+    context: BaseContext, builder: ir.IRBuilder, rows: types.Type, array: ir.Value, row: ir.Value
+) -> ir.Value:
     first = address_of(context, builder, rows, array, [row])
     return builder.bitcast(first, _row_type(rows).llvm.as_pointer())
 
 
 @lowers(load)
-def _load(rows: Any, _: Any) -> Lowering:
+def _load(rows: types.Type, _: types.Type) -> Lowering:
     if not isinstance(_row_type(rows), Vector):
         signature, read = lower_lookup(rows, types.intp)  # type: ignore[misc]
         return signature, read
 
-    def emit(context: Any, builder: Any, array: Any, row: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, array: ir.Value, row: ir.Value
+    ) -> ir.Value:
         return builder.load(_row(context, builder, rows, array, row), align=2)
 
     return _row_type(rows)(rows, types.intp), emit
 
 
 @lowers(store)
-def _store(rows: Any, _: Any, kind: Any) -> Lowering:
-    def emit(context: Any, builder: Any, array: Any, row: Any, value: Any) -> None:
+def _store(rows: types.Type, _: types.Type, kind: types.Type) -> Lowering:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, array: ir.Value, row: ir.Value, value: ir.Value
+    ) -> None:
         if isinstance(_row_type(rows), Vector):
             value = convert(context, builder, value, kind, _row_type(rows))
             builder.store(value, _row(context, builder, rows, array, row), align=2)
@@ -160,13 +171,13 @@ def _store(rows: Any, _: Any, kind: Any) -> Lowering:
 
 
 @lowers(places)
-def _places(rows: Any, _: Any) -> Lowering:
+def _places(rows: types.Type, _: types.Type) -> Lowering:
     width = rows.shape[-1]
     if width == 1:
         return types.uint64(rows, types.uint64), lambda _, __, ___, row: row
     kind = Vector(types.uint32, width)
 
-    def emit(context: Any, builder: Any, _: Any, row: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: ir.Value, row: ir.Value) -> ir.Value:
         first = convert(context, builder, builder.mul(row, I64(width)), types.intp, kind)
         return builder.add(first, kind.llvm(list(range(width))))
 
@@ -174,7 +185,7 @@ def _places(rows: Any, _: Any) -> Lowering:
 
 
 @lowers(_high_product)
-def _high(first: Any, second: Any) -> Lowering:
+def _high(first: types.Type, second: types.Type) -> Lowering:
     kind = common(first, second)
     if kind is None:
         return types.uint64(types.uint64, types.uint64), lambda _, builder, x, y: builder.lshr(
@@ -182,7 +193,7 @@ def _high(first: Any, second: Any) -> Lowering:
         )
     words = ir.VectorType(I32, kind.width)
 
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         pairs = zip(values, (first, second), strict=True)
         x, y = (builder.zext(convert(context, builder, *pair, kind), words) for pair in pairs)
         high = builder.lshr(builder.mul(x, y), words([16] * kind.width))
@@ -192,11 +203,11 @@ def _high(first: Any, second: Any) -> Lowering:
 
 
 @lowers(largest)
-def _largest(kind: Any) -> Lowering:
+def _largest(kind: types.Type) -> Lowering:
     if not isinstance(kind, Vector):
         return kind(kind), lambda _, __, value: value
 
-    def emit(_: Any, builder: Any, value: Any) -> Any:
+    def emit(_: BaseContext, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
         for distance in (1 << level for level in range(kind.width.bit_length() - 1)):
             swap = ir.VectorType(I32, kind.width)([lane ^ distance for lane in range(kind.width)])
             other = builder.shuffle_vector(value, value, swap)
@@ -207,15 +218,15 @@ def _largest(kind: Any) -> Lowering:
 
 
 @lowers(first_lane)
-def _first_lane(kind: Any) -> Lowering:
+def _first_lane(kind: types.Type) -> Lowering:
     if not isinstance(kind, Vector):
         return kind(kind), lambda _, __, value: value
     return kind.element(kind), lambda _, builder, value: builder.extract_element(value, I32(0))
 
 
 @lowers(mask_of)
-def _mask_of(kind: Any) -> Lowering:
-    def emit(_: Any, builder: Any, holds: Any) -> Any:
+def _mask_of(kind: types.Type) -> Lowering:
+    def emit(_: BaseContext, builder: ir.IRBuilder, holds: ir.Value) -> ir.Value:
         if isinstance(kind, Vector):
             signs = builder.icmp_signed("<", holds, kind.llvm(None))
             holds = builder.bitcast(signs, ir.IntType(kind.width))
@@ -225,22 +236,22 @@ def _mask_of(kind: Any) -> Lowering:
 
 
 @lowers(count_bits)
-def _count_bits(_: Any) -> Lowering:
+def _count_bits(_: types.Type) -> Lowering:
     return types.uint64(types.uint64), lambda _, builder, x: call(builder, "ctpop", I64, x)
 
 
 @lowers(lowest_bit)
-def _lowest_bit(_: Any) -> Lowering:
+def _lowest_bit(_: types.Type) -> Lowering:
     return types.uint64(types.uint64), lambda _, builder, x: builder.cttz(x, cgutils.true_bit)
 
 
 @lowers(_state)
-def _read_state(rng: Any) -> Lowering:
+def _read_state(rng: types.Type) -> Lowering:
     signature, emit = (_load if rng.ndim == 2 else lower_lookup)(rng, types.intp)  # type: ignore[misc]
     return signature.return_type(rng), lambda context, builder, x: emit(context, builder, x, I64(0))
 
 
 @lowers(_set_state)
-def _write_state(rng: Any, kind: Any) -> Lowering:
+def _write_state(rng: types.Type, kind: types.Type) -> Lowering:
     _, emit = _store(rng, types.intp, kind)  # type: ignore[misc]
     return types.none(rng, kind), lambda c, builder, x, value: emit(c, builder, x, I64(0), value)

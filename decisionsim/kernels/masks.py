@@ -1,8 +1,9 @@
 """Small sets as bit masks, and uniform draws from them."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from decisionsim.kernels.jit import helper, select
@@ -45,5 +46,5 @@ def _without_lowest(mask: Lanes) -> Lanes:
 
 
 @overload(one_of_four, strict=False, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[untyped-decorator]
-def _compile_one_of_four(mask: Any, bits: Any) -> Any:
+def _compile_one_of_four(mask: types.Type, bits: types.Type) -> Callable[..., Lanes]:
     return _one_of_four_in_lanes if isinstance(mask, Vector) else one_of_four

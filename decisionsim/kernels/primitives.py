@@ -7,7 +7,9 @@ planner's compile time.
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
 from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
@@ -29,7 +31,9 @@ def lowers(function: Any, *patterns: tuple[Any, ...]) -> Callable[[_F], _F]:
                 found = None if keywords else rule(*map(types.unliteral, arguments))
                 return found and found[0]
 
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def lower(
+            context: BaseContext, builder: ir.IRBuilder, signature: Any, values: ir.Value
+        ) -> ir.Value:
             result = rule(*signature.args)[1](context, builder, *values)
             return context.get_dummy_value() if result is None else result
 

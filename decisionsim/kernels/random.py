@@ -10,7 +10,7 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.kernels.jit import helper
-from decisionsim.kernels.records import record
+from decisionsim.kernels.records import Whole, record
 
 Rng = Any
 """``np.empty(1, np.uint64)``, after ``seed``."""
@@ -33,13 +33,13 @@ def mix(state: uint64) -> uint64:
 
 
 @helper
-def substream(key: Any, number: Any) -> uint64:
+def substream(key: Whole, number: Whole) -> uint64:
     """The starting state of stream ``number`` under ``key``. It can serve as a key in turn."""
     return mix(advance(mix(advance(uint64(key))) ^ uint64(number)))
 
 
 @helper
-def seed(rng: Rng, key: Any, number: Any) -> None:
+def seed(rng: Rng, key: Whole, number: Whole) -> None:
     rng[0] = substream(key, number)
 
 
@@ -62,12 +62,12 @@ def halves(word: uint64) -> tuple[uint64, uint64]:
 
 
 @helper
-def scaled(half: uint64, count: Any) -> uint64:
+def scaled(half: uint64, count: Whole) -> uint64:
     """32 random bits as an integer from 0 to ``count`` - 1, for counts far below 2**32."""
     return half * uint64(count) >> uint64(32)
 
 
 @helper
-def below(rng: Rng, count: Any) -> Any:
+def below(rng: Rng, count: Whole) -> Any:
     """A uniform integer from 0 to ``count`` - 1."""
     return np.int64(scaled(halves(bits(rng))[0], count))

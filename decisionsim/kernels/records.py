@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from decisionsim.common.arrays import Records
+
 CACHE_LINE = 64
+
+Record = Any
+"""One item of an array of records. Its fields are attributes, which no static type can list."""
+
+Whole = int | np.integer[Any]
 
 
 def record(fields: list[Any], padded_to: int = 0) -> np.dtype[Any]:
@@ -20,7 +27,7 @@ def record(fields: list[Any], padded_to: int = 0) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(fields, align=True)))
 
 
-def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Records:
     """An array of zeros that starts on a cache line."""
     size = math.prod(shape) * dtype.itemsize
     memory = np.zeros(size + CACHE_LINE, np.uint8)

@@ -4,32 +4,37 @@ It is stored as a row of whole words, one for each of its numbers, with a fracti
 ``like`` is any state of the wanted type: only its type is read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.errors import TypingError
+from numba.core.base import BaseContext
 
+from decisionsim.common.arrays import Ints, Numbers
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.vectors import Vector, convert, rank_of
 
 State = Any
 
 
+class UnfitState(TypeError):
+    """Raised when compiling."""
+
+
 def numbers(state: State) -> list[Any]:
     return [x for part in state for x in numbers(part)] if isinstance(state, tuple) else [state]
 
 
-def pack(row: Any, state: State) -> None:
+def pack(row: Ints, state: State) -> None:
     """Write ``state`` into ``row``. A record's two-dimensional array takes lanes of whole ones."""
     for index, number in enumerate(numbers(state)):
         _words(row, number)[index] = number
 
 
-def unpack(row: Any, like: State) -> State:
+def unpack(row: Ints, like: State) -> State:
     """The reverse of ``pack``."""
     found = (_words(row, number)[index] for index, number in enumerate(numbers(like)))
     return _rebuilt(like, found)
@@ -40,7 +45,7 @@ def conform(state: State, like: State) -> State:
     return _rebuilt(like, iter(numbers(state)))
 
 
-def _words(row: Any, number: Any) -> Any:
+def _words(row: Ints, number: State) -> Numbers:
     is_fraction = isinstance(number, float | np.floating)
     return row.view(f"f{row.itemsize}") if is_fraction else row
 
@@ -51,7 +56,7 @@ def _rebuilt(like: State, found: Iterator[Any]) -> State:
     return getattr(like, "_make", tuple)(_rebuilt(part, found) for part in like)
 
 
-def _leaves(builder: Any, kind: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+def _leaves(builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> Iterator[tuple[Any, Any]]:
     if isinstance(kind, types.BaseTuple):
         for index, part in enumerate(kind):
             yield from _leaves(builder, part, builder.extract_value(value, index))
@@ -59,7 +64,12 @@ def _leaves(builder: Any, kind: Any, value: Any) -> Iterator[tuple[Any, Any]]:
         yield kind, value
 
 
-def _assembled(context: Any, builder: Any, kind: Any, make: Any) -> Any:
+def _assembled(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    kind: types.Type,
+    make: Callable[[types.Type], ir.Value],
+) -> ir.Value:
     """A value of type ``kind``, whose numbers are ``make(type)`` in turn."""
     if not isinstance(kind, types.BaseTuple):
         return make(kind)
@@ -67,36 +77,40 @@ def _assembled(context: Any, builder: Any, kind: Any, make: Any) -> Any:
     return context.make_tuple(builder, kind, parts)
 
 
-def _in_lanes(kind: Any, word: Any, width: int) -> Any:
+def _in_lanes(kind: types.Type, word: types.Type, width: int) -> types.Type:
     if not isinstance(kind, types.BaseTuple):
         return Vector(word, width)
     parts = [_in_lanes(part, word, width) for part in kind]
     return types.BaseTuple.from_types(parts, getattr(kind, "instance_class", None))
 
 
-def _addresses(context: Any, builder: Any, row: Any, array: Any) -> Iterator[Any]:
+def _addresses(
+    context: BaseContext, builder: ir.IRBuilder, row: types.Type, array: ir.Value
+) -> Iterator[Any]:
     array, zero = context.make_array(row)(context, builder, array), cgutils.intp_t(0)
     for index in range(2**31):
         at = [cgutils.intp_t(index), zero][: row.ndim]
         yield cgutils.get_item_pointer(context, builder, row, array, at)
 
 
-def _stored(row: Any, kind: Any) -> Any:
+def _stored(row: types.Type, kind: types.Type) -> types.Type:
     """The type in which a number lies in ``row``."""
     if row.ndim == 2:
         return Vector(row.dtype, row.shape[1])
     return getattr(types, f"float{row.dtype.bitwidth}") if rank_of(kind) == 2 else row.dtype
 
 
-def _cast(context: Any, builder: Any, value: Any, kind: Any, to: Any) -> Any:
+def _cast(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, to: types.Type
+) -> ir.Value:
     if isinstance(to, Vector):
         return convert(context, builder, value, kind, to)
     return context.cast(builder, value, kind, to)
 
 
 @lowers(pack)
-def _pack(row: Any, state: Any) -> Lowering:
-    def emit(context: Any, builder: Any, array: Any, value: Any) -> None:
+def _pack(row: types.Type, state: types.Type) -> Lowering:
+    def emit(context: BaseContext, builder: ir.IRBuilder, array: ir.Value, value: ir.Value) -> None:
         addresses = _addresses(context, builder, row, array)
         for (kind, number), address in zip(_leaves(builder, state, value), addresses, strict=False):
             word = _cast(context, builder, number, kind, _stored(row, kind))
@@ -107,13 +121,13 @@ def _pack(row: Any, state: Any) -> Lowering:
 
 
 @lowers(unpack)
-def _unpack(row: Any, like: Any) -> Lowering:
+def _unpack(row: types.Type, like: types.Type) -> Lowering:
     result = _in_lanes(like, row.dtype, row.shape[1]) if row.ndim == 2 else like
 
-    def emit(context: Any, builder: Any, array: Any, _: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, array: ir.Value, _: ir.Value) -> ir.Value:
         addresses = _addresses(context, builder, row, array)
 
-        def read(kind: Any) -> Any:
+        def read(kind: types.Type) -> ir.Value:
             stored = _stored(row, kind)
             address = builder.bitcast(next(addresses), context.get_value_type(stored).as_pointer())
             word = builder.load(address, align=row.dtype.bitwidth // 8)
@@ -124,7 +138,7 @@ def _unpack(row: Any, like: Any) -> Lowering:
     return result(row, like), emit
 
 
-def _holds(like: Any, state: Any) -> bool:
+def _holds(like: types.Type, state: types.Type) -> bool:
     if isinstance(like, types.BaseTuple):
         same_size = isinstance(state, types.BaseTuple) and len(state) == len(like)
         return same_size and all(map(_holds, like, state))
@@ -132,17 +146,17 @@ def _holds(like: Any, state: Any) -> bool:
 
 
 @lowers(conform)
-def _conform(state: Any, like: Any) -> Lowering:
+def _conform(state: types.Type, like: types.Type) -> Lowering:
     if not _holds(like, state):
-        raise TypingError(
-            f"A state of type {state} does not fit the first state's type, {like}. Give every "
+        raise UnfitState(
+            f"a state of type {state} does not fit the first state's type, {like}. Give every "
             "state the same fields, and write 0.0 in the first where a later one has a fraction"
         )
 
-    def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
+    def emit(context: BaseContext, builder: ir.IRBuilder, value: ir.Value, _: ir.Value) -> ir.Value:
         given = _leaves(builder, state, value)
 
-        def cast(to: Any) -> Any:
+        def cast(to: types.Type) -> ir.Value:
             kind, number = next(given)
             return context.cast(builder, number, kind, to)
 

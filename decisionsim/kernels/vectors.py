@@ -10,11 +10,13 @@ Converting is then a mask and a shift, and no shuffle across the processor's reg
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr_generic, models, register_model
 
@@ -31,12 +33,12 @@ _OPPOSITES = {"!=": "==", "<": ">=", ">": "<="}
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, element: Any, width: int) -> None:
+    def __init__(self, element: types.Type, width: int) -> None:
         self.element, self.width = element, width
         super().__init__(f"Vector({element}, {width})")
 
     @property
-    def llvm(self) -> Any:
+    def llvm(self) -> ir.VectorType:
         is_float = self.element == types.float32
         return ir.VectorType(ir.FloatType() if is_float else ir.IntType(self.bits), self.width)
 
@@ -56,7 +58,7 @@ class Vector(types.Type):  # type: ignore[misc]
 class Scattered(types.Type):  # type: ignore[misc]
     """A record, or an array inside one, that is another in each lane: an address and offsets."""
 
-    def __init__(self, each: Any, width: int) -> None:
+    def __init__(self, each: types.Type, width: int) -> None:
         self.each, self.width = each, width
         super().__init__(f"Scattered({each}, {width})")
 
@@ -82,7 +84,7 @@ class _ScatteredModel(models.StructModel):  # type: ignore[misc]
 class _ScatteredAttributes(AttributeTemplate):  # type: ignore[misc]
     key = Scattered
 
-    def generic_resolve(self, kind: Scattered, name: str) -> Any:
+    def generic_resolve(self, kind: Scattered, name: str) -> types.Type | None:
         if name == "shape":
             return types.UniTuple(types.intp, kind.each.ndim)
         field = kind.each.typeof(name)
@@ -90,7 +92,9 @@ class _ScatteredAttributes(AttributeTemplate):  # type: ignore[misc]
 
 
 @lower_getattr_generic(Scattered)  # type: ignore[untyped-decorator]
-def _scattered_attribute(context: Any, builder: Any, kind: Scattered, value: Any, name: str) -> Any:
+def _scattered_attribute(
+    context: BaseContext, builder: ir.IRBuilder, kind: Scattered, value: ir.Value, name: str
+) -> ir.Value:
     if name == "shape":
         sizes = types.UniTuple(types.intp, kind.each.ndim)
         return context.get_constant_generic(builder, sizes, kind.each.shape)
@@ -98,7 +102,7 @@ def _scattered_attribute(context: Any, builder: Any, kind: Scattered, value: Any
     return builder.insert_value(value, field, 0)
 
 
-def rank_of(kind: Any) -> int:
+def rank_of(kind: types.Type) -> int:
     """0 for truth values, 1 for whole numbers, 2 for fractions and 3 for anything else."""
     if isinstance(kind, Vector):
         return 0 if kind.is_truth else rank_of(kind.element)
@@ -106,7 +110,7 @@ def rank_of(kind: Any) -> int:
     return next(rank for rank, each in enumerate(classes) if isinstance(kind, each))
 
 
-def common(*kinds: Any) -> Vector | None:
+def common(*kinds: types.Type) -> Vector | None:
     """The vector type that holds all these, if there is a vector among them."""
     vectors, rank = [kind for kind in kinds if isinstance(kind, Vector)], max(map(rank_of, kinds))
     if len({kind.width for kind in vectors}) != 1 or rank == 3:
@@ -117,7 +121,9 @@ def common(*kinds: Any) -> Vector | None:
     return Vector(wide if any(kind.bits == 32 for kind in vectors) else short, vectors[0].width)
 
 
-def convert(context: Any, builder: Any, value: Any, kind: Any, to: Vector) -> Any:
+def convert(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, to: Vector
+) -> ir.Value:
     if not isinstance(kind, Vector):
         value = context.cast(builder, value, kind, types.boolean if to.is_truth else to.element)
         value = builder.sext(value, to.llvm.element) if to.is_truth else value
@@ -140,7 +146,7 @@ def convert(context: Any, builder: Any, value: Any, kind: Any, to: Vector) -> An
     return _widen(builder, value, to) if to.bits == 32 else _narrow(builder, value, to)
 
 
-def _widen(builder: Any, value: Any, to: Vector) -> Any:
+def _widen(builder: ir.IRBuilder, value: ir.Value, to: Vector) -> ir.Value:
     half = ir.VectorType(I32, to.width // 2)
     pairs, sixteen = builder.bitcast(value, half), half([16] * half.count)
     down = builder.ashr if to.is_truth else builder.lshr
@@ -148,7 +154,7 @@ def _widen(builder: Any, value: Any, to: Vector) -> Any:
     return builder.shuffle_vector(even, odd, to.llvm(list(range(to.width))))
 
 
-def _narrow(builder: Any, value: Any, to: Vector) -> Any:
+def _narrow(builder: ir.IRBuilder, value: ir.Value, to: Vector) -> ir.Value:
     half = ir.VectorType(I32, to.width // 2)
     even, odd = (
         builder.shuffle_vector(value, value, half(list(range(first, first + half.count))))
@@ -158,7 +164,15 @@ def _narrow(builder: Any, value: Any, to: Vector) -> Any:
     return builder.bitcast(builder.or_(builder.and_(even, low), builder.shl(odd, high)), to.llvm)
 
 
-def blend(context: Any, builder: Any, holds: Any, kind: Any, yes: Any, no: Any, to: Vector) -> Any:
+def blend(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    holds: ir.Value,
+    kind: types.Type,
+    yes: ir.Value,
+    no: ir.Value,
+    to: Vector,
+) -> ir.Value:
     """``yes`` where ``holds``, of type ``kind``, is true, and otherwise ``no``."""
     mask = convert(context, builder, holds, kind, to.truths)
     # Processors blend by the sign of a byte or of 32 bits, but not of 16.
@@ -169,19 +183,19 @@ def blend(context: Any, builder: Any, holds: Any, kind: Any, yes: Any, no: Any, 
     return builder.bitcast(chosen, to.llvm)
 
 
-def _spread(builder: Any, bits: Any, to: Vector) -> Any:
+def _spread(builder: ir.IRBuilder, bits: ir.Value, to: Vector) -> ir.Value:
     """One-bit truth values as whole lanes."""
     return fenced(builder, builder.sext(bits, to.llvm), to)
 
 
-def fenced(builder: Any, value: Any, kind: Vector) -> Any:
+def fenced(builder: ir.IRBuilder, value: ir.Value, kind: Vector) -> ir.Value:
     """``value``, hidden from LLVM at no cost. It would change the lanes' width, and repack them."""
     floats = ir.VectorType(ir.FloatType(), kind.width * kind.bits // 32)
     hidden = call(builder, "arithmetic.fence", floats, builder.bitcast(value, floats))
     return builder.bitcast(hidden, kind.llvm)
 
 
-def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call(builder: ir.IRBuilder, name: str, result: types.Type, *values: ir.Value) -> ir.Value:
     """Call the LLVM intrinsic ``name``, in its version for the first value's type."""
     kind = values[0].type
     is_vector = isinstance(kind, ir.VectorType)
@@ -191,14 +205,19 @@ def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(function, values)
 
 
-def _binary(functions: Any, on_integers: str, on_floats: str, comparison: str = "") -> None:
-    def rule(left: Any, right: Any) -> Lowering:
+def _binary(
+    functions: tuple[Callable[..., Lanes], ...],
+    on_integers: str,
+    on_floats: str,
+    comparison: str = "",
+) -> None:
+    def rule(left: types.Type, right: types.Type) -> Lowering:
         kind = common(left, right)
         name = kind and (on_floats if kind.element == types.float32 else on_integers)
         if kind is None or not name or (kind.is_truth and name not in ("and_", "or_", "xor")):
             return None
 
-        def emit(context: Any, builder: Any, x: Any, y: Any) -> Any:
+        def emit(context: BaseContext, builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
             x, y = (convert(context, builder, *each, kind) for each in ((x, left), (y, right)))
             if comparison in _OPPOSITES and kind.element != types.float32:
                 opposite = builder.icmp_unsigned(_OPPOSITES[comparison], x, y)
@@ -232,32 +251,34 @@ _binary((operator.ge,), "icmp_unsigned", "fcmp_ordered", ">=")
 
 
 @lowers(math.sqrt, (Vector,))
-def _square_root(kind: Any) -> Lowering:
+def _square_root(kind: types.Type) -> Lowering:
     if not (isinstance(kind, Vector) and kind.element == types.float32):
         return None
     return kind(kind), lambda _, builder, value: call(builder, "sqrt", value.type, value)
 
 
-def unsigned(value: Any) -> Any:
+def unsigned(value: Lanes) -> Lanes:
     """A truth value or whole number as a ``uint64``. Lanes keep their width."""
     return np.uint64(value)
 
 
-def short(value: Any) -> Any:
+def short(value: Lanes) -> Lanes:
     """The low 16 bits, in lanes of that width."""
     return np.uint64(value) & np.uint64(0xFFFF)
 
 
-def single(value: Any) -> Any:
+def single(value: Lanes) -> Lanes:
     """A number, or lanes of them, in single precision."""
     return np.float32(value)
 
 
-def _cast(function: Any, element: Any, via: Any = types.uint64) -> None:
+def _cast(
+    function: Callable[..., Lanes], element: types.Type | None, via: types.Type = types.uint64
+) -> None:
     scalar = types.float32 if via == types.float32 else types.uint64
 
     @lowers(function)
-    def rule(kind: Any) -> Lowering:
+    def rule(kind: types.Type) -> Lowering:
         if isinstance(kind, Vector):
             to = Vector(element, kind.width) if element else common(kind, types.uint64)
             return to and (to(kind), lambda c, builder, x: convert(c, builder, x, kind, to))

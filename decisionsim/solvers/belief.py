@@ -2,32 +2,32 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from numpy import uint64
 
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
+from decisionsim.kernels.records import Whole
 from decisionsim.kernels.states import State, pack, unpack
-from decisionsim.solvers.model import Model, ModelError, Theta
-from decisionsim.solvers.planner import Planner
+from decisionsim.solvers.model import GenerativeModel, ModelError, Theta
+from decisionsim.solvers.planner import Workspace
 
 ANYTHING = -1
 """In place of an observation: keep a particle whatever it shows."""
 
 
 @helper
-def size(planner: Planner) -> int:
+def size(planner: Workspace) -> int:
     return int(planner.status[0].particles)
 
 
 @helper
-def clear(planner: Planner) -> None:
+def clear(planner: Workspace) -> None:
     planner.status[0].particles = 0
 
 
 @helper
-def add(planner: Planner, state: State) -> None:
+def add(planner: Workspace, state: State) -> None:
     status = planner.status[0]
     if status.particles >= planner.particles.shape[1]:
         raise ModelError("the belief has no room for another particle")
@@ -36,36 +36,36 @@ def add(planner: Planner, state: State) -> None:
 
 
 @helper
-def particle(planner: Planner, index: Any) -> State:
+def particle(planner: Workspace, index: Whole) -> State:
     return unpack(planner.particles[planner.status[0].side, uint64(index)], planner.like)
 
 
 @helper
-def put_next(planner: Planner, index: Any, state: State) -> None:
+def put_next(planner: Workspace, index: Whole, state: State) -> None:
     """Write a particle of the next belief, while this one can still be read."""
     pack(planner.particles[1 - planner.status[0].side, uint64(index)], state)
 
 
 @helper
-def take_next(planner: Planner, count: int) -> None:
+def take_next(planner: Workspace, count: int) -> None:
     status = planner.status[0]
     status.side, status.particles = 1 - status.side, count
 
 
 @helper
-def drawn_index(planner: Planner, bits: uint64) -> uint64:
+def drawn_index(planner: Workspace, bits: uint64) -> uint64:
     """A uniform particle's, from the high half of 64 random bits."""
     return random.scaled(bits >> uint64(32), planner.status[0].particles)
 
 
 @cache
-def filter_for(model: Model) -> Callable[..., int]:
+def filter_for(model: GenerativeModel) -> Callable[..., int]:
     step = model.step
 
     @helper
     def update(
         theta: Theta,
-        planner: Planner,
+        planner: Workspace,
         action: int,
         observation: int,
         wanted: int,

@@ -11,7 +11,6 @@ returns, because an idle lane goes on stepping. It has no ``leaf``.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
@@ -31,13 +30,13 @@ from decisionsim.kernels.lanes import (
     store,
     wide_place,
 )
-from decisionsim.kernels.records import aligned, record
+from decisionsim.kernels.records import Record, aligned, record
 from decisionsim.kernels.states import State, numbers, pack, unpack
 from decisionsim.solvers import belief, pomcp
-from decisionsim.solvers.model import Model, Theta
-from decisionsim.solvers.planner import Planner, planner_at
+from decisionsim.solvers.model import GenerativeModel, Theta
+from decisionsim.solvers.planner import Workspace, planner_at
 
-Lockstep = Any
+Lockstep = Record
 """The record of ``new_lockstep``."""
 
 _IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
@@ -66,7 +65,7 @@ def new_lockstep(width: int, like: State) -> Records:
 
 
 @helper
-def _enter(lanes: Lockstep, lane: uint64, planner: Planner, number: uint64) -> None:
+def _enter(lanes: Lockstep, lane: uint64, planner: Workspace, number: uint64) -> None:
     """Put a lane on a node, and send for the nodes that it may reach next."""
     node = lookup(planner.tree, number)
     action = node.action
@@ -76,7 +75,7 @@ def _enter(lanes: Lockstep, lane: uint64, planner: Planner, number: uint64) -> N
 
 
 @helper
-def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
+def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
     status, place = planner.status[0], wide_place(lanes.rng, lane)
     state, lanes.rng[0, place] = pomcp.begin_simulation(planner)
     pack(lanes.state[:, lane], state)
@@ -89,7 +88,7 @@ def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
 
 
 @helper
-def _end_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
+def _end_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
     status, place = planner.status[0], wide_place(lanes.rng, lane)
     pomcp.note(planner, lanes.depth[lane], lanes.node[lane], lanes.reward[0, place])
     depth = lanes.depth[lane] + (lanes.in_tree >> lane & uint64(1))  # else that note is void
@@ -104,7 +103,7 @@ def _end_simulation(lanes: Lockstep, lane: uint64, planner: Planner) -> None:
 
 
 @cache
-def lockstep_for(model: Model) -> tuple[Callable[..., None], Callable[..., uint64]]:
+def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..., uint64]]:
     """``submit`` and ``wait``. Lane ``i`` searches with ``planner_at(planners, i)``."""
     step, rollout = model.step, model.rollout
     if rollout is None or model.leaf or not is_lanewise(step, rollout):
@@ -127,7 +126,7 @@ def lockstep_for(model: Model) -> tuple[Callable[..., None], Callable[..., uint6
         return uint64(mask_of(done | (left == 0)))
 
     @helper
-    def descend(theta: Theta, lanes: Lockstep, lane: uint64, planner: Planner) -> None:
+    def descend(theta: Theta, lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
         number, place = lanes.node[lane], wide_place(lanes.rng, lane)
         pomcp.note(planner, lanes.depth[lane], number, lanes.reward[0, place])
         lanes.depth[lane] += 1
@@ -143,7 +142,7 @@ def lockstep_for(model: Model) -> tuple[Callable[..., None], Callable[..., uint6
     @helper
     def submit(
         theta: Theta,
-        planners: Planner,
+        planners: Workspace,
         lanes: Lockstep,
         lane: uint64,
         steps_left: int,
@@ -166,7 +165,7 @@ def lockstep_for(model: Model) -> tuple[Callable[..., None], Callable[..., uint6
                 lanes.action[0, idle] = lanes.action[0, lane]
 
     @helper
-    def wait(theta: Theta, planners: Planner, lanes: Lockstep) -> uint64:
+    def wait(theta: Theta, planners: Workspace, lanes: Lockstep) -> uint64:
         """Search until a lane is ready for ``pomcp.decide``, and return it."""
         discount = planners.status[0, 0].discount
         while not lanes.finished:

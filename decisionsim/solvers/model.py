@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
-from decisionsim.kernels.lanes import lanewise
+from decisionsim.kernels.lanes import Lanes, lanewise
 from decisionsim.kernels.states import State
 
 Theta = Any
 """The model's parameters and tables. A solver only passes it on."""
+
+Transition = tuple[State, Lanes, Lanes, Lanes]
+"""What a step returns: the next state, the observation, the reward, and whether it is done."""
 
 
 class ModelError(ValueError):
@@ -26,7 +29,7 @@ def no_prior(theta: Theta, state: State, action: int) -> tuple[float, float]:
     return 0.0, 0.0
 
 
-class Model(NamedTuple):
+class GenerativeModel(NamedTuple):
     """Actions and observations are numbered from 0. A state is a number or a tuple of numbers."""
 
     step: Callable[..., Any]

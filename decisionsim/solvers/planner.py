@@ -1,18 +1,18 @@
 """A planner's settings and workspace. Nothing is allocated once it searches."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.kernels.jit import helper
-from decisionsim.kernels.records import aligned, record
+from decisionsim.kernels.records import Whole, aligned, record
 from decisionsim.kernels.states import State, numbers
 from decisionsim.solvers.tree import exploration_weights, node_type
 
 
-class Settings(NamedTuple):
+class SearchSettings(NamedTuple):
     actions: int
     observations: int
     simulations: int  # per search
@@ -56,7 +56,7 @@ STATUS = record(
 STEP = record([("node", np.uint32), ("reward", np.float32)])
 
 
-class Planner(NamedTuple):
+class Workspace(NamedTuple):
     """From ``new_planners``, the last four arrays have a first axis with a row for each."""
 
     like: State  # any state, for its type
@@ -67,20 +67,25 @@ class Planner(NamedTuple):
     status: Records  # one STATUS
 
 
-WORKSPACE = Planner._fields[2:]
+_PER_PLANNER = Workspace._fields[2:]
 
 
 def new_planners(
-    settings: Settings, like: State, count: int, *, word: type = np.int64, vectors: bool = True
-) -> Planner:
+    settings: SearchSettings,
+    like: State,
+    count: int,
+    *,
+    word: type = np.int64,
+    vectors: bool = True,
+) -> Workspace:
     """``count`` planners. ``word`` holds one number of a state. A GPU needs ``vectors=False``."""
     vectors = vectors and not numba.config.DISABLE_JIT
     node = node_type(settings.actions, settings.observations, settings.nodes, vectors=vectors)
     status = aligned((count, 1), STATUS)
-    for name in set(Settings._fields) & set(STATUS.names or ()) - {"particles"}:
+    for name in set(SearchSettings._fields) & set(STATUS.names or ()) - {"particles"}:
         status[name] = getattr(settings, name)
     status["shares_slots"] = settings.observations > node["child"].shape[1]
-    return Planner(
+    return Workspace(
         like,
         exploration_weights(settings.exploration, settings.nodes),
         aligned((count, settings.nodes), node),
@@ -90,20 +95,22 @@ def new_planners(
     )
 
 
-def new_planner(settings: Settings, like: State, *, word: type = np.int64) -> Planner:
+def new_planner(settings: SearchSettings, like: State, *, word: type = np.int64) -> Workspace:
     planners = new_planners(settings, like, 1, word=word)
-    return planners._replace(**{name: getattr(planners, name)[0] for name in WORKSPACE})
+    return planners._replace(**{name: getattr(planners, name)[0] for name in _PER_PLANNER})
 
 
-def workspace_bytes(settings: Settings, numbers_in_state: int = 1, word_bytes: int = 8) -> int:
+def workspace_bytes(
+    settings: SearchSettings, numbers_in_state: int = 1, word_bytes: int = 8
+) -> int:
     node = node_type(settings.actions, settings.observations, settings.nodes, vectors=True)
     belief = 2 * settings.particles * numbers_in_state * word_bytes
     return settings.nodes * (node.itemsize + 4) + belief + settings.max_depth * STEP.itemsize
 
 
 @helper
-def planner_at(planners: Planner, index: Any) -> Planner:
-    return Planner(
+def planner_at(planners: Workspace, index: Whole) -> Workspace:
+    return Workspace(
         planners.like,
         planners.weights,
         planners.tree[index],

@@ -16,10 +16,17 @@ from numpy import uint64
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely
 from decisionsim.kernels.lanes import is_lanewise, lookup, places, single
+from decisionsim.kernels.records import Whole
 from decisionsim.kernels.states import State
 from decisionsim.solvers import belief, tree
-from decisionsim.solvers.model import Model, ModelError, Theta, always_legal, any_legal_action
-from decisionsim.solvers.planner import Planner
+from decisionsim.solvers.model import (
+    GenerativeModel,
+    ModelError,
+    Theta,
+    always_legal,
+    any_legal_action,
+)
+from decisionsim.solvers.planner import Workspace
 
 LARGEST_RETURN = 1e30
 """Values are kept in single precision, and their sums must stay finite."""
@@ -34,7 +41,7 @@ def _next(ties: uint64) -> uint64:
 
 
 @helper
-def roll(planner: Planner) -> uint64:
+def roll(planner: Workspace) -> uint64:
     """32 random bits."""
     status = planner.status[0]
     status.ties = _next(status.ties)
@@ -42,7 +49,7 @@ def roll(planner: Planner) -> uint64:
 
 
 @helper
-def begin_simulation(planner: Planner) -> tuple[State, uint64]:
+def begin_simulation(planner: Workspace) -> tuple[State, uint64]:
     """A particle, and the seed of the simulation's generator."""
     status = planner.status[0]
     seed = status.seed
@@ -52,13 +59,13 @@ def begin_simulation(planner: Planner) -> tuple[State, uint64]:
 
 
 @helper
-def note(planner: Planner, depth: Any, node: Any, reward: float) -> None:
+def note(planner: Workspace, depth: Whole, node: Whole, reward: float) -> None:
     step = planner.trail[uint64(depth)]
     step.node, step.reward = node, reward
 
 
 @helper
-def child_of(planner: Planner, node: tree.Node, action: Any, observation: Any) -> uint64:
+def child_of(planner: Workspace, node: tree.Node, action: Whole, observation: Whole) -> uint64:
     status = planner.status[0]
     if rarely(uint64(observation) >= status.observations):
         raise ModelError(BAD_OBSERVATION)
@@ -66,7 +73,7 @@ def child_of(planner: Planner, node: tree.Node, action: Any, observation: Any) -
 
 
 @helper
-def back_up(planner: Planner, depth: Any, value: float, steps: Any, of_best: bool) -> None:
+def back_up(planner: Workspace, depth: Whole, value: float, steps: Whole, of_best: bool) -> None:
     """End a simulation of ``steps``: ``depth`` in the tree, and then a return of ``value``.
 
     A node hands up the return itself or, ``of_best``, whatever makes the mean of all that it has
@@ -96,7 +103,7 @@ def back_up(planner: Planner, depth: Any, value: float, steps: Any, of_best: boo
 
 
 @helper
-def decide(planner: Planner) -> int:
+def decide(planner: Workspace) -> int:
     """The tried action with the highest mean. Gumbel noise makes that choice a softmax."""
     status = planner.status[0]
     root, chosen, top, ties = planner.tree[status.root], 0, -np.inf, 0
@@ -115,13 +122,13 @@ def decide(planner: Planner) -> int:
 
 
 @helper
-def forget(planner: Planner) -> None:
+def forget(planner: Workspace) -> None:
     """Drop the tree, as an episode starts."""
     planner.status[0].root = 0
 
 
 @helper
-def advance(planner: Planner, action: Any, observation: Any) -> None:
+def advance(planner: Workspace, action: Whole, observation: Whole) -> None:
     """After a real step, keep the subtree that matches it, or nothing."""
     status = planner.status[0]
     if status.reuse_tree and status.root:
@@ -131,7 +138,7 @@ def advance(planner: Planner, action: Any, observation: Any) -> None:
 
 
 @cache
-def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
+def growth_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..., None]]:
     """``begin_search`` and ``expand``: the steps that ask the model for actions and priors."""
     legal, prior = model.legal, model.prior
 
@@ -152,7 +159,7 @@ def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
     ask = ask_rows if is_lanewise(legal, prior) else ask_each
 
     @helper
-    def offer(theta: Theta, planner: Planner, node: tree.Node, state: State) -> None:
+    def offer(theta: Theta, planner: Workspace, node: tree.Node, state: State) -> None:
         """Give ``node`` the actions of ``state``. Those that it has already keep their values."""
         ask(theta, node, state)
         if rarely(
@@ -163,7 +170,7 @@ def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
             raise ModelError("no action is legal in a state that is not done")
 
     @helper
-    def begin_search(theta: Theta, planner: Planner, steps_left: int, rng: random.Rng) -> None:
+    def begin_search(theta: Theta, planner: Workspace, steps_left: int, rng: random.Rng) -> None:
         status = planner.status[0]
         status.stream, status.seed = random.bits(rng), random.bits(rng)
         status.ties = random.bits(rng)
@@ -176,7 +183,7 @@ def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
 
     @helper
     def expand(
-        theta: Theta, planner: Planner, parent: tree.Node, observation: Any, state: State
+        theta: Theta, planner: Workspace, parent: tree.Node, observation: Whole, state: State
     ) -> None:
         status = planner.status[0]
         new = status.nodes
@@ -189,14 +196,14 @@ def growth_for(model: Model) -> tuple[Callable[..., None], Callable[..., None]]:
 
 
 @cache
-def _estimate_for(model: Model) -> Callable[..., Any]:
+def _estimate_for(model: GenerativeModel) -> Callable[..., Any]:
     """The return from a state below the tree, and the depth at which it ended."""
     step, leaf = model.step, model.leaf
     policy = _policy_for(model)
 
     @helper
     def by_rollout(
-        theta: Theta, planner: Planner, state: State, depth: int, steps_left: int
+        theta: Theta, planner: Workspace, state: State, depth: int, steps_left: int
     ) -> tuple[float, int]:
         status = planner.status[0]
         total, weight, discount, horizon = single(0), single(1), status.discount, status.horizon
@@ -213,7 +220,7 @@ def _estimate_for(model: Model) -> Callable[..., Any]:
 
     @helper
     def by_leaf(
-        theta: Theta, planner: Planner, state: State, depth: int, steps_left: int
+        theta: Theta, planner: Workspace, state: State, depth: int, steps_left: int
     ) -> tuple[float, int]:
         if depth >= steps_left:
             return single(0), depth
@@ -223,34 +230,34 @@ def _estimate_for(model: Model) -> Callable[..., Any]:
 
 
 @cache
-def _policy_for(model: Model) -> Callable[..., Any]:
+def _policy_for(model: GenerativeModel) -> Callable[..., Any]:
     rollout, any_legal = model.rollout, any_legal_action(model.legal)
 
     @helper
-    def any_action(theta: Theta, planner: Planner, state: State) -> int:
+    def any_action(theta: Theta, planner: Workspace, state: State) -> int:
         return int(np.int64(random.scaled(roll(planner), len(planner.tree[0].child))))
 
     @helper
-    def legal_action(theta: Theta, planner: Planner, state: State) -> int:
+    def legal_action(theta: Theta, planner: Workspace, state: State) -> int:
         return int(any_legal(theta, state, len(planner.tree[0].child), planner.status[0].rng))
 
     if rollout is None:
         return any_action if model.legal is always_legal else legal_action
 
     @helper
-    def own_action(theta: Theta, planner: Planner, state: State) -> int:
+    def own_action(theta: Theta, planner: Workspace, state: State) -> int:
         return int(np.int64(rollout(theta, state, planner.status[0].rng)))
 
     return own_action
 
 
 @cache
-def simulations_for(model: Model) -> Callable[..., None]:
+def simulations_for(model: GenerativeModel) -> Callable[..., None]:
     step, (_, expand), estimate = model.step, growth_for(model), _estimate_for(model)
     policy, draws_in_tree = _policy_for(model), is_lanewise(model.rollout)
 
     @helper
-    def simulate(theta: Theta, planner: Planner, steps_left: int) -> None:
+    def simulate(theta: Theta, planner: Workspace, steps_left: int) -> None:
         """Run the simulations that remain of a search."""
         status = planner.status[0]
         while status.remaining > 0:
@@ -278,11 +285,13 @@ def simulations_for(model: Model) -> Callable[..., None]:
 
 
 @cache
-def search_for(model: Model) -> Callable[..., tuple[int, int]]:
+def search_for(model: GenerativeModel) -> Callable[..., tuple[int, int]]:
     (begin_search, _), simulate = growth_for(model), simulations_for(model)
 
     @helper
-    def search(theta: Theta, planner: Planner, steps_left: int, rng: random.Rng) -> tuple[int, int]:
+    def search(
+        theta: Theta, planner: Workspace, steps_left: int, rng: random.Rng
+    ) -> tuple[int, int]:
         """Plan an action from the belief alone. Returns it, and the number of steps simulated."""
         begin_search(theta, planner, steps_left, rng)
         simulate(theta, planner, steps_left)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from decisionsim.common.arrays import Records
+from decisionsim.common.arrays import Floats, Records
 from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import (
     Lanes,
@@ -27,9 +27,9 @@ from decisionsim.kernels.lanes import (
     unsigned,
 )
 from decisionsim.kernels.masks import NTH_BIT, one_of_four
-from decisionsim.kernels.records import CACHE_LINE, record
+from decisionsim.kernels.records import CACHE_LINE, Record, Whole, record
 
-Node = Any
+Node = Record
 """A record with the fields of ``node_type``."""
 
 _MOST_IN_A_ROW = 8
@@ -59,7 +59,7 @@ def _layout(actions: int, width: int, slots: int, link: type) -> np.dtype[Any]:
     return record(fields, padded_to=CACHE_LINE if record(fields).itemsize < CACHE_LINE else 0)
 
 
-def exploration_weights(exploration: float, visits: int) -> Any:
+def exploration_weights(exploration: float, visits: int) -> Floats:
     """``exploration * sqrt(ln(N + 1))`` for each N, kept above 0 so that untried actions win."""
     weights = exploration * np.sqrt(np.log1p(np.arange(visits + 1)))
     return np.maximum(weights, 1e-10).astype(np.float32)
@@ -73,7 +73,9 @@ def statistics(node: Node, action: int) -> tuple[float, float]:
 
 
 @helper
-def _offered(had: tuple[Lanes, Lanes], is_legal: Lanes, prior: tuple[Lanes, Lanes]) -> Any:
+def _offered(
+    had: tuple[Lanes, Lanes], is_legal: Lanes, prior: tuple[Lanes, Lanes]
+) -> tuple[Lanes, Lanes]:
     """An action's visits and value: those that it had, else its prior's, or none if illegal."""
     is_new = had[1] == single(-np.inf)
     visits = select(is_new, single(prior[0]), had[0])
@@ -97,7 +99,7 @@ def offer_row(node: Node, row: int, is_legal: Lanes, visits: Lanes, value: Lanes
 
 
 @helper
-def clear(node: Node, observation: int) -> None:
+def clear(node: Node, observation: Whole) -> None:
     """Make ``node`` one without actions, visits or children."""
     for row in range(len(node.value)):
         store(node.value, row, single(-np.inf))
@@ -161,7 +163,9 @@ def best_total(node: Node) -> float:
 
 
 @helper
-def child_of(tree: Records, parent: Node, action: int, observation: uint64, shared: bool) -> uint64:
+def child_of(
+    tree: Records, parent: Node, action: Whole, observation: uint64, shared: bool
+) -> uint64:
     """The node that follows, or 0. ``shared`` says whether observations outnumber the slots."""
     slots = unsigned(parent.child.shape[1])
     if not rarely(shared):

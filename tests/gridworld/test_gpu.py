@@ -35,6 +35,7 @@ print(cuda.compile_ptx(gpu.play_queue, signature, cc=(9, 0))[0])
 """
 
 
+@pytest.mark.long
 @needs_extra
 def test_the_kernel_compiles_to_ptx():
     done = subprocess.run(
@@ -44,13 +45,17 @@ def test_the_kernel_compiles_to_ptx():
     assert ".entry" in done.stdout and "atom" in done.stdout and "sqrt.rn.f32" in done.stdout
 
 
+@pytest.mark.long
 @needs_extra
 @pytest.mark.parametrize(
     "extra",
     [
-        "agent=planner,habit agent.library.simulations=6 agent.library.episodes=3 "
-        "agent.library.spawns=1 agent.episodes=2",
-        "agent.reuse_tree=true agent.tree_observation=cell agent.temperature=5 backend=ray",
+        "agent.reuse_tree=true agent.tree_observation=cell agent.temperature=5",
+        pytest.param(
+            "agent=planner,habit agent.library.simulations=6 agent.library.episodes=3 "
+            "agent.library.spawns=1 agent.episodes=2 backend=ray",
+            marks=pytest.mark.full,
+        ),
     ],
 )
 def test_the_simulator_gives_the_cpus_rows_as_other_cells(extra):
@@ -64,6 +69,7 @@ def test_the_simulator_gives_the_cpus_rows_as_other_cells(extra):
     )
 
 
+@pytest.mark.long
 @needs_extra
 def test_a_small_card_and_a_short_batch_leave_a_prefix_of_each_cell(monkeypatch):
     script = (

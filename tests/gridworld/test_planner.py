@@ -119,7 +119,10 @@ PROTOTYPE = {
 }
 
 
-@pytest.mark.parametrize(("budget", "episodes"), [(100, 4), (1000, 1)])
+@pytest.mark.parametrize(
+    ("budget", "episodes"), [(100, 4), pytest.param(1000, 1, marks=pytest.mark.full)]
+)
+@pytest.mark.long
 def test_survival_in_clutter_is_near_an_independent_prototypes(budget, episodes):
     rows = sweep(
         "env.entropy=range(0,1,0.1) env.map=range(20) env.spawn=range(5) "
@@ -130,6 +133,7 @@ def test_survival_in_clutter_is_near_an_independent_prototypes(budget, episodes)
         assert abs(levels[group].mean() - np.mean(PROTOTYPE[budget][group])) <= 8
 
 
+@pytest.mark.full
 def test_survival_in_empty_worlds_is_near_an_independent_prototypes():
     grid = "env=aquatic env.spawn=range(179) agent.prior_visits=10 replicates=8"
     sweep(f"{grid} env.visual_range=null agent.simulations=100 replicates=20")
@@ -140,6 +144,7 @@ def test_survival_in_empty_worlds_is_near_an_independent_prototypes():
     np.testing.assert_allclose(found, [4.7, 2.1, 2.9, 2.5, 3.2, 3.8, 7.5], atol=2)
 
 
+@pytest.mark.full
 def test_the_search_counts_no_references():
     script = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from numpy import uint64
 
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, select
+from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import Lanes, digit, draw, short, unsigned
 from decisionsim.tasks.gridworld.params import Predator
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, STAY
@@ -59,7 +59,7 @@ def _dice(odds: Odds, rolls: tuple[Lanes, Lanes, Lanes], number: Lanes, dropped:
     first_chases = number < odds.chase_below >> dropped
     sprints = _within(number, odds.sprint_from, odds.sprint_span, dropped)
     second_chases = _within(number, odds.second_chase_from, odds.second_chase_span, dropped)
-    if odds.fixed_ties:
+    if rarely(odds.fixed_ties):
         first = select(first_chases, unsigned(PREFERRED), first)
         second = select(second_chases, unsigned(PREFERRED), second)
     second = select(sprints, second, unsigned(STAY))

@@ -11,7 +11,7 @@ from decisionsim.common.arrays import Records
 from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
-from decisionsim.solvers.model import Model
+from decisionsim.solvers.model import GenerativeModel
 from decisionsim.tasks.gridworld.episode import as_action
 from decisionsim.tasks.gridworld.model import model_of
 from decisionsim.tasks.gridworld.params import Arena
@@ -34,7 +34,7 @@ def own_of(prey: Imagining, env: Arena, guide: Any = 0) -> Own:
     return Own(theta_for(hunter), theta_for(prey), guide)
 
 
-def imagined_model(prey: Imagining, env: Arena) -> Model:
+def imagined_model(prey: Imagining, env: Arena) -> GenerativeModel:
     hunter = prey.imagined_hunter(env)
     turn = _turn_by(type(hunter).hunt) if hunter else None
     return model_of(turn, _policy_by(type(prey).roll_out) if prey.has_own_rollouts() else None)

@@ -4,7 +4,7 @@ A slot is a lane of ``together.py`` or a thread of ``gpu.py``. Either calls ``st
 searches and calls ``move`` until the episode is over.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +14,10 @@ from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
-from decisionsim.kernels.records import record
+from decisionsim.kernels.records import Whole, record
 from decisionsim.kernels.states import pack, unpack
 from decisionsim.solvers import pomcp
-from decisionsim.solvers.planner import Planner, Settings, planner_at
+from decisionsim.solvers.planner import SearchSettings, Workspace, planner_at
 from decisionsim.tasks.gridworld import planner, play
 from decisionsim.tasks.gridworld.episode import EPISODE, Trial, open_episode, take_turn, view_of
 from decisionsim.tasks.gridworld.model import Game, game_of
@@ -61,7 +61,7 @@ class Queue(NamedTuple):
 
 
 class Slots(NamedTuple):
-    planners: Planner
+    planners: Workspace
     slots: Records  # [slot] SLOT
     counts: Records  # [slot, 1] planner.COUNTS
     unseen: Ints  # [slot, cell]
@@ -76,7 +76,7 @@ def _map_key(cell: Cell) -> tuple[Any, ...]:
     return cell.inputs["map"], cell.env.visual_range, cell.env.predator.omniscient
 
 
-def groups(work: Work, kind_of_search: Any) -> Iterator[list[int]]:
+def groups(work: Work, kind_of_search: Callable[[Cell], int]) -> Iterator[list[int]]:
     """Positions in ``work`` that can share a queue, and have the same ``kind_of_search(cell)``."""
     found: dict[Any, dict[Any, list[int]]] = {}
     for position, (cell, _) in enumerate(work):
@@ -90,7 +90,7 @@ def groups(work: Work, kind_of_search: Any) -> Iterator[list[int]]:
             yield [position for each in maps[first : first + most] for position in each]
 
 
-def settings_of(work: Work) -> Settings:
+def settings_of(work: Work) -> SearchSettings:
     """With room for the largest of the searches."""
     cell = max((cell for cell, _ in work), key=lambda cell: cell.agent.simulations)
     return planner.settings_of(cell.agent, cell.env)
@@ -116,7 +116,7 @@ def queue_of(work: Work) -> Queue:
     )
 
 
-def slots_of(planners: Planner, queue: Queue) -> Slots:
+def slots_of(planners: Workspace, queue: Queue) -> Slots:
     count, cells = len(planners.status), queue.game.worlds["cells"].max()
     return Slots(
         planners,
@@ -157,13 +157,13 @@ def _trial(queue: Queue, index: int) -> Trial:
 
 
 @helper
-def _memory(queue: Queue, slots: Slots, at: Any) -> planner.Memory:
+def _memory(queue: Queue, slots: Slots, at: Whole) -> planner.Memory:
     searcher = planner_at(slots.planners, at)
     return planner.Memory(queue.game, searcher, slots.counts[at], slots.unseen[at])
 
 
 @helper
-def start(queue: Queue, slots: Slots, at: Any, index: int) -> None:
+def start(queue: Queue, slots: Slots, at: Whole, index: int) -> None:
     """Open job ``index`` in slot ``at``."""
     slot, job, trial = slots.slots[at], queue.jobs[index], _trial(queue, index)
     world, memory = queue.game.worlds[job.map], _memory(queue, slots, at)
@@ -179,7 +179,7 @@ def start(queue: Queue, slots: Slots, at: Any, index: int) -> None:
 
 
 @helper
-def move(queue: Queue, slots: Slots, at: Any) -> bool:
+def move(queue: Queue, slots: Slots, at: Whole) -> bool:
     """Play the move that the slot's search found. Returns whether the episode goes on."""
     slot, memory, zero = slots.slots[at], _memory(queue, slots, at), uint64(0)
     trial, world = _trial(queue, slot.job), queue.game.worlds[memory.counts[0].map]

@@ -15,7 +15,8 @@ from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import Lanes, draw, lanewise, lookup, single, unsigned
 from decisionsim.kernels.masks import one_of_four
-from decisionsim.solvers.model import Model
+from decisionsim.kernels.records import Whole
+from decisionsim.solvers.model import GenerativeModel, Theta, Transition
 from decisionsim.tasks.gridworld.dice import throw_in_lanes
 from decisionsim.tasks.gridworld.params import Search
 from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, Rules, State, bit_of, ending, hunt
@@ -51,10 +52,10 @@ class Game(NamedTuple):
     by_cell: bool
     goal_rollout: bool
     prior_visits: float
-    own: Any  # for the functions given to ``model_of``
+    own: Theta  # for the functions given to ``model_of``
 
 
-def game_of(agent: Search, worlds: Records, rules: Rules, own: Any = 0) -> Game:
+def game_of(agent: Search, worlds: Records, rules: Rules, own: Theta = 0) -> Game:
     return Game(
         worlds,
         rules,
@@ -73,7 +74,7 @@ def game_of(agent: Search, worlds: Records, rules: Rules, own: Any = 0) -> Game:
 
 
 @helper
-def particle_of(game: Game, number: Any, state: State) -> Particle:
+def particle_of(game: Game, number: Whole, state: State) -> Particle:
     sight = lookup(lookup(game.worlds, number).sight, state.prey, state.predator)
     return Particle(unsigned(number), state.prey, state.facing, state.predator, state.guess, sight)
 
@@ -91,7 +92,7 @@ def observation_of(game: Game, is_seen: Lanes, predator: Lanes) -> Lanes:
 
 
 @helper
-def _result(game: Game, after: Particle, is_caught: Lanes, has_survived: Lanes) -> Any:
+def _result(game: Game, after: Particle, is_caught: Lanes, has_survived: Lanes) -> Transition:
     """Neither the tree nor the packaged rollouts meet a wall."""
     going_on, if_caught, if_survived = game.rewards
     reward = select(is_caught, if_caught, select(has_survived, if_survived, going_on))
@@ -100,7 +101,9 @@ def _result(game: Game, after: Particle, is_caught: Lanes, has_survived: Lanes) 
 
 
 @helper
-def _step_to(game: Game, before: Particle, facing: Lanes, prey: Lanes, rng: random.Rng) -> Any:
+def _step_to(
+    game: Game, before: Particle, facing: Lanes, prey: Lanes, rng: random.Rng
+) -> Transition:
     world, rules = lookup(game.worlds, before.map), game.rules
     dice, moved = throw_in_lanes(rules.odds, rng), (facing, prey)
     guess, first, second = hunt(world, rules, game.hides, before, before.sight, moved, dice)
@@ -110,13 +113,13 @@ def _step_to(game: Game, before: Particle, facing: Lanes, prey: Lanes, rng: rand
 
 
 @helper
-def step(game: Game, before: Particle, action: int, rng: random.Rng) -> Any:
+def step(game: Game, before: Particle, action: int, rng: random.Rng) -> Transition:
     prey = lookup(lookup(game.worlds, before.map).move, action, before.prey)
     return _step_to(game, before, unsigned(action), prey, rng)
 
 
 @lanewise
-def _step_past_no_wall(game: Game, before: Particle, action: Lanes, rng: random.Rng) -> Any:
+def _step_past_no_wall(game: Game, before: Particle, action: Lanes, rng: random.Rng) -> Transition:
     """``step`` for an action that meets no wall, which needs no table."""
     facing = unsigned(action)
     stride = select(facing & 1 != 0, unsigned(1), game.width)
@@ -153,14 +156,14 @@ def rollout(game: Game, particle: Particle, rng: random.Rng) -> Lanes:
     return one_of_four(actions, bits)
 
 
-PACKAGED = Model(step, legal, prior, rollout)
+PACKAGED = GenerativeModel(step, legal, prior, rollout)
 FOR_LANES = PACKAGED._replace(step=_step_past_no_wall)
 
 
 @cache
 def model_of(
     turn: Callable[..., Any] | None = None, policy: Callable[..., Any] | None = None
-) -> Model:
+) -> GenerativeModel:
     """The model with another predator or rollout policy, for one search at a time.
 
     ``turn(game.own, world, rules, state, action, rng)`` returns what ``rules.turn`` does, and
@@ -174,7 +177,7 @@ def model_of(
 
 def _with_walls(plain: Callable[..., Any]) -> Callable[..., Any]:
     @helper
-    def step_or_bump(game: Game, before: Particle, action: int, rng: random.Rng) -> Any:
+    def step_or_bump(game: Game, before: Particle, action: int, rng: random.Rng) -> Transition:
         after, observation, reward, done = plain(game, before, action, rng)
         if after.prey == before.prey:
             reward += single(game.rules.reward_wall)
@@ -185,7 +188,7 @@ def _with_walls(plain: Callable[..., Any]) -> Callable[..., Any]:
 
 def _step_by(turn: Callable[..., Any]) -> Callable[..., Any]:
     @helper
-    def own_step(game: Game, before: Particle, action: int, rng: random.Rng) -> Any:
+    def own_step(game: Game, before: Particle, action: int, rng: random.Rng) -> Transition:
         world = lookup(game.worlds, before.map)
         state, outcome, _ = turn(game.own, world, game.rules, state_of(before), uint64(action), rng)
         after = particle_of(game, before.map, state)

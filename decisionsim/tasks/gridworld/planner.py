@@ -15,10 +15,10 @@ from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
-from decisionsim.kernels.records import record
+from decisionsim.kernels.records import Whole, record
 from decisionsim.solvers import belief, pomcp
-from decisionsim.solvers.model import Model
-from decisionsim.solvers.planner import Planner, Settings, new_planner
+from decisionsim.solvers.model import GenerativeModel, Theta
+from decisionsim.solvers.planner import SearchSettings, Workspace, new_planner
 from decisionsim.tasks.gridworld.model import (
     ANY_PARTICLE,
     NOT_SEEN,
@@ -51,13 +51,13 @@ COUNTS = record(
 
 class Memory(NamedTuple):
     game: Game
-    planner: Planner
+    planner: Workspace
     counts: Records  # one COUNTS
     unseen: Ints  # room for the cells out of view
 
 
-def settings_of(agent: Search, env: Arena) -> Settings:
-    return Settings(
+def settings_of(agent: Search, env: Arena) -> SearchSettings:
+    return SearchSettings(
         actions=4,
         observations=1 + MAX_SIZE**2 if agent.tree_observation == "cell" else 2,
         simulations=agent.simulations,
@@ -77,11 +77,11 @@ def counts_of(particles: int, number: int = 0) -> tuple[Any, ...]:
 
 
 @shared_setup
-def workspace(settings: Settings) -> Planner:
+def workspace(settings: SearchSettings) -> Workspace:
     return new_planner(settings, ANY_PARTICLE, word=WORD)
 
 
-def memory_of(agent: Search, setting: Setting, own: Any = 0) -> Memory:
+def memory_of(agent: Search, setting: Setting, own: Theta = 0) -> Memory:
     """``setting.env`` is the world that the planner believes in."""
     env = setting.env
     worlds = build_world(setting.map, env.visual_range, env.predator.omniscient)
@@ -94,7 +94,7 @@ def memory_of(agent: Search, setting: Setting, own: Any = 0) -> Memory:
 
 
 @helper
-def _add(memory: Memory, view: View, predator: Any, guess: Any) -> None:
+def _add(memory: Memory, view: View, predator: Whole, guess: Whole) -> None:
     state = State(uint64(view.cell), uint64(view.facing), uint64(predator), uint64(guess))
     belief.add(memory.planner, particle_of(memory.game, memory.counts[0].map, state))
 
@@ -112,7 +112,7 @@ def _scatter(memory: Memory, world: World, view: View, count: int, rng: random.R
 
 
 @helper
-def begin(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
+def begin(theta: Theta, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
     memory.counts[0].simulated = 0
     pomcp.forget(memory.planner)
     belief.clear(memory.planner)
@@ -141,11 +141,11 @@ def picture(memory: Memory, chances: Floats) -> None:
         chances[belief.particle(memory.planner, index).predator] += 1 / count
 
 
-def _observe_for(model: Model) -> Callable[..., None]:
+def _observe_for(model: GenerativeModel) -> Callable[..., None]:
     update = belief.filter_for(model)
 
     @helper
-    def observe(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
+    def observe(theta: Theta, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
         if view.over:
             return
         game, planner, counts = memory.game, memory.planner, memory.counts[0]
@@ -165,12 +165,12 @@ def _observe_for(model: Model) -> Callable[..., None]:
 
 
 @cache
-def policy_for(model: Model) -> Policy:
+def policy_for(model: GenerativeModel) -> Policy:
     """The prey that plans in ``model``, whose ``theta`` is a ``Game`` and state a ``Particle``."""
     search = pomcp.search_for(model)
 
     @helper
-    def act(theta: Any, memory: Memory, world: World, view: View, rng: random.Rng) -> uint64:
+    def act(theta: Theta, memory: Memory, world: World, view: View, rng: random.Rng) -> uint64:
         action, simulated = search(memory.game, memory.planner, steps_left(memory, view), rng)
         memory.counts[0].simulated += simulated
         return uint64(action)

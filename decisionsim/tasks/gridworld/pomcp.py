@@ -16,7 +16,7 @@ from decisionsim.common.arrays import Floats
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.lanes import lookup
-from decisionsim.solvers.model import Model
+from decisionsim.solvers.model import GenerativeModel
 from decisionsim.tasks.gridworld import induction, planner
 from decisionsim.tasks.gridworld.imagination import own_of
 from decisionsim.tasks.gridworld.model import Game, Particle, state_of
@@ -64,7 +64,7 @@ def _leaf(game: Game, particle: Particle, steps_left: int, rng: random.Rng) -> f
 
 
 @cache
-def guided(model: Model) -> Model:
+def guided(model: GenerativeModel) -> GenerativeModel:
     plain = model.step
 
     @helper
@@ -77,4 +77,4 @@ def guided(model: Model) -> Model:
             value += game.rules.discount * guide.before[after.prey, after.predator]
         return after, observation, value - guide.before[before.prey, before.predator], done
 
-    return Model(step, model.legal, _prior, leaf=_leaf)
+    return GenerativeModel(step, model.legal, _prior, leaf=_leaf)

@@ -120,7 +120,13 @@ def _predator_step(
 
 @helper
 def hunt(
-    world: World, rules: Rules, hides: bool, before: Any, sight: Lanes, moved: Any, dice: Dice
+    world: World,
+    rules: Rules,
+    hides: bool,
+    before: Any,
+    sight: Lanes,
+    moved: tuple[Lanes, Lanes],
+    dice: Dice,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The predator's new guess, and its cell after each of its steps.
 
@@ -140,7 +146,9 @@ def hunt(
 
 
 @helper
-def ending(prey: Lanes, goal: uint64, before: Lanes, first: Lanes, second: Lanes) -> Any:
+def ending(
+    prey: Lanes, goal: uint64, before: Lanes, first: Lanes, second: Lanes
+) -> tuple[Lanes, Lanes]:
     """Whether the prey is caught, and whether it has survived, given the predator's three cells."""
     is_reached = ((first == prey) | (second == prey)) & (prey != goal)
     return (prey == before) | is_reached, (prey == goal) & (prey != before)

@@ -13,7 +13,7 @@ from decisionsim.kernels.jit import kernel
 from decisionsim.kernels.lanes import count_bits, lowest_bit
 from decisionsim.kernels.records import record
 from decisionsim.solvers.lockstep import lockstep_for, new_lockstep
-from decisionsim.solvers.planner import Planner, Settings, new_planners, workspace_bytes
+from decisionsim.solvers.planner import SearchSettings, Workspace, new_planners, workspace_bytes
 from decisionsim.tasks.gridworld import jobs, planner, play
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
 from decisionsim.tasks.gridworld.model import ANY_PARTICLE, FOR_LANES
@@ -65,13 +65,13 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
     return True
 
 
-def _lanes_that_fit(settings: Settings) -> int:
+def _lanes_that_fit(settings: SearchSettings) -> int:
     each = workspace_bytes(settings, len(ANY_PARTICLE), np.dtype(planner.WORD).itemsize)
     return max(1, min(MAX_WORKSPACE_BYTES // each, WIDTH))
 
 
 @shared_setup
-def _planners(settings: Settings, count: int) -> Planner:
+def _planners(settings: SearchSettings, count: int) -> Workspace:
     return new_planners(settings, ANY_PARTICLE, count, word=planner.WORD)
 
 

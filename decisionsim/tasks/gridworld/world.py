@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from decisionsim.common.arrays import Bools, Ints, Records
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Input
 from decisionsim.kernels.jit import helper, kernel, select
 from decisionsim.kernels.lanes import Lanes, lookup, unsigned
-from decisionsim.kernels.records import record
+from decisionsim.kernels.records import Record, Whole, record
 from decisionsim.tasks.gridworld import sight
 from decisionsim.tasks.gridworld.maps import OFFSETS, grid_of
 from decisionsim.tasks.gridworld.params import MAX_SIZE
 
-World = Any
+World = Record
 """A record with the fields of ``_layout``."""
 
 ROLLS = 12
@@ -76,7 +77,7 @@ def _layout(most: int) -> np.dtype[Any]:
 
 
 @shared_setup
-def build_world(stored: Input, visual_range: int | None, omniscient: bool) -> Any:
+def build_world(stored: Input, visual_range: int | None, omniscient: bool) -> Records:
     """An array that holds the one ``World`` of a map."""
     grid = grid_of(stored)
     blocked = np.array(grid.blocked)
@@ -115,7 +116,7 @@ def chase_row(world: World, guess: Lanes, predator: Lanes) -> Lanes:
 
 
 @kernel
-def _fill(worlds: Any, blocked: Any, to_goal: Any, reach: int, omniscient: bool) -> None:
+def _fill(worlds: Records, blocked: Bools, to_goal: Ints, reach: int, omniscient: bool) -> None:
     world = worlds[0]
     for cell in range(world.cells):
         world.y[cell], world.x[cell] = divmod(cell, world.width)
@@ -136,7 +137,7 @@ def _fill(worlds: Any, blocked: Any, to_goal: Any, reach: int, omniscient: bool)
 
 
 @helper
-def _fill_moves(world: World, blocked: Any, to_goal: Any, cell: int) -> None:
+def _fill_moves(world: World, blocked: Bools, to_goal: Ints, cell: int) -> None:
     width = world.width
     for action in range(4):
         x, y = cell % width + OFFSETS[action][0], cell // width + OFFSETS[action][1]
@@ -154,7 +155,7 @@ def _fill_moves(world: World, blocked: Any, to_goal: Any, cell: int) -> None:
 
 
 @helper
-def _fill_chase(world: World, guess: Any, predator: Any) -> None:
+def _fill_chase(world: World, guess: Whole, predator: Whole) -> None:
     """At most two neighbours tie, unless the predator stands on its guess; then all do."""
     dx, dy = world.x[guess] - world.x[predator], world.y[guess] - world.y[predator]
     best, preferred, other = np.int64(-MAX_SIZE), predator, predator
@@ -173,7 +174,7 @@ def _fill_chase(world: World, guess: Any, predator: Any) -> None:
 
 @helper
 def _fill_view(
-    world: World, blocked: Any, first: Any, second: Any, reach: int, omniscient: bool
+    world: World, blocked: Bools, first: Any, second: Any, reach: int, omniscient: bool
 ) -> None:
     there = back = PREDATOR_SEES if omniscient else 0
     if _line_is_clear(blocked, world.width, first, second):
@@ -186,7 +187,7 @@ def _fill_view(
 
 
 @helper
-def _fill_options(world: World, prey: Any, predator: Any) -> None:
+def _fill_options(world: World, prey: Whole, predator: Whole) -> None:
     """A safe action meets neither a wall nor the predator. A cornered prey has to face it."""
     exits, onto, seen_after = np.int64(world.exits[prey]), 0, 0
     for action in range(4):

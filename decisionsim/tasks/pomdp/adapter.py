@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.core.errors import TypingError
 
 from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely
 from decisionsim.kernels.primitives import Lowering, lowers
+from decisionsim.kernels.records import Whole
 from decisionsim.kernels.states import State, conform
-from decisionsim.solvers.model import Model, ModelError, Theta, always_legal
+from decisionsim.solvers.model import GenerativeModel, ModelError, Theta, Transition, always_legal
 from decisionsim.solvers.pomcp import LARGEST_RETURN
 from decisionsim.tasks.pomdp.model import Pomdp
 
@@ -22,42 +22,44 @@ ACTIONS = "action_count"
 """The table that is added to every ``theta``."""
 
 
-class Problem(NamedTuple):
-    model: Model
+class CompiledPomdp(NamedTuple):
+    model: GenerativeModel
     initial: Callable[..., Any]
     refill: Callable[..., Any] | None
 
 
-def whole(number: Any) -> int:
+def whole(number: Whole) -> int:
     """An action or observation. A fraction is refused, not rounded."""
     return int(number) if isinstance(number, np.bool_) else operator.index(number)
 
 
 @lowers(whole)
-def _whole(kind: Any) -> Lowering:
+def _whole(kind: types.Type) -> Lowering:
     if not isinstance(kind, types.Integer | types.Boolean):
-        raise TypingError(f"Actions and observations must be whole numbers, not {kind}")
+        raise ModelError(f"actions and observations must be whole numbers, not {kind}")
     return types.int64(types.int64), lambda _, __, value: value
 
 
 @cache
-def problem_of(kind: type[Pomdp]) -> Problem:
+def problem_of(kind: type[Pomdp]) -> CompiledPomdp:
     own = {
         name: compiled(getattr(kind, name))
         for name in ("initial", "step", "legal", "prior", "rollout", "leaf", "refill")
         if kind.defines(name)
     }
-    model = Model(_step(own["step"]), own.get("legal", always_legal), leaf=own.get("leaf"))
+    model = GenerativeModel(
+        _step(own["step"]), own.get("legal", always_legal), leaf=own.get("leaf")
+    )
     if "prior" in own:
         model = model._replace(prior=_prior(own["prior"], model.legal))
     if "rollout" in own:
         model = model._replace(rollout=_rollout(own["rollout"], model.legal))
-    return Problem(model, own["initial"], own.get("refill"))
+    return CompiledPomdp(model, own["initial"], own.get("refill"))
 
 
 def _step(own: Callable[..., Any]) -> Callable[..., Any]:
     @helper
-    def step(theta: Theta, state: State, action: int, rng: random.Rng) -> Any:
+    def step(theta: Theta, state: State, action: int, rng: random.Rng) -> Transition:
         following, observation, reward, done = own(theta, state, action, rng)
         return conform(following, state), whole(observation), np.float64(reward), bool(done)
 

@@ -51,6 +51,9 @@ class Pomcp(Params):
         depth = math.ceil(math.log(NEGLIGIBLE_WEIGHT) / math.log(problem.discount))
         return min(depth, problem.max_steps)
 
+    def backs_up_best(self, problem: Pomdp) -> bool:
+        return (self.backup or problem.backup) == "best"
+
     @property
     def belief_size(self) -> int:
         return self.particles or max(self.simulations, LEAST_PARTICLES)

@@ -1,22 +1,24 @@
 """The beads task, as a problem to plan in by sampling. ``task=beads`` solves it exactly."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from decisionsim.contract.params import param
 from decisionsim.kernels import random
+from decisionsim.solvers.model import Theta
 from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
 
 DRAW = 2
 
 
-class Urn(NamedTuple):
+class Sampling(NamedTuple):
     majority: int  # colour 0 or 1
     drawn: int
 
 
-class Beads(Pomdp):
+class BeadsProblem(Pomdp):
     """Name the majority colour of an urn (action 0 or 1), or pay to draw a bead (action 2)."""
 
+    name = "beads"
     q: float = param("share of the majority colour", min=0, max=1)
     c_draw: float = param("cost of a draw", min=0, max=1e9)
     r_correct: float = param("reward for naming the majority colour", min=-1e9, max=1e9)
@@ -26,16 +28,18 @@ class Beads(Pomdp):
     backup = "best"
 
     @staticmethod
-    def initial(theta: Any, rng: Any) -> Urn:
-        return Urn(random.below(rng, 2), 0)
+    def initial(theta: Theta, rng: random.Rng) -> Sampling:
+        return Sampling(random.below(rng, 2), 0)
 
     @staticmethod
-    def step(theta: Any, state: Urn, action: int, rng: Any) -> tuple[Urn, int, float, bool]:
+    def step(
+        theta: Theta, state: Sampling, action: int, rng: random.Rng
+    ) -> tuple[Sampling, int, float, bool]:
         if action == DRAW:
             bead = state.majority if random.uniform(rng) < theta.q else 1 - state.majority
-            return Urn(state.majority, state.drawn + 1), bead, -theta.c_draw, False
+            return Sampling(state.majority, state.drawn + 1), bead, -theta.c_draw, False
         return state, 0, theta.r_correct if action == state.majority else theta.r_error, True
 
     @staticmethod
-    def legal(theta: Any, state: Urn, action: int) -> bool:
+    def legal(theta: Theta, state: Sampling, action: int) -> bool:
         return bool(action != DRAW or state.drawn + 1 < theta.max_steps)

@@ -14,17 +14,19 @@ from decisionsim.contract.theta import theta_of
 from decisionsim.fitting.compiling import explained
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
-from decisionsim.kernels.records import record
-from decisionsim.kernels.states import State, conform
+from decisionsim.kernels.records import Record, record
+from decisionsim.kernels.states import State, UnfitState, conform
 from decisionsim.solvers import belief, pomcp, tree
 from decisionsim.solvers.model import ModelError, Theta, any_legal_action
-from decisionsim.solvers.planner import Planner, Settings, new_planner, workspace_bytes
+from decisionsim.solvers.planner import SearchSettings, Workspace, new_planner, workspace_bytes
 from decisionsim.tasks.pomdp import pilot
-from decisionsim.tasks.pomdp.adapter import ACTIONS, Problem, problem_of
+from decisionsim.tasks.pomdp.adapter import ACTIONS, CompiledPomdp, problem_of
 from decisionsim.tasks.pomdp.agent import Pomcp, believed
 from decisionsim.tasks.pomdp.model import Pomdp
 
 TRIES_PER_PARTICLE = 16
+BOLDER = 3
+"""Exploring lowers a node's mean but not its best value, so Bellman backups can afford more."""
 EPISODE = record(
     [
         ("discounted_return", np.float64),
@@ -40,29 +42,31 @@ STEP = record(
 )
 
 
-class Log(NamedTuple):
+class EpisodeLog(NamedTuple):
     episodes: Records  # [episode] EPISODE, zeroed
     steps: Records  # [episode, step] STEP; a single row is written over by each episode
     generators: Records  # the world's and the agent's
 
 
 @cache
-def _belief_for(problem: Problem) -> tuple[Callable[..., None], Callable[..., None]]:
+def _belief_for(problem: CompiledPomdp) -> tuple[Callable[..., None], Callable[..., None]]:
     initial, own_refill, update = problem.initial, problem.refill, belief.filter_for(problem.model)
 
     @helper
-    def begin(theta: Theta, planner: Planner, rng: random.Rng) -> None:
+    def begin(theta: Theta, planner: Workspace, rng: random.Rng) -> None:
         belief.clear(planner)
         for _ in range(planner.particles.shape[1]):
             belief.add(planner, conform(initial(theta, rng), planner.like))
 
     @helper
-    def follow(theta: Theta, planner: Planner, step: Any, shown: int, rng: random.Rng) -> int:
+    def follow(theta: Theta, planner: Workspace, step: Record, shown: int, rng: random.Rng) -> int:
         size = planner.particles.shape[1]
         return update(theta, planner, step.action, shown, size, TRIES_PER_PARTICLE * size, rng)
 
     @helper
-    def replay(theta: Theta, planner: Planner, history: Records, count: int, rng: Any) -> None:
+    def replay(
+        theta: Theta, planner: Workspace, history: Records, count: int, rng: random.Rng
+    ) -> None:
         """Start again from first states, passing over observations that none of them explains.
 
         That takes as long as the episode so far, so the 3rd, 5th, 6th, 7th, 9th... refill of an
@@ -78,7 +82,9 @@ def _belief_for(problem: Problem) -> tuple[Callable[..., None], Callable[..., No
                     break
 
     @helper
-    def ask_model(theta: Theta, planner: Planner, history: Records, count: int, rng: Any) -> None:
+    def ask_model(
+        theta: Theta, planner: Workspace, history: Records, count: int, rng: random.Rng
+    ) -> None:
         last, size = history[-1], belief.size(planner)
         for index in range(planner.particles.shape[1]):
             before = belief.particle(planner, index % size)
@@ -89,7 +95,9 @@ def _belief_for(problem: Problem) -> tuple[Callable[..., None], Callable[..., No
     refill = ask_model if own_refill else replay
 
     @helper
-    def observe(theta: Theta, planner: Planner, episode: Any, history: Records, rng: Any) -> None:
+    def observe(
+        theta: Theta, planner: Workspace, episode: Record, history: Records, rng: random.Rng
+    ) -> None:
         last = history[-1]
         pomcp.advance(planner, last.action, last.observation)
         if not follow(theta, planner, last, last.observation, rng):
@@ -101,13 +109,13 @@ def _belief_for(problem: Problem) -> tuple[Callable[..., None], Callable[..., No
 
 
 @cache
-def _kernel_for(problem: Problem) -> Callable[..., None]:
+def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
     initial, step, legal = problem.initial, problem.model.step, problem.model.legal
     search, any_legal = pomcp.search_for(problem.model), any_legal_action(legal)
     begin, observe = _belief_for(problem)
 
     @helper
-    def on_offer(world: Theta, state: State, planner: Planner, rng: random.Rng) -> int:
+    def on_offer(world: Theta, state: State, planner: Workspace, rng: random.Rng) -> int:
         """A planner with wrong beliefs may want an action that the world does not offer."""
         root = planner.tree[planner.status[0].root]
         for action in range(len(root.child)):
@@ -120,7 +128,12 @@ def _kernel_for(problem: Problem) -> Callable[..., None]:
 
     @kernel
     def play(
-        worlds: Records, beliefs: Records, planner: Planner, log: Log, keys: Any, first: int
+        worlds: Records,
+        beliefs: Records,
+        planner: Workspace,
+        log: EpisodeLog,
+        keys: tuple[int, int],
+        first: int,
     ) -> None:
         world, imagined, status = worlds[0], beliefs[0], planner.status[0]
         world_rng, agent_rng = log.generators[0].rng, log.generators[1].rng
@@ -154,8 +167,8 @@ def _kernel_for(problem: Problem) -> Callable[..., None]:
     return play
 
 
-def _settings(agent: Pomcp, imagined: Pomdp, exploration: float) -> Settings:
-    return Settings(
+def _settings(agent: Pomcp, imagined: Pomdp, exploration: float) -> SearchSettings:
+    return SearchSettings(
         int(imagined.actions),
         int(imagined.observations),
         agent.simulations,
@@ -166,7 +179,7 @@ def _settings(agent: Pomcp, imagined: Pomdp, exploration: float) -> Settings:
         agent.temperature,
         agent.reuse_tree,
         imagined.max_steps,
-        (agent.backup or imagined.backup) == "best",
+        agent.backs_up_best(imagined),
     )
 
 
@@ -180,11 +193,12 @@ def _theta(problem: Pomdp) -> Records:
 
 
 @shared_setup
-def _planner(agent: Pomcp, imagined: Pomdp) -> tuple[Planner, float]:
+def _planner(agent: Pomcp, imagined: Pomdp) -> tuple[Workspace, float]:
     problem, thetas = problem_of(type(imagined)), _theta(imagined)
     like, exploration = pilot.first_state(problem, thetas), agent.exploration
     if exploration is None:
         exploration = pilot.exploration(problem, thetas, like, agent.depth_in(imagined))
+        exploration *= BOLDER if agent.backs_up_best(imagined) else 1
     return new_planner(_settings(agent, imagined, exploration), like), exploration
 
 
@@ -192,7 +206,7 @@ def rows(cell: Cell, replicates: range) -> Rows:
     world: Pomdp = cell.env
     imagined = believed(cell.agent, world)
     count, name = len(replicates), type(world).__name__
-    log = Log(
+    log = EpisodeLog(
         np.zeros(count, EPISODE),
         np.zeros((count if cell.task.trace else 1, world.max_steps), STEP),
         np.zeros(2, random.GENERATOR),
@@ -203,7 +217,7 @@ def rows(cell: Cell, replicates: range) -> Rows:
             planner, exploration = _planner(cell.agent.original(), imagined)
             play = _kernel_for(problem_of(type(world)))
             play(_theta(world), _theta(imagined), planner, log, keys, replicates.start)
-    except ModelError as error:
+    except (ModelError, UnfitState) as error:
         raise InputError(f"{name}: {error}") from None
     except IndexError as error:
         raise InputError(f"{name} read or wrote outside an array: {error}") from error

@@ -1,9 +1,16 @@
 """What a partially observed problem is: parameters, and a few functions that numba can compile."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from decisionsim.contract.params import Params, param
+
+if TYPE_CHECKING:  # these import numba
+    from decisionsim.kernels.random import Rng
+    from decisionsim.kernels.states import State
+    from decisionsim.solvers.model import Theta
 
 MAX_STEPS = 100_000
 
@@ -33,37 +40,37 @@ class Pomdp(Params):
         return {}
 
     @staticmethod
-    def initial(theta: Any, rng: Any) -> Any:
+    def initial(theta: Theta, rng: Rng) -> State:
         """Draw a first state."""
         raise NotImplementedError
 
     @staticmethod
-    def step(theta: Any, state: Any, action: int, rng: Any) -> tuple[Any, int, float, bool]:
+    def step(theta: Theta, state: State, action: int, rng: Rng) -> tuple[State, int, float, bool]:
         """Draw the next state, the observation, the reward, and whether the episode is done."""
         raise NotImplementedError
 
     @staticmethod
-    def legal(theta: Any, state: Any, action: int) -> bool:
+    def legal(theta: Theta, state: State, action: int) -> bool:
         """Whether ``action`` can be taken. It should follow from what the agent has seen."""
         return True
 
     @staticmethod
-    def rollout(theta: Any, state: Any, rng: Any) -> int:
+    def rollout(theta: Theta, state: State, rng: Rng) -> int:
         """The action to imagine below the search tree. By default, any legal one."""
         raise NotImplementedError
 
     @staticmethod
-    def leaf(theta: Any, state: Any, steps_left: int, rng: Any) -> float:
+    def leaf(theta: Theta, state: State, steps_left: int, rng: Rng) -> float:
         """The discounted return to expect from ``state``. It takes the place of rollouts."""
         raise NotImplementedError
 
     @staticmethod
-    def prior(theta: Any, state: Any, action: int) -> tuple[float, float]:
+    def prior(theta: Theta, state: State, action: int) -> tuple[float, float]:
         """The imagined visits with which an action enters the tree, and their mean return."""
         return 0.0, 0.0
 
     @staticmethod
-    def refill(theta: Any, state: Any, action: int, observation: int, rng: Any) -> Any:
+    def refill(theta: Theta, state: State, action: int, observation: int, rng: Rng) -> State:
         """Draw a state that shows ``observation`` after ``action``, when no particle did.
 
         ``state`` is a particle from before the action. By default the planner draws first states

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,12 @@ from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.states import State, conform, numbers
 from decisionsim.solvers.model import ModelError, Theta, any_legal_action
 from decisionsim.solvers.pomcp import BAD_RETURN, LARGEST_RETURN
-from decisionsim.tasks.pomdp.adapter import Problem
+from decisionsim.tasks.pomdp.adapter import CompiledPomdp
 
 EPISODES = 1_000
 
 
-def first_state(problem: Problem, thetas: Records) -> State:
+def first_state(problem: CompiledPomdp, thetas: Records) -> State:
     """A state whose type all the others must fit."""
     state = _first_for(problem)(thetas, np.zeros(1, random.GENERATOR))
     if not all(isinstance(each, int | float | np.number | np.bool_) for each in numbers(state)):
@@ -26,7 +25,7 @@ def first_state(problem: Problem, thetas: Records) -> State:
 
 
 @cache
-def _first_for(problem: Problem) -> Callable[..., State]:
+def _first_for(problem: CompiledPomdp) -> Callable[..., State]:
     initial = problem.initial
 
     @kernel
@@ -36,7 +35,7 @@ def _first_for(problem: Problem) -> Callable[..., State]:
     return first
 
 
-def exploration(problem: Problem, thetas: Records, like: State, depth: int) -> float:
+def exploration(problem: CompiledPomdp, thetas: Records, like: State, depth: int) -> float:
     """The range of the rollouts' returns, as in Silver and Veness, or of single rewards if wider.
 
     A model with ``leaf`` is judged by its values of the states that random actions reach.
@@ -49,7 +48,7 @@ def exploration(problem: Problem, thetas: Records, like: State, depth: int) -> f
 
 
 @cache
-def _wander_for(problem: Problem) -> Callable[..., None]:
+def _wander_for(problem: CompiledPomdp) -> Callable[..., None]:
     initial, step = problem.initial, problem.model.step
     any_legal = any_legal_action(problem.model.legal)
 
@@ -65,7 +64,12 @@ def _wander_for(problem: Problem) -> Callable[..., None]:
 
     @kernel
     def wander(
-        thetas: Records, like: State, depth: int, generators: Any, returns: Floats, rewards: Floats
+        thetas: Records,
+        like: State,
+        depth: int,
+        generators: Records,
+        returns: Floats,
+        rewards: Floats,
     ) -> None:
         """Row 0 of ``returns`` is for random actions, and row 1 for the model's own estimates."""
         theta, rng = thetas[0], generators[0].rng

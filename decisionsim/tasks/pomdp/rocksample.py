@@ -16,6 +16,7 @@ from decisionsim.contract.params import param
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, select
 from decisionsim.kernels.lanes import count_bits, lookup, lowest_bit
+from decisionsim.solvers.model import Theta
 from decisionsim.tasks.pomdp.model import Pomdp
 
 MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
@@ -58,7 +59,7 @@ def _told(rover: Rover, rock: int, says_good: bool, is_certain: bool) -> Rover:
 
 
 @helper
-def _preferred(theta: Any, rover: Rover) -> int:
+def _preferred(theta: Theta, rover: Rover) -> int:
     """A mask of actions: sample a rock that seems good, else approach or check hopeful ones."""
     here, hopeful = theta.rock_at[rover.cell] & rover.left, rover.left & ~rover.doubted
     if here and rover.tallies >> 4 * np.int64(lowest_bit(here)) & 15 > EVEN:
@@ -112,12 +113,14 @@ class RockSample(Pomdp):
         }
 
     @staticmethod
-    def initial(theta: Any, rng: Any) -> Rover:
+    def initial(theta: Theta, rng: random.Rng) -> Rover:
         good = random.below(rng, theta.all_rocks + 1)
         return Rover(theta.start, good, theta.all_rocks, ALL_EVEN, 0, 0, 0)
 
     @staticmethod
-    def step(theta: Any, state: Rover, action: int, rng: Any) -> tuple[Rover, int, float, bool]:
+    def step(
+        theta: Theta, state: Rover, action: int, rng: random.Rng
+    ) -> tuple[Rover, int, float, bool]:
         cell, good, left, tallies, checks, doubted, settled = state
         after, taken = int(np.int64(lookup(theta.after, cell, action))), theta.rock_at[cell] & left
         leaves, taken = (action == EAST) & (after == cell), select(action == SAMPLE, taken, 0)
@@ -131,7 +134,7 @@ class RockSample(Pomdp):
         return rover, observation, select(leaves, REWARD, reward), leaves
 
     @staticmethod
-    def legal(theta: Any, state: Rover, action: int) -> bool:
+    def legal(theta: Theta, state: Rover, action: int) -> bool:
         if not theta.guided or action == EAST:
             return True
         if action >= CHECK:
@@ -141,7 +144,7 @@ class RockSample(Pomdp):
         return bool(theta.after[state.cell, action] != state.cell)
 
     @staticmethod
-    def rollout(theta: Any, state: Rover, rng: Any) -> int:
+    def rollout(theta: Theta, state: Rover, rng: random.Rng) -> int:
         if not theta.guided:
             return int(random.below(rng, theta.action_count))
         actions = _preferred(theta, state)
@@ -150,7 +153,7 @@ class RockSample(Pomdp):
         return int(np.int64(lowest_bit(actions)))
 
     @staticmethod
-    def prior(theta: Any, state: Rover, action: int) -> tuple[float, float]:
+    def prior(theta: Theta, state: Rover, action: int) -> tuple[float, float]:
         if theta.guided and _preferred(theta, state) >> action & 1:
             return PRIOR_VISITS, 3 * REWARD
         return 0.0, 0.0

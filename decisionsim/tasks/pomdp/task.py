@@ -9,7 +9,7 @@ from decisionsim.contract.task import Cell, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind
 from decisionsim.tasks.pomdp import episodes
 from decisionsim.tasks.pomdp.agent import Pomcp, believed, believing
-from decisionsim.tasks.pomdp.beads import Beads
+from decisionsim.tasks.pomdp.beads import BeadsProblem
 from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
 from decisionsim.tasks.pomdp.rocksample import RockSample
 from decisionsim.tasks.pomdp.tiger import Tiger
@@ -23,7 +23,7 @@ class Planning(Task):
 
     name = "pomdp"
     agents = (Pomcp,)
-    envs = (Tiger, Beads, RockSample)
+    envs = (Tiger, BeadsProblem, RockSample)
     env_base = Pomdp
     same_trials = True
     outputs = {

@@ -1,10 +1,9 @@
 """The tiger problem (Kaelbling, Littman and Cassandra 1998)."""
 
-from typing import Any
-
 from decisionsim.contract.params import param
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import select
+from decisionsim.solvers.model import Theta
 from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
 
 LISTEN = 2
@@ -21,11 +20,13 @@ class Tiger(Pomdp):
     actions, observations = 3, 2
 
     @staticmethod
-    def initial(theta: Any, rng: Any) -> int:
+    def initial(theta: Theta, rng: random.Rng) -> int:
         return int(random.below(rng, 2))
 
     @staticmethod
-    def step(theta: Any, state: int, action: int, rng: Any) -> tuple[int, int, float, bool]:
+    def step(
+        theta: Theta, state: int, action: int, rng: random.Rng
+    ) -> tuple[int, int, float, bool]:
         chance, listens = random.uniform(rng), action == LISTEN
         heard = select(chance < theta.accuracy, state, 1 - state)
         opened = select(action == state, theta.mauled, theta.treasure)
@@ -38,6 +39,6 @@ class Tiger(Pomdp):
         )
 
     @staticmethod
-    def rollout(theta: Any, state: int, rng: Any) -> int:
+    def rollout(theta: Theta, state: int, rng: random.Rng) -> int:
         """Doors opened at random would drown the values in noise."""
         return LISTEN

@@ -1,0 +1,122 @@
+"""Searches in lock step give the rows of a single search, whatever runs beside them."""
+
+import platform
+import random
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import cell_of, sweep
+
+from decisionsim.kernels.jit import kernel
+from decisionsim.kernels.lanes import digit, draw
+from decisionsim.tasks.gridworld import dice, play, together
+from decisionsim.tasks.gridworld.world import STAY
+
+VARIANTS = (
+    "env.predator.pounce=true env.predator.ties=fixed env.predator.chase=0.3",
+    "agent.rollout=goal agent.max_depth=5 agent.prior_visits=2",
+    "agent.tree_observation=cell agent.reuse_tree=true agent.temperature=3",
+    "env.predator.sprint=1 env.predator.chase=1 env.discount=1",
+    "",
+)
+
+
+def mixed_work(variant, size=9):
+    chance = random.Random(variant)
+    return [
+        (
+            cell_of(
+                f"env.size={size} env.spawn_exclusion=2 env.max_steps=30 env.map={number} "
+                f"env.entropy={chance.choice([0, 0.4, 0.8])} "
+                f"env.visual_range={chance.choice([2, 'null'])} "
+                f"env.predator.omniscient={chance.choice(['true', 'false'])} "
+                f"agent.simulations={chance.choice([1, 7, 60])} {variant}"
+            ),
+            range(number, 12),
+        )
+        for number in range(5)
+    ]
+
+
+def assert_as_alone(work, answers):
+    for (cell, replicates), rows in zip(work, answers, strict=True):
+        alone = play.rows(cell, replicates, ())
+        assert {k: list(x) for k, x in rows.items()} == {k: list(x) for k, x in alone.items()}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_lanes_give_the_rows_of_the_plain_episode_loop(variant):
+    work = mixed_work(variant)
+    assert_as_alone(work, together.run_together(work, 1e9))
+
+
+@pytest.mark.parametrize(
+    ("width", "size"),
+    [
+        pytest.param(32, 9, marks=pytest.mark.long),
+        *(pytest.param(*x, marks=pytest.mark.full) for x in ((8, 9), (64, 9), (16, 20), (16, 40))),
+    ],
+)
+def test_every_width_and_layout_gives_them(width, size, monkeypatch):
+    monkeypatch.setattr(together, "WIDTH", width)
+    for variant in VARIANTS:
+        work = mixed_work(variant, size)
+        assert_as_alone(work, together.run_together(work, 1e9))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's instruction sets")
+@pytest.mark.parametrize(
+    "processor",
+    [
+        pytest.param({"NUMBA_CPU_NAME": "generic"}, marks=pytest.mark.full, id="sse2"),
+        pytest.param({"NUMBA_DISABLE_JIT": "1"}, marks=pytest.mark.long, id="no vectors"),
+        pytest.param(
+            {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""},
+            marks=pytest.mark.full,
+            id="avx2",
+        ),
+    ],
+)
+def test_every_instruction_set_gives_the_rows_of_this_processors_best(processor):
+    grid = (
+        "env.size=7 env.entropy=0.6 env.spawn_exclusion=1 env.max_steps=12 agent.simulations=25 "
+        "replicates=24 backend.workers=1"
+    )
+    other = sweep(grid, "other", env=processor | {"PYTHONWARNINGS": "ignore"})
+    pd.testing.assert_frame_equal(sweep(grid), other)
+
+
+def test_a_batch_out_of_time_leaves_a_prefix_of_each_cell(monkeypatch):
+    monkeypatch.setattr(together, "STEPS_PER_CALL", 1)
+    cell = cell_of("agent.simulations=5 env.max_steps=9")
+    first, second = together.run_together([(cell, range(100)), (cell, range(100, 110))], 0)
+    assert 0 < len(first["steps"]) < 100 and not second
+    assert_as_alone([(cell, range(len(first["steps"])))], [first])
+
+
+@kernel
+def _imagined_turns(odds, seeds, found):
+    for index in range(len(seeds)):
+        rng = seeds[index : index + 1]
+        first = dice.throw_in_lanes(odds, rng)
+        found[index, 0], found[index, 1], found[index, 2] = first.guess, first.first, first.second
+        found[index, 3], found[index, 4] = first.first_chases, first.second_chases
+        found[index, 5] = digit(draw(rng)[0], 3)[0]
+
+
+def test_imagined_dice_have_their_chances_and_are_independent():
+    odds = dice.odds_of(cell_of("env.predator.chase=0.7 env.predator.sprint=0.4").env.predator)
+    seeds = np.random.default_rng(0).integers(2**63, size=600_000, dtype=np.uint64)
+    found = np.empty((len(seeds), 6), np.int64)
+    _imagined_turns(odds, seeds, found)
+    seen = Counter(map(tuple, found.tolist()))
+    expected = [
+        (0.7 if first else 0.3) * (0.6 if second == STAY else 0.4 / 12 * (0.7 if then else 0.3))
+        for _, _, second, first, then, _ in seen
+    ]
+    expected = np.array(expected) * len(seeds) / (12 * 12 * 3)
+    assert len(seen) > 0.99 * 12 * 12 * 25 * 2 * 3
+    assert stats.chi2.sf(((list(seen.values()) - expected) ** 2 / expected).sum(), len(seen)) > 1e-3
