@@ -1,4 +1,4 @@
-"""Write a folder with a working example to edit: a task of your own, or a model to fit."""
+"""Write a folder with a working example to edit: a task, a model to fit, or a problem to plan in."""
 
 import importlib.util
 import keyword
@@ -14,6 +14,12 @@ FIRST_SWEEP = {
     "task": "--config-dir conf task=NAME agent.alpha=0.05,0.2,0.5 agent.beta=2,10 replicates=200",
     "foraging": "--config-dir conf task=foraging_fit agent=NAME,adaptive env.data=example",
     "choices": "task=fit,fit_check,fit_recovery agent=NAME.Sticky,q_learning env.data=example",
+    "pomdp": "--config-dir conf task=pomdp env=NAME agent.believes.wear=0,0.02,0.1 replicates=100",
+}
+KINDS = {
+    "choices": "a model of choices",
+    "foraging": "a foraging model",
+    "pomdp": "a partially observed problem",
 }
 
 
@@ -22,7 +28,7 @@ def main(arguments: list[str]) -> int:
     parser = cli.Parser("new", __doc__)
     parser.add_argument("name", help="of the folder, the module, and the task or model")
     kinds = parser.add_mutually_exclusive_group()
-    for kind, what in ("choices", "a model of choices"), ("foraging", "a foraging model"):
+    for kind, what in KINDS.items():
         kinds.add_argument(f"--{kind}", dest="kind", action="store_const", const=kind, help=what)
     options = parser.parse_args(arguments)
     name, kind = options.name, options.kind or "task"
@@ -35,8 +41,9 @@ def main(arguments: list[str]) -> int:
 
     composer = Composer()
     taken = {"conf", "np", *composer.options("task"), *composer.options("agent")}
+    taken.update(composer.options("env") if kind == "pomdp" else ())
     if name in taken or importlib.util.find_spec(name):
-        raise InputError(f"{name} names a module, task or agent already: choose another name")
+        raise InputError(f"{name} names a module or a config already: choose another name")
     for source in sorted((STARTER / kind).rglob("*NAME.*")):
         if source.suffix in (".py", ".yaml"):
             target = Path(name, str(source.relative_to(STARTER / kind)).replace("NAME", name))

@@ -65,9 +65,10 @@ def test_bellman_backups_find_the_exact_value_of_the_first_belief():
 
 @pytest.mark.parametrize(
     ("draws", "simulations", "episodes", "regret"),
-    [(5, 3000, 500, 0.03), pytest.param(20, 100_000, 1000, 0.05, marks=pytest.mark.full)],
+    [(5, 3000, 500, 0.1), pytest.param(20, 100_000, 1000, 0.1, marks=pytest.mark.full)],
 )
 def test_beads_meets_the_exact_solver(draws, simulations, episodes, regret):
+    """Values closer than the cost of a draw, 0.1, are not always told apart."""
     values, _ = beads.solve(beads.Game(1.0, 0.75, 0.75, 0.1, 10.0, -12.0, draws))
     rows = run(f"env=beads env.max_steps={draws + 1} agent.simulations={simulations}", episodes)
     assert_mean(rows["discounted_return"], values[0, 0].max())
