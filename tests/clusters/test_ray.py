@@ -119,6 +119,7 @@ def test_failures_hangs_and_output_belong_to_their_replicates():
     assert "python 7\nc 7" in cli("logs out task.how=print 7")
 
 
+@pytest.mark.full
 def test_a_hang_is_named_and_passed_and_its_subprocesses_end_with_the_sweep():
     grid = f"sweep {FAULTY} task=many task.site=range(10) task.how=spawn task.sites=[3]"
     process = start(f"{grid} backend=ray backend.workers=1 out=out", env={"STRAY": "1"})

@@ -56,6 +56,7 @@ def test_debug_runs_the_first_failure_or_any_replicate_here(first_failed):
     assert sorted(Path("out").rglob("*")) == files
 
 
+@pytest.mark.long
 def test_debug_stops_at_an_error_and_at_a_breakpoint_added_since(first_failed):
     def at_the_prompt(options):
         Path("keys").write_text("p 'draw is', draw < 0.5\ncontinue\n")

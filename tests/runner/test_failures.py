@@ -185,7 +185,7 @@ def test_a_hang_holds_up_no_later_stage_or_round_of_other_cells():
     past_a_hang(grid, 4 * 160)
 
 
-@pytest.mark.long
+@pytest.mark.full
 def test_slow_replicates_are_stored_once(monkeypatch):
     """Whatever is given out again or interrupted."""
     monkeypatch.setattr(flights, "STALL_SECONDS", 0.0)

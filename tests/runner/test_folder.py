@@ -74,9 +74,8 @@ def test_merge_mends_a_half_copied_file_and_never_spreads_one(kind):
     assert decisionsim.merge("copy", "out") == 0 and contents("out") == before
     assert cut.name in cli("merge copy --to third", code=2 if kind == "plans" else 0)
     assert decisionsim.merge("out", "copy") == 1
-    assert list(map(contents("copy").get, sorted(contents("copy")))) == [
-        before[path] for path in sorted(before)
-    ]
+    assert status("copy") == status("out") and failed("copy") == [[2]]
+    assert decisionsim.merge("out", "copy") == 0
 
 
 def test_no_secret_or_absolute_path_is_stored_with_a_failure(monkeypatch, tmp_path):

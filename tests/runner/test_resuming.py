@@ -49,10 +49,12 @@ def test_twenty_kills_lose_and_repeat_nothing():
     assert decisionsim.load("out").equals(decisionsim.load("whole"))
 
 
-def test_only_new_work_is_computed():
+def test_only_new_work_is_computed(monkeypatch):
+    monkeypatch.setenv("TOY_LOG", "log")
+
     def computed(overrides):
         Path("log").unlink(missing_ok=True)
-        cli(f"sweep {TOY} {overrides}", env={"TOY_LOG": "log"})
+        cli(f"sweep {TOY} {overrides} backend.workers=1")
         return calls("log")["count"].sum()
 
     assert computed("env.site=0,1 replicates=10") == 20
@@ -70,7 +72,9 @@ def test_only_new_work_is_computed():
     )  # without the walker that only site 3 read
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long)]
+)
 def test_a_signal_flushes_first(number, whole):
     process = start(
         f"{GRID} out=out", env={"TOY_SECONDS": "0.2", "TOY_LOG": "log"}, start_new_session=True
@@ -131,6 +135,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing_stored(whole, monkeypatch):
     assert decisionsim.load("out").equals(whole)
 
 
+@pytest.mark.long
 def test_a_really_full_disk():
     Path("small").mkdir()
     mount = "mount -t tmpfs -o size=40k none small"
@@ -148,7 +153,7 @@ def test_a_really_full_disk():
     ("trouble", "message"),
     [
         ("raise", "ZeroDivisionError: the toy broke"),
-        ("die", "it kills its worker (signal Killed)"),
+        pytest.param("die", "it kills its worker (signal Killed)", marks=pytest.mark.long),
         ("nan", "the output value is missing, None or NaN"),
         ("short", "the output value needs one value for each"),
     ],
@@ -182,6 +187,7 @@ def test_a_bad_start_of_the_grid_does_not_stop_the_rest():
     assert status("out")["done"] == 100
 
 
+@pytest.mark.long
 def test_two_commands_on_one_folder(whole):
     both = [start(f"{GRID} out=out", env={"TOY_SECONDS": "0.01"}) for _ in range(2)]
     for process in both:
@@ -205,6 +211,7 @@ def test_an_edited_input_supersedes_its_rows_and_reverting_brings_them_back():
         assert mean("1") == ([1] * 10, True)
 
 
+@pytest.mark.long
 def test_another_model_version_is_refused_and_never_pooled(monkeypatch):
     from decisionsim.tasks.impulsivity.task import Beads
 
@@ -220,6 +227,7 @@ def test_another_model_version_is_refused_and_never_pooled(monkeypatch):
     cli("resume out --all")
 
 
+@pytest.mark.long
 def test_the_laptop_needs_only_the_folder(tmp_path):
     Path("elsewhere").mkdir()
     Path("work").mkdir()
@@ -246,6 +254,7 @@ def test_the_laptop_needs_only_the_folder(tmp_path):
     assert decisionsim.load("moved").equals(rows)
 
 
+@pytest.mark.long
 def test_the_laptop_runs_no_code_from_the_folder():
     shutil.copytree(TOY_CONF.parent, "mine")
     with open("mine/toy.py", "a") as source:
@@ -261,6 +270,7 @@ def test_the_laptop_runs_no_code_from_the_folder():
     assert Path("planned").exists() and not Path("executed").exists()
 
 
+@pytest.mark.long
 def test_a_local_run_opens_no_port():
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
@@ -272,6 +282,7 @@ def test_a_local_run_opens_no_port():
     assert "AF_INET" not in Path("trace").read_text()
 
 
+@pytest.mark.long
 def test_files_follow_time_not_cells():
     cli("sweep -m task=beads task.exact=true env.q=range(0.5,1,0.0001) out=out")
     assert status("out")["done"] == 5000

@@ -72,8 +72,10 @@ class Toy(Task):
         if "TOY_LOG" in os.environ:
             with open(os.environ["TOY_LOG"], "a") as log:
                 log.write(f"{len(replicates)} {os.getpid()} {os.environ.get('TOY_NODE', '-')}\n")
+        if trouble == "nan":
+            values[replicates.index(cell.env.at)] = float("nan")
         return {
-            "value": {"nan": [float("nan")] * len(values), "short": []}.get(trouble, values),
+            "value": [] if trouble == "short" else values,
             "positive": [value > 0 for value in values],
             "steps.size": [list(range(number % 3)) for number in replicates],
         }
