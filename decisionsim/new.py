@@ -1,4 +1,4 @@
-"""Write a folder with a working example to edit: a task, a model to fit, or a problem to plan in."""
+"""Write a folder with a working example to edit: a task, a model to fit, or a Pomdp."""
 
 import importlib.util
 import keyword
