@@ -64,7 +64,7 @@ def test_lacunarity_against_a_naive_gliding_box_for_a_users_image():
 
 
 def test_path_measures():
-    grid = maps.Grid(["..G", "...", "S.."])
+    grid = maps.GridMap(["..G", "...", "S.."])
     paths = [grid.walk(grid.start, moves) for moves in ("NNEE", "NNEE", "NENE")]
     assert measures.path_occupancy(grid, paths) == 6 / 9
     assert measures.path_dissimilarity(paths) == pytest.approx((0 + 4 / 6 + 4 / 6) / 3)

@@ -183,7 +183,7 @@ def test_an_own_predator_against_the_forward_pass():
         "env.predator_start=[0,3] replicates=20000"
     )
     exact = NorthFirst(rows, chase=1, ties="fixed").survival(
-        maps.Grid(rows).shortest_path, [(0, 3)]
+        maps.GridMap(rows).shortest_path, [(0, 3)]
     )
     assert 0.05 < exact < 0.95
     assert_mean(found.loc[found["env.lazy"] == 0, "survived"], exact)

@@ -10,7 +10,7 @@ import pandas as pd
 from decisionsim.common.arrays import Floats
 from decisionsim.reporting import Estimate, Sweep, at_setting
 from decisionsim.tasks.gridworld import measures
-from decisionsim.tasks.gridworld.maps import Grid
+from decisionsim.tasks.gridworld.maps import GridMap
 from decisionsim.tasks.gridworld.params import Believed
 
 SEARCH = {
@@ -100,7 +100,7 @@ class Paths(NamedTuple):
     predator: list[list[int]]  # when it caught the prey
 
 
-def winning_paths(grid: Grid, episodes: pd.DataFrame) -> Paths:
+def winning_paths(grid: GridMap, episodes: pd.DataFrame) -> Paths:
     survived, caught = (episodes[episodes["outcome"] == name] for name in ("survived", "caught"))
     spawns = caught["predator_y"] * grid.width + caught["predator_x"]
     return Paths(
@@ -173,8 +173,8 @@ class Data:
         both = frame.astype(types).merge(terrain.astype(types), how="outer")
         return with_clutter(both).astype({"planner": float, "habit": float, "benefit": float})
 
-    def grid(self, cell: int) -> Grid:
-        return Grid(self.sweep.input(cell, "map"))
+    def grid(self, cell: int) -> GridMap:
+        return GridMap(self.sweep.input(cell, "map"))
 
     def paths(self, cells: pd.DataFrame) -> Paths:
         """Of some of the best planner's cells, on one map."""

@@ -21,7 +21,7 @@ from decisionsim.studies.gridworld.data import (
     winning_paths,
 )
 from decisionsim.tasks.gridworld import measures
-from decisionsim.tasks.gridworld.maps import Grid
+from decisionsim.tasks.gridworld.maps import GridMap
 
 EXAMPLE_ENTROPIES = (0.0, 0.2, 0.5, 0.7, 0.9)
 MOST_AGENTS = 6
@@ -29,7 +29,7 @@ WORLD_KEYS = ("seed", "env.size", "env.layout", "env.entropy", "env.map")
 OCCUPANCY_PEAK = (12.8, 5.5), (34.8, 7.3)
 
 
-def draw_map(axis: Axes, grid: Grid, values: Floats, colours: str, top: float) -> AxesImage:
+def draw_map(axis: Axes, grid: GridMap, values: Floats, colours: str, top: float) -> AxesImage:
     shown = np.ma.masked_where(measures.blocked_cells(grid), values)
     palette = colormaps[colours].with_extremes(bad="0.6")
     image = axis.imshow(shown, origin="lower", cmap=palette, vmin=0, vmax=top)
@@ -57,7 +57,7 @@ def examples(frame: pd.DataFrame) -> list[tuple[int, float, int]]:
 
 
 def _heat_maps(
-    name: str, title: str, source: str, worlds: Mapping[str, tuple[Grid, Paths]]
+    name: str, title: str, source: str, worlds: Mapping[str, tuple[GridMap, Paths]]
 ) -> Figure:
     count, tables = len(worlds), []
     figure, axes = plots.panels(2 * count, count, size=(1.9, 1.9))
@@ -75,7 +75,7 @@ def _heat_maps(
     return Figure(name, title, caption, figure, pd.concat(tables))
 
 
-def _planners(data: Data, worlds: Mapping[str, pd.DataFrame]) -> dict[str, tuple[Grid, Paths]]:
+def _planners(data: Data, worlds: Mapping[str, pd.DataFrame]) -> dict[str, tuple[GridMap, Paths]]:
     return {name: (data.grid(x.index[0]), data.paths(x)) for name, x in worlds.items()}
 
 
@@ -126,7 +126,7 @@ def by_agent(data: Data) -> Iterator[Finding]:
     keys = [key for key in keys if key not in ("cell_id", "env.spawn")]
     varying = [key for key in keys if cells[key].nunique() > 1 and key not in ("agent", "env")]
     cells, settings = _most_shared_map(cells), []
-    worlds: dict[str, tuple[Grid, Paths]] = {}
+    worlds: dict[str, tuple[GridMap, Paths]] = {}
     for (agent, env), part in cells.groupby(["agent", "env"], sort=False):
         setting = part.groupby(keys, dropna=False, sort=False).ngroup()
         part = part[setting == setting.max()]

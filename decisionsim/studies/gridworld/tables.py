@@ -12,7 +12,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.results.loading import load, open_results, rows_where
 from decisionsim.results.sweep import Folders, Results
 from decisionsim.tasks.gridworld.arrays import Map, as_array
-from decisionsim.tasks.gridworld.maps import MOVES, Grid
+from decisionsim.tasks.gridworld.maps import MOVES, GridMap
 
 PATH_COLUMNS = ("prey_path", "predator_path", "predator_x", "predator_y")
 _ACTION = np.full(256, len(MOVES))
@@ -39,7 +39,7 @@ def load_maps(
     results = open_results(out, plan)
     rows = _all_cells(results) if filter is None else rows_where(results, filter)
     drawn = _maps_by_cell(results, rows)
-    arrays = {text: as_array(Grid(text)) for text in set(drawn.values())}
+    arrays = {text: as_array(GridMap(text)) for text in set(drawn.values())}
     return {name: arrays[text] for name, text in drawn.items()}
 
 
@@ -71,7 +71,7 @@ def load_paths(
 
     parts = [_places(np.zeros(0, int), "prey", np.zeros(0), np.zeros(0, int), 1)]
     for text, numbers in on_map.items():
-        parts += _walked(Grid(text), episodes.take(numbers), np.array(numbers))
+        parts += _walked(GridMap(text), episodes.take(numbers), np.array(numbers))
     order = [("episode", "ascending"), ("animal", "descending"), ("turn", "ascending")]
     places = pa.concat_tables(parts).sort_by(order)
     table = episodes.select(kept).take(places["episode"])
@@ -86,7 +86,7 @@ def _places(episode: Ints, animal: str, turn: Floats, cell: Ints, width: int) ->
     return pa.table({"episode": episode, "animal": names, "turn": turn, "x": x, "y": y})
 
 
-def _walked(grid: Grid, episodes: pa.Table, numbers: Ints) -> list[pa.Table]:
+def _walked(grid: GridMap, episodes: pa.Table, numbers: Ints) -> list[pa.Table]:
     """Both animals' places in episodes on one map, which are walked side by side."""
     cells = range(len(grid.text))
     leads_to = np.array([[*(grid.step(cell, a) for a in range(4)), cell] for cell in cells])

@@ -8,7 +8,15 @@ from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader
 from decisionsim.tasks.gridworld import maps, placement
 from decisionsim.tasks.gridworld.params import MAX_SIMULATIONS, Arena, Search
-from decisionsim.tasks.gridworld.prey import Imagining, Learner, Policy, Prey, Setting, check_size
+from decisionsim.tasks.gridworld.prey import (
+    Imagining,
+    Learner,
+    Policy,
+    Prey,
+    PreyMemory,
+    Setting,
+    check_size,
+)
 
 MAX_KEPT_NODES = 20_000_000
 MAX_POLICY_BYTES = 250_000_000
@@ -26,7 +34,7 @@ class Planner(Imagining, Search):
         if self.reuse_tree:
             check_size("agent.simulations", self.simulations, cell.env.max_steps, MAX_KEPT_NODES)
 
-    def memory(self, setting: Setting) -> Any:
+    def memory(self, setting: Setting) -> PreyMemory:
         from decisionsim.tasks.gridworld import imagination, planner
 
         setting = self.imagined(setting)
@@ -66,7 +74,7 @@ class Pomcp(Imagining):
                 f"one has {cells:,}: use a smaller env.size, or agent=planner"
             )
 
-    def memory(self, setting: Setting) -> Any:
+    def memory(self, setting: Setting) -> PreyMemory:
         from decisionsim.tasks.gridworld import pomcp
 
         values = self.flat | {"tree_observation": "cell", "temperature": 0, "reuse_tree": False}
@@ -118,7 +126,7 @@ class Habit(Learner):
         size = len(_surviving_paths(setting))
         return {"library_size": size, "library_empty": not size}
 
-    def memory(self, setting: Setting) -> Any:
+    def memory(self, setting: Setting) -> PreyMemory:
         from decisionsim.tasks.gridworld import habit
 
         return habit.habits_of(_surviving_paths(setting), self.tau_step)
@@ -150,7 +158,7 @@ class Hybrid(Habit, Planner):
         "return to habit when this cell is more open than the next one, or than all its neighbours"
     )
 
-    def memory(self, setting: Setting) -> Any:
+    def memory(self, setting: Setting) -> PreyMemory:
         from decisionsim.tasks.gridworld import hybrid
 
         arbiter = hybrid.arbiter_of(setting.map, self.epsilon, self.switch_back == "paper")
@@ -182,7 +190,7 @@ class Direct(Prey):
                 f"{grid.xy(grid.goal)}"
             )
 
-    def memory(self, setting: Setting) -> Any:
+    def memory(self, setting: Setting) -> PreyMemory:
         return maps.actions_of((self.path or setting.grid.shortest_path).upper())
 
     def inherited(self, env: Arena) -> Policy:
@@ -209,7 +217,7 @@ class Optimal(Prey):
             )
         check_size("the solver's state count", len(grid.text) ** 2, env.max_steps, MAX_POLICY_BYTES)
 
-    def memory(self, setting: Setting) -> Any:
+    def memory(self, setting: Setting) -> PreyMemory:
         from decisionsim.tasks.gridworld import induction
 
         env = setting.env

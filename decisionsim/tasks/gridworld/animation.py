@@ -73,7 +73,7 @@ def animate(
 
 
 class _Scene:
-    def __init__(self, grid: maps.Grid, plans: bool) -> None:
+    def __init__(self, grid: maps.GridMap, plans: bool) -> None:
         self._grid = grid
         figure = Figure((4.2, 4.8), dpi=100)
         self._canvas = FigureCanvasAgg(figure)

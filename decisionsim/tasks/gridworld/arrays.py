@@ -13,7 +13,7 @@ class Map(NamedTuple):
     goal: tuple[int, int]
 
 
-def as_array(grid: maps.Grid) -> Map:
+def as_array(grid: maps.GridMap) -> Map:
     return Map(measures.blocked_cells(grid), grid.xy(grid.start), grid.xy(grid.goal))
 
 

@@ -15,8 +15,9 @@ from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
+from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld.dice import throw
-from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, View
+from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, PreyMemory, View
 from decisionsim.tasks.gridworld.rules import (
     CAUGHT,
     SURVIVED,
@@ -43,6 +44,8 @@ EPISODE = record(
         ("discounted_return", np.float64),
     ]
 )
+EpisodeRecord = Any
+"""One ``EPISODE``."""
 LETTERS = tuple(b"NESW")
 NO_MOVE = ord(".")
 
@@ -75,12 +78,14 @@ def open_episode(world: World, trial: Trial, index: int, rng: random.Rng) -> Sta
 
 
 @helper
-def is_running(trial: Trial, episode: Any) -> Any:
-    return episode.outcome == TIMEOUT and episode.steps < trial.rules.max_steps
+def is_running(trial: Trial, episode: EpisodeRecord) -> bool:
+    return bool(episode.outcome == TIMEOUT and episode.steps < trial.rules.max_steps)
 
 
 @helper
-def _log_predator(world: World, trial: Trial, episode: Any, half: int, old: Any, new: Any) -> None:
+def _log_predator(
+    world: World, trial: Trial, episode: EpisodeRecord, half: int, old: uint64, new: uint64
+) -> None:
     letter = NO_MOVE if new == old else LETTERS[PICK[actions_onto(world, old, new), 0]]
     trial.predator_moves[episode.offset + episode.steps, half] = letter
     away = max(abs(world.x[new] - world.x[trial.spawn]), abs(world.y[new] - world.y[trial.spawn]))
@@ -89,7 +94,11 @@ def _log_predator(world: World, trial: Trial, episode: Any, half: int, old: Any,
 
 @helper
 def _log_turn(
-    world: World, trial: Trial, episode: Any, state: State, result: tuple[State, int, uint64]
+    world: World,
+    trial: Trial,
+    episode: EpisodeRecord,
+    state: State,
+    result: tuple[State, int, uint64],
 ) -> float:
     """Record what ``turn`` made of ``state``. Returns the turn's reward."""
     rules, (after, outcome, midway) = trial.rules, result
@@ -107,14 +116,19 @@ def _log_turn(
 
 @helper
 def packaged_turn(
-    theta: Any, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
+    theta: Theta, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
 ) -> tuple[State, int, uint64]:
     return turn(world, rules, state, action, throw(rules.odds, random.bits(rng)))
 
 
 @helper
 def take_turn(
-    world: World, trial: Trial, episode: Any, state: State, action: uint64, rng: random.Rng
+    world: World,
+    trial: Trial,
+    episode: EpisodeRecord,
+    state: State,
+    action: uint64,
+    rng: random.Rng,
 ) -> State:
     """A real turn against the packaged predator, for drivers that interleave many episodes."""
     result = packaged_turn(0, world, trial.rules, state, action, rng)
@@ -124,7 +138,7 @@ def take_turn(
 
 @helper
 def view_of(
-    world: World, trial: Trial, episode: Any, state: State, number: int, reward: float
+    world: World, trial: Trial, episode: EpisodeRecord, state: State, number: int, reward: float
 ) -> View:
     return View(
         int(np.int64(state.prey)),
@@ -162,17 +176,17 @@ def _leave_globals(bits: uint64) -> None:
 
 
 @helper
-def _nothing(theta: Any, memory: Any, world: World, view: View, rng: random.Rng) -> None:
+def _nothing(theta: Theta, memory: PreyMemory, world: World, view: View, rng: random.Rng) -> None:
     return
 
 
 @helper
-def _no_effort(memory: Any) -> tuple[int, int]:
+def _no_effort(memory: PreyMemory) -> tuple[int, int]:
     return 0, 0
 
 
 @helper
-def _no_belief(memory: Any, chances: Floats) -> None:
+def _no_belief(memory: PreyMemory, chances: Floats) -> None:
     return
 
 
@@ -180,7 +194,7 @@ class Animals(NamedTuple):
     """The data of the prey's and the predator's functions."""
 
     prey_theta: Records  # of length 1
-    memory: Any
+    memory: PreyMemory
     live: tuple[Ints, ...]  # bytes of ``memory`` that are set to ``fresh`` for each replicate
     fresh: tuple[Ints, ...]
     predator_theta: Records
@@ -253,7 +267,7 @@ def _restore(live: tuple[Ints, ...], fresh: tuple[Ints, ...]) -> None:
 
 
 @helper
-def as_action(choice: Any) -> uint64:
+def as_action(choice: object) -> uint64:
     for action in range(4):
         if choice == action:
             return uint64(action)

@@ -6,13 +6,14 @@ return R, W_k becomes the running mean of R, and tau rises by ``tau_step``. A de
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
+from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld.maps import actions_of
 from decisionsim.tasks.gridworld.prey import Policy, View
 from decisionsim.tasks.gridworld.world import World
@@ -69,7 +70,7 @@ def choose(habits: Habits, rng: random.Rng) -> int:
 
 
 @helper
-def begin(theta: Any, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
+def begin(theta: Theta, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
     for path in range(len(habits.gain)):
         habits.entry[path] = habits.starts[path]
         if view.episode == 0:
@@ -79,13 +80,13 @@ def begin(theta: Any, habits: Habits, world: World, view: View, rng: random.Rng)
 
 
 @helper
-def act(theta: Any, habits: Habits, world: World, view: View, rng: random.Rng) -> int:
+def act(theta: Theta, habits: Habits, world: World, view: View, rng: random.Rng) -> int:
     habits.position[0] += 1
     return int(habits.actions[habits.position[0] - 1])
 
 
 @helper
-def observe(theta: Any, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
+def observe(theta: Theta, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
     if view.survived:
         path = habits.path[0]
         habits.survivals[path] += 1

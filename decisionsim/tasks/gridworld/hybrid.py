@@ -5,7 +5,7 @@ before and the cell after. There, a rise of more than epsilon starts planning an
 """
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -15,10 +15,11 @@ from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Input
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
+from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld import habit, measures
 from decisionsim.tasks.gridworld.habit import Habits
 from decisionsim.tasks.gridworld.maps import grid_of
-from decisionsim.tasks.gridworld.prey import Policy, View
+from decisionsim.tasks.gridworld.prey import Policy, PreyMemory, View
 from decisionsim.tasks.gridworld.world import World
 
 PLANNING = -1
@@ -38,7 +39,7 @@ class Systems(NamedTuple):
     """The hybrid's memory."""
 
     habits: Habits
-    planner: Any
+    planner: PreyMemory
     arbiter: Arbiter
 
 
@@ -56,26 +57,26 @@ def arbiter_of(stored: Input, epsilon: float, against_all_neighbours: bool) -> A
 
 
 @helper
-def _is_transition(arbiter: Arbiter, before: uint64, here: uint64, after: uint64) -> Any:
+def _is_transition(arbiter: Arbiter, before: uint64, here: uint64, after: uint64) -> bool:
     steepness = arbiter.steepness
-    return steepness[here] > max(steepness[before], steepness[after])
+    return bool(steepness[here] > max(steepness[before], steepness[after]))
 
 
 @helper
-def _opens_up(arbiter: Arbiter, before: uint64, here: uint64, after: uint64) -> Any:
+def _opens_up(arbiter: Arbiter, before: uint64, here: uint64, after: uint64) -> bool:
     rise = arbiter.centrality[after] - arbiter.centrality[here]
-    return _is_transition(arbiter, before, here, after) and rise > arbiter.epsilon
+    return bool(_is_transition(arbiter, before, here, after) and rise > arbiter.epsilon)
 
 
 @helper
-def _closes_in(world: World, arbiter: Arbiter, before: uint64, here: uint64, after: uint64) -> Any:
+def _closes_in(world: World, arbiter: Arbiter, before: uint64, here: uint64, after: uint64) -> bool:
     ahead = arbiter.centrality[after]
     if arbiter.against_all_neighbours:
         for action in range(4):
             if world.move[action, here] != here:
                 ahead = max(ahead, arbiter.centrality[world.move[action, here]])
     fall = arbiter.centrality[here] - ahead
-    return _is_transition(arbiter, before, here, after) and fall > arbiter.epsilon
+    return bool(_is_transition(arbiter, before, here, after) and fall > arbiter.epsilon)
 
 
 @helper
@@ -97,14 +98,14 @@ def policy_with(planning: Policy) -> Policy:
     first_belief, plan, update_belief, search_effort, planners_belief = planning
 
     @helper
-    def begin(theta: Any, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
+    def begin(theta: Theta, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
         habit.begin(theta, systems.habits, world, view, rng)
         first_belief(theta, systems.planner, world, view, rng)
         # No cell is steeper than itself, so the first move is the habit's.
         systems.arbiter.before[0], systems.arbiter.planned[0] = view.cell, 0
 
     @helper
-    def act(theta: Any, systems: Systems, world: World, view: View, rng: random.Rng) -> int:
+    def act(theta: Theta, systems: Systems, world: World, view: View, rng: random.Rng) -> int:
         habits, planner, arbiter = systems
         before, here = uint64(arbiter.before[0]), uint64(view.cell)
         arbiter.before[0] = view.cell
@@ -122,7 +123,7 @@ def policy_with(planning: Policy) -> Policy:
         return int(np.int64(habit.act(theta, habits, world, view, rng)))
 
     @helper
-    def observe(theta: Any, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
+    def observe(theta: Theta, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
         habit.observe(theta, systems.habits, world, view, rng)
         update_belief(theta, systems.planner, world, view, rng)
 

@@ -22,7 +22,9 @@ CLOSE_ENOUGH = 1e-5
 """Of the rewards' range: a search gains nothing from finer values."""
 
 
-class Game(NamedTuple):
+class OpenGame(NamedTuple):
+    """The rules and payoffs of the fully observed game."""
+
     chase: float
     sprint: float
     pounce: bool
@@ -41,9 +43,9 @@ class Values(NamedTuple):
     after: Floats  # it, and so of the action that leads there
 
 
-def _game(predator: Predator, may_wait: bool, *payoffs: float) -> Game:
+def _game(predator: Predator, may_wait: bool, *payoffs: float) -> OpenGame:
     fixed = predator.ties == "fixed"
-    return Game(predator.chase, predator.sprint, predator.pounce, fixed, may_wait, *payoffs)
+    return OpenGame(predator.chase, predator.sprint, predator.pounce, fixed, may_wait, *payoffs)
 
 
 @shared_setup
@@ -75,7 +77,7 @@ def best_returns(
 
 @kernel
 def _induct(
-    worlds: Records, game: Game, max_turns: int, tolerance: float, policy: Ints
+    worlds: Records, game: OpenGame, max_turns: int, tolerance: float, policy: Ints
 ) -> tuple[Values, int]:
     world = worlds[0]
     cells, free = world.cells, world.free_cells[: world.free_count]
@@ -93,7 +95,7 @@ def _induct(
 
 
 @helper
-def _nearest(world: World, game: Game, prey: int, cell: int) -> int:
+def _nearest(world: World, game: OpenGame, prey: int, cell: int) -> int:
     """The mask of the chasing steps from ``cell``: one or, in a tie, two."""
     least, mask = np.inf, 0
     for action in range(4):
@@ -109,7 +111,7 @@ def _nearest(world: World, game: Game, prey: int, cell: int) -> int:
 
 @helper
 def _mean_after_step(
-    world: World, game: Game, prey: int, cell: int, nearest: int, value: Floats
+    world: World, game: OpenGame, prey: int, cell: int, nearest: int, value: Floats
 ) -> float:
     """The mean of ``value`` over the predator's next cell."""
     toward = value[world.move[PICK[nearest, 0], cell]] + value[world.move[PICK[nearest, 1], cell]]
@@ -127,7 +129,7 @@ def _mean_after_step(
 
 @helper
 def _let_predator_move(
-    world: World, game: Game, prey: int, nearest: Ints, values: Values, scratch: Floats
+    world: World, game: OpenGame, prey: int, nearest: Ints, values: Values, scratch: Floats
 ) -> None:
     """Fill ``values.after[prey]`` from ``values.before[prey]``."""
     free, at_end, midway = world.free_cells[: world.free_count], scratch[0], scratch[1]
@@ -145,7 +147,7 @@ def _let_predator_move(
 
 
 @helper
-def _let_prey_choose(world: World, game: Game, values: Values, policy: Ints) -> float:
+def _let_prey_choose(world: World, game: OpenGame, values: Values, policy: Ints) -> float:
     """Fill ``values.before`` and ``policy`` from ``values.after``. Returns the largest change."""
     free, change = world.free_cells[: world.free_count], 0.0
     for prey in free:

@@ -21,7 +21,7 @@ ATTEMPTS = 500
 _NUMBERS = bytes.maketrans(MOVES.encode(), bytes(range(4)))
 
 
-class Grid:
+class GridMap:
     """A map's geometry."""
 
     def __init__(self, rows: Sequence[str]) -> None:
@@ -107,8 +107,8 @@ def _inside(width: int, height: int) -> list[tuple[int, ...]]:
 
 
 @lru_cache(maxsize=512)
-def grid_of(stored: Input) -> Grid:
-    return Grid(stored.value)
+def grid_of(stored: Input) -> GridMap:
+    return GridMap(stored.value)
 
 
 def rolls(*key: object) -> Callable[[int], int]:

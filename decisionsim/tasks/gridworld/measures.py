@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from decisionsim.common.arrays import Bools, Floats, Ints
-from decisionsim.tasks.gridworld.maps import Grid
+from decisionsim.tasks.gridworld.maps import GridMap
 
 PIXELS = 231
 BOXES = (1, 24, 47, 70, 93, 116, 139, 185, 231)
@@ -15,7 +15,7 @@ HABITATS = {"coastal": (1.16, np.inf), "terrestrial": (0.23, 1.35), "structured"
 """Ranges of ln lacunarity, from the paper's survey of natural habitats. They overlap."""
 
 
-def blocked_cells(grid: Grid) -> Bools:
+def blocked_cells(grid: GridMap) -> Bools:
     return np.reshape(grid.blocked, (grid.height, -1))
 
 
@@ -25,7 +25,7 @@ def complexity(degrees: Ints) -> float:
     return float(-(shares * np.log2(shares)).sum()) + 0.0
 
 
-def eigencentrality(grid: Grid) -> Floats:
+def eigencentrality(grid: GridMap) -> Floats:
     """The leading eigenvector of the prey's move graph, scaled to a maximum of 1; 0 elsewhere."""
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import eigsh
@@ -85,7 +85,7 @@ def habitats(lacunarity: float) -> dict[str, bool]:
     return {name: bool(low <= value <= high) for name, (low, high) in HABITATS.items()}
 
 
-def path_use(grid: Grid, paths: Iterable[Sequence[int]]) -> Ints:
+def path_use(grid: GridMap, paths: Iterable[Sequence[int]]) -> Ints:
     """How many of ``paths``, given as cells, visit each cell."""
     counts = np.zeros(len(grid.text), int)
     for path in paths:
@@ -93,7 +93,7 @@ def path_use(grid: Grid, paths: Iterable[Sequence[int]]) -> Ints:
     return counts.reshape(grid.height, -1)
 
 
-def path_occupancy(grid: Grid, paths: Iterable[Sequence[int]]) -> float:
+def path_occupancy(grid: GridMap, paths: Iterable[Sequence[int]]) -> float:
     """The share of all cells that lie on any path."""
     return float((path_use(grid, paths) > 0).mean())
 

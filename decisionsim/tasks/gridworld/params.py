@@ -1,9 +1,16 @@
 """The gridworld's environments, its predator, and the settings of a search."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from decisionsim.contract.params import Params, param
+
+if TYPE_CHECKING:  # these modules import numba
+    from decisionsim.kernels.random import Rng
+    from decisionsim.solvers.model import Theta
+    from decisionsim.tasks.gridworld.world import World
 
 MAX_SIZE = 64
 MAX_SIMULATIONS = 2_000_000
@@ -61,7 +68,7 @@ class Arena(Params):
     reward: Rewards
 
     @staticmethod
-    def hunt(theta: Any, world: Any, view: Pursuit, rng: Any) -> int:
+    def hunt(theta: Theta, world: World, view: Pursuit, rng: Rng) -> int:
         """One step of the predator: 0 to 3 for N, E, S and W, or 4 to stay."""
         raise NotImplementedError
 

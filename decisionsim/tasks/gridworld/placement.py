@@ -60,7 +60,7 @@ def _spawn_order(stored: Input, exclusion: int, key: tuple[int, int, float, int]
     return sorted(maps.grid_of(stored).spawns(exclusion), key=lambda _: roll(2**32))
 
 
-def prey_sees(grid: maps.Grid, prey: int, facing: int, cell: int, reach: int | None) -> bool:
+def prey_sees(grid: maps.GridMap, prey: int, facing: int, cell: int, reach: int | None) -> bool:
     (x, y), (to_x, to_y) = grid.xy(prey), grid.xy(cell)
     return sight.in_view(to_x - x, to_y - y, facing, reach or 0) and sight.line_is_clear(
         grid.blocked, grid.width, prey, cell

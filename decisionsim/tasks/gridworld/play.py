@@ -15,7 +15,7 @@ from decisionsim.tasks.gridworld import maps, predator
 from decisionsim.tasks.gridworld.episode import EPISODE, Animals, Trial, episode_loop
 from decisionsim.tasks.gridworld.params import Arena
 from decisionsim.tasks.gridworld.placement import spawn_of
-from decisionsim.tasks.gridworld.prey import Policy, Prey, Setting
+from decisionsim.tasks.gridworld.prey import Policy, Prey, PreyMemory, Setting
 from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, TIMEOUT, rules_of
 from decisionsim.tasks.gridworld.world import build_world
 
@@ -73,7 +73,7 @@ def _animals(prey: Prey, setting: Setting) -> Animals:
     return Animals(thetas[0], memory, tuple(live), fresh, thetas[1], prey.run_length or 0)
 
 
-def _copied(prey: Prey, memory: Any, live: list[Ints]) -> Any:
+def _copied(prey: Prey, memory: PreyMemory, live: list[Ints]) -> PreyMemory:
     """A copy of ``memory``. Each of its arrays is added to ``live``, viewed as bytes."""
     if isinstance(memory, tuple):
         parts = [_copied(prey, part, live) for part in memory]

@@ -15,6 +15,7 @@ from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.records import record
+from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld.episode import packaged_turn
 from decisionsim.tasks.gridworld.params import Arena, Pursuit
 from decisionsim.tasks.gridworld.rules import (
@@ -49,7 +50,7 @@ def turn_with(own_hunt: Callable[..., int]) -> Callable[..., tuple[State, int, u
     hunt = compiled(own_hunt)
 
     @helper
-    def step(theta: Any, world: World, view: Pursuit, rng: random.Rng) -> uint64:
+    def step(theta: Theta, world: World, view: Pursuit, rng: random.Rng) -> uint64:
         choice = hunt(theta, world, view, rng)
         for action in range(4):
             if choice == action:
@@ -60,7 +61,7 @@ def turn_with(own_hunt: Callable[..., int]) -> Callable[..., tuple[State, int, u
 
     @helper
     def turn(
-        theta: Any, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
+        theta: Theta, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
     ) -> tuple[State, int, uint64]:
         prey, predator, guess = uint64(world.move[action, state.prey]), state.predator, state.guess
         if prey == predator:

@@ -13,18 +13,31 @@
 0 to 3 are N, E, S and W. The packaged agents keep this contract too.
 """
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from decisionsim.common.arrays import Floats
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.task import Cell, Input, Need, Reader, Rows
 from decisionsim.tasks.gridworld.arrays import Map, as_array
-from decisionsim.tasks.gridworld.maps import Grid, grid_of
+from decisionsim.tasks.gridworld.maps import GridMap, grid_of
 from decisionsim.tasks.gridworld.params import Arena, Believed, Pursuit
+
+if TYPE_CHECKING:  # these modules import numba
+    from decisionsim.kernels.random import Rng
+    from decisionsim.solvers.model import Theta
+    from decisionsim.tasks.gridworld.world import World
+
+PreyMemory = Any
+"""Whatever a prey's ``memory`` returned."""
+Compiled = Any
+"""A compiled function, or ``None``."""
 
 UNSEEN = -1
 MAX_RUN_TURNS = 100_000_000
@@ -54,7 +67,7 @@ class Setting(NamedTuple):
     needed: Sequence[Rows]  # the answers to ``Prey.needs``
 
     @property
-    def grid(self) -> Grid:
+    def grid(self) -> GridMap:
         return grid_of(self.map)
 
     @property
@@ -69,11 +82,11 @@ class Setting(NamedTuple):
 class Policy(NamedTuple):
     """Compiled functions, with the arguments of ``Prey``'s. ``None`` does nothing."""
 
-    begin: Any = None
-    act: Any = None
-    observe: Any = None
-    effort: Any = None
-    belief: Any = None
+    begin: Compiled = None
+    act: Compiled = None
+    observe: Compiled = None
+    effort: Compiled = None
+    belief: Compiled = None
 
 
 class Prey(Params):
@@ -85,30 +98,30 @@ class Prey(Params):
                 raise InputError(f"{cls.__name__} cannot have a parameter called {name}: rename it")
         super().__init_subclass__()
 
-    def memory(self, setting: Setting) -> Any:
+    def memory(self, setting: Setting) -> PreyMemory:
         """An array, or a tuple of arrays, as every replicate is to find it."""
         return np.zeros(0)
 
     @staticmethod
-    def begin(theta: Any, memory: Any, world: Any, view: View, rng: Any) -> None:
+    def begin(theta: Theta, memory: PreyMemory, world: World, view: View, rng: Rng) -> None:
         """Called at the start of each episode."""
 
     @staticmethod
-    def act(theta: Any, memory: Any, world: Any, view: View, rng: Any) -> int:
+    def act(theta: Theta, memory: PreyMemory, world: World, view: View, rng: Rng) -> int:
         """The next action."""
         raise NotImplementedError
 
     @staticmethod
-    def observe(theta: Any, memory: Any, world: Any, view: View, rng: Any) -> None:
+    def observe(theta: Theta, memory: PreyMemory, world: World, view: View, rng: Rng) -> None:
         """Called after each turn, the last included."""
 
     @staticmethod
-    def effort(memory: Any) -> tuple[int, int]:
+    def effort(memory: PreyMemory) -> tuple[int, int]:
         """The moves planned and the turns simulated in this episode."""
         return 0, 0
 
     @staticmethod
-    def belief(memory: Any, chances: Any) -> None:
+    def belief(memory: PreyMemory, chances: Floats) -> None:
         """For replays: add the chance of the predator being in each cell to ``chances[cell]``."""
 
     def inherited(self, env: Arena) -> Policy:
@@ -180,12 +193,12 @@ class Imagining(Prey):
     believes: Believed
 
     @staticmethod
-    def hunt(theta: Any, world: Any, view: Pursuit, rng: Any) -> int:
+    def hunt(theta: Theta, world: World, view: Pursuit, rng: Rng) -> int:
         """A predator to imagine in place of the real one, written as an environment's is."""
         raise NotImplementedError
 
     @staticmethod
-    def roll_out(theta: Any, world: Any, view: Imagined, rng: Any) -> int:
+    def roll_out(theta: Theta, world: World, view: Imagined, rng: Rng) -> int:
         """The action to imagine below the search tree, in place of ``agent.rollout``."""
         raise NotImplementedError
 
@@ -193,7 +206,7 @@ class Imagining(Prey):
     def has_own_rollouts(cls) -> bool:
         return cls.roll_out is not Imagining.roll_out
 
-    def imagined_hunter(self, env: Arena) -> "Imagining | Arena | None":
+    def imagined_hunter(self, env: Arena) -> Imagining | Arena | None:
         """Whose ``hunt`` it imagines; ``None`` for the packaged predator."""
         if type(self).hunt is not Imagining.hunt:
             return self
