@@ -6,7 +6,7 @@ These are the names for users' own animals. The questions about the map are in `
 from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner, Pomcp
 from decisionsim.tasks.gridworld.arrays import Map, generate_map
 from decisionsim.tasks.gridworld.params import Aquatic, Pursuit, Terrestrial
-from decisionsim.tasks.gridworld.prey import UNSEEN, Learner, Prey, Setting, View
+from decisionsim.tasks.gridworld.prey import UNSEEN, Learner, Percept, Prey, Surroundings
 
 __all__ = [
     "UNSEEN",
@@ -17,12 +17,12 @@ __all__ = [
     "Learner",
     "Map",
     "Optimal",
+    "Percept",
     "Planner",
     "Pomcp",
     "Prey",
     "Pursuit",
-    "Setting",
+    "Surroundings",
     "Terrestrial",
-    "View",
     "generate_map",
 ]

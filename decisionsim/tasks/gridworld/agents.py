@@ -9,12 +9,12 @@ from decisionsim.contract.task import Cell, Need, Reader
 from decisionsim.tasks.gridworld import maps, placement
 from decisionsim.tasks.gridworld.params import MAX_SIMULATIONS, Arena, Search
 from decisionsim.tasks.gridworld.prey import (
+    Behaviour,
     Imagining,
     Learner,
-    Policy,
     Prey,
     PreyMemory,
-    Setting,
+    Surroundings,
     check_size,
 )
 
@@ -34,13 +34,13 @@ class Planner(Imagining, Search):
         if self.reuse_tree:
             check_size("agent.simulations", self.simulations, cell.env.max_steps, MAX_KEPT_NODES)
 
-    def memory(self, setting: Setting) -> PreyMemory:
+    def memory(self, setting: Surroundings) -> PreyMemory:
         from decisionsim.tasks.gridworld import imagination, planner
 
         setting = self.imagined(setting)
         return planner.memory_of(self, setting, imagination.own_of(self, setting.env))
 
-    def inherited(self, env: Arena) -> Policy:
+    def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import imagination, planner
 
         return planner.policy_for(imagination.imagined_model(self, env))
@@ -74,7 +74,7 @@ class Pomcp(Imagining):
                 f"one has {cells:,}: use a smaller env.size, or agent=planner"
             )
 
-    def memory(self, setting: Setting) -> PreyMemory:
+    def memory(self, setting: Surroundings) -> PreyMemory:
         from decisionsim.tasks.gridworld import pomcp
 
         values = self.flat | {"tree_observation": "cell", "temperature": 0, "reuse_tree": False}
@@ -83,7 +83,7 @@ class Pomcp(Imagining):
         search = Search.build(values | {"rollout": "random"})
         return pomcp.memory_of(self, search, self.imagined(setting))
 
-    def inherited(self, env: Arena) -> Policy:
+    def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import imagination, planner, pomcp
 
         return planner.policy_for(pomcp.guided(imagination.imagined_model(self, env)))
@@ -119,29 +119,29 @@ class Habit(Learner):
             if not placement.starts_seen(Cell(cell.task, None, other, cell.seed, cell.inputs)):
                 yield other
 
-    def can_play(self, setting: Setting) -> bool:
+    def can_play(self, setting: Surroundings) -> bool:
         return bool(_surviving_paths(setting))
 
-    def describe(self, setting: Setting) -> dict[str, Any]:
+    def describe(self, setting: Surroundings) -> dict[str, Any]:
         size = len(_surviving_paths(setting))
         return {"library_size": size, "library_empty": not size}
 
-    def memory(self, setting: Setting) -> PreyMemory:
+    def memory(self, setting: Surroundings) -> PreyMemory:
         from decisionsim.tasks.gridworld import habit
 
         return habit.habits_of(_surviving_paths(setting), self.tau_step)
 
-    def inherited(self, env: Arena) -> Policy:
+    def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import habit
 
-        return habit.POLICY
+        return habit.BEHAVIOUR
 
 
 def _planner_of(library: Library) -> Planner:
     return Planner.build(library.flat)
 
 
-def _surviving_paths(setting: Setting) -> list[str]:
+def _surviving_paths(setting: Surroundings) -> list[str]:
     return [
         path
         for rows in setting.needed
@@ -158,13 +158,13 @@ class Hybrid(Habit, Planner):
         "return to habit when this cell is more open than the next one, or than all its neighbours"
     )
 
-    def memory(self, setting: Setting) -> PreyMemory:
+    def memory(self, setting: Surroundings) -> PreyMemory:
         from decisionsim.tasks.gridworld import hybrid
 
         arbiter = hybrid.arbiter_of(setting.map, self.epsilon, self.switch_back == "paper")
         return hybrid.Systems(Habit.memory(self, setting), Planner.memory(self, setting), arbiter)
 
-    def inherited(self, env: Arena) -> Policy:
+    def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import hybrid
 
         return hybrid.policy_with(Planner.inherited(self, env))
@@ -190,13 +190,13 @@ class Direct(Prey):
                 f"{grid.xy(grid.goal)}"
             )
 
-    def memory(self, setting: Setting) -> PreyMemory:
+    def memory(self, setting: Surroundings) -> PreyMemory:
         return maps.actions_of((self.path or setting.grid.shortest_path).upper())
 
-    def inherited(self, env: Arena) -> Policy:
+    def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import direct
 
-        return direct.POLICY
+        return direct.BEHAVIOUR
 
 
 class Optimal(Prey):
@@ -217,13 +217,13 @@ class Optimal(Prey):
             )
         check_size("the solver's state count", len(grid.text) ** 2, env.max_steps, MAX_POLICY_BYTES)
 
-    def memory(self, setting: Setting) -> PreyMemory:
+    def memory(self, setting: Surroundings) -> PreyMemory:
         from decisionsim.tasks.gridworld import induction
 
         env = setting.env
         return induction.best_survival(setting.map, env.predator, self.may_wait, env.max_steps)[0]
 
-    def inherited(self, env: Arena) -> Policy:
+    def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import optimal
 
-        return optimal.POLICY
+        return optimal.BEHAVIOUR

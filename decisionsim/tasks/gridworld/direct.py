@@ -3,13 +3,13 @@
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.solvers.model import Theta
-from decisionsim.tasks.gridworld.prey import Policy, View
+from decisionsim.tasks.gridworld.prey import Behaviour, Percept
 from decisionsim.tasks.gridworld.world import World
 
 
 @helper
-def act(theta: Theta, actions: bytes, world: World, view: View, rng: random.Rng) -> int:
+def act(theta: Theta, actions: bytes, world: World, view: Percept, rng: random.Rng) -> int:
     return actions[view.turn]
 
 
-POLICY = Policy(act=act)
+BEHAVIOUR = Behaviour(act=act)

@@ -1,6 +1,6 @@
 """Real episodes: the one loop that every prey plays in, and the log that it writes.
 
-The prey's functions get a ``View`` and never the ``State``, so none can read an unseen predator.
+The prey's functions get a ``Percept`` and never the ``State``, so none can read an unseen predator.
 """
 
 import random as python_random
@@ -17,7 +17,7 @@ from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
 from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld.dice import throw
-from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, PreyMemory, View
+from decisionsim.tasks.gridworld.prey import UNSEEN, Behaviour, Percept, PreyMemory
 from decisionsim.tasks.gridworld.rules import (
     CAUGHT,
     SURVIVED,
@@ -139,8 +139,8 @@ def take_turn(
 @helper
 def view_of(
     world: World, trial: Trial, episode: EpisodeRecord, state: State, number: int, reward: float
-) -> View:
-    return View(
+) -> Percept:
+    return Percept(
         int(np.int64(state.prey)),
         int(np.int64(state.facing)),
         int(np.int64(state.predator)) if prey_sees(world, state) else UNSEEN,
@@ -176,7 +176,9 @@ def _leave_globals(bits: uint64) -> None:
 
 
 @helper
-def _nothing(theta: Theta, memory: PreyMemory, world: World, view: View, rng: random.Rng) -> None:
+def _nothing(
+    theta: Theta, memory: PreyMemory, world: World, view: Percept, rng: random.Rng
+) -> None:
     return
 
 
@@ -203,7 +205,7 @@ class Animals(NamedTuple):
 
 @cache
 def episode_loop(
-    policy: Policy, real_turn: Callable[..., Any], is_own: bool
+    policy: Behaviour, real_turn: Callable[..., Any], is_own: bool
 ) -> Callable[..., None]:
     """The kernel that plays a trial. ``real_turn`` takes the arguments of ``packaged_turn``.
 

@@ -15,7 +15,7 @@ from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld.maps import actions_of
-from decisionsim.tasks.gridworld.prey import Policy, View
+from decisionsim.tasks.gridworld.prey import Behaviour, Percept
 from decisionsim.tasks.gridworld.world import World
 
 
@@ -70,7 +70,7 @@ def choose(habits: Habits, rng: random.Rng) -> int:
 
 
 @helper
-def begin(theta: Theta, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
+def begin(theta: Theta, habits: Habits, world: World, view: Percept, rng: random.Rng) -> None:
     for path in range(len(habits.gain)):
         habits.entry[path] = habits.starts[path]
         if view.episode == 0:
@@ -80,17 +80,17 @@ def begin(theta: Theta, habits: Habits, world: World, view: View, rng: random.Rn
 
 
 @helper
-def act(theta: Theta, habits: Habits, world: World, view: View, rng: random.Rng) -> int:
+def act(theta: Theta, habits: Habits, world: World, view: Percept, rng: random.Rng) -> int:
     habits.position[0] += 1
     return int(habits.actions[habits.position[0] - 1])
 
 
 @helper
-def observe(theta: Theta, habits: Habits, world: World, view: View, rng: random.Rng) -> None:
+def observe(theta: Theta, habits: Habits, world: World, view: Percept, rng: random.Rng) -> None:
     if view.survived:
         path = habits.path[0]
         habits.survivals[path] += 1
         habits.gain[path] += (view.discounted_return - habits.gain[path]) / habits.survivals[path]
 
 
-POLICY = Policy(begin, act, observe)
+BEHAVIOUR = Behaviour(begin, act, observe)

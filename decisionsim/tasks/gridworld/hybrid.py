@@ -19,7 +19,7 @@ from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld import habit, measures
 from decisionsim.tasks.gridworld.habit import Habits
 from decisionsim.tasks.gridworld.maps import grid_of
-from decisionsim.tasks.gridworld.prey import Policy, PreyMemory, View
+from decisionsim.tasks.gridworld.prey import Behaviour, Percept, PreyMemory
 from decisionsim.tasks.gridworld.world import World
 
 PLANNING = -1
@@ -93,19 +93,19 @@ def _rejoin(world: World, habits: Habits, here: uint64, rng: random.Rng) -> int:
 
 
 @cache
-def policy_with(planning: Policy) -> Policy:
+def policy_with(planning: Behaviour) -> Behaviour:
     """The hybrid of a habit and the planner that ``planning`` describes."""
     first_belief, plan, update_belief, search_effort, planners_belief = planning
 
     @helper
-    def begin(theta: Theta, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
+    def begin(theta: Theta, systems: Systems, world: World, view: Percept, rng: random.Rng) -> None:
         habit.begin(theta, systems.habits, world, view, rng)
         first_belief(theta, systems.planner, world, view, rng)
         # No cell is steeper than itself, so the first move is the habit's.
         systems.arbiter.before[0], systems.arbiter.planned[0] = view.cell, 0
 
     @helper
-    def act(theta: Theta, systems: Systems, world: World, view: View, rng: random.Rng) -> int:
+    def act(theta: Theta, systems: Systems, world: World, view: Percept, rng: random.Rng) -> int:
         habits, planner, arbiter = systems
         before, here = uint64(arbiter.before[0]), uint64(view.cell)
         arbiter.before[0] = view.cell
@@ -123,7 +123,9 @@ def policy_with(planning: Policy) -> Policy:
         return int(np.int64(habit.act(theta, habits, world, view, rng)))
 
     @helper
-    def observe(theta: Theta, systems: Systems, world: World, view: View, rng: random.Rng) -> None:
+    def observe(
+        theta: Theta, systems: Systems, world: World, view: Percept, rng: random.Rng
+    ) -> None:
         habit.observe(theta, systems.habits, world, view, rng)
         update_belief(theta, systems.planner, world, view, rng)
 
@@ -135,4 +137,4 @@ def policy_with(planning: Policy) -> Policy:
     def belief(systems: Systems, chances: Floats) -> None:
         planners_belief(systems.planner, chances)
 
-    return Policy(begin, act, observe, effort, belief)
+    return Behaviour(begin, act, observe, effort, belief)

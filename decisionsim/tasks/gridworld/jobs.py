@@ -48,7 +48,7 @@ SLOT = record(
         ("agent_rng", np.uint64, (1,)),
     ]
 )
-_observe = planner.POLICY.observe
+_observe = planner.BEHAVIOUR.observe
 
 
 class Queue(NamedTuple):

@@ -29,7 +29,7 @@ from decisionsim.tasks.gridworld.model import (
     particle_of,
 )
 from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena, Search
-from decisionsim.tasks.gridworld.prey import UNSEEN, Policy, Setting, View
+from decisionsim.tasks.gridworld.prey import UNSEEN, Behaviour, Percept, Surroundings
 from decisionsim.tasks.gridworld.rules import State, first_guess, prey_sees, rules_of
 from decisionsim.tasks.gridworld.world import World, build_world
 
@@ -81,7 +81,7 @@ def workspace(settings: SearchSettings) -> Workspace:
     return new_planner(settings, ANY_PARTICLE, word=WORD)
 
 
-def memory_of(agent: Search, setting: Setting, own: Theta = 0) -> Memory:
+def memory_of(agent: Search, setting: Surroundings, own: Theta = 0) -> Memory:
     """``setting.env`` is the world that the planner believes in."""
     env = setting.env
     worlds = build_world(setting.map, env.visual_range, env.predator.omniscient)
@@ -94,13 +94,13 @@ def memory_of(agent: Search, setting: Setting, own: Theta = 0) -> Memory:
 
 
 @helper
-def _add(memory: Memory, view: View, predator: Whole, guess: Whole) -> None:
+def _add(memory: Memory, view: Percept, predator: Whole, guess: Whole) -> None:
     state = State(uint64(view.cell), uint64(view.facing), uint64(predator), uint64(guess))
     belief.add(memory.planner, particle_of(memory.game, memory.counts[0].map, state))
 
 
 @helper
-def _scatter(memory: Memory, world: World, view: View, count: int, rng: random.Rng) -> None:
+def _scatter(memory: Memory, world: World, view: Percept, count: int, rng: random.Rng) -> None:
     prey, unseen = uint64(view.cell), 0
     for cell in world.free_cells[: world.free_count]:
         memory.unseen[unseen] = cell
@@ -112,7 +112,7 @@ def _scatter(memory: Memory, world: World, view: View, count: int, rng: random.R
 
 
 @helper
-def begin(theta: Theta, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
+def begin(theta: Theta, memory: Memory, world: World, view: Percept, rng: random.Rng) -> None:
     memory.counts[0].simulated = 0
     pomcp.forget(memory.planner)
     belief.clear(memory.planner)
@@ -123,7 +123,7 @@ def begin(theta: Theta, memory: Memory, world: World, view: View, rng: random.Rn
 
 
 @helper
-def steps_left(memory: Memory, view: View) -> int:
+def steps_left(memory: Memory, view: Percept) -> int:
     if memory.counts[0].knows_the_end:
         return view.turns_left
     return int(memory.planner.status[0].max_depth)
@@ -145,7 +145,7 @@ def _observe_for(model: GenerativeModel) -> Callable[..., None]:
     update = belief.filter_for(model)
 
     @helper
-    def observe(theta: Theta, memory: Memory, world: World, view: View, rng: random.Rng) -> None:
+    def observe(theta: Theta, memory: Memory, world: World, view: Percept, rng: random.Rng) -> None:
         if view.over:
             return
         game, planner, counts = memory.game, memory.planner, memory.counts[0]
@@ -165,17 +165,17 @@ def _observe_for(model: GenerativeModel) -> Callable[..., None]:
 
 
 @cache
-def policy_for(model: GenerativeModel) -> Policy:
+def policy_for(model: GenerativeModel) -> Behaviour:
     """The prey that plans in ``model``, whose ``theta`` is a ``Game`` and state a ``Particle``."""
     search = pomcp.search_for(model)
 
     @helper
-    def act(theta: Theta, memory: Memory, world: World, view: View, rng: random.Rng) -> uint64:
+    def act(theta: Theta, memory: Memory, world: World, view: Percept, rng: random.Rng) -> uint64:
         action, simulated = search(memory.game, memory.planner, steps_left(memory, view), rng)
         memory.counts[0].simulated += simulated
         return uint64(action)
 
-    return Policy(begin, act, _observe_for(model), effort, picture)
+    return Behaviour(begin, act, _observe_for(model), effort, picture)
 
 
-POLICY = policy_for(PACKAGED)
+BEHAVIOUR = policy_for(PACKAGED)

@@ -15,7 +15,7 @@ from decisionsim.tasks.gridworld import maps, predator
 from decisionsim.tasks.gridworld.episode import EPISODE, Animals, Trial, episode_loop
 from decisionsim.tasks.gridworld.params import Arena
 from decisionsim.tasks.gridworld.placement import spawn_of
-from decisionsim.tasks.gridworld.prey import Policy, Prey, PreyMemory, Setting
+from decisionsim.tasks.gridworld.prey import Behaviour, Prey, PreyMemory, Surroundings
 from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, TIMEOUT, rules_of
 from decisionsim.tasks.gridworld.world import build_world
 
@@ -25,8 +25,8 @@ LOG_TURNS = 10_000_000
 """Longer logs are avoided by playing fewer replicates at once."""
 
 
-def setting_of(cell: Cell, needed: Sequence[Rows]) -> Setting:
-    return Setting(cell.env, cell.inputs["map"], needed)
+def setting_of(cell: Cell, needed: Sequence[Rows]) -> Surroundings:
+    return Surroundings(cell.env, cell.inputs["map"], needed)
 
 
 def play(cell: Cell, replicates: range, needed: Sequence[Rows], *, beliefs: bool = False) -> Trial:
@@ -56,13 +56,13 @@ def play(cell: Cell, replicates: range, needed: Sequence[Rows], *, beliefs: bool
     return trial
 
 
-def policy_of(prey: Prey, env: Arena) -> Policy:
+def policy_of(prey: Prey, env: Arena) -> Behaviour:
     """Each function that the prey's class defines, and otherwise the one that it inherits."""
-    own = {name: getattr(type(prey), name) for name in Policy._fields if prey.defines(name)}
+    own = {name: getattr(type(prey), name) for name in Behaviour._fields if prey.defines(name)}
     return prey.inherited(env)._replace(**{name: compiled(each) for name, each in own.items()})
 
 
-def _animals(prey: Prey, setting: Setting) -> Animals:
+def _animals(prey: Prey, setting: Surroundings) -> Animals:
     memory = prey.memory(setting)
     live: list[Ints] = [np.zeros(0, np.uint8)]
     # A packaged memory resets itself in ``begin``, which saves copying its tree or its tables.

@@ -21,7 +21,7 @@ from decisionsim.tasks.gridworld import induction, planner
 from decisionsim.tasks.gridworld.imagination import own_of
 from decisionsim.tasks.gridworld.model import Game, Particle, state_of
 from decisionsim.tasks.gridworld.params import Search
-from decisionsim.tasks.gridworld.prey import Imagining, Setting
+from decisionsim.tasks.gridworld.prey import Imagining, Surroundings
 from decisionsim.tasks.gridworld.rules import predator_sees, prey_sees
 
 LEAST_PARTICLES = 1_000
@@ -35,7 +35,7 @@ class Guide(NamedTuple):
     is_exact: bool  # whether the imagined predator is the one that the game was solved for
 
 
-def memory_of(prey: Imagining, search: Search, setting: Setting) -> planner.Memory:
+def memory_of(prey: Imagining, search: Search, setting: Surroundings) -> planner.Memory:
     env, particles = setting.env, max(search.simulations, LEAST_PARTICLES)
     values = induction.best_returns(
         setting.map, env.predator, env.reward, env.discount, env.max_steps

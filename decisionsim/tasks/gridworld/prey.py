@@ -43,7 +43,7 @@ UNSEEN = -1
 MAX_RUN_TURNS = 100_000_000
 
 
-class View(NamedTuple):
+class Percept(NamedTuple):
     """All that a prey knows of the present."""
 
     cell: int
@@ -59,7 +59,7 @@ class View(NamedTuple):
     over: bool  # survived, caught or out of time
 
 
-class Setting(NamedTuple):
+class Surroundings(NamedTuple):
     """What a prey's memory may be built from."""
 
     env: Arena
@@ -79,7 +79,7 @@ class Setting(NamedTuple):
         return len(self.grid.text)
 
 
-class Policy(NamedTuple):
+class Behaviour(NamedTuple):
     """Compiled functions, with the arguments of ``Prey``'s. ``None`` does nothing."""
 
     begin: Compiled = None
@@ -98,21 +98,21 @@ class Prey(Params):
                 raise InputError(f"{cls.__name__} cannot have a parameter called {name}: rename it")
         super().__init_subclass__()
 
-    def memory(self, setting: Setting) -> PreyMemory:
+    def memory(self, setting: Surroundings) -> PreyMemory:
         """An array, or a tuple of arrays, as every replicate is to find it."""
         return np.zeros(0)
 
     @staticmethod
-    def begin(theta: Theta, memory: PreyMemory, world: World, view: View, rng: Rng) -> None:
+    def begin(theta: Theta, memory: PreyMemory, world: World, view: Percept, rng: Rng) -> None:
         """Called at the start of each episode."""
 
     @staticmethod
-    def act(theta: Theta, memory: PreyMemory, world: World, view: View, rng: Rng) -> int:
+    def act(theta: Theta, memory: PreyMemory, world: World, view: Percept, rng: Rng) -> int:
         """The next action."""
         raise NotImplementedError
 
     @staticmethod
-    def observe(theta: Theta, memory: PreyMemory, world: World, view: View, rng: Rng) -> None:
+    def observe(theta: Theta, memory: PreyMemory, world: World, view: Percept, rng: Rng) -> None:
         """Called after each turn, the last included."""
 
     @staticmethod
@@ -124,9 +124,9 @@ class Prey(Params):
     def belief(memory: PreyMemory, chances: Floats) -> None:
         """For replays: add the chance of the predator being in each cell to ``chances[cell]``."""
 
-    def inherited(self, env: Arena) -> Policy:
+    def inherited(self, env: Arena) -> Behaviour:
         """The functions that a subclass gets unless it defines them. Imports numba."""
-        return Policy()
+        return Behaviour()
 
     @classmethod
     def defines(cls, name: str) -> bool:
@@ -154,11 +154,11 @@ class Prey(Params):
         """The cells whose rows it reads."""
         return ()
 
-    def can_play(self, setting: Setting) -> bool:
+    def can_play(self, setting: Surroundings) -> bool:
         """If not, it survives nothing."""
         return True
 
-    def describe(self, setting: Setting) -> dict[str, Any]:
+    def describe(self, setting: Surroundings) -> dict[str, Any]:
         """Outputs that are the same in every replicate."""
         return {}
 
@@ -212,7 +212,7 @@ class Imagining(Prey):
             return self
         return env if env.has_own_predator() and self.believes.own_predator is not False else None
 
-    def imagined(self, setting: Setting) -> Setting:
+    def imagined(self, setting: Surroundings) -> Surroundings:
         return setting._replace(env=self.believes.applied_to(setting.env))
 
 
