@@ -29,8 +29,9 @@ from hydra.core.utils import JobRuntime, configure_log, env_override, setup_glob
 from omegaconf import DictConfig, OmegaConf, StringNode
 
 from decisionsim.common.errors import InputError
+from decisionsim.contract.function import RowByRow
 from decisionsim.contract.returned import Learner
-from decisionsim.contract.task import APP_CONFIG, Cell, Rows, Task
+from decisionsim.contract.task import APP_CONFIG, Cell
 from decisionsim.contract.values import natural, show
 
 FILES = "files"
@@ -128,13 +129,8 @@ def _composed(text: str) -> tuple[bytes, DictConfig]:
     return config, node
 
 
-class AppTask(Task):
-    one_replicate_per_call = True
+class AppTask(RowByRow):
     app: ClassVar[App]
-
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        rows = [self._row(cell, number) for number in replicates]
-        return {name: [row[name] for row in rows] for name in rows[0]}
 
     def _row(self, cell: Cell, number: int) -> dict[str, Any]:
         (pickled, node), job = _composed(cell.inputs["base"].value), cell.inputs[APP_CONFIG].value

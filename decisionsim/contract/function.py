@@ -13,6 +13,7 @@ import functools
 import inspect
 import types
 import typing
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -35,8 +36,22 @@ _ESCAPE = "argument_"
 _UNCHANGING = (bool, int, float, str, Path, type(None))
 
 
-class FunctionTask(Task):
+class RowByRow(Task):
+    """A task that computes one replicate at a time."""
+
     one_replicate_per_call = True
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        rows = [self._row(cell, number) for number in replicates]
+        if len(rows) == 1:  # as a worker asks
+            return {name: [value] for name, value in rows[0].items()}
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    @abstractmethod
+    def _row(self, cell: Cell, number: int) -> dict[str, Any]: ...
+
+
+class FunctionTask(RowByRow):
     call: ClassVar[Callable[..., Any]]
     function: ClassVar[Any]  # the Python function behind ``call``
     supplied: ClassVar[Sequence[str]] = ()
@@ -57,10 +72,6 @@ class FunctionTask(Task):
         names = [name for name in vars(self) if name.startswith(_ESCAPE)]
         given = {name.removeprefix(_ESCAPE): getattr(self, name) for name in names}
         return given | {name: given[name] and _frame(given[name]) for name in self.frames}
-
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        rows = [self._row(cell, number) for number in replicates]
-        return {name: [row[name] for row in rows] for name in rows[0]}
 
     def _row(self, cell: Cell, number: int) -> dict[str, Any]:
         # The function may change what it is given, and the next replicate must not see that.

@@ -13,6 +13,10 @@ STEP = "step"
 UNKNOWN = "unknown"
 """The type of a column that has held only None so far."""
 _TYPE_OF_KIND = {"b": "bool", "i": "int", "u": "int", "f": "float"}
+_EXACT_TYPES: dict[type, str | None] = {
+    **{type(None): UNKNOWN, bool: "bool", np.bool_: "bool", int: "int", np.int64: "int"},
+    **{str: "str", dict: None, list: None, np.ndarray: None},
+}
 _OTHER_SCALARS = (str, "str"), (numbers.Integral, "int"), (numbers.Real, "float"), (bytes, "bytes")
 
 Columns = Mapping[str, str]
@@ -85,10 +89,8 @@ def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any, str]]:
 
 
 def _scalar_type(value: Any) -> str | None:
-    if value is None:
-        return UNKNOWN
-    if isinstance(value, bool | np.bool_):
-        return "bool"
+    if type(value) in _EXACT_TYPES:
+        return _EXACT_TYPES[type(value)]
     if isinstance(value, float):
         return "float" if value == value else UNKNOWN
     return next((name for kind, name in _OTHER_SCALARS if isinstance(value, kind)), None)

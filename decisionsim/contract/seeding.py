@@ -20,7 +20,10 @@ _GOLDEN = 0x9E3779B1
 
 def generator(key: int, replicate: int) -> np.random.Generator:
     """numpy's generator for one replicate of a stream, such as ``cell.world_stream()``."""
-    return np.random.Generator(np.random.PCG64([key, replicate]))
+    entropy: Any = [key, replicate]
+    if 2**32 <= key < 2**64 and 0 <= replicate < 2**32:  # numpy's own words, in half the time
+        entropy = np.array([key & 0xFFFFFFFF, key >> 32, replicate], np.uint32)
+    return np.random.Generator(np.random.PCG64(entropy))
 
 
 def seed_of(key: int, replicate: int) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from decisionsim.common.contents import ABSENT, content_digest
 from decisionsim.common.errors import RunError
@@ -26,6 +26,15 @@ class DrawsGlobally(Exception):
     """A call of several replicates drew from a global generator: each must be seeded alone."""
 
 
+class _CellFacts(NamedTuple):
+    """What all the calls of one cell share."""
+
+    cell: Cell
+    names: list[str]  # of users' code
+    excused: tuple[str, ...]
+    texts: list[str]  # parameters that may name files
+
+
 class Caller:
     def __init__(self) -> None:
         self._users: dict[str, Code] = {}
@@ -34,6 +43,7 @@ class Caller:
         self._reported: set[Read] = set()
         self._reads: list[Read] = []
         self._kept: dict[type, tuple[int, list[tuple[str, Any]]]] = {}
+        self._last: _CellFacts | None = None
         self._singly: set[tuple[type, ...]] = set()
 
     def expect(self, codes: Mapping[str, Code]) -> None:
@@ -41,7 +51,7 @@ class Caller:
         self._users = {name: code for name, code in codes.items() if code.is_users}
         places = (place for code in self._users.values() for place in code.places.values())
         self._own_files = tuple(f"{place}/" for place in places if place.endswith(".py"))
-        self._checked = {}
+        self._checked, self._last = {}, None
 
     @contextmanager
     def watching(self, names: Sequence[str], paths: Sequence[Path] = ()) -> Iterator[None]:
@@ -49,34 +59,46 @@ class Caller:
         if not (names := [name for name in names if name in self._users]):
             yield
             return
-        watch = the_watch()
-        watch.excused = (*self._own_files, *(f"{path.absolute()}/" for path in paths))
-        watch.begin()
+        the_watch().begin(self._excused(paths))
         try:
             yield
         finally:
-            if opened := watch.end():
-                reads = {(name, *each) for name in names for each in opened.items()}
-                self._reads += sorted(reads - self._reported)
-                self._reported |= reads
+            self._note_reads(names)
+
+    def _excused(self, paths: Sequence[Path]) -> tuple[str, ...]:
+        return (*self._own_files, *[f"{path.absolute()}/" for path in paths])
+
+    def _note_reads(self, names: Sequence[str]) -> None:
+        if opened := the_watch().end():
+            reads = {(name, *each) for name in names for each in opened.items()}
+            self._reads += sorted(reads - self._reported)
+            self._reported |= reads
 
     def run(self, cell: Cell, spec: CellSpec, replicates: range) -> Rows:
         task: Task = cell.task
         if not self._users:
             return task.run(cell, replicates, spec.needed)
-        kinds = type(cell.task), type(cell.agent), type(cell.env)
-        if len(replicates) > 1 and kinds in self._singly:
+        if not self._last or self._last.cell is not cell:
+            names = [name for name in _code_names([spec]) if name in self._users]
+            excused = self._excused(self._checked_paths(cell))
+            self._last = _CellFacts(cell, names, excused, _dotted_texts(cell))
+        _, names, excused, texts = self._last
+        is_several, kept = len(replicates) > 1, self._generators(cell)
+        if is_several and _kinds(cell) in self._singly:
             raise DrawsGlobally
-        with self.watching(_code_names([spec]), self._checked_paths(cell)):
-            kept = self._generators(cell)
-            seeding.seed_globals(cell.own_stream, replicates.start, kept)
-            before = seeding.global_state(kept) if len(replicates) > 1 else None
-            named = _named_files(cell)
+        seeding.seed_globals(cell.own_stream, replicates.start, kept)
+        before = seeding.global_state(kept) if is_several else None
+        named = _files_among(texts) if texts else None
+        the_watch().begin(excused)
+        try:
             rows = task.run(cell, replicates, spec.needed)
-            _count_as_read(cell, named)
+            if named:
+                _count_as_read(named & _files_among(texts))
+        finally:
+            self._note_reads(names)
         if before and before != (after := seeding.global_state(kept)):
             if len(before) == len(after):  # otherwise numba has only just been imported
-                self._singly.add(kinds)
+                self._singly.add(_kinds(cell))
             raise DrawsGlobally
         return rows
 
@@ -124,22 +146,30 @@ def is_plumbing(frame: TracebackType) -> bool:
     return module.removeprefix("decisionsim.").startswith(_PLUMBING) and is_ours(module)
 
 
-def _named_files(cell: Cell) -> set[tuple[str, int]]:
-    """Those that text parameters name, each with the time of its last change."""
-    parts, found = (cell.task, cell.agent, cell.env), set()
-    values = [value for part in parts if part for value in part.flat.values()]
+def _kinds(cell: Cell) -> tuple[type, ...]:
+    return type(cell.task), type(cell.agent), type(cell.env)
+
+
+def _dotted_texts(cell: Cell) -> list[str]:
+    values = [x for part in (cell.task, cell.agent, cell.env) if part for x in part.flat.values()]
     for value in values:
         if isinstance(value, dict | list | tuple):
             values.extend(value.values() if isinstance(value, dict) else value)
-        elif isinstance(value, str) and "." in value and os.path.isfile(value):
-            with suppress(OSError):
-                found.add((value, os.stat(value).st_mtime_ns))
+    return [value for value in values if isinstance(value, str) and "." in value]
+
+
+def _files_among(texts: list[str]) -> set[tuple[str, int]]:
+    """Each with the time of its last change."""
+    found = set()
+    for text in filter(os.path.isfile, texts):
+        with suppress(OSError):
+            found.add((text, os.stat(text).st_mtime_ns))
     return found
 
 
-def _count_as_read(cell: Cell, before: set[tuple[str, int]]) -> None:
+def _count_as_read(unchanged: set[tuple[str, int]]) -> None:
     """The watch does not see a compiled library open a file, so open those that the call left."""
-    for path, _ in before & _named_files(cell) if before else ():
+    for path, _ in unchanged:
         with suppress(OSError):
             open(path, "rb").close()
 

@@ -236,3 +236,11 @@ def test_a_packaged_class_is_the_cell_of_its_name():
         sweep.planned({"task": "foraging", "agent": agent}).plan for agent in (Td, "td")
     )
     assert by_class.id == by_name.id
+
+
+@pytest.mark.parametrize("key", [0, 2**32 - 1, 2**32, 2**63 - 1])
+@pytest.mark.parametrize("number", [0, 7, 2**32])
+def test_a_stream_is_numpys_for_its_key_and_number(key, number):
+    assert (
+        decisionsim.generator(key, number).random() == np.random.default_rng([key, number]).random()
+    )

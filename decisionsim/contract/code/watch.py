@@ -51,20 +51,22 @@ class Watch:
     """Between ``begin`` and ``end``, notes the digest of each file as it is opened."""
 
     def __init__(self) -> None:
-        self.excused: tuple[str, ...] = ()
-        """Files and folders whose content is accounted for elsewhere."""
+        self._excused: tuple[str, ...] = ()
         self._reads: dict[str, str] | None = None
         self._written: set[str] = set()
         self._began = 0.0
         self._home = os.path.expanduser("~/.")
         sys.addaudithook(self._hear)
 
-    def begin(self) -> None:
-        self._reads, self._began = {}, time.time()
+    def begin(self, excused: tuple[str, ...] = ()) -> None:
+        """``excused`` are files and folders whose content is accounted for elsewhere."""
+        self._reads, self._began, self._excused = {}, time.time(), excused
 
     def end(self) -> dict[str, str]:
         """By absolute path. A file that is gone again was the code's own."""
-        reads, self._reads = self._reads or {}, None
+        reads, self._reads = self._reads, None
+        if not reads:
+            return {}
         return {p: x for p, x in reads.items() if x in (ABSENT, WRITTEN) or os.path.exists(p)}
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -103,7 +105,7 @@ class Watch:
             reads[path] = WRITTEN if path in self._written else present_digest(path)
 
     def _is_excused(self, folder: str) -> bool:
-        if folder.startswith((*_SYSTEM, *self.excused, str(cache_folder()))):
+        if folder.startswith((*_SYSTEM, *self._excused, str(cache_folder()))):
             return True
         is_setting = folder.startswith(self._home) and not os.getcwd().startswith(self._home)
         return is_setting or is_library(folder) or _is_in_a_sweep(os.path.dirname(folder))
