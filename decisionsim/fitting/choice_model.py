@@ -37,6 +37,9 @@ class ChoiceModel(CognitiveModel):
     columns: ClassVar[tuple[str, ...]] = ()
     """What the model reads of a trial. ``env.columns`` maps these names to a table's."""
 
+    exogenous: ClassVar[bool] = False
+    """Whether no column depends on the choices, so that a learner needs no ``outcome``."""
+
     @staticmethod
     def start(theta: Any, memory: Any) -> None:
         """Set ``memory`` for a session or block. It arrives as the method ``memory`` made it."""

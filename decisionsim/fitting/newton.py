@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
+from decisionsim.fitting.ranges import MAX_DIMENSIONS
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
 
 Loss = Callable[[Floats, Ints], Floats]
 """From ``points[point, axis]`` and a goal for each, ``[point, goal]``; other goals may be unset."""
 
-MAX_DIMENSIONS = 20
 LOW, HIGH = 1e-9, 1 - 1e-9
 """Points stay just inside the cube, so that a range may end where its model is undefined."""
 SPACING = 1e-5

@@ -26,6 +26,8 @@ from decisionsim.fitting.model import CognitiveModel
 from decisionsim.kernels.records import record
 
 RATIO = 1e4
+MAX_DIMENSIONS = 20
+"""The most free parameters that Newton's method has room for."""
 LINEAR, LOG, LOGIT = range(3)
 AXIS = record(
     [

@@ -125,7 +125,7 @@ def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
             random.seed(world, keys[1], first + row)
             if stage.own_world:  # which may draw from numba's global generators
                 np.random.seed(random.below(world, 2**31))
-                python_random.seed(random.below(world, 2**31))
+                python_random.seed(int(random.below(world, 2**31)))
             if not session(stage, memory, played, row, own, world):
                 return False
         return True

@@ -212,6 +212,10 @@ class NoComma(QLearning):
     columns = "outcome"
 
 
+class OtherName(QLearning):
+    columns = ("reward",)
+
+
 class TwoColumns(QLearning):
     columns = ("outcome", "trial")
 
@@ -225,6 +229,7 @@ class TwoColumns(QLearning):
         (Undefined, r"line \d+, `memory\[0\] = rate.*rate is not defined"),
         (WithSelf, r"must be a static method that takes \(theta, memory, trial, choice\)"),
         (NoComma, "use a tuple"),
+        (OtherName, "learns but has no column outcome"),
         (TwoColumns, "give it a static method outcome"),
     ],
 )

@@ -10,7 +10,7 @@ from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader, Rows, Task
 from decisionsim.contract.views import Kind
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_declarations
-from decisionsim.fitting.ranges import searchable
+from decisionsim.fitting.ranges import MAX_DIMENSIONS, searchable
 from decisionsim.tasks.choices import outputs, participants
 from decisionsim.tasks.choices.impulsive import SoftBeadCounter, SoftDiscounter, SoftExplorer
 from decisionsim.tasks.choices.models import Exponential, Hyperbolic, QLearning, QTwoRates, Wsls
@@ -21,7 +21,6 @@ MODELS = (
     *(QLearning, QTwoRates, Wsls, Hyperbolic, Exponential),
     *(SoftDiscounter, SoftBeadCounter, SoftExplorer),
 )
-MAX_FREE = 20
 RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
 ESTIMATES = ("parameters.name", "parameters.estimate")
 
@@ -40,6 +39,14 @@ def _require_compilable(agent: Any) -> None:
 
 
 def _require_world(model: type[ChoiceModel]) -> None:
+    """A simulation must not reward its own choices with what the participant got for others."""
+    is_learner = model.columns and model.defines("learn")
+    if is_learner and OUTCOME not in model.columns and not model.exogenous:
+        raise InputError(
+            f"{model.name} cannot be simulated, because it learns but has no column outcome: "
+            "give that name to the column that depends on the choice (env.columns.outcome maps it "
+            "to your table's), or, if none does, set exogenous = True in the class"
+        )
     if OUTCOME in model.columns and len(model.columns) > 1 and not model.defines("outcome"):
         raise InputError(
             f"{model.name} cannot be simulated, because its outcomes may depend on its other "
@@ -91,15 +98,16 @@ class _AboutFits(Task):
     pool: Literal["none", "group"] = param(
         "fit each participant alone, or under a prior that is learnt from all", default="none"
     )
-    folds: int = param("folds of the cross-validation; 0 leaves it out", default=3, min=0, max=1000)
+    folds: int = param("folds of the cross-validation; 0 leaves it out", default=3, min=0, max=100)
     points: int | None = param(
-        "Sobol points that look for basins; null is 16 times 2 per free parameter, up to 2,048",
+        "Sobol points that look for basins; null is 32 for one free parameter, and doubles with "
+        "each further one, up to 2,048",
         default=None,
         min=2,
         max=2**17,
     )
     starts: int | None = param(
-        "basins that are descended; null is 1, and 2 more per free parameter",
+        "basins that are descended; null is 3 for one free parameter, and 2 more with each other",
         default=None,
         min=1,
         max=100,
@@ -111,8 +119,10 @@ class _AboutFits(Task):
         return searchable(agent, may_be_empty=True), env
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        if len(cell.agent.free) > MAX_FREE:
-            raise InputError(f"{cell.agent.name} has over {MAX_FREE} free parameters: fix some")
+        if len(cell.agent.free) > MAX_DIMENSIONS:
+            raise InputError(
+                f"{cell.agent.name} has over {MAX_DIMENSIONS} free parameters: fix some"
+            )
         read.once(_require_compilable, cell.agent)
         return participants.cells(cell, read)
 
