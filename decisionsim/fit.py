@@ -8,6 +8,7 @@ import pandas as pd
 
 from decisionsim.common.errors import InputError, RunError, suggest, warn
 from decisionsim.fitting.choice_model import ChoiceModel
+from decisionsim.fitting.sessions import FitError
 from decisionsim.results.cell_frames import cell_frame
 from decisionsim.results.sweep import Results
 from decisionsim.sweep import planned
@@ -83,7 +84,10 @@ def _frame(results: Results) -> pd.DataFrame:
     fits = fits.join(outputs.set_index("cell"))
     if fits["ibic"].isna().all():
         del fits["ibic"]
-    errors = {each.cell: each.failure.message for each in results.catalog.failures}
+    counts, flags = ("trials", "missed", "free"), ("at_edge", "converged")
+    fits = fits.astype(dict.fromkeys(counts, "Int64") | dict.fromkeys(flags, "boolean"))
+    ours = f"{FitError.__module__}.{FitError.__name__}: "
+    errors = {x.cell: x.failure.message.removeprefix(ours) for x in results.catalog.failures}
     fits["error"] = pd.Series(errors, dtype=object).reindex(rows)
     estimates = results.frame(["name", "estimate", "se"], "parameters", rows).set_index("cell")
     for name, own in estimates.groupby("name", sort=False):

@@ -16,12 +16,15 @@ class Learner(ChoiceModel):
 
 import inspect
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from decisionsim.common.arrays import Floats
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
-from decisionsim.fitting.model import CognitiveModel
+from decisionsim.fitting.model import CognitiveModel, Memory, Theta
 
+Trial = Any
+"""A record with a model's columns as attributes."""
 MAX_OPTIONS = 1000
 OUTCOME = "outcome"
 """The column that depends on the choice, so that a simulation has to supply it."""
@@ -41,19 +44,19 @@ class ChoiceModel(CognitiveModel):
     """Whether no column depends on the choices, so that a learner needs no ``outcome``."""
 
     @staticmethod
-    def start(theta: Any, memory: Any) -> None:
+    def start(theta: Theta, memory: Memory) -> None:
         """Set ``memory`` for a session or block. It arrives as the method ``memory`` made it."""
 
     @staticmethod
-    def policy(theta: Any, memory: Any, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: Memory, trial: Trial, p: Floats) -> None:
         """Put each option's probability in ``p``, which arrives filled with zeros."""
 
     @staticmethod
-    def learn(theta: Any, memory: Any, trial: Any, choice: int) -> None:
+    def learn(theta: Theta, memory: Memory, trial: Trial, choice: int) -> None:
         """Change ``memory`` after a choice."""
 
     @staticmethod
-    def outcome(theta: Any, memory: Any, trial: Any, choice: int, rng: Any) -> float:
+    def outcome(theta: Theta, memory: Memory, trial: Trial, choice: int, rng: Ints) -> float:
         """The world's answer to a simulated choice. ``learn`` then sees it as ``trial.outcome``."""
         return math.nan
 
@@ -66,7 +69,7 @@ class ChoiceModel(CognitiveModel):
         return len(cls.options) if isinstance(cls.options, tuple | list) else cls.options
 
 
-def softmax(values: Any, beta: float, p: Floats) -> None:
+def softmax(values: Floats | Sequence[float], beta: float, p: Floats) -> None:
     """Set ``p[i]`` in proportion to ``exp(beta * values[i])``, without overflow.
 
     ``values`` is an array or a tuple, and may be ``p`` itself. Entries past ``len(p)`` are ignored.

@@ -22,7 +22,7 @@ MOST_INFLATION = 250
 """A parameter lies on a ridge if freeing the others multiplies its variance by more than this."""
 
 
-class Fit(NamedTuple):
+class Estimation(NamedTuple):
     nll: float
     values: Floats  # [axis]
     errors: Floats  # [axis] standard errors; NaN where there is none
@@ -36,7 +36,7 @@ class Fit(NamedTuple):
 
 def estimate(
     agent: Ranged, session: Session, folds: int, effort: Effort, prior: Prior | None = None
-) -> Fit:
+) -> Estimation:
     """Maximum likelihood or, given a ``prior``, the mode of the posterior."""
     if len(session) < least_trials(agent):
         raise FitError(
@@ -61,7 +61,7 @@ def estimate(
     training = losses.diagonal()[:-1]
     test = losses.diagonal(1) - training
     converged = bool(found.converged.all())
-    return Fit(nll, values, errors, at_edge, converged, stops, training, test, integrated)
+    return Estimation(nll, values, errors, at_edge, converged, stops, training, test, integrated)
 
 
 def least_trials(agent: Ranged) -> int:

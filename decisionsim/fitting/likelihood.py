@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.compiling import compiled
+from decisionsim.fitting.model import Memory
 from decisionsim.fitting.ranges import Ranged, value_at
 from decisionsim.fitting.sessions import Session
 from decisionsim.fitting.steps import (
@@ -30,7 +31,7 @@ LEAST = 1e-150
 compiled_value_at = helper(value_at)
 
 
-class Setting(NamedTuple):
+class _Fixed(NamedTuple):
     """What stays the same from one point of a search to the next."""
 
     trials: Records
@@ -49,37 +50,35 @@ def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
     begin, predict, learn = beginner(model), predictor(model), compiled(model.learn)
 
     @helper
-    def add_up(setting: Setting, memory: Any, goal: int, point: int, losses: Floats) -> bool:
+    def add_up(fixed: _Fixed, memory: Memory, goal: int, point: int, losses: Floats) -> bool:
         """Probabilities are multiplied until they run low, which saves most logarithms."""
-        space, p, first = setting.space, setting.p, 0
+        space, p, first = fixed.space, fixed.p, 0
         theta, trial = space.theta[0], space.trial[0]
         total, product = 0.0, 1.0
         for passed in range(goal + 1):
-            for index in range(np.uint64(first), np.uint64(setting.stops[passed])):
-                space.reached[0], space.trial[0] = index, setting.trials[index]
-                if rarely(setting.opens[index]):
+            for index in range(np.uint64(first), np.uint64(fixed.stops[passed])):
+                space.reached[0], space.trial[0] = index, fixed.trials[index]
+                if rarely(fixed.opens[index]):
                     begin(space, memory)
-                choice = setting.choices[index]
+                choice = fixed.choices[index]
                 if rarely(not predict(theta, memory, trial, p)):
                     return False
                 product *= max(p[np.uint64(choice)], LEAST)
                 if rarely(product < LEAST):
                     total, product = total - math.log(product), 1.0
                 learn(theta, memory, trial, choice)
-            first = setting.stops[passed]
+            first = fixed.stops[passed]
             losses[point, passed] = total - math.log(product)
         return True
 
     @kernel
     def evaluate(
-        setting: Setting, memory: Any, points: Floats, goals: Ints, losses: Floats
+        fixed: _Fixed, memory: Memory, points: Floats, goals: Ints, losses: Floats
     ) -> bool:
         for point in range(len(points)):
-            for at in range(len(setting.axes)):
-                setting.words[setting.slots[at]] = compiled_value_at(
-                    setting.axes[at], points[point, at]
-                )
-            if not add_up(setting, memory, goals[point], point, losses):
+            for at in range(len(fixed.axes)):
+                fixed.words[fixed.slots[at]] = compiled_value_at(fixed.axes[at], points[point, at])
+            if not add_up(fixed, memory, goals[point], point, losses):
                 return False
         return True
 
@@ -101,7 +100,7 @@ class Likelihood:
         space, self._memory = workspace(agent.example, template, trials)
         self.agent, self.session, self.stops = agent, session, stops
         self._evaluate = _evaluator(agent.model)
-        self._setting = Setting(
+        self._fixed = _Fixed(
             trials,
             session.choices,
             session.opens,
@@ -117,11 +116,11 @@ class Likelihood:
         """``[point, goal]``, filled in up to each point's own goal."""
         losses = np.zeros((len(points), len(self.stops)))
         try:
-            if self._evaluate(self._setting, self._memory, points, goals, losses):
+            if self._evaluate(self._fixed, self._memory, points, goals, losses):
                 return losses
-            problem = no_distribution(self._setting.p)
+            problem = no_distribution(self._fixed.p)
         except MODEL_ERRORS as error:
             problem = raised(error)
-        space = self._setting.space
+        space = self._fixed.space
         values = {key: space.given[key][0] for key in self.agent.ranges}
         raise fault(self.session, space.reached[0], self.agent.name, values, problem)

@@ -34,6 +34,8 @@ NEAR = 0.02
 NEW, MOVING, SETTLED, STUCK, EXHAUSTED, MERGED = range(6)
 """A descent is stuck when no step keeps its promise, as at a kink or a jump of the loss."""
 
+Descent = Any
+"""One record of the type ``DESCENT``."""
 DESCENT = record(
     [
         ("goal", np.int64),
@@ -63,7 +65,7 @@ def _inward(position: float) -> float:
 
 
 @helper
-def _lay_out(descent: Any, stencil: Floats) -> None:
+def _lay_out(descent: Descent, stencil: Floats) -> None:
     """The proposal, and then a step along axis i and one along axis j, for j from none to i."""
     dimensions, row = stencil.shape[1], 1
     for point in range(len(stencil)):
@@ -78,7 +80,7 @@ def _lay_out(descent: Any, stencil: Floats) -> None:
 
 
 @helper
-def _move(descent: Any, dimensions: int, losses: Floats) -> None:
+def _move(descent: Descent, dimensions: int, losses: Floats) -> None:
     """Go to the proposal, and take the derivatives there from the stencil's ``losses``."""
     descent.loss = here = losses[0]
     descent.rough = False
@@ -93,7 +95,7 @@ def _move(descent: Any, dimensions: int, losses: Floats) -> None:
 
 
 @helper
-def _judge(descent: Any, dimensions: int, losses: Floats) -> None:
+def _judge(descent: Descent, dimensions: int, losses: Floats) -> None:
     """Take the proposal if it is better, and trust the quadratic as far as it has deserved."""
     fall, length = descent.loss - losses[0], 0.0
     for axis in range(dimensions):
@@ -108,7 +110,7 @@ def _judge(descent: Any, dimensions: int, losses: Floats) -> None:
 
 
 @helper
-def _solve(descent: Any, damping: float, scratch: _Scratch) -> bool:
+def _solve(descent: Descent, damping: float, scratch: _Scratch) -> bool:
     """Solve (H + damping I) step = -gradient along the axes that are not pinned, by Cholesky.
 
     False if that matrix is not positive definite.
@@ -143,7 +145,7 @@ def _solve(descent: Any, damping: float, scratch: _Scratch) -> bool:
 
 
 @helper
-def _try_step(descent: Any, damping: float, scratch: _Scratch) -> bool:
+def _try_step(descent: Descent, damping: float, scratch: _Scratch) -> bool:
     """A step that pins each axis on which it would leave the cube. False if it is too bold."""
     point, step, pinned = descent.point, scratch.step, scratch.pinned
     for axis in range(len(step)):
@@ -163,7 +165,7 @@ def _try_step(descent: Any, damping: float, scratch: _Scratch) -> bool:
 
 
 @helper
-def _propose(descent: Any, scratch: _Scratch) -> None:
+def _propose(descent: Descent, scratch: _Scratch) -> None:
     """The least damped step that lies within the radius and goes downhill."""
     step, damping, steepest = scratch.step, 0.0, 1e-12
     for axis in range(len(step)):
@@ -185,7 +187,7 @@ def _propose(descent: Any, scratch: _Scratch) -> None:
 
 
 @helper
-def _follows_another(descent: Any, descents: Records, dimensions: int) -> bool:
+def _follows_another(descent: Descent, descents: Records, dimensions: int) -> bool:
     for other in descents:
         if other.goal == descent.goal and other.steps > 0 and other.loss < descent.loss:
             distance = 0.0

@@ -29,6 +29,10 @@ RATIO = 1e4
 MAX_DIMENSIONS = 20
 """The most free parameters that Newton's method has room for."""
 LINEAR, LOG, LOGIT = range(3)
+Along = Any
+"""A number, or an array of them."""
+ScaledRange = Any
+"""One record of the type ``AXIS``."""
 AXIS = record(
     [
         ("low", np.float64),
@@ -51,7 +55,7 @@ def axis_of(low: float, high: float, scale: Scale) -> tuple[float, float, int, f
     return low, high, LINEAR, 0.0, 1.0
 
 
-def value_at(axis: Any, position: Any) -> Any:
+def value_at(axis: ScaledRange, position: Along) -> Along:
     """The value at a position, or at an array of them. A kernel calls ``helper(value_at)``."""
     if axis.scale == LOG:
         share = np.expm1(axis.bend * position) / axis.whole
@@ -62,7 +66,7 @@ def value_at(axis: Any, position: Any) -> Any:
     return np.minimum(np.maximum(axis.low + share * (axis.high - axis.low), axis.low), axis.high)
 
 
-def position_of(axis: Any, value: Any) -> Any:
+def position_of(axis: ScaledRange, value: Along) -> Along:
     """The inverse of ``value_at``."""
     share = (value - axis.low) / (axis.high - axis.low)
     if axis.scale == LOG:

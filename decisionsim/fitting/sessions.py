@@ -1,5 +1,6 @@
 """One participant's trials, as a plan stores them and as kernels read them."""
 
+import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.common.arrays import Bools, Floats, Ints, Records
+from decisionsim.common.arrays import Bools, Floats, Ints, Numbers, Records
 from decisionsim.fitting.choice_model import OUTCOME
 
 
@@ -29,15 +30,21 @@ class Session:
         return len(self.choices)
 
     @classmethod
-    def of(cls, stored: Mapping[str, Any], columns: Sequence[str]) -> "Session":
+    def of(cls, stored: Mapping[str, Any]) -> "Session":
         """From a participant's input. ``FitError`` if their rows had a fault."""
         if "problem" in stored:
             raise FitError(stored["problem"])
-        values = np.zeros((len(stored["choices"]), max(len(columns), 1)))
-        for at, name in enumerate(columns):
-            values[:, at] = stored["columns"][name]
-        choices, rest = np.array(stored["choices"], np.int64), (stored["starts"], stored["rows"])
-        return cls(stored["who"], stored["options"], tuple(columns), values, choices, *rest)
+        columns, numbers, rows = tuple(stored["columns"]), unpacked(stored), stored["rows"]
+        values = numbers[2:].T if columns else np.zeros((numbers.shape[1], 1))
+        return cls(
+            stored["who"],
+            stored["options"],
+            columns,
+            values.astype(np.float64, order="C"),
+            numbers[0].astype(np.int64),
+            stored["starts"],
+            range(rows, rows + len(values)) if isinstance(rows, int) else rows,
+        )
 
     @property
     def trials(self) -> Records:
@@ -73,6 +80,21 @@ class Session:
         folds = min(folds, tested)
         firsts = (len(units) - tested + fold * tested // folds for fold in range(folds))
         return np.array([*(units[first] for first in firsts), len(self)], np.int64)
+
+
+def packed(numbers: Floats) -> dict[str, str]:
+    """``[:, trial]``: the choice, the trial's number and each column, as text for a plan.
+
+    As lists, they cost a sixth of a quick fit to write, send and read.
+    """
+    small = numbers.clip(-(2**15), 2**15 - 1).astype("<i2")
+    exact = small if (small == numbers).all() else numbers.astype("<f8")
+    return {"type": exact.dtype.str, "numbers": base64.b64encode(exact.tobytes()).decode()}
+
+
+def unpacked(stored: Mapping[str, Any]) -> Numbers:
+    flat = np.frombuffer(base64.b64decode(stored["numbers"]), stored["type"])
+    return flat.reshape(2 + len(stored["columns"]), -1)
 
 
 @cache

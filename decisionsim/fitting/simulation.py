@@ -4,7 +4,7 @@ import math
 import random as python_random
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -12,6 +12,7 @@ from numpy import uint64
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
 from decisionsim.fitting.compiling import compiled
+from decisionsim.fitting.model import Memory
 from decisionsim.fitting.sessions import Session
 from decisionsim.fitting.steps import (
     MODEL_ERRORS,
@@ -75,7 +76,7 @@ def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
     outcome = compiled(model.outcome)
 
     @helper
-    def own_outcome(stage: _Stage, memory: Any, choice: int, world: random.Rng) -> float:
+    def own_outcome(stage: _Stage, memory: Memory, choice: int, world: random.Rng) -> float:
         for at in range(len(stage.columns)):
             stage.before[at] = stage.columns[at]
         answer: float = outcome(stage.space.theta[0], memory, stage.space.trial[0], choice, world)
@@ -88,7 +89,7 @@ def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
 
     @helper
     def session(
-        stage: _Stage, memory: Any, played: Played, row: int, own: random.Rng, world: random.Rng
+        stage: _Stage, memory: Memory, played: Played, row: int, own: random.Rng, world: random.Rng
     ) -> bool:
         space, (amounts, chances) = stage.space, stage.payoffs
         theta, trial = space.theta[0], space.trial[0]
@@ -118,7 +119,7 @@ def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
         return True
 
     @kernel
-    def play_all(stage: _Stage, memory: Any, played: Played, keys: Ints, first: int) -> bool:
+    def play_all(stage: _Stage, memory: Memory, played: Played, keys: Ints, first: int) -> bool:
         own, world = np.empty(1, uint64), np.empty(1, uint64)
         for row in range(len(played.choices)):
             random.seed(own, keys[0], first + row)
@@ -176,7 +177,7 @@ def play(
     raise fault(session, space.reached[0], model.name, values, problem)
 
 
-def _slots(memory: Any) -> Floats:
+def _slots(memory: Memory) -> Floats:
     """The numbers of a memory that can be recorded: its array, or the first of a tuple."""
     first = np.asarray(memory[0] if isinstance(memory, tuple) else memory)
     return first.reshape(-1) if first.dtype == np.float64 else np.empty(0)

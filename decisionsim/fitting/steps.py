@@ -6,14 +6,15 @@ was made. So nothing that a model writes can reach the next point of a search, o
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.common.errors import InputError
-from decisionsim.fitting.choice_model import ChoiceModel
+from decisionsim.fitting.choice_model import ChoiceModel, Trial
 from decisionsim.fitting.compiling import compiled
+from decisionsim.fitting.model import Memory, Theta
 from decisionsim.fitting.sessions import FitError, Session
 from decisionsim.kernels.jit import helper
 
@@ -31,7 +32,7 @@ class Workspace(NamedTuple):
     fresh: tuple[Ints, ...]  # and what they held when it was made
 
 
-def workspace(model: ChoiceModel, thetas: Records, trials: Records) -> tuple[Workspace, Any]:
+def workspace(model: ChoiceModel, thetas: Records, trials: Records) -> tuple[Workspace, Memory]:
     """With the model's memory."""
     memory = model.memory(len(trials))
     members = memory if isinstance(memory, tuple) else (memory,)
@@ -52,7 +53,7 @@ def beginner(model: type[ChoiceModel]) -> Callable[..., None]:
     start = compiled(model.start)
 
     @helper
-    def begin(space: Workspace, memory: Any) -> None:
+    def begin(space: Workspace, memory: Memory) -> None:
         space.theta[0] = space.given[0]
         for number in range(len(space.parts)):
             part, fresh = space.parts[number], space.fresh[number]
@@ -68,7 +69,7 @@ def predictor(model: type[ChoiceModel]) -> Callable[..., bool]:
     policy, known = compiled(model.policy), model.option_count() or 0
 
     @helper
-    def predict(theta: Any, memory: Any, trial: Any, p: Floats) -> bool:
+    def predict(theta: Theta, memory: Memory, trial: Trial, p: Floats) -> bool:
         """Fill ``p``, and say whether it is a distribution."""
         count = known if known else len(p)  # a constant unrolls the loops
         for option in range(count):

@@ -33,6 +33,7 @@ def people():
     return learners([0.2, 0.3, 0.4, 0.5, 0.7, 0.9], [8, 3, 6, 4, 9, 5], 100)
 
 
+@pytest.mark.long
 def test_a_frame_with_a_bad_row_and_a_model_that_cannot_read_it(people):
     frame = people.rename(columns={"subjID": "who", "outcome": "reward"})
     frame.loc[101, "choice"] = 5
@@ -41,7 +42,7 @@ def test_a_frame_with_a_bad_row_and_a_model_that_cannot_read_it(people):
     )
     failed = fits.dropna(subset="error")
     assert list(failed["agent"]) == ["q_learning", "wsls", "hyperbolic"]
-    assert re.search(r"participant 2, row 102, column choice: '5'", failed["error"].iloc[0])
+    assert re.match(r"participant 2, row 102, column choice: '5'", failed["error"].iloc[0])
     assert "has no column amount_sooner" in failed["error"].iloc[2]
     for model, parameter in (QLearning, "alpha"), (Wsls, "lapse"):
         ours = fits[fits["agent"] == model.name].set_index("participant").drop("2")
@@ -57,12 +58,12 @@ def test_a_frame_with_a_bad_row_and_a_model_that_cannot_read_it(people):
 @pytest.mark.long
 def test_one_command_and_one_report(people):
     Path("models.py").write_text(MODELS)
-    people.to_csv("choices.csv", index=False)
+    pd.concat([people, people[:1].assign(subjID=7)]).to_csv("choices.csv", index=False)
     sweep = (
         "sweep -m task=fit,fit_check,fit_recovery agent=q_learning,models.Idle "
         "env.data=choices.csv 'task.dataset=range(4)' backend.workers=1 out=out"
     )
-    assert "models see choice 1 as 0, 2 as 1" in cli(sweep)
+    assert "models see choice 1 as 0, 2 as 1" in cli(sweep, code=1)
     cli("report out")
     page = Path("out/report/index.html").read_text()
     assert "q_learning is the most frequent model" in page

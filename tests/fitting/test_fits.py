@@ -209,6 +209,7 @@ def examples():
     return folder
 
 
+@pytest.mark.long
 def test_hbayesdm_files_fit_as_they_are(examples):
     bandit = examples / "bandit2arm_exampleData.txt"
     fits, rows = results(QLearning, bandit), pd.read_csv(bandit, sep="\t")
@@ -219,6 +220,7 @@ def test_hbayesdm_files_fit_as_they_are(examples):
     assert len(offers) == 20 and offers["converged"].all() and not offers["at_edge"].any()
 
 
+@pytest.mark.long
 def test_discounting_models():
     rng = np.random.default_rng(0)
     later, delay, soon = (

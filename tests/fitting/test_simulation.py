@@ -15,7 +15,7 @@ from decisionsim.tasks.choices.models import QLearning
 from decisionsim.tasks.choices.params import BernoulliBandit
 from decisionsim.tasks.choices.task import Choices, FitCheck
 from decisionsim.tasks.impulsivity import basis, beads, tabular
-from decisionsim.tasks.impulsivity.induction import Game
+from decisionsim.tasks.impulsivity.induction import BeadsGame
 from decisionsim.tasks.kernels import random
 
 
@@ -74,7 +74,7 @@ def test_borrowed_outcomes_follow_the_option_and_the_time():
 
 @pytest.mark.long
 def test_the_bead_counter_is_recovered():
-    values = beads.solve(Game(0.85, 0.7, 0.7, 0.1, 10.0, -12.0, 20))[0]
+    values = beads.solve(BeadsGame(0.85, 0.7, 0.7, 0.1, 10.0, -12.0, 20))[0]
     rng, rows = np.random.default_rng(0), []
     for trial in range(300):
         draws, blue, choice = 0, 0, "draw"

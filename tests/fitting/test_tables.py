@@ -9,6 +9,7 @@ from choice_support import learners, prepared, results
 
 from decisionsim import InputError, param
 from decisionsim.fitting.choice_model import ChoiceModel
+from decisionsim.fitting.sessions import Session
 from decisionsim.tasks.choices.models import Hyperbolic, QLearning
 from decisionsim.tasks.choices.task import FitCheck
 
@@ -20,7 +21,14 @@ def people():
 
 def stored(frame, model=QLearning, **values):
     cells = prepared(model, frame, **values)[0]
-    return {cell.env.flat["participant"]: cell.inputs["session"].value for cell in cells}
+    return {cell.env.flat["participant"]: readable(cell.inputs["session"].value) for cell in cells}
+
+
+def readable(value):
+    if "problem" in value:
+        return value
+    session = Session.of(value)
+    return value | {"choices": session.choices.tolist(), "columns": session.values.tolist()}
 
 
 def essence(frame, **values):
@@ -39,7 +47,7 @@ def test_every_coding_gives_the_same_choices(people, codes):
 def test_the_coding_comes_from_the_whole_table_and_is_shown(people):
     frame = people.assign(choice=people["choice"].where(people["subjID"] > 1, 1))
     cells, read = prepared(QLearning, frame, env__participant="1")
-    assert set(cells[0].inputs["session"].value["choices"]) == {0}
+    assert set(Session.of(cells[0].inputs["session"].value).choices) == {0}
     assert read.notes == {"choices.csv:": ["models see choice 1 as 0, 2 as 1"]}
     assert stored(frame, env__options=(2, 1))["1"]["choices"] == [1] * 30
     with pytest.raises(InputError, match=r"choices are 1, .*env\.options"):

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.common.arrays import Floats
+from decisionsim.fitting.sessions import Session
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
 from decisionsim.stats.inference import compare_samples
-from decisionsim.studies.choices.data import Setting, listed
+from decisionsim.studies.choices.data import Comparable, listed
 from decisionsim.tasks.choices.behaviour import measures
 
 PEOPLE = "participants"
@@ -31,23 +32,22 @@ def _sums(found: dict[str, Floats], width: int) -> Floats:
     return np.add.reduceat(both, np.arange(0, values.shape[2], width), axis=1)
 
 
-def _binned(setting: Setting, cells: pd.DataFrame) -> tuple[pd.DataFrame, float]:
+def _binned(setting: Comparable, cells: pd.DataFrame) -> tuple[pd.DataFrame, float]:
     """Sums and counts, by model, participant, measure and bin; and the outcomes' range."""
     sweep, parts, outcomes = setting.sweep, {}, []
-    stored = {cell: sweep.input(cell, "session") for cell in cells.index}
-    width = -(-int(np.median([len(each["choices"]) for each in stored.values()])) // BINS)
+    sessions = {cell: Session.of(sweep.input(cell, "session")) for cell in cells.index}
+    width = -(-int(np.median(list(map(len, sessions.values())))) // BINS)
     trials = sweep.frame(["replicate", "choice", "outcome"], "trials", cells.index.to_numpy())
     for cell, rows in trials.groupby("cell"):
-        real = stored[cell]
-        shape, blank = (-1, len(real["choices"])), [np.nan] * len(real["choices"])
-        chosen = pd.Index(real["options"]).get_indexer(rows["choice"]).reshape(shape)
-        theirs = np.array([real["columns"].get("outcome", blank)])
+        real = sessions[cell]
+        theirs = np.full(len(real), np.nan) if real.outcomes is None else real.outcomes
+        chosen = pd.Index(real.options).get_indexer(rows["choice"])
         sides = [
-            _sums(measures(choices, got, real["starts"]), width)
-            for choices, got in (
-                (np.array([real["choices"]]), theirs),
-                (chosen, rows["outcome"].to_numpy(float).reshape(shape)),
+            _sums(
+                measures(choices.reshape(-1, len(real)), got.reshape(-1, len(real)), real.starts),
+                width,
             )
+            for choices, got in ((real.choices, theirs), (chosen, rows["outcome"].to_numpy(float)))
         ]
         parts[tuple(cells.loc[cell, ["model", "participant"]])] = np.concatenate(sides, axis=2)
         outcomes += [theirs.min(), theirs.max()]
@@ -68,7 +68,7 @@ def _means(sums: pd.DataFrame) -> pd.DataFrame:
     return sums.assign(**means)
 
 
-def predictions(setting: Setting) -> Iterator[Finding]:
+def predictions(setting: Comparable) -> Iterator[Finding]:
     cells = setting.rows("fit_check", ["borrowed"])
     if cells.empty:
         return

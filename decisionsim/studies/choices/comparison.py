@@ -6,13 +6,13 @@ import pandas as pd
 
 from decisionsim.fitting.comparison import random_effects, wins
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
-from decisionsim.studies.choices.data import Setting, criterion
+from decisionsim.studies.choices.data import Comparable, criterion
 
 SCORES = ("nll", "aic", "bic", "ibic", "cv")
 DECISIVE = 0.95
 
 
-def models(setting: Setting) -> Iterator[Finding]:
+def models(setting: Comparable) -> Iterator[Finding]:
     fits = setting.rows("fit", [*SCORES, "free"])
     names = list(fits["model"].unique())
     if len(names) < 2:

@@ -1,6 +1,6 @@
 """A sweep's fits, parted into settings. Within one, only models and participants differ."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,9 @@ _OF_MODEL = ("agent.", "env.columns.")
 
 
 @dataclass(frozen=True)
-class Setting:
+class Comparable:
+    """The cells of one setting."""
+
     sweep: Sweep
     cells: pd.DataFrame  # indexed as the sweep's, with the task, the keys WITHIN and a suffix
     label: str
@@ -31,10 +33,11 @@ class Setting:
     def rows(self, task: str, columns: Sequence[str], table: str | None = None) -> pd.DataFrame:
         """Outputs, with ``model``, ``participant``, and a recovery's generator and data set."""
         cells = self.cells[self.cells["task"] == task]
-        if cells.empty:
-            return pd.DataFrame(columns=[*columns, "model", "participant"])
         at = cells.index.to_numpy()
         models = self.sweep.frame(["model"], cells=at).groupby("cell")["model"].first()
+        if models.empty:
+            return pd.DataFrame(columns=[*columns, "model", "participant"])
+        cells = cells.loc[models.index.to_numpy()]  # without those that failed or have not run
         keys = cells.assign(model=models + cells["suffix"]).drop(columns=["task", "suffix"])
         keys.columns = [key.rpartition(".")[2] for key in keys.columns]
         return (
@@ -44,7 +47,7 @@ class Setting:
         )
 
 
-def settings(sweep: Sweep) -> list[Setting]:
+def settings(sweep: Sweep) -> list[Comparable]:
     tasks = [task for task in TASKS if task in sweep.tasks]
     if not tasks:
         return []
@@ -69,7 +72,7 @@ def settings(sweep: Sweep) -> list[Setting]:
     kept = ["task", "suffix", *(key for key in WITHIN if key in cells)]
     groups: Any = cells.groupby(keys, dropna=False) if keys else [((), cells)]
     return [
-        Setting(
+        Comparable(
             sweep,
             own[kept],
             ", ".join(f"{key}={entry(x)}" for key, x in zip(keys, values, strict=True)),
@@ -84,7 +87,7 @@ def criterion(fits: pd.DataFrame) -> tuple[str, str]:
     return ("ibic", "integrated BIC") if fits["ibic"].notna().all() else ("bic", "BIC")
 
 
-def use_scale(set_scale: Any, values: pd.Series, scale: str) -> None:
+def use_scale(set_scale: Callable[..., None], values: pd.Series, scale: str) -> None:
     """A logarithmic axis for a parameter that has such a scale. It may reach 0."""
     if scale == "log" and values.max() > 8 * max(values.quantile(0.1), 0):
         least = max(values.quantile(0.1), values.max() * 1e-4)

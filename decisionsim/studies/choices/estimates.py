@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
-from decisionsim.studies.choices.data import Setting, listed, use_scale
+from decisionsim.studies.choices.data import Comparable, listed, use_scale
 
 GROUP = ("group_median", "group_low", "group_high")
 MANY = 0.25
 MOST_PAIRS = 10
 
 
-def warnings(setting: Setting) -> Iterator[Finding]:
+def warnings(setting: Comparable) -> Iterator[Finding]:
     for task, what in (
         ("fit", "participants"),
         ("fit_recovery", "sessions simulated for participants"),
@@ -44,7 +44,7 @@ def warnings(setting: Setting) -> Iterator[Finding]:
             yield Note(f"{setting.title(str(model))}: {' '.join(said)}")
 
 
-def parameters(setting: Setting) -> Iterator[Finding]:
+def parameters(setting: Comparable) -> Iterator[Finding]:
     found = setting.rows(
         "fit", ["name", "estimate", "se", "at_edge", "scale", *GROUP], "parameters"
     )
@@ -87,7 +87,7 @@ def parameters(setting: Setting) -> Iterator[Finding]:
 
 
 def _figure(
-    setting: Setting,
+    setting: Comparable,
     number: int,
     model: str,
     wide: pd.DataFrame,

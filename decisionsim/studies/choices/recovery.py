@@ -7,13 +7,13 @@ import pandas as pd
 
 from decisionsim.fitting.comparison import RECOVERABLE, confusion
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
-from decisionsim.studies.choices.data import Setting, criterion, use_scale
+from decisionsim.studies.choices.data import Comparable, criterion, use_scale
 
 MOST_PANELS = 24
 TOLD_APART = 0.6
 
 
-def parameters(setting: Setting) -> Iterator[Finding]:
+def parameters(setting: Comparable) -> Iterator[Finding]:
     found = setting.rows("fit_recovery", ["name", "estimate", "true", "scale"], "parameters")
     found = found.dropna(subset="true")
     if found.empty:
@@ -63,7 +63,7 @@ def parameters(setting: Setting) -> Iterator[Finding]:
     )
 
 
-def models(setting: Setting) -> Iterator[Finding]:
+def models(setting: Comparable) -> Iterator[Finding]:
     fits = setting.rows("fit_recovery", ["aic", "bic", "ibic", "cv"])
     names = list(fits["model"].unique())
     if len(names) < 2:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from decisionsim.contract.task import Cell, Rows
-from decisionsim.fitting.estimating import Fit, estimate, least_trials
+from decisionsim.fitting.estimating import Estimation, estimate, least_trials
 from decisionsim.fitting.groups import Prior, fit_group
 from decisionsim.fitting.likelihood import Likelihood
 from decisionsim.fitting.ranges import Ranged
@@ -26,10 +26,10 @@ def _one_row(row: Mapping[str, Any]) -> Rows:
 
 
 def _session(cell: Cell) -> Session:
-    return Session.of(cell.inputs["session"].value, cell.agent.model.columns)
+    return Session.of(cell.inputs["session"].value)
 
 
-def _fit(cell: Cell, session: Session, groups: Sequence[Rows]) -> tuple[Fit, dict[str, Any]]:
+def _fit(cell: Cell, session: Session, groups: Sequence[Rows]) -> tuple[Estimation, dict[str, Any]]:
     """``groups`` holds the row of the group's prior, if there is one."""
     task, agent, prior = cell.task, cell.agent, None
     free = len(agent.free)
@@ -79,7 +79,7 @@ def fit_rows(cell: Cell, groups: Sequence[Rows]) -> Rows:
     return _one_row(row)
 
 
-def _regressors(agent: Ranged, session: Session, fit: Fit) -> dict[str, Any]:
+def _regressors(agent: Ranged, session: Session, fit: Estimation) -> dict[str, Any]:
     model = agent.at(dict(zip(agent.free, fit.values.tolist(), strict=True)))
     played = play(model, session, follow=True, watch=MAX_RECORDED)
     memory = np.where(np.isfinite(played.memory), played.memory, np.nan)
@@ -93,7 +93,7 @@ def _regressors(agent: Ranged, session: Session, fit: Fit) -> dict[str, Any]:
 
 def group_rows(cell: Cell) -> Rows:
     task, agent = cell.task, cell.agent
-    sessions = [Session.of(each, agent.model.columns) for each in cell.inputs["group"].value]
+    sessions = [Session.of(each) for each in cell.inputs["group"].value]
     sessions = [each for each in sessions if len(each) >= least_trials(agent)]
     if len(sessions) < 2:
         raise FitError(f"fewer than two participants have enough trials for {agent.name}")

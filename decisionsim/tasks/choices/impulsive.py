@@ -1,17 +1,18 @@
 """The impulsivity study's three agents, choosing by softmax so that they can be fitted."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Ints
 from decisionsim.contract.params import param
 from decisionsim.contract.setup_cache import shared_setup
-from decisionsim.fitting.choice_model import ChoiceModel, softmax
+from decisionsim.fitting.choice_model import ChoiceModel, Trial, softmax
+from decisionsim.fitting.model import Theta
 from decisionsim.tasks.choices.models import TwoOffers, inverse_temperature, rate
 from decisionsim.tasks.impulsivity.basis import presented, triple_number
-from decisionsim.tasks.impulsivity.induction import DRAW, Game, induct
+from decisionsim.tasks.impulsivity.induction import DRAW, BeadsGame, induct
 
 MOST_GAMMA, MOST_P, DEFAULT_CAP, MOST_CAP = 0.99, 0.5, 15, 16
 GAMMA_NODES, P_NODES = 8, 6
@@ -30,7 +31,7 @@ class SoftDiscounter(TwoOffers):
     fix = {"delta": 1.0}
 
     @staticmethod
-    def policy(theta: Any, memory: Floats, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: Floats, trial: Trial, p: Floats) -> None:
         memory[0] = trial.amount_sooner * (theta.gamma * theta.delta) ** trial.delay_sooner
         memory[1] = trial.amount_later * (theta.gamma * theta.delta) ** trial.delay_later
         softmax(memory, theta.beta, p)
@@ -64,13 +65,13 @@ class SoftBeadCounter(ChoiceModel):
         return Induction(np.zeros(3), np.zeros((side, side, 3)), draws, np.zeros(2 * side))
 
     @staticmethod
-    def start(theta: Any, memory: Induction) -> None:
+    def start(theta: Theta, memory: Induction) -> None:
         stakes = theta.c_draw, theta.r_correct, theta.r_error
-        game = Game(theta.gamma, theta.q, theta.q, *stakes, theta.max_draws)
+        game = BeadsGame(theta.gamma, theta.q, theta.q, *stakes, theta.max_draws)
         induct(game, memory.values, memory.draws, memory.posterior)
 
     @staticmethod
-    def policy(theta: Any, memory: Induction, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: Induction, trial: Trial, p: Floats) -> None:
         draws, blue = int(trial.draws), int(trial.blue)
         if not 0 <= blue <= draws <= theta.max_draws or (draws, blue) != (trial.draws, trial.blue):
             raise ValueError("it needs whole numbers with 0 <= blue <= draws <= agent.max_draws")
@@ -79,7 +80,7 @@ class SoftBeadCounter(ChoiceModel):
         softmax(memory.worth, theta.beta, p[: DRAW if draws == theta.max_draws else 3])
 
 
-class Arms(NamedTuple):
+class ArmBeliefs(NamedTuple):
     worth: Floats  # [arm] its Q, less a constant
     counts: Ints  # [arm, 3]: pulls, wins and state number
     shown: Floats  # [arm] which stimulus it is
@@ -125,7 +126,7 @@ def _lagrange(nodes: Floats, node: int, position: float) -> float:
     return weight
 
 
-def _onward(memory: Arms, arm: int, mean: float) -> float:
+def _onward(memory: ArmBeliefs, arm: int, mean: float) -> float:
     """The expected V after a pull."""
     state, pulls = memory.counts[arm, 2], memory.counts[arm, 0]
     second, third = memory.counts[(arm + 1) % 3, 2], memory.counts[(arm + 2) % 3, 2]
@@ -174,14 +175,14 @@ class SoftExplorer(ChoiceModel):
     )
     options, columns = 3, ("arm_1", "arm_2", "arm_3", "outcome")
 
-    def memory(self, size: int, /) -> Arms:
+    def memory(self, size: int, /) -> ArmBeliefs:
         cap, (worth, shown, pays) = self.cap or DEFAULT_CAP, np.full((3, 3), np.nan)
         counts, weights = np.zeros((3, 3), np.int64), np.zeros(GAMMA_NODES * P_NODES)
         values, chances = _values_at_nodes(cap), np.array(self.arm_probs)
-        return Arms(worth, counts, shown, pays, weights, values, cap, chances)
+        return ArmBeliefs(worth, counts, shown, pays, weights, values, cap, chances)
 
     @staticmethod
-    def start(theta: Any, memory: Arms) -> None:
+    def start(theta: Theta, memory: ArmBeliefs) -> None:
         along_gamma, along_p = _gamma_position(theta.gamma), _p_position(theta.p)
         for row in range(GAMMA_NODES):
             weight = _lagrange(_GAMMA_AT, row, along_gamma)
@@ -189,7 +190,7 @@ class SoftExplorer(ChoiceModel):
                 memory.weights[row * P_NODES + column] = weight * _lagrange(_P_AT, column, along_p)
 
     @staticmethod
-    def policy(theta: Any, memory: Arms, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: ArmBeliefs, trial: Trial, p: Floats) -> None:
         for arm, stimulus in enumerate((trial.arm_1, trial.arm_2, trial.arm_3)):
             if stimulus != memory.shown[arm]:
                 memory.shown[arm], memory.pays[arm] = stimulus, -1.0
@@ -201,13 +202,13 @@ class SoftExplorer(ChoiceModel):
         softmax(memory.worth, theta.beta, p)
 
     @staticmethod
-    def learn(theta: Any, memory: Arms, trial: Any, choice: int) -> None:
+    def learn(theta: Theta, memory: ArmBeliefs, trial: Trial, choice: int) -> None:
         pulls, wins = memory.counts[choice, 0] + 1, memory.counts[choice, 1] + (trial.outcome > 0)
         memory.counts[choice, 0], memory.counts[choice, 1] = pulls, wins
         memory.counts[choice, 2] = presented(pulls, wins, memory.cap)
 
     @staticmethod
-    def outcome(theta: Any, memory: Arms, trial: Any, choice: int, rng: Any) -> float:
+    def outcome(theta: Theta, memory: ArmBeliefs, trial: Trial, choice: int, rng: Ints) -> float:
         if memory.pays[choice] < 0:
             memory.pays[choice] = memory.arm_probs[int(np.random.random() * len(memory.arm_probs))]
         return 1.0 if np.random.random() < memory.pays[choice] else 0.0

@@ -7,7 +7,8 @@ import numpy as np
 
 from decisionsim.common.arrays import Floats
 from decisionsim.contract.params import param
-from decisionsim.fitting.choice_model import ChoiceModel, softmax
+from decisionsim.fitting.choice_model import ChoiceModel, Trial, softmax
+from decisionsim.fitting.model import Theta
 
 
 def rate(doc: str, default: float = 0.3) -> Any:
@@ -27,11 +28,11 @@ class QLearning(ChoiceModel):
     columns = ("outcome",)
 
     @staticmethod
-    def policy(theta: Any, memory: Floats, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: Floats, trial: Trial, p: Floats) -> None:
         softmax(memory, theta.beta, p)
 
     @staticmethod
-    def learn(theta: Any, memory: Floats, trial: Any, choice: int) -> None:
+    def learn(theta: Theta, memory: Floats, trial: Trial, choice: int) -> None:
         memory[choice] += theta.alpha * (trial.outcome - memory[choice])
 
 
@@ -47,7 +48,7 @@ class QTwoRates(ChoiceModel):
     policy = staticmethod(QLearning.policy)
 
     @staticmethod
-    def learn(theta: Any, memory: Floats, trial: Any, choice: int) -> None:
+    def learn(theta: Theta, memory: Floats, trial: Trial, choice: int) -> None:
         surprise = trial.outcome - memory[choice]
         memory[choice] += theta.alpha_gain * max(surprise, 0) + theta.alpha_loss * min(surprise, 0)
 
@@ -64,14 +65,14 @@ class Wsls(ChoiceModel):
         return np.zeros(2)
 
     @staticmethod
-    def policy(theta: Any, memory: Floats, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: Floats, trial: Trial, p: Floats) -> None:
         lapse, won = theta.lapse if memory[0] else 1.0, memory[1]
         for option in range(len(p)):
             rule = won if option + 1 == memory[0] else (1 - won) / (len(p) - 1)
             p[option] = (1 - lapse) * rule + lapse / len(p)
 
     @staticmethod
-    def learn(theta: Any, memory: Floats, trial: Any, choice: int) -> None:
+    def learn(theta: Theta, memory: Floats, trial: Trial, choice: int) -> None:
         memory[0], memory[1] = choice + 1, trial.outcome > theta.win_above
 
 
@@ -95,7 +96,7 @@ class Hyperbolic(TwoOffers):
     beta: float = inverse_temperature(1.0)
 
     @staticmethod
-    def policy(theta: Any, memory: Floats, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: Floats, trial: Trial, p: Floats) -> None:
         memory[0] = trial.amount_sooner / (1 + theta.k * trial.delay_sooner)
         memory[1] = trial.amount_later / (1 + theta.k * trial.delay_later)
         softmax(memory, theta.beta, p)
@@ -105,7 +106,7 @@ class Exponential(Hyperbolic):
     """An amount is worth amount exp(-k delay)."""
 
     @staticmethod
-    def policy(theta: Any, memory: Floats, trial: Any, p: Floats) -> None:
+    def policy(theta: Theta, memory: Floats, trial: Trial, p: Floats) -> None:
         memory[0] = trial.amount_sooner * math.exp(-theta.k * trial.delay_sooner)
         memory[1] = trial.amount_later * math.exp(-theta.k * trial.delay_later)
         softmax(memory, theta.beta, p)

@@ -10,12 +10,12 @@ from decisionsim.contract.task import Cell, Input, Reader, digest
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.ranges import Ranged
 from decisionsim.inputs.tables import read_sheet
-from decisionsim.tasks.choices.table import ID_NAMES, Key, Layout, Table, sessions_in
+from decisionsim.tasks.choices.table import ID_NAMES, Format, Key, Parsed, sessions_in
 
 EXAMPLE = Path(__file__).with_name("simulated_choices.csv")
 
 
-def model_of(agent: Any) -> type[ChoiceModel]:
+def model_of(agent: ChoiceModel | Ranged) -> type[ChoiceModel]:
     model: type[ChoiceModel] = agent.model if isinstance(agent, Ranged) else type(agent)
     return model
 
@@ -25,7 +25,7 @@ def note(read: Reader, heading: str, line: str) -> None:
         read.notes[heading].append(line)
 
 
-def _source(cell: Cell) -> tuple[Path, Layout]:
+def _source(cell: Cell) -> tuple[Path, Format]:
     env, model = cell.env.flat, model_of(cell.agent)
     if env["data"] is None:
         raise InputError(
@@ -38,35 +38,35 @@ def _source(cell: Cell) -> tuple[Path, Layout]:
         "wanted": tuple(model.options) if isinstance(model.options, list) else model.options,
         "learns": model.defines("learn"),
     }
-    return EXAMPLE if is_example else env["data"], Layout._make(
-        (env | own)[key] for key in Layout._fields
+    return EXAMPLE if is_example else env["data"], Format._make(
+        (env | own)[key] for key in Format._fields
     )
 
 
-def _read(path: Path, layout: Layout, read: Reader) -> Table | InputError:
-    names = (layout.choice, *([layout.id] if layout.id else ID_NAMES))
+def _read(path: Path, form: Format, read: Reader) -> Parsed | InputError:
+    names = (form.choice, *([form.id] if form.id else ID_NAMES))
     sheet = read.once(read_sheet, path, names)
     try:
-        table = sessions_in(sheet, layout)
+        table = sessions_in(sheet, form)
     except InputError as error:
         return error
     heading = "The example's participants are simulated:" if path == EXAMPLE else f"{path.name}:"
     for line in table.notes:
         note(read, heading, line)
-    _register(read, table.sessions, path, layout)
+    _register(read, table.sessions, path, form)
     for column, stamps in table.stamps.items():
-        _register(read, stamps, path, layout.id, layout.by, column)
+        _register(read, stamps, path, form.id, form.by, column)
     return table
 
 
-def _register(read: Reader, parts: Mapping[Any, Input], path: Path, *how: Any) -> None:
+def _register(read: Reader, parts: Mapping[Any, Input], path: Path, *how: object) -> None:
     """Say what a file holds now, so that cells which read other parts count as superseded."""
     read.file(lambda *_: {repr(key): each for key, each in parts.items()}, path, *how)
 
 
-def table_of(cell: Cell, read: Reader) -> Table | InputError:
+def table_of(cell: Cell, read: Reader) -> Parsed | InputError:
     """All that the cell's table holds, or why the cell's model cannot read it."""
-    found: Table | InputError = read.once(_read, *_source(cell), read)
+    found: Parsed | InputError = read.once(_read, *_source(cell), read)
     return found
 
 
@@ -122,8 +122,8 @@ def groups_of(cell: Cell, read: Reader) -> Mapping[str | None, Input]:
     return groups
 
 
-def _groups(path: Path, layout: Layout, read: Reader) -> Mapping[str | None, Input]:
-    table = read.once(_read, path, layout, read)
+def _groups(path: Path, form: Format, read: Reader) -> Mapping[str | None, Input]:
+    table = read.once(_read, path, form, read)
     if isinstance(table, InputError):
         raise table
     members: dict[str | None, list[Input]] = {}
@@ -133,5 +133,5 @@ def _groups(path: Path, layout: Layout, read: Reader) -> Mapping[str | None, Inp
     groups = {condition: Input([x.value for x in own]) for condition, own in members.items()}
     for condition, group in groups.items():
         group.digest = digest([each.digest for each in members[condition]])
-    _register(read, groups, path, layout, "groups")
+    _register(read, groups, path, form, "groups")
     return groups

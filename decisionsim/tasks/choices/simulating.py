@@ -11,7 +11,7 @@ from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
 from decisionsim.fitting.compiling import explained
 from decisionsim.fitting.likelihood import Likelihood
 from decisionsim.fitting.ranges import Ranged
-from decisionsim.fitting.sessions import Session
+from decisionsim.fitting.sessions import Session, unpacked
 from decisionsim.fitting.simulation import Payoffs, play, world_of
 from decisionsim.tasks.choices.behaviour import averages
 from decisionsim.tasks.choices.params import BernoulliBandit
@@ -41,9 +41,10 @@ def require_compilable(agent: ChoiceModel | Ranged) -> None:
 
 
 def trial_columns(stored: Mapping[str, Any]) -> dict[str, Any]:
-    lengths = np.diff([*stored["starts"], len(stored["trials"])])
+    trials = unpacked(stored)[1]
+    lengths = np.diff([*stored["starts"], len(trials)])
     blocks = np.repeat(np.array(stored["blocks"], object), lengths).tolist()
-    return {"trials.trial": stored["trials"], "trials.block": blocks}
+    return {"trials.trial": trials, "trials.block": blocks}
 
 
 def _chances(env: BernoulliBandit, options: int) -> Floats:
@@ -68,7 +69,7 @@ def rows(cell: Cell, model: ChoiceModel, replicates: range, *, trials: bool) -> 
             worth = wins * (env.win - env.loss)
             best = worth == worth.max(axis=1, keepdims=True)
     else:
-        session = Session.of(cell.inputs["session"].value, kind.columns)
+        session = Session.of(cell.inputs["session"].value)
         world, fixed = world_of(kind, session), trial_columns(cell.inputs["session"].value)
     keys = cell.agent_stream(), cell.world_stream()
     step, parts = max(1, TRIALS_AT_ONCE // len(session)), []

@@ -12,6 +12,7 @@ import numpy as np
 from decisionsim.common.arrays import Bools, Floats, Ints
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Input, digest
+from decisionsim.fitting.sessions import packed
 from decisionsim.inputs.sheets import Sheet, natural_order
 from decisionsim.tasks.choices import coding
 from decisionsim.tasks.choices.coding import MISSED, UNKNOWN, numbered
@@ -22,7 +23,7 @@ ID_NAMES = ("subjID", "participant", "subject")
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
-class Layout(NamedTuple):
+class Format(NamedTuple):
     """How a model reads a table: the parameters of ``ChoiceTable``, and the model's own needs."""
 
     id: str | None
@@ -42,7 +43,7 @@ Key = tuple[str, str | None]
 """A participant and a condition."""
 
 
-class Table(NamedTuple):
+class Parsed(NamedTuple):
     """``stamps`` has a digest of each session's part of each column that was read.
 
     Models read a table differently, but stamp it alike. So after an edit, a fit of any model
@@ -54,30 +55,30 @@ class Table(NamedTuple):
     notes: list[str]
 
 
-def sessions_in(sheet: Sheet, layout: Layout) -> Table:
-    names, people = numbered(sheet.ids(_id_column(sheet, layout)))
+def sessions_in(sheet: Sheet, form: Format) -> Parsed:
+    names, people = numbered(sheet.ids(_id_column(sheet, form)))
     faults, notes = Faults(sheet), list[str]()
-    options, choices, entries = _choices(sheet, layout, people, faults, notes)
+    options, choices, entries = _choices(sheet, form, people, faults, notes)
     answered = choices != MISSED
     values = {
         own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, faults)
-        for own, theirs in layout.columns
+        for own, theirs in form.columns
     }
-    conditions, condition = _labels(sheet, layout.by, "env.by", answered, faults)
-    blocks, block = _labels(sheet, layout.block, "env.block", answered, faults)
+    conditions, condition = _labels(sheet, form.by, "env.by", answered, faults)
+    blocks, block = _labels(sheet, form.block, "env.block", answered, faults)
     session = people * len(conditions) + condition
-    order = _order(sheet, layout, session, block, answered, faults, notes)
+    order = _order(sheet, form, session, block, answered, faults, notes)
 
     sessions, lines = {}, np.array(sheet.lines)
-    stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in layout.columns}
-    stamped[f"choices in {sheet.find(layout.choice)}"] = entries.astype(float)
+    stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in form.columns}
+    stamped[f"choices in {sheet.find(form.choice)}"] = entries.astype(float)
     stamps: dict[str, dict[Key, Input]] = {column: {} for column in stamped}
     numbers = np.array([choices, order.trials, *values.values()]) + 0.0  # which turns -0.0 into 0.0
     for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
         name, label = names[people[rows[0]]], conditions[condition[rows[0]]]
-        who = f"participant {name}" + (f" with {layout.by} {label}" if label else "")
+        who = f"participant {name}" + (f" with {form.by} {label}" if label else "")
         kept, problem = rows[answered[rows]], faults.first_of(rows)
-        if layout.by and label is None and not len(kept):
+        if form.by and label is None and not len(kept):
             continue  # trials without a choice need no condition
         in_file = np.sort(rows)
         for column, whole in stamped.items():
@@ -90,27 +91,27 @@ def sessions_in(sheet: Sheet, layout: Layout) -> Table:
             sessions[name, label] = Input({"problem": f"{who}, {problem}"})
             notes.append(f"not fitted: {who}, {problem}")
             continue
-        starts = np.flatnonzero(changes(block[kept])) if layout.block else np.zeros(1, int)
+        starts = np.flatnonzero(changes(block[kept])) if form.block else np.zeros(1, int)
         stored = {
             "who": who,
             "options": options,
             "starts": starts.tolist(),
             "blocks": [blocks[at] for at in block[kept[starts]]],
             "missed": len(rows) - len(kept),
+            "columns": list(values),
+            **packed(numbers[:, kept]),
         }
-        sessions[name, label] = _input(stored, list(values), numbers[:, kept], lines[kept])
+        sessions[name, label] = _input(stored, lines[kept].tolist())
     ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
-    return Table({key: sessions[key] for key in ranked}, stamps, notes)
+    return Parsed({key: sessions[key] for key in ranked}, stamps, notes)
 
 
 def _choices(
-    sheet: Sheet, layout: Layout, people: Ints, faults: Faults, notes: list[str]
+    sheet: Sheet, form: Format, people: Ints, faults: Faults, notes: list[str]
 ) -> coding.Coding:
-    column = sheet.find(layout.choice, " (env.choice)")
+    column = sheet.find(form.choice, " (env.choice)")
     try:
-        coded = coding.code(
-            sheet.texts(column), people, layout.wanted, layout.options, layout.missed
-        )
+        coded = coding.code(sheet.texts(column), people, form.wanted, form.options, form.missed)
     except InputError as error:
         raise InputError(f"{sheet.path}, column {column}: {error}") from None
     faults.add(
@@ -119,7 +120,7 @@ def _choices(
         f"is none of the options {', '.join(coded.options)}; list it in env.missed=[...] if it "
         "marks a missed trial, or list all options in env.options=[...]",
     )
-    names = layout.wanted if isinstance(layout.wanted, tuple) else range(len(coded.options))
+    names = form.wanted if isinstance(form.wanted, tuple) else range(len(coded.options))
     pairs = [f"{entry} as {name}" for entry, name in zip(coded.options, names, strict=True)]
     notes.append(f"models see {column} {', '.join(pairs)}")
     if missed := (coded.choices == MISSED).sum():
@@ -129,23 +130,23 @@ def _choices(
 
 def _order(
     sheet: Sheet,
-    layout: Layout,
+    form: Format,
     session: Ints,
     block: Ints,
     answered: Bools,
     faults: Faults,
     notes: list[str],
 ) -> Order:
-    if layout.trial is None and ("trial" not in sheet or layout.order == "file"):
+    if form.trial is None and ("trial" not in sheet or form.order == "file"):
         return order_of(session, block, None, by_number=False)
-    column = sheet.find(layout.trial or "trial", " (env.trial)")
+    column = sheet.find(form.trial or "trial", " (env.trial)")
     trials, advice = sheet.numbers_or_nan(column), "env.order=file takes the rows as they stand"
     faults.add_numbers(column, np.isnan(trials) & answered, f"; {advice}")
-    order = order_of(session, block, trials, by_number=layout.order == "trial")
-    if layout.learns:
+    order = order_of(session, block, trials, by_number=form.order == "trial")
+    if form.learns:
         remedy = "name the column that tells the two apart with env.block or env.by"
         faults.add(column, order.repeats, f"comes twice: {remedy}, or {advice}")
-    if layout.learns and order.restarts.any():
+    if form.learns and order.restarts.any():
         notes.append(
             f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory runs "
             "on; to restart it too, name the column of blocks with env.block"
@@ -160,31 +161,21 @@ def _stamp(what: str, numbers: Floats) -> Input:
     return stamp
 
 
-def _input(stored: Mapping[str, Any], names: list[str], numbers: Floats, rows: Ints) -> Input:
-    """``numbers[:, trial]`` holds the choice, the trial's number and the columns called ``names``.
-
-    Row numbers serve only messages, so an edit above a participant's rows changes no identity.
-    """
-    wholes = numbers.clip(-(2**53), 2**53).astype(np.int64)  # which are quicker to write and read
-    are_whole = (wholes == numbers).all(axis=1).tolist()
-    choices, trials, *columns = (
-        (wholes if is_whole else numbers)[at].tolist() for at, is_whole in enumerate(are_whole)
-    )
-    own = {"choices": choices, "trials": trials, "columns": dict(zip(names, columns, strict=True))}
-    made = Input({**stored, **own, "rows": rows.tolist()})
-    made.digest = digest(
-        [stored, names, hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()]
-    )
+def _input(stored: Mapping[str, Any], rows: list[int]) -> Input:
+    """Row numbers serve only messages, so an edit above these rows changes no identity."""
+    in_one_run = rows == list(range(rows[0], rows[0] + len(rows)))
+    made = Input({**stored, "rows": rows[0] if in_one_run else rows})
+    made.digest = digest(stored)
     return made
 
 
-def _id_column(sheet: Sheet, layout: Layout) -> str:
+def _id_column(sheet: Sheet, form: Format) -> str:
     found = [sheet.find(name) for name in ID_NAMES if name in sheet]
-    if layout.id is None and len(found) > 1:
+    if form.id is None and len(found) > 1:
         raise InputError(
             f"{sheet.path.name} has both {found[0]} and {found[1]}: choose with env.id"
         )
-    return sheet.find(layout.id or (found or ID_NAMES)[0], " (env.id)")
+    return sheet.find(form.id or (found or ID_NAMES)[0], " (env.id)")
 
 
 def _column(sheet: Sheet, name: str, answered: Bools, faults: Faults) -> Floats:

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader, Rows, Task
-from decisionsim.contract.views import Kind
+from decisionsim.contract.views import Kind, Viewed
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_declarations
-from decisionsim.fitting.ranges import MAX_DIMENSIONS, searchable
+from decisionsim.fitting.ranges import MAX_DIMENSIONS, Ranged, searchable
 from decisionsim.tasks.choices import outputs, participants
 from decisionsim.tasks.choices.impulsive import SoftBeadCounter, SoftDiscounter, SoftExplorer
 from decisionsim.tasks.choices.models import Exponential, Hyperbolic, QLearning, QTwoRates, Wsls
@@ -25,12 +25,12 @@ RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
 ESTIMATES = ("parameters.name", "parameters.estimate")
 
 
-def _env_kind(agent: type[ChoiceModel], env: Any) -> Any:
+def _env_kind(agent: type[ChoiceModel], env: Kind) -> Kind:
     check_declarations(agent)
     return table_for(tuple(agent.columns)) if env is ChoiceTable else env
 
 
-def _require_compilable(agent: Any) -> None:
+def _require_compilable(agent: ChoiceModel | Ranged) -> None:
     """A user's model is compiled while planning, so that a slip is refused before any work."""
     if model_of(agent) not in MODELS:
         from decisionsim.tasks.choices.simulating import require_compilable
@@ -231,9 +231,9 @@ class FitRecovery(_AboutFits):
             hint = suggest(str(self.generator), known)
             raise InputError(f"task.generator={self.generator} must be among the agents: {hint}")
         own = [each for each in super().prepare(cell, read) if is_sound(each)]
-        if not own:
+        table = participants.table_of(cell, read)
+        if isinstance(table, InputError):
             return
-        table: Any = participants.table_of(cell, read)
         count = min(MOST_DATASETS, math.ceil(RECOVERED_SESSIONS / len(table.sessions)))
         for label in labels:
             for dataset in range(count) if self.dataset is None else [self.dataset]:
@@ -271,7 +271,7 @@ class FitRecovery(_AboutFits):
         return fits.recovery_rows(cell, *needed)
 
 
-def _generator(label: str, env: Any, read: Reader) -> Cell:
+def _generator(label: str, env: Viewed, read: Reader) -> Cell:
     """Of the chosen cells with that agent, the one whose columns are most like ``env``'s."""
     own = [each for each in read.chosen(FitRecovery.name) if each.agent.label == label]
     return max(own, key=lambda x: (len(x.env.flat.items() & env.flat.items()), repr(x.env.flat)))

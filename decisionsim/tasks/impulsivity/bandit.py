@@ -23,6 +23,8 @@ from decisionsim.tasks.impulsivity.params import Explorer
 
 LANES, NO_ARM = 32, 3
 TOTALS = ("reward", "best", "novelties", "taken", "novel")
+SideBySide = Any
+"""One record of the type ``SESSIONS``."""
 SESSIONS = record(
     [
         ("stream", np.uint64, LANES),
@@ -53,7 +55,7 @@ def _of(values: Ints, arm: uint64, lane: int) -> Any:
 
 
 @helper
-def _update(now: Any, lane: int, arm: int, pulls: int, wins: int, state: uint64) -> None:
+def _update(now: SideBySide, lane: int, arm: int, pulls: int, wins: int, state: uint64) -> None:
     """The chosen arm takes these values, and the novel one starts afresh."""
     chosen, kept = now.chosen[lane] == arm, now.novel[lane] != arm
     now.pulls[arm, lane] = select(kept, select(chosen, pulls, now.pulls[arm, lane]), 0)
@@ -62,7 +64,7 @@ def _update(now: Any, lane: int, arm: int, pulls: int, wins: int, state: uint64)
 
 
 @helper
-def _trial(now: Any, lane: int, cap: int, replaced_below: uint64) -> None:
+def _trial(now: SideBySide, lane: int, cap: int, replaced_below: uint64) -> None:
     now.stream[lane] = random.advance(now.stream[lane])
     bits, arm, chance = random.mix(now.stream[lane]), now.chosen[lane], now.pays_below
     luck, fate = random.halves(bits)

@@ -13,13 +13,13 @@ from decisionsim.common.arrays import Bools, Floats, Numbers
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
-from decisionsim.tasks.impulsivity.induction import Game, induct
+from decisionsim.tasks.impulsivity.induction import BeadsGame, induct
 
 _induct = helper(induct)
 
 
 @kernel
-def solve(game: Game) -> tuple[Floats, Bools]:
+def solve(game: BeadsGame) -> tuple[Floats, Bools]:
     """``values[n, b, action]``, and ``draws[n, b]``: whether the agent draws there."""
     size = game.max_draws + 1
     values, draws = np.zeros((size, size, 3)), np.zeros((size, size), np.bool_)
@@ -28,7 +28,7 @@ def solve(game: Game) -> tuple[Floats, Bools]:
 
 
 @kernel
-def _expect(game: Game, draws: Bools) -> tuple[float, float, float, float]:
+def _expect(game: BeadsGame, draws: Bools) -> tuple[float, float, float, float]:
     """Push state probabilities forward: the mean reward, its SD, the draws and the accuracy."""
     mass = np.zeros(game.max_draws + 2)
     mass[0], mean, squares, drawn, right = 1.0, 0.0, 0.0, 0.0, 0.0
@@ -59,7 +59,9 @@ def _hits(rng: random.Rng, tries: int, chance: float) -> int:
 
 
 @kernel
-def _simulate(game: Game, draws: Bools, trials: int, key: int, first: int, count: int) -> Floats:
+def _simulate(
+    game: BeadsGame, draws: Bools, trials: int, key: int, first: int, count: int
+) -> Floats:
     """Per replicate, the mean number of draws and the accuracy.
 
     All trials draw their nth bead together; ``going[b]`` counts those that have seen b blue ones.
@@ -98,7 +100,9 @@ def _trace(sequence: str, values: Floats, draws: Bools) -> dict[str, Numbers | B
 
 def rows(cell: Cell, replicates: range) -> Rows:
     agent, env = cell.agent, cell.env
-    game = Game(agent.gamma, agent.q, env.q, env.c_draw, env.r_correct, env.r_error, env.max_draws)
+    game = BeadsGame(
+        agent.gamma, agent.q, env.q, env.c_draw, env.r_correct, env.r_error, env.max_draws
+    )
     values, draws = solve(game)
     columns: dict[str, Any]
     if cell.task.exact:

@@ -16,7 +16,7 @@ from decisionsim.common.arrays import Bools, Floats
 BLUE, OTHER, DRAW = range(3)
 
 
-class Game(NamedTuple):
+class BeadsGame(NamedTuple):
     gamma: float
     q_agent: float
     q_env: float
@@ -26,7 +26,7 @@ class Game(NamedTuple):
     max_draws: int
 
 
-def induct(game: Game, values: Floats, draws: Bools, posterior: Floats) -> None:
+def induct(game: BeadsGame, values: Floats, draws: Bools, posterior: Floats) -> None:
     """Fill ``values[n, b, action]`` and ``draws[n, b]``. ``posterior`` has room for each lead."""
     most, q = game.max_draws, game.q_agent
     for lead in range(most + 1):
