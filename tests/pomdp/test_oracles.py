@@ -48,11 +48,14 @@ def test_the_tiger_oracle_approaches_the_value_of_the_endless_problem():
 
 
 @pytest.mark.parametrize(
-    ("steps", "simulations", "episodes", "regret"),
-    [(3, 2000, 600, 0.02), pytest.param(20, 100_000, 300, 0.5, marks=pytest.mark.full)],
+    ("steps", "search", "episodes", "regret"),
+    [
+        (3, "2000 agent.backup=mean", 600, 0.02),
+        pytest.param(20, 100_000, 300, 0.2, marks=pytest.mark.full),
+    ],
 )
-def test_tiger_meets_its_exact_value(steps, simulations, episodes, regret):
-    rows = run(f"env=tiger env.max_steps={steps} agent.simulations={simulations}", episodes)
+def test_tiger_meets_its_exact_value(steps, search, episodes, regret):
+    rows = run(f"env=tiger env.max_steps={steps} agent.simulations={search}", episodes)
     assert_mean(rows["discounted_return"], max(tiger_values(0, steps)))
     assert np.mean([tiger_regret(episode) for episode in traces(rows)]) < regret
 

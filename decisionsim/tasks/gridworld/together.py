@@ -16,6 +16,7 @@ from decisionsim.solvers.lockstep import lockstep_for, new_lockstep
 from decisionsim.solvers.planner import SearchSettings, Workspace, new_planners, workspace_bytes
 from decisionsim.tasks.gridworld import jobs, planner, play
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
+from decisionsim.tasks.gridworld.maps import grid_of
 from decisionsim.tasks.gridworld.model import ANY_PARTICLE, FOR_LANES
 
 WIDTH = 16
@@ -91,13 +92,17 @@ def _size_class(cell: Cell) -> int:
     return _lanes_that_fit(planner.settings_of(cell.agent, cell.env))
 
 
+def _shortness(cell: Cell) -> tuple[int, int]:
+    """Large searches and dense maps start first, and short episodes fill the lanes at the end."""
+    return -cell.agent.simulations, -grid_of(cell.inputs["map"]).text.count("#")
+
+
 def run_together(work: Work, seconds: float) -> list[Rows]:
-    """The largest searches start first, so that small ones fill the lanes toward the end."""
     deadline = time.perf_counter() + seconds
     answers: list[Rows] = [{}] * len(work)
     most = max(1, play.LOG_TURNS // max(cell.env.max_steps for cell, _ in work) // len(work))
     for positions in jobs.groups(work, _size_class):
-        positions.sort(key=lambda position: -work[position][0].agent.simulations)
+        positions.sort(key=lambda position: _shortness(work[position][0]))
         share = [(work[position][0], work[position][1][:most]) for position in positions]
         for position, rows in zip(positions, _run(share, deadline), strict=True):
             answers[position] = rows

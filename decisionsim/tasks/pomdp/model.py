@@ -33,7 +33,7 @@ class Pomdp(Params):
     """Likewise."""
 
     backup: ClassVar[str] = "mean"
-    """The default of ``agent.backup``. Where one late reward decides, ``"best"`` learns sooner."""
+    """The default of ``agent.backup``. ``"best"`` learns sooner where rollouts have little noise."""
 
     def tables(self) -> Mapping[str, Any]:
         """Arrays or numbers to compute once, in Python, and read as ``theta.NAME``."""

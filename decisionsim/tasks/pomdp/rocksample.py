@@ -14,7 +14,7 @@ import numpy as np
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, select
+from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import count_bits, lookup, lowest_bit
 from decisionsim.solvers.model import Theta
 from decisionsim.tasks.pomdp.model import Pomdp
@@ -61,7 +61,7 @@ def _told(rover: Rover, rock: int, says_good: bool, is_certain: bool) -> Rover:
 @helper
 def _preferred(theta: Theta, rover: Rover) -> int:
     """A mask of actions: sample a rock that seems good, else approach or check hopeful ones."""
-    here, hopeful = theta.rock_at[rover.cell] & rover.left, rover.left & ~rover.doubted
+    here, hopeful = theta.takes[rover.cell, SAMPLE] & rover.left, rover.left & ~rover.doubted
     if here and rover.tallies >> 4 * np.int64(lowest_bit(here)) & 15 > EVEN:
         return 1 << SAMPLE
     actions = (rover.left & ~rover.settled) << CHECK if hopeful else 0
@@ -101,14 +101,18 @@ class RockSample(Pomdp):
         for move, (east, north) in enumerate(MOVES):
             to_x, to_y = (np.clip(z, 0, size - 1)[:, 0] for z in (x + east, y + north))
             after[:, move] = to_y * size + to_x
+        after[x[:, 0] == size - 1, EAST] = size**2
+        takes = np.zeros_like(after)
+        takes[:, SAMPLE] = ((dx == 0) & (dy == 0)) @ bits
         accuracy = np.full((len(cells), self.actions), 0.5)
         accuracy[:, CHECK:] += 2 ** (-np.hypot(dx, dy) / self.half_distance) / 2
         return {
             "start": size // 2 * size,
+            "outside": size**2,
             "all_rocks": bits.sum(),
             "after": after,  # [cell, action]
             "accuracy": accuracy,  # [cell, action]
-            "rock_at": ((dx == 0) & (dy == 0)) @ bits,  # [cell]
+            "takes": takes,  # [cell, action] the rock that is sampled
             "rocks_toward": np.stack([(dx * e + dy * n > 0) @ bits for e, n in MOVES], axis=1),
         }
 
@@ -122,25 +126,28 @@ class RockSample(Pomdp):
         theta: Theta, state: Rover, action: int, rng: random.Rng
     ) -> tuple[Rover, int, float, bool]:
         cell, good, left, tallies, checks, doubted, settled = state
-        after, taken = int(np.int64(lookup(theta.after, cell, action))), theta.rock_at[cell] & left
-        leaves, taken = (action == EAST) & (after == cell), select(action == SAMPLE, taken, 0)
-        reward = select(taken != 0, select(taken & good != 0, REWARD, -REWARD), 0.0)
-        rover = Rover(after, good & ~taken, left & ~taken, tallies, checks, doubted, settled)
+        chance, after = random.uniform(rng), int(np.int64(lookup(theta.after, cell, action)))
+        if rarely(after == theta.outside):
+            return state, NOTHING, REWARD, True
+        taken = np.int64(lookup(theta.takes, cell, action)) & left
+        if rarely(taken):
+            rover = Rover(cell, good, int(left ^ taken), tallies, checks, doubted, settled)
+            return rover, NOTHING, REWARD if taken & good else -REWARD, False
+        rover = Rover(after, good, left, tallies, checks, doubted, settled)
         rock, accuracy = max(action - CHECK, 0), lookup(theta.accuracy, cell, action)
-        says_good = (good >> rock & 1 == 1) == (random.uniform(rng) < accuracy)
+        says_good = ((good & left) >> rock & 1 == 1) == (chance < accuracy)
         if theta.guided and action >= CHECK:
             rover = _told(rover, rock, says_good, accuracy == 1)
-        observation = select(action >= CHECK, select(says_good, GOOD, BAD), NOTHING)
-        return rover, observation, select(leaves, REWARD, reward), leaves
+        return rover, select(action >= CHECK, select(says_good, GOOD, BAD), NOTHING), 0.0, False
 
     @staticmethod
     def legal(theta: Theta, state: Rover, action: int) -> bool:
-        if not theta.guided or action == EAST:
+        if not theta.guided:
             return True
         if action >= CHECK:
             return bool(state.left >> action - CHECK & 1)
         if action == SAMPLE:
-            return bool(theta.rock_at[state.cell] & state.left)
+            return bool(theta.takes[state.cell, SAMPLE] & state.left)
         return bool(theta.after[state.cell, action] != state.cell)
 
     @staticmethod
