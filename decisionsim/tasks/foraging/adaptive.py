@@ -12,7 +12,7 @@ All particles' clusters lie in one array, each particle's followed by its candid
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.fitting.model import Theta
 from decisionsim.kernels import distributions, random
 from decisionsim.kernels.jit import helper
-from decisionsim.kernels.records import record
+from decisionsim.kernels.records import Record, record
 from decisionsim.tasks.foraging.learners import PRINTED, logistic
 from decisionsim.tasks.foraging.model import Dig
 
@@ -76,14 +76,14 @@ def memory(particles: int, planets: int) -> Beliefs:
 
 
 @helper
-def _refresh(cluster: Any, prior: float) -> None:
+def _refresh(cluster: Record, prior: float) -> None:
     cluster.log_prior = math.log(prior) if prior > 0 else -np.inf
     cluster.log_peak = -0.5 * math.log(cluster.variance)
     cluster.steepness = 0.5 / cluster.variance
 
 
 @helper
-def _propose(cluster: Any, order: int, prior: float) -> None:
+def _propose(cluster: Record, order: int, prior: float) -> None:
     cluster.mu, cluster.variance, cluster.strength = 0.5, 0.25, 1.0
     cluster.decays, cluster.planets, cluster.order = 0.0, 0.0, order
     _refresh(cluster, prior)
@@ -188,7 +188,7 @@ def _draw(memory: Beliefs, rng: random.Rng) -> int:
 
 
 @helper
-def _assign(theta: Theta, stay: Any, clusters: Records, index: int, end: int) -> int:
+def _assign(theta: Theta, stay: Record, clusters: Records, index: int, end: int) -> int:
     """Put the planet in a cluster of the particle that ends at ``end``; returns its new end."""
     cluster, seen = clusters[index], stay.decays
     if cluster.planets == 0:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -13,7 +13,7 @@ from decisionsim.fitting.compiling import compiled
 from decisionsim.fitting.model import Memory, Theta
 from decisionsim.kernels import distributions, random
 from decisionsim.kernels.jit import helper, kernel
-from decisionsim.kernels.records import record
+from decisionsim.kernels.records import Record, record
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
 from decisionsim.tasks.foraging.model import Dig, ForagingModel
 
@@ -48,7 +48,7 @@ def benchmark_stays(
 
 
 @helper
-def _decay(kind: Any, rng: random.Rng) -> float:
+def _decay(kind: Record, rng: random.Rng) -> float:
     if kind.shape_a:
         return distributions.beta(rng, kind.shape_a, kind.shape_b)
     return float(kind.decay)
@@ -69,7 +69,7 @@ def _draw_types(course: Course, visits: Records, rng: random.Rng) -> None:
 
 @helper
 def _next_reward(
-    course: Course, planet: Any, galaxy: int, done: int, previous: float, rng: random.Rng
+    course: Course, planet: Record, galaxy: int, done: int, previous: float, rng: random.Rng
 ) -> tuple[float, float]:
     """The reward after ``done`` digs, and the decay as it is observed."""
     kind = course.types[galaxy]
