@@ -62,6 +62,7 @@ def test_folds_are_even_and_the_same_for_every_model():
     assert np.ptp(np.bincount(made.inputs[folds])) <= 1 and max(made.inputs[folds]) == 9
 
 
+@pytest.mark.long
 def test_only_new_or_edited_participants_are_fitted_again():
     def fitted(frame):
         frame.to_csv("digs.csv", index=False)
@@ -77,7 +78,7 @@ def test_only_new_or_edited_participants_are_fitted_again():
     assert fitted(pd.concat([first, second])) == 0
 
 
-@pytest.mark.long
+@pytest.mark.full
 def test_recovery_finds_the_generating_model_and_the_report_shows_it():
     cli(
         "sweep -m +experiment=harhen_recovery env.data=example task.candidates=128 "
@@ -139,7 +140,10 @@ def fitted_loss(agent, who, options=""):
 
 @pytest.mark.parametrize(
     ("agent", "narrow"),
-    [("mvt_learn", "agent.box.alpha=[0,0.02]"), ("td", "agent.box.gamma=[0.9,1]")],
+    [
+        ("mvt_learn", "agent.box.alpha=[0,0.02]"),
+        pytest.param("td", "agent.box.gamma=[0.9,1]", marks=pytest.mark.long),
+    ],
 )
 def test_neither_a_narrower_range_nor_the_published_search_beats_the_default(agent, narrow):
     people = [f"simulated_adaptive_{number}" for number in range(4)]
