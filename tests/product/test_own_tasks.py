@@ -34,6 +34,7 @@ SMALL = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("task", sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml")))
 def test_every_task_keeps_the_contract(task):
     check_task(f"task={task} {SMALL[task]}")
