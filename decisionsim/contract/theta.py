@@ -3,7 +3,6 @@
 import math
 import typing
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,26 +12,30 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field, Params
 
 
+class _FieldsFirst(np.record):
+    """Without numba, a plain record would give its own ``size`` in place of a field's."""
+
+    def __getattribute__(self, name: str) -> Any:
+        is_field = name in (np.void.__getattribute__(self, "dtype").names or ())
+        return self[name] if is_field else super().__getattribute__(name)
+
+
 def theta_of(params: Params, tables: Mapping[str, Any] = {}) -> Records:
     """An array of one record, with each parameter and table as an attribute.
 
-    An option is its index in the ``Literal``, and a list is an array. Null is NaN, or -1 in place
-    of a whole number. Text, paths and lists that may be null are left out.
+    An option is its index in the ``Literal``, and a list of numbers is an array. Null is NaN, or -1
+    in place of a whole number. Whatever else is no number, such as text, is left out.
     """
     owner = type(params).__name__
-    values = {
-        key: _number(field, params.flat[key])
-        for key, field in params.fields().items()
-        if _is_numeric(field)
-    }
+    given = {key: _number(field, params.flat[key]) for key, field in params.fields().items()}
+    values = {key: value for key, value in given.items() if _is_numeric(value)}
     for name, table in tables.items():
-        array = np.asarray(table)
         if name in params.fields() or not str(name).isidentifier():
             raise InputError(f"{owner} cannot have a table called {name}: choose another name")
-        if array.dtype.kind not in "biuf" or not array.size:
+        if not _is_numeric(table):
             raise InputError(f"{owner}'s table {name} must be an array of one or more numbers")
-        values[name] = array
-    thetas = np.zeros(1, (np.record, _layout(values or {"unused": 0})))
+        values[name] = np.asarray(table)
+    thetas = np.zeros(1, (_FieldsFirst, _layout(values or {"unused": 0})))
     for key, value in values.items():
         field = thetas
         for name in key.split("."):
@@ -41,16 +44,25 @@ def theta_of(params: Params, tables: Mapping[str, Any] = {}) -> Records:
     return thetas
 
 
-def _is_numeric(field: Field) -> bool:
-    if typing.get_origin(field.type) is tuple:
-        return not field.optional and field.type.__args__[0] in (bool, int, float)
-    return field.type not in (str, Path)
+def _is_numeric(value: object) -> bool:
+    try:
+        array = np.asarray(value)
+    except ValueError:  # lists of unequal lengths
+        return False
+    return array.dtype.kind in "biuf" and array.size > 0
 
 
 def _number(field: Field, value: Any) -> Any:
+    is_option = typing.get_origin(field.type) is Literal
     if value is None:
-        return math.nan if field.type is float else -1
-    if typing.get_origin(field.type) is Literal:
+        return (
+            math.nan
+            if field.type is float
+            else -1
+            if is_option or field.type in (int, bool)
+            else None
+        )
+    if is_option:
         return field.type.__args__.index(value)
     return int(value) if field.type is bool and field.optional else value
 

@@ -97,6 +97,7 @@ def _end_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
     if status.remaining > 0:
         _begin_simulation(lanes, lane, planner)
     else:
+        lanes.weight[0, place] = 0  # or it would shrink to a subnormal number, which is slow
         lanes.in_tree &= ~(uint64(1) << lane)
         lanes.busy ^= uint64(1) << lane
         lanes.finished |= uint64(1) << lane

@@ -3,6 +3,7 @@
 import platform
 import random
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,16 @@ def test_every_instruction_set_gives_the_rows_of_this_processors_best(processor)
     )
     other = sweep(grid, "other", env=processor | {"PYTHONWARNINGS": "ignore"})
     pd.testing.assert_frame_equal(sweep(grid), other)
+
+
+def test_a_walled_in_predator_stays_where_it_is():
+    Path("pen.txt").write_text("G..#.\n.#.##\n#.S..")
+    cell = cell_of(
+        "env.layout=pen.txt env.predator_start=[4,2] env.predator.ties=fixed agent.simulations=50"
+    )
+    rows = cell.task.run(cell, range(200), ())
+    assert set("".join(rows["predator_path"])) == {"."}
+    assert_as_alone([(cell, range(200))], [rows])
 
 
 def test_a_batch_out_of_time_leaves_a_prefix_of_each_cell(monkeypatch):

@@ -4,12 +4,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pytest
 from support import assert_mean, cli, compute, status, sweep
 
-from decisionsim import InputError
+from decisionsim import InputError, Params
+from decisionsim.contract.theta import theta_of
 
 
 @pytest.fixture(autouse=True)
@@ -123,3 +125,22 @@ def test_the_starter_passes_its_own_tests():
     assert "task=pomdp env=press" in cli("new press --pomdp")
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd="press", capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
+
+
+def test_theta_holds_the_numbers_among_the_parameters():
+    class Inner(Params):
+        rate: float = 0.5
+
+    class Mixed(Params):
+        size: int = 7
+        inner: Inner = Inner()
+        side: Literal["left", "right"] = "right"
+        limit: float | None = None
+        pays: tuple[float, ...] = (1.0, 2.5)
+        label: str = "text"
+        extra: tuple[int, ...] | None = None
+
+    theta = theta_of(Mixed(), {"grid": np.eye(2)})[0]
+    assert theta.dtype.names == ("size", "inner", "side", "limit", "pays", "grid")
+    assert (theta.size, theta.inner.rate, theta.side, theta.pays[1]) == (7, 0.5, 1, 2.5)
+    assert np.isnan(theta.limit) and theta.grid[1, 1] == 1

@@ -139,6 +139,7 @@ def _fill(worlds: Records, blocked: Bools, to_goal: Ints, reach: int, omniscient
 @helper
 def _fill_moves(world: World, blocked: Bools, to_goal: Ints, cell: int) -> None:
     width = world.width
+    world.steps[STAY, cell] = world.steps[PREFERRED, cell] = cell
     for action in range(4):
         x, y = cell % width + OFFSETS[action][0], cell // width + OFFSETS[action][1]
         target = y * width + x
@@ -149,7 +150,6 @@ def _fill_moves(world: World, blocked: Bools, to_goal: Ints, cell: int) -> None:
             if to_goal[target] < to_goal[cell]:
                 world.homeward[cell] |= 1 << action
             world.steps[PREFERRED, cell] = target
-    world.steps[STAY, cell] = cell
     for roll in range(ROLLS):
         world.steps[roll, cell] = world.move[PICK[world.exits[cell], roll], cell]
 

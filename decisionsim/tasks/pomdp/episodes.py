@@ -25,6 +25,7 @@ from decisionsim.tasks.pomdp.agent import Pomcp, believed
 from decisionsim.tasks.pomdp.model import Pomdp
 
 TRIES_PER_PARTICLE = 16
+MAX_LOGGED_STEPS = 1_000_000
 BOLDER = 3
 """Exploring lowers a node's mean but not its best value, so Bellman backups can afford more."""
 EPISODE = record(
@@ -206,6 +207,9 @@ def rows(cell: Cell, replicates: range) -> Rows:
     world: Pomdp = cell.env
     imagined = believed(cell.agent, world)
     count, name = len(replicates), type(world).__name__
+    if cell.task.trace and count > 1 and count * world.max_steps > MAX_LOGGED_STEPS:
+        low, high = rows(cell, replicates[: count // 2]), rows(cell, replicates[count // 2 :])
+        return {key: [*low[key], *high[key]] for key in low}
     log = EpisodeLog(
         np.zeros(count, EPISODE),
         np.zeros((count if cell.task.trace else 1, world.max_steps), STEP),

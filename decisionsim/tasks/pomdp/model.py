@@ -33,7 +33,7 @@ class Pomdp(Params):
     """Likewise."""
 
     backup: ClassVar[str] = "mean"
-    """The default of ``agent.backup``. ``"best"`` learns sooner where rollouts have little noise."""
+    """The default of ``agent.backup``. ``"best"`` learns sooner if rollouts are not noisy."""
 
     def tables(self) -> Mapping[str, Any]:
         """Arrays or numbers to compute once, in Python, and read as ``theta.NAME``."""
