@@ -8,6 +8,7 @@ import pytest
 from support import assert_mean, compute
 
 from decisionsim.tasks.impulsivity import beads
+from decisionsim.tasks.impulsivity.induction import BeadsGame
 
 
 def run(overrides, replicates):
@@ -72,7 +73,7 @@ def test_bellman_backups_find_the_exact_value_of_the_first_belief():
 )
 def test_beads_meets_the_exact_solver(draws, simulations, episodes, regret):
     """Values closer than the cost of a draw, 0.1, are not always told apart."""
-    values, _ = beads.solve(beads.Game(1.0, 0.75, 0.75, 0.1, 10.0, -12.0, draws))
+    values, _ = beads.solve(BeadsGame(1.0, 0.75, 0.75, 0.1, 10.0, -12.0, draws))
     rows = run(f"env=beads env.max_steps={draws + 1} agent.simulations={simulations}", episodes)
     assert_mean(rows["discounted_return"], values[0, 0].max())
     lost = 0.0
