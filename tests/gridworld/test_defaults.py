@@ -35,6 +35,7 @@ def test_the_planner_arrives_on_other_safe_maps(name, budget):
     assert np.all(rows["survived"]) and max(rows["steps"]) < 50
 
 
+@pytest.mark.long
 def test_habits_and_hybrids_have_a_library_and_arrive():
     rows = sweep(f"{walled_off(CORRIDOR)} agent=habit,hybrid agent.episodes=3 replicates=1")
     assert rows[["survived", "steps"]].to_numpy().tolist() == [[1, 5], [1, 5]]

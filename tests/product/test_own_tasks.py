@@ -46,6 +46,7 @@ def mine():
     return "sweep -m --config-dir qlearning/conf task=qlearning agent.alpha=0.1,0.4 out=out"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "option", ["", "--foraging", pytest.param("--choices", marks=pytest.mark.full)]
 )
@@ -87,6 +88,7 @@ def test_a_plan_resumes_without_the_users_folder(mine):
     assert status("out")["done"] == 20
 
 
+@pytest.mark.long
 def test_a_numba_function_is_a_task(mine):
     edit(
         "qlearning/qlearning.py",
@@ -118,6 +120,7 @@ def test_a_mistake_in_a_task_is_named(mine, old, new, message):
         decisionsim.run("task=qlearning", "out", config_dir="qlearning/conf")
 
 
+@pytest.mark.full
 def test_a_users_foraging_model_is_fitted_and_recovered_beside_ours():
     cli("new satisficer --foraging")
     grid = (

@@ -79,6 +79,7 @@ def test_record_layouts_compiled_by_different_processes_stay_apart():
     assert answer(python(use + "".join(layouts))) == ["2", "8"]
 
 
+@pytest.mark.long
 def test_no_shipped_kernel_is_compiled_by_a_second_process():
     script = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
@@ -110,6 +111,7 @@ EVERY_KERNEL = [
 ]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("grid", EVERY_KERNEL, ids=["gridworld", "foraging", "exact", "bandit"])
 def test_kernels_give_the_same_rows_as_plain_python_and_with_bounds_checks(grid):
     import pandas as pd
@@ -125,6 +127,7 @@ def test_kernels_give_the_same_rows_as_plain_python_and_with_bounds_checks(grid)
     pd.testing.assert_frame_equal(compiled, plain, rtol=1e-9)
 
 
+@pytest.mark.long
 def test_an_unwritable_cache_only_costs_time():
     Path("file").touch()
     assert "computed 10" in cli(
