@@ -12,7 +12,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field, Params
 
 
-class _FieldsFirst(np.record):
+class _FieldsFirst(np.record):  # type: ignore[misc]
     """Without numba, a plain record would give its own ``size`` in place of a field's."""
 
     def __getattribute__(self, name: str) -> Any:
