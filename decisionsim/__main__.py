@@ -13,6 +13,7 @@ VERBS = {
     "debug": "run one replicate in this process",
     "logs": "show what replicates printed",
     "cancel": "cancel a folder's Slurm jobs",
+    "doctor": "try a site with one tiny job",
     "aggregate": "write the replicate table and a summary",
     "report": "write an HTML page with figures",
     "replay": "animate one stored episode",

@@ -1,15 +1,19 @@
 """Finish a folder's latest plan, exactly as it was frozen. Failed replicates are tried again.
 
+Without backend keys it goes back to the cluster that it last used, if that is at hand.
+
 decisionsim resume runs/paper
 decisionsim resume runs/paper --all timeout=10m backend=slurm backend.partition=short
 """
 
+import os
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from decisionsim.backends import last_used
 from decisionsim.backends.settings import BACKENDS, backend_from
 from decisionsim.common import cli
 from decisionsim.common.errors import InputError, RunError
@@ -42,9 +46,16 @@ def resume(
     timeouts = [word.partition("=")[2] for word in words if word.startswith("timeout=")]
     limits = [None if text == "null" else timeout_seconds(text) for text in timeouts]
     words = [word for word in words if not word.startswith("timeout=")]
-    backend = backend_from(_backend_values(words, config_dirs))
+    backend = backend_from(backend_values(words, config_dirs))
     rerun = [*words, *(f"--config-dir={place}" for place in config_dirs)]
     opened = Folder.open(folder)
+    if not words and (used := last_used.at_hand(opened)):
+        rerun = used.words
+        backend = backend_from(used.values or _values_of(rerun, config_dirs))
+        print(
+            f"Going back to {used.cluster}, with {shlex.join(rerun) or 'the same settings'}. "
+            "To compute on this machine, add backend=local."
+        )
     if to:
         opened, source = Folder(to), opened
         copy_plans(opened, source)
@@ -64,7 +75,17 @@ def resume(
     return opened.path
 
 
-def _backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, Any]:
+def _values_of(rerun: list[str], config_dirs: list[str]) -> dict[str, Any]:
+    """Of a Slurm submission's arguments. An experiment file may have chosen the back end."""
+    flag = "--config-dir="
+    places = [word.removeprefix(flag) for word in rerun if word.startswith(flag)]
+    words = [word for word in rerun if not word.startswith(flag)]
+    if not any(word.startswith("backend=") for word in words):
+        words.insert(0, "backend=slurm")
+    return backend_values(words, [*config_dirs, *filter(os.path.isdir, places)])
+
+
+def backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, Any]:
     composer = Composer(config_dirs)
     typed = Given(composer, typed=True)
     for override in overrides:

@@ -11,7 +11,7 @@ from typing import Any
 from decisionsim.backends.slurm.queue import NoSlurm, live_arrays
 from decisionsim.backends.slurm.records import last_lines, rerun_words
 from decisionsim.common import cli
-from decisionsim.common.errors import RunError
+from decisionsim.common.errors import RunError, warn
 from decisionsim.engine.progress import duration
 from decisionsim.results.catalog import Catalog
 from decisionsim.results.overview import busy_rows, failure_groups, plan_rows, slowest_cells
@@ -72,14 +72,18 @@ def status(
 
 def _wait(folder: Folder) -> None:
     """Until nothing works on the folder. Slurm is asked ever less often."""
-    pause, longest = POLL_SECONDS
+    (pause, longest), has_warned = POLL_SECONDS, False
     while True:
         try:
             queued = bool(live_arrays(list(folder.records("jobs"))))
         except NoSlurm:
             queued = False
-        except RunError:  # a busy controller is no reason to stop waiting
-            queued = True
+        except RunError as error:  # a busy controller is no reason to stop waiting
+            totals = Catalog([folder.path], inputs_too=True).totals
+            queued = totals["done"] + totals["failed"] < totals["planned"]
+            if queued and not has_warned:
+                warn(f"{error}. Waiting until Slurm answers, or the folder is complete")
+                has_warned = True
         if not (queued or activity.drivers(folder)):
             return
         time.sleep(pause)

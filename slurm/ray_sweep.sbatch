@@ -48,5 +48,15 @@ fi
 # The sweep uses nodes as they join.
 "$python" -m decisionsim.sweep -m "$@" backend=ray "backend.address=$ip:$port" &
 sweep=$!
-trap 'kill -TERM $sweep; wait $sweep' USR2 TERM
+trap 'kill -TERM $sweep; wait $sweep; exit' USR2 TERM
+while kill -0 $sweep 2>/dev/null; do
+    for pid in "${nodes[@]}"; do
+        kill -0 "$pid" 2>/dev/null && continue
+        echo "error: Ray has ended on the head, or on all other nodes: see above. Finished work is stored" >&2
+        kill -TERM $sweep
+        wait $sweep || true
+        exit 1
+    done
+    sleep 1
+done
 wait $sweep

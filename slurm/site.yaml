@@ -16,14 +16,18 @@ time: 1h
 cpus_per_task: 1
 memory: null # of a task, such as 4G; null follows the dry run, or the cells run so far
 
-# The work is dealt to this many tasks, or to fewer if the site's MaxArraySize is lower.
-array_size: 32
+# The most tasks, which the site's limits may lower. null follows the dry run, or the cells run so
+# far; without either it is 32.
+array_size: null
 throttle: null # how many of them may run at once
 
 # Shell lines that each task runs first. Tasks use the Python that submitted them.
 setup: []
 #  - module load gcc
 #  - export DECISIONSIM_CACHE_DIR=$TMPDIR/decisionsim  # if nodes cannot write to your home
+
+# The command that starts Python on a node, such as: apptainer exec /images/lab.sif python
+python: null
 
 # Further options for sbatch.
 sbatch: []

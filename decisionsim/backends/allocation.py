@@ -8,14 +8,33 @@ ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
 CGROUP = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+NO_LIMIT = 2**60
+"""Version 1 of cgroups writes a huge number, or -1, where version 2 writes ``max``."""
 
 
-def _cgroup_numbers(name: str) -> list[int]:
+def _words(path: Path) -> list[str]:
     try:
-        words = (CGROUP / name).read_text().split()
+        return path.read_text().split()
     except OSError:
         return []
-    return [] if "max" in words else list(map(int, words))
+
+
+def _cgroups(controller: str) -> list[Path]:
+    """This process's groups of either version, and all above them: a login quota is a parent's."""
+    groups = [CGROUP]
+    for line in _words(MEMBERSHIP):
+        controllers, _, place = line.partition(":")[2].partition(":")
+        if not controllers or controller in controllers.split(","):
+            own = Path(place.lstrip("/"))
+            groups += [CGROUP / controllers / each for each in (own, *own.parents)]
+    return groups
+
+
+def _limits(group: Path, *names: str) -> list[int]:
+    """The numbers in a group's files, or none if they set no limit."""
+    words = [word for name in names for word in _words(group / name)]
+    return list(map(int, words)) if all(x.isdigit() and int(x) < NO_LIMIT for x in words) else []
 
 
 def _slurm_number(*names: str) -> list[int]:
@@ -25,8 +44,9 @@ def _slurm_number(*names: str) -> list[int]:
 def cpus() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [usable or 1, *_slurm_number("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")]
-    if quota := _cgroup_numbers("cpu.max"):
-        limits.append(quota[0] // quota[1])
+    for group in _cgroups("cpu"):
+        if quota := _limits(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            limits.append(quota[0] // quota[1])
     return max(1, min(limits))
 
 
@@ -34,7 +54,10 @@ def memory() -> int | None:
     """The limit in bytes, if there is one."""
     megabytes = _slurm_number("SLURM_MEM_PER_NODE")
     megabytes += [each * cpus() for each in _slurm_number("SLURM_MEM_PER_CPU")]
-    return min([mb << 20 for mb in megabytes if mb] + _cgroup_numbers("memory.max"), default=None)
+    limits = [mb << 20 for mb in megabytes if mb]
+    for group in _cgroups("memory"):
+        limits += _limits(group, "memory.max", "memory.limit_in_bytes")
+    return min(limits, default=None)
 
 
 def workers() -> int:

@@ -53,7 +53,7 @@ def dry_run(folder: Folder, plan: Plan) -> list[str]:
             sample.draw(random.Random(0).sample(ready, min(len(ready), MOST_CELLS)))
         lines += sample.lines(int(missing[ready].sum()))
         if sample.megabytes:
-            memory.remember(plan, sample.megabytes)
+            memory.remember(plan, sample.megabytes, sample.seconds)
     if waiting:
         lines.append(f"Not estimated: {len(waiting):,} cells that read results not yet computed.")
     if plan.precision:
@@ -114,6 +114,15 @@ class _Sample:
             self._broken[cell] = answer.failures[0][1].message
         return answer if answer.tables else None
 
+    def _mean_cost(self) -> float:
+        weights = self._missing[list(self._costs)]
+        return float(np.average(list(self._costs.values()), weights=weights))
+
+    @property
+    def seconds(self) -> float:
+        """Of a typical replicate; 0 if there is only a lower bound."""
+        return self._mean_cost() if self._costs and not self._slow else 0.0
+
     def lines(self, replicates: int) -> list[str]:
         labels = Labels(self._plan)
         lines = [
@@ -125,8 +134,7 @@ class _Sample:
             count = len(self._broken)
             lines.append(f"{count} of the sampled cells failed, as {labels.of(cell)}: {message}")
         if self._costs:
-            weights = self._missing[list(self._costs)]
-            seconds = replicates * float(np.average(list(self._costs.values()), weights=weights))
+            seconds = replicates * self._mean_cost()
             text = f"{seconds / 3600:.3g} core-hours ({duration(seconds)} on one core)"
             if self._slow:
                 text = f"at least {text}"

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from decisionsim.backends import last_used
 from decisionsim.backends.local import local_pool
 from decisionsim.backends.settings import Backend, Ray, Slurm
 from decisionsim.common.errors import RunError
@@ -70,10 +71,14 @@ def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> La
         if isinstance(backend, Slurm):
             from decisionsim.backends.slurm.submit import submit
 
-            return Launched(submitted=submit(folder, plan, backend, rerun))
+            if submitted := submit(folder, plan, backend, rerun):
+                last_used.note(folder, backend, rerun)
+            return Launched(submitted=submitted)
         with Stop() as stop:
             driver = Driver(folder, plan, partial(_open_pool, plan, backend), stop)
             driver.run()
+        if driver.computed:
+            last_used.note(folder, backend, rerun)
     if stop.signal:
         raise KeyboardInterrupt(signal.strsignal(stop.signal))
     return Launched(driver.computed, failed=driver.failed, has_printed=driver.has_printed)

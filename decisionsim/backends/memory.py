@@ -1,4 +1,4 @@
-"""How much memory a plan's workers need, by what has been measured."""
+"""How much memory and time a plan's replicates need, by what has been measured."""
 
 import contextlib
 from pathlib import Path
@@ -17,25 +17,30 @@ from decisionsim.store.shards import Shard
 class Need(NamedTuple):
     megabytes: float  # of the largest cell measured; 0 if there is none
     is_sure: bool  # whether every cell in question was measured
+    seconds: float = 0.0  # of a typical replicate; 0 if there is no measure
 
 
 def _note(plan: Plan) -> Path:
     return cache_folder() / "memory" / plan.id
 
 
-def remember(plan: Plan, megabytes: float) -> None:
-    """Keep a dry run's figure for the submission that follows it, outside the sweep folder."""
+def remember(plan: Plan, megabytes: float, seconds: float) -> None:
+    """Keep a dry run's figures for the submission that follows it, outside the sweep folder."""
     with contextlib.suppress(OSError):
-        publish(_note(plan), f"{megabytes:.0f}".encode())
+        publish(_note(plan), f"{megabytes:.0f} {seconds}".encode())
 
 
 def need(plan: Plan, found: list[Shard], ids: Ints) -> Need:
     """For cells ``ids``, from the stored rows of the plan's tasks and from its dry run."""
     usage = shards.usage_of([shard for shard in found if shard.task in plan.tasks])
     own = np.isin(usage["cell"], ids)
+    each = usage["seconds"] / usage["replicates"]
     if np.count_nonzero(own) == len(ids):
-        return Need(float(usage["megabytes"][own].max(initial=0)), is_sure=True)
-    megabytes = float(usage["megabytes"].max(initial=0))
+        return Need(float(usage["megabytes"][own].max(initial=0)), True, float(each[own].mean()))
+    megabytes, seconds = float(usage["megabytes"].max(initial=0)), 0.0
+    if np.count_nonzero(own) >= len(ids) / 2:  # other cells say too little about these
+        seconds = float(each[own].mean())
     with contextlib.suppress(OSError, ValueError):
-        megabytes = max(megabytes, float(_note(plan).read_text()))
-    return Need(megabytes, is_sure=False)
+        sampled, seconds = map(float, _note(plan).read_text().split())
+        megabytes = max(megabytes, sampled)
+    return Need(megabytes, False, seconds)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,9 +52,19 @@ class Slurm(Backend):
         "memory of one array task, such as 4G; null follows what was measured", default=None
     )
     cpus_per_task: int = param("workers in one array task", default=1, min=1, max=1024)
-    array_size: int = param("the largest number of array tasks", default=32, min=1, max=100_000)
+    array_size: int | None = param(
+        "the largest number of array tasks; null follows the estimate and the time limit",
+        default=None,
+        min=1,
+        max=100_000,
+    )
     throttle: int | None = param("array tasks that may run at once", default=None, min=1)
     setup: tuple[str, ...] | None = param("shell lines that each task runs first", default=None)
+    python: str | None = param(
+        "the command that starts Python on a node, such as 'apptainer exec x.sif python'; "
+        "null is this Python, in its Apptainer image if it has one",
+        default=None,
+    )
     sbatch: tuple[str, ...] | None = param(
         "further sbatch options, each as '--key=value'", default=None
     )
@@ -64,6 +75,10 @@ class Slurm(Backend):
             raise InputError(
                 f"backend.memory={self.memory} is not allowed: use a unit, such as 800M or 4G"
             )
+        try:
+            shlex.split(self.python or "")
+        except ValueError as error:
+            raise InputError(f"backend.python={self.python} is not a command: {error}") from None
         for option in self.sbatch or ():
             if not re.fullmatch(r"--[a-z-]+(=.+)?", option):
                 raise InputError(f"backend.sbatch holds {option}: write --key or --key=value")

@@ -14,6 +14,21 @@ def wanted_by(plan: Plan) -> bool:
     return any(part.code and part.values.get("device") == "cuda" for part in plan.parts)
 
 
+def _check_toolkit() -> None:
+    """CUDA 13 needs a driver of its own generation, and compiles for no card before 7.5."""
+    from numba import cuda
+    from numba.cuda.cudadrv import driver, runtime
+
+    toolkit, supported = runtime.get_version()[0], driver.get_version()[0]
+    oldest = min(gpu.compute_capability for gpu in cuda.gpus)
+    remedy = "install this package with its cu12 extra in place of cuda, in a new environment"
+    if supported < toolkit:
+        raise InputError(f"the driver supports CUDA {supported}, not CUDA {toolkit}: {remedy}")
+    if toolkit >= 13 and oldest < (7, 5):
+        card = f"a GPU of compute capability {oldest[0]}.{oldest[1]}"
+        raise InputError(f"CUDA {toolkit} cannot use {card}: {remedy}")
+
+
 def visible() -> list[str]:
     """The values of ``CUDA_VISIBLE_DEVICES`` that each give a worker one GPU."""
     if not importlib.util.find_spec("numba_cuda"):
@@ -22,5 +37,7 @@ def visible() -> list[str]:
 
     if not cuda.is_available():
         raise InputError("device=cuda needs an NVIDIA GPU and its driver: none was found here")
+    if not os.environ.get("NUMBA_ENABLE_CUDASIM", "0").strip("0"):
+        _check_toolkit()
     listed = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
     return listed or [str(number) for number in range(len(list(cuda.gpus)))]

@@ -1,6 +1,7 @@
 """Which drivers are working on a folder, and on what: each leaves a heartbeat."""
 
 import contextlib
+import errno
 import json
 import os
 import socket
@@ -62,15 +63,23 @@ def activities(folder: Folder, *, tidy: bool = False) -> list[Activity]:
     """Of the live drivers. ``tidy`` removes the files that killed ones left."""
     found = []
     for path in folder.files("running", ".json"):
-        with contextlib.suppress(FileNotFoundError, ValueError), reading(path):
-            record, age = json.loads(path.read_text()), time.time() - path.stat().st_mtime
-            if age < SILENT_SECONDS and _may_be_alive(record):
-                calls = map(Busy._make, record.get("busy", ()))
-                busy = [each._replace(seconds=each.seconds + max(age, 0)) for each in calls]
-                found.append(Activity(record["host"], busy))
-            elif tidy:
-                with contextlib.suppress(PermissionError):
-                    path.unlink()
+        try:
+            with reading(path):
+                record, age = json.loads(path.read_text()), time.time() - path.stat().st_mtime
+        except (FileNotFoundError, ValueError):
+            continue
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            found.append(Activity("another host", []))  # which has just replaced the file
+            continue
+        if age < SILENT_SECONDS and _may_be_alive(record):
+            calls = map(Busy._make, record.get("busy", ()))
+            busy = [each._replace(seconds=each.seconds + max(age, 0)) for each in calls]
+            found.append(Activity(record["host"], busy))
+        elif tidy:
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                path.unlink()
     return found
 
 

@@ -1,8 +1,26 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
+from slurm_support import tasks
+from support import has_test_slurm, until
+
+import decisionsim
+
+
+@pytest.fixture
+def slurm(tmp_path):
+    if not has_test_slurm():
+        pytest.skip('no test Slurm: run .ci/slurm-sandbox start; eval "$(.ci/slurm-sandbox env)"')
+    path = os.environ["PATH"]
+    yield
+    with pytest.MonkeyPatch.context() as plain:
+        plain.setenv("PATH", path)
+        for folder in Path(tmp_path).glob("*/jobs"):
+            decisionsim.cancel(folder.parent)
+        until(lambda: not tasks("PD,R,CG"))
 
 
 @pytest.fixture

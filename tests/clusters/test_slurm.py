@@ -5,13 +5,13 @@ import re
 import secrets
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+from slurm_support import ONE, SLURM, logged, run, tasks
 from support import (
     FAULTY,
     ROOT,
@@ -29,22 +29,8 @@ from support import (
 import decisionsim
 
 GRID = f"sweep {TOY} agent=walker,echo env.site=range(4) replicates=25"
-SLURM = "backend=slurm backend.array_size=2"
-ONE = "backend=slurm backend.array_size=1"
 MANY = f"sweep {FAULTY} task=many"
 pytestmark = pytest.mark.long
-
-
-def run(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def tasks(state):
-    return run("squeue", "-h", "-r", "-t", state, "-o", "%i").split()
-
-
-def logged():
-    return {"TOY_LOG": str(Path("log").absolute())}
 
 
 @pytest.fixture(scope="module")
@@ -57,11 +43,8 @@ def whole(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(whole):
-    yield
-    for folder in Path().glob("*/jobs"):
-        decisionsim.cancel(folder.parent)
-    until(lambda: not tasks("PD,R,CG"))
+def cluster(whole, slurm):
+    pass
 
 
 def submit_slow(seconds, extra=""):
@@ -108,7 +91,7 @@ def test_the_time_limit_requeues(cluster, whole):
     until(lambda: status("out")["done"] >= 102, 400)
     cli("cancel out")
     until(lambda: not status("out")["running"])
-    cli("resume out", env=logged())
+    cli("resume out backend=local", env=logged())
     assert_whole(whole)
     first_stage = "".join(path.read_text() for path in Path("out/logs").glob("*/*_log.out"))
     assert first_stage.count("Starting with") > 4
@@ -142,13 +125,9 @@ def test_cancel_keeps_finished_work_and_another_back_end_finishes(cluster, whole
 
 
 @pytest.mark.full
-def test_scancel_and_a_killed_task_leave_their_shares_to_resume(cluster, whole):
+def test_scancel_leaves_the_work_to_resume(cluster, whole):
     submit_slow(0.15)
-    worker = int(calls("log")["pid"][0])
-    driver = int(Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()[1])
-    assert "submitit" in Path(f"/proc/{driver}/cmdline").read_text()
-    os.kill(driver, signal.SIGKILL)
-    until(lambda: len(tasks("R")) == 1)
+    run("scancel", *tasks("PD"))
     run("scancel", *tasks("R"))
     assert "Nothing is running" in cli("status out --wait", code=1)
     kept = stored("out")

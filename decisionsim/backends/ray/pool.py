@@ -31,12 +31,13 @@ CENSUS_SECONDS = 1.0
 PATIENCE_SECONDS = 30
 CLOSING_SECONDS = 2
 FALSE_STARTS = 5
+MOST_PENDING = 256
 
 _TOKEN = secrets.token_hex(32)
 """Ray reads its token once per process, so every private Ray that this one starts shares it."""
 
 
-def _reach(address: str) -> bool:
+def reach(address: str) -> bool:
     """Fail at once where Ray would retry for minutes. Returns whether the head is on loopback."""
     if address == "auto":
         return False
@@ -77,7 +78,7 @@ def _connect(backend: Ray, stack: ExitStack, on_gpu: bool) -> Any:
         return sys.modules["ray"]  # the caller's own Ray, which is theirs to shut down
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": True}
     if backend.address:
-        setup = quiet_ray(loopback=_reach(backend.address))
+        setup = quiet_ray(loopback=reach(backend.address))
     else:
         path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN, "PYTHONPATH": path}
@@ -104,7 +105,11 @@ def _connect(backend: Ray, stack: ExitStack, on_gpu: bool) -> Any:
 
 
 class RayPool:
-    """An actor per CPU, or GPU, of the cluster. It follows nodes as they leave and join."""
+    """An actor per CPU, or GPU, of the cluster. It follows nodes as they leave and join.
+
+    While work waits, further actors are left pending. That is the demand an autoscaler acts on,
+    and unlike a request for resources it ends with the driver.
+    """
 
     def __init__(self, backend: Ray, *, on_gpu: bool = False) -> None:
         with ExitStack() as stack:
@@ -120,6 +125,9 @@ class RayPool:
         self._busy: dict[int, Any] = {}  # by the id() of its batch
         self._events: queue.SimpleQueue[tuple[Any, Batch | None, Any]] = queue.SimpleQueue()
         self._false_starts = 0
+        self._may_grow = bool(backend.address)
+        self._is_wanted = False  # whether work has found no room since the last census
+        self._pending = 0
         self._census_due = 0.0
         self._warning_due = time.monotonic() + PATIENCE_SECONDS
         self.size = 0
@@ -129,7 +137,10 @@ class RayPool:
         if time.monotonic() > self._census_due:
             self._census_due = time.monotonic() + CENSUS_SECONDS
             self.size = min(int(self._ray.cluster_resources().get(self._resource, 0)), self._limit)
-        while len(self._actors) < self.size:
+            is_short = self._may_grow and self._is_wanted
+            self._pending = min(max(self.size, 1), MOST_PENDING) if is_short else 0
+            self._is_wanted = False
+        while len(self._actors) < min(self.size + self._pending, self._limit):
             actor = self._class.remote()
             self._actors.add(actor)
             self._watch(actor, None, actor.ready.remote())
@@ -142,6 +153,7 @@ class RayPool:
         reference.future().add_done_callback(lambda done: self._events.put((actor, batch, done)))
 
     def has_room(self) -> bool:
+        self._is_wanted |= not self._idle
         return bool(self._idle)
 
     def submit(self, batch: Batch) -> None:

@@ -4,9 +4,11 @@ Left to itself, Ray finds its address by way of a public DNS server, listens on 
 and has its API server query three clouds' metadata services even with usage statistics off.
 """
 
+import importlib.util
 import ipaddress
 import os
 import shutil
+import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -17,6 +19,7 @@ from unittest import mock
 
 from decisionsim.backends.allocation import ONE_THREAD
 from decisionsim.common.cache import cache_folder
+from decisionsim.common.errors import InputError
 
 LONGEST_TEMP_PATH = 20
 """Socket paths may have 107 bytes, and Ray and we add 87."""
@@ -56,7 +59,13 @@ def quiet_ray(
     *, loopback: bool, scratch: Path | None = None, variables: Mapping[str, str] = {}
 ) -> Iterator[Any]:
     """Yield the ``ray`` module, set up to start or join a cluster. ``scratch`` is for starting."""
+    if not importlib.util.find_spec("ray"):
+        raise InputError(
+            "backend=ray needs Ray, which is not installed here (an Intel Mac has no build of it): "
+            "use backend=local"
+        )
     changes = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **variables}
+    changes["RAY_SCHEDULER_EVENTS"] = "0"  # or it would warn of the actors that show our demand
     if loopback:
         changes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # despite its name, on Linux too
     if scratch:
@@ -64,6 +73,7 @@ def quiet_ray(
         (scratch / "ray_bootstrap_config.yaml").write_text("{}")
         changes |= {"HOME": str(scratch), "RAY_TMPDIR": str(scratch), **ONE_THREAD}
         changes["DECISIONSIM_CACHE_DIR"] = str(cache_folder())
+        changes["PYTHONUSERBASE"] = site.getuserbase()  # where pip install --user puts packages
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, changes))
         import ray

@@ -1,63 +1,97 @@
 """Asking Slurm about a folder's jobs."""
 
+import os
 import re
 import shutil
 import subprocess
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from decisionsim.backends.slurm.records import JOB_NAME
 from decisionsim.common.errors import RunError
 
 SLURM_TIMEOUT = 30
+_FILTERS = r"SQUEUE_|SCANCEL_|SLURM_CLUSTERS$"
+"""A user's defaults, which would hide our jobs or show finished ones."""
 
 
 class NoSlurm(RunError):
     """This machine lacks Slurm's commands."""
 
 
-def slurm(*command: str) -> str:
-    """Run one of Slurm's commands. A failure quotes its cause."""
-    if not shutil.which(command[0]):
-        raise NoSlurm(f"Slurm is not available here: {command[0]} is not on PATH")
+def slurm(*command: str, cluster: str | None = None) -> str:
+    """Run one of Slurm's commands, here or for another ``cluster``. A failure quotes its cause."""
+    name, *arguments = command
+    if not shutil.which(name):
+        raise NoSlurm(f"Slurm is not available here: {name} is not on PATH")
+    if cluster:
+        arguments.insert(0, f"--clusters={cluster}")
+    variables = {key: value for key, value in os.environ.items() if not re.match(_FILTERS, key)}
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=SLURM_TIMEOUT)
+        done = subprocess.run(
+            [name, *arguments],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=SLURM_TIMEOUT,
+            env=variables,
+        )
     except subprocess.TimeoutExpired:
-        raise RunError(f"{command[0]} did not answer within {SLURM_TIMEOUT} s") from None
+        raise RunError(f"{name} did not answer within {SLURM_TIMEOUT} s") from None
     if done.returncode:
-        raise RunError(f"{command[0]} failed: {' '.join((done.stderr or done.stdout).split())}")
+        raise RunError(f"{name} failed: {' '.join((done.stderr or done.stdout).split())}")
     return done.stdout
 
 
-def live_arrays(submissions: list[dict[str, Any]]) -> dict[str, Counter[str]]:
-    """For each unfinished array of ``submissions``, its tasks by state. One query covers all.
+def remote_of(submission: dict[str, Any]) -> str | None:
+    """The cluster's name, if it was reached with ``--clusters``."""
+    return str(submission["cluster"]) if submission.get("remote") else None
+
+
+def live_tasks(names: Iterable[str], cluster: str | None = None) -> list[tuple[str, str]]:
+    """The array and state of each unfinished task. Whatever a site's wrapper adds is passed over.
 
     Jobs are found by their name, which is random: Slurm reuses ids, but this does not repeat.
     """
-    names = {s["name"] for s in submissions if re.fullmatch(JOB_NAME, str(s["name"]))}
-    if not names:
-        return {}
-    query = ["--noheader", "--all", "--array", f"--name={','.join(sorted(names))}"]
+    ours = sorted({name for name in names if re.fullmatch(JOB_NAME, name)})
+    if not ours:
+        return []
+    query = ["--noheader", "--all", "--array", f"--name={','.join(ours)}", "--format=task:%F:%T"]
+    return re.findall(r"^task:(\d+):(\w+)\s*$", slurm("squeue", *query, cluster=cluster), re.M)
+
+
+def _by_cluster(submissions: list[dict[str, Any]]) -> dict[str | None, list[dict[str, Any]]]:
+    groups: dict[str | None, list[dict[str, Any]]] = {}
+    for each in submissions:
+        groups.setdefault(remote_of(each), []).append(each)
+    return groups
+
+
+def live_arrays(submissions: list[dict[str, Any]]) -> dict[str, Counter[str]]:
+    """For each unfinished array of ``submissions``, its tasks by state. A cluster is asked once."""
     arrays: dict[str, Counter[str]] = {}
-    for line in slurm("squeue", *query, "--format=%F %T").splitlines():
-        array, state = line.split()
-        arrays.setdefault(array, Counter())[state.lower()] += 1
+    for cluster, group in _by_cluster(submissions).items():
+        for array, state in live_tasks((str(each["name"]) for each in group), cluster):
+            arrays.setdefault(array, Counter())[state.lower()] += 1
     return arrays
 
 
-def site_settings() -> dict[str, str]:
-    return dict(re.findall(r"^(\w+)\s*= (.*)$", slurm("scontrol", "show", "config"), re.M))
+def site_settings(cluster: str | None = None) -> dict[str, str]:
+    text = slurm("scontrol", "show", "config", cluster=cluster)
+    return {key: value.strip() for key, value in re.findall(r"^(\w+)\s*= (.*)$", text, re.M)}
 
 
 def cancel_arrays(submissions: list[dict[str, Any]]) -> list[str]:
-    """Cancel the live jobs of ``submissions`` on this cluster, and return their ids."""
-    if not submissions:
-        return []
-    cluster = site_settings()["ClusterName"]
-    if submissions[-1]["cluster"] != cluster:
-        raise RunError(f"the jobs were submitted to {submissions[-1]['cluster']}, not to {cluster}")
-    # The last stage goes first, or cancelling an earlier one would let it start.
-    arrays = sorted(live_arrays([s for s in submissions if s["cluster"] == cluster]), key=int)[::-1]
-    if arrays:
-        slurm("scancel", *arrays)
-    return arrays
+    """Cancel the live jobs of ``submissions`` that can be reached, and return their ids."""
+    cancelled = []
+    for remote, group in _by_cluster(submissions).items():
+        cluster = remote or site_settings()["ClusterName"]
+        if group[-1] is submissions[-1] and group[-1]["cluster"] != cluster:
+            raise RunError(f"the jobs were submitted to {group[-1]['cluster']}, not to {cluster}")
+        # The last stage goes first, or cancelling an earlier one would let it start.
+        arrays = sorted(live_arrays([s for s in group if s["cluster"] == cluster]), key=int)[::-1]
+        if arrays:
+            slurm("scancel", *arrays, cluster=remote)
+        cancelled += arrays
+    return cancelled

@@ -18,13 +18,16 @@ JOB_NAME = r"decisionsim-\w+"
 DONE = "Finished its share"
 """How the log of a task ends that left nothing undone."""
 LAST_LINES = 12
-_PUBLIC = re.compile(r"\+*backend(\.(?!setup|sbatch)\w+)?=[\w.,:&|+'-]*|--config-dir=\w[\w./-]*")
+_PUBLIC = re.compile(
+    r"\+*backend(\.(?!setup|sbatch|python)\w+)?=[\w.,:&|+'-]*|--config-dir=\w[\w./-]*"
+)
 
 
-def add(folder: Folder, name: str, cluster: str, rerun: list[str]) -> Path:
+def add(folder: Folder, name: str, cluster: str, rerun: list[str], *, remote: bool) -> Path:
     """``rerun`` holds the arguments that chose the back end."""
     public = [word for word in rerun if _PUBLIC.fullmatch(word)]
-    record = folder.add_record("jobs", {"name": name, "cluster": cluster, "rerun": public})
+    facts = {"name": name, "cluster": cluster, "remote": remote, "rerun": public}
+    record = folder.add_record("jobs", facts)
     publish(folder.path / "logs" / name / "rerun.json", json.dumps(rerun).encode())
     return record
 

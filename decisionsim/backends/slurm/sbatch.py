@@ -7,24 +7,27 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from decisionsim.backends.settings import Slurm
+from decisionsim.backends.slurm import entry
 from decisionsim.backends.slurm.queue import SLURM_TIMEOUT
-from decisionsim.backends.slurm.task import ArrayTask
 from decisionsim.common.errors import RunError
 
 WARNING_SECONDS = 15, 120
 """Slurm's warning comes a twentieth of the time limit ahead, within these bounds."""
 
-_INHERITED = r"(SLURMD?|SRUN|SUBMITIT)_(?!CONF|JWT|CLUSTERS)|SBATCH_(WAIT|ARRAY_INX|ERROR)$"
+FREE_RESTARTS = 3
+"""After these, a task requeues only if it got something done, so that it cannot loop for ever."""
+
+_INHERITED = r"(SLURMD?|SRUN|SUBMITIT)_(?!CONF|JWT)|SBATCH_(WAIT|ARRAY_INX|ERROR|CLUSTERS)$"
 """The variables of a job that we may be in, and sbatch defaults that cannot suit our jobs."""
 _CARRIED = r"PYTHON(PATH|HOME|USERBASE)$|LD_LIBRARY_PATH$|DECISIONSIM_"
 """What this Python needs to start, even at a site that exports nothing to jobs."""
@@ -35,21 +38,51 @@ class Refused(RunError):
     """sbatch did not accept a job."""
 
 
+class Array(NamedTuple):
+    call: Callable[[int], None]  # is given the number of its task
+    logs: Path  # its name is the job's
+    tasks: int
+
+
 class _Executor(submitit.SlurmExecutor):
-    """submitit takes ``%a`` or ``%j`` in its folder's name for a job's id, and cannot escape them.
+    """Its folder is a link, whose name has nothing that submitit would take for a job's id."""
 
-    So it is given the folder by other names: a link here, and an open descriptor on the node.
-    """
-
-    def __init__(self, link: Path, launcher: list[str]) -> None:
+    def __init__(self, link: Path, command: str) -> None:
         super().__init__(link)
-        with_folder = ["/bin/sh", "-c", 'exec "$@" 9<"$0"', str(link.readlink())]
-        job = [sys.executable, "-u", "-m", "submitit.core._submit", "/proc/self/fd/9"]
-        self._command = shlex.join([*launcher, *with_folder, *job])
+        self._command = command
 
     @property
     def _submitit_command_str(self) -> str:
         return self._command
+
+
+def python_command(backend: Slurm, logs: Path) -> list[str]:
+    """Jobs start on the bare host, so a Python inside an image has to be entered again."""
+    if backend.python:
+        return shlex.split(backend.python)
+    for runtime in ("apptainer", "singularity"):
+        if image := os.environ.get(f"{runtime.upper()}_CONTAINER"):
+            return [runtime, "exec", "--bind", str(logs.parents[1]), image, sys.executable]
+    return [sys.executable]
+
+
+def _command(backend: Slurm, logs: Path) -> str:
+    """Run the task, and requeue it if it asks or was killed, unless its job was cancelled.
+
+    The script does that, since it outlives the task and is outside any container.
+    """
+    # Without a number of tasks, Slurm starts one for every thread or CPU that it rounds up to.
+    launcher = ["srun", "--unbuffered", "--nodes=1", "--ntasks=1", "--export=ALL"]
+    launcher.append(f"--cpus-per-task={backend.cpus_per_task}")  # srun does not inherit it
+    job = [*python_command(backend, logs), "-u", "-m", entry.__name__, str(logs)]
+    run = shlex.join([*launcher, *job])
+    return f"""code=0; {run} || code=$?
+job={_LOG_NAME}
+if ((code == {entry.AGAIN} || (code == 137 && ${{SLURM_RESTART_COUNT:-0}} < {FREE_RESTARTS}))) &&
+    [[ $(scontrol show job "$job") == *JobState=RUNNING* ]]; then
+    scontrol requeue "$job" || {entry.REFUSED}=1 {run}
+fi
+exit $code"""
 
 
 def warning_seconds(backend: Slurm) -> int:
@@ -62,16 +95,22 @@ def own_options(backend: Slurm) -> dict[str, Any]:
     return {key: value or True for key, _, value in pairs}
 
 
-def submit_array(
-    task: ArrayTask, backend: Slurm, after: list[str], defaults: dict[str, Any]
-) -> str:
+def remote_cluster(backend: Slurm) -> str | None:
+    """The cluster that sbatch is told to use. Stages wait for each other, so all take the first."""
+    options, variables = own_options(backend), os.environ
+    given = options.get("clusters") or options.get("cluster") or variables.get("SBATCH_CLUSTERS")
+    first = str(given or variables.get("SLURM_CLUSTERS", "")).partition(",")[0]
+    return None if first in ("", "all") else first
+
+
+def submit_array(task: Array, backend: Slurm, after: list[str], defaults: dict[str, Any]) -> str:
     """Returns the array's id. ``defaults`` are sbatch options, which the user's own replace."""
-    logs, options = Path(task.logs), own_options(backend)
+    logs = task.logs
+    options = {k: x for k, x in own_options(backend).items() if k not in ("cluster", "clusters")}
+    if cluster := remote_cluster(backend):
+        options["clusters"] = cluster
     waits = [f"afterany:{':'.join(after)}" if after else None, options.pop("dependency", None)]
-    # Without a number of tasks, Slurm starts one for every thread or CPU that it rounds up to.
     fixed = {"ntasks": 1, "requeue": True, "export": "ALL", "output": _output(logs, task.tasks)}
-    launcher = ["srun", "--unbuffered", "--nodes=1", "--ntasks=1", "--export=ALL"]
-    launcher.append(f"--cpus-per-task={backend.cpus_per_task}")  # srun does not inherit it
     carried = [
         f"export {k}={shlex.quote(x)}" for k, x in os.environ.items() if re.match(_CARRIED, k)
     ]
@@ -79,7 +118,7 @@ def submit_array(
     with tempfile.TemporaryDirectory() as scratch:
         link = Path(scratch, "logs")
         link.symlink_to(logs)
-        executor = _Executor(link, launcher)
+        executor = _Executor(link, _command(backend, logs))
         executor.update_parameters(
             job_name=logs.name,
             partition=backend.partition,
@@ -100,7 +139,7 @@ def submit_array(
         )
         try:
             with _careful_sbatch(), redirect_stderr(io.StringIO()):
-                jobs = executor.map_array(task, range(task.tasks))
+                jobs = executor.map_array(task.call, range(task.tasks))
         except (FailedJobError, FailedSubmissionError) as error:
             cause = " ".join(str(error).split())
             if not cause:
@@ -128,9 +167,19 @@ def _careful_sbatch() -> Iterator[None]:
         options = [word for line in lines for word in shlex.split(line, comments=True)]
         return ["timeout", str(SLURM_TIMEOUT), "sbatch", *options, str(script.resolve())]
 
+    def job_id(output: str) -> str:
+        """submitit would take the first number after the word job, even in a site's banner."""
+        ids = re.findall(r"Submitted batch job (\d+)", output)
+        if not (ids := ids or re.findall(r"^(\d+)(?:;\S+)?$", output, re.M)):
+            raise RunError(f"sbatch named no job: {' '.join(output.split())}")
+        return str(ids[-1])
+
     variables = {key: value for key, value in os.environ.items() if not re.match(_INHERITED, key)}
     with (
         mock.patch.object(submitit.SlurmExecutor, "_make_submission_command", command),
+        mock.patch.object(
+            submitit.SlurmExecutor, "_get_job_id_from_submission_command", staticmethod(job_id)
+        ),
         mock.patch.dict(os.environ, variables, clear=True),
     ):
         yield

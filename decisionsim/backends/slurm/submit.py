@@ -1,19 +1,18 @@
 """Submitting a plan to Slurm, as one job array per dependency stage."""
 
 import io
-import math
-import os
 import secrets
 import shutil
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from decisionsim.backends import memory
 from decisionsim.backends.settings import Slurm
-from decisionsim.backends.slurm import records
+from decisionsim.backends.slurm import records, sizing
 from decisionsim.backends.slurm.queue import NoSlurm, live_arrays, site_settings, slurm
-from decisionsim.backends.slurm.sbatch import Refused, own_options, submit_array, warning_seconds
+from decisionsim.backends.slurm.sbatch import Array, Refused, remote_cluster, submit_array
 from decisionsim.backends.slurm.shares import slices
 from decisionsim.backends.slurm.task import ArrayTask
 from decisionsim.common.arrays import Records
@@ -24,12 +23,6 @@ from decisionsim.engine.batches import fingerprints
 from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
-
-LEAST_WORKER_MEGABYTES = 500
-DRIVER_MEGABYTES = 500
-MARGIN, MARGIN_OF_A_SAMPLE = 1.5, 2.0
-_MEMORY_OPTIONS = {"mem", "mem-per-cpu", "mem-per-gpu", "exclusive"}
-_MEMORY_VARIABLES = {"SBATCH_MEM_PER_NODE", "SBATCH_MEM_PER_CPU", "SBATCH_MEM_PER_GPU"}
 
 
 def _missing_by_stage(folder: Folder, plan: Plan) -> dict[int, Records]:
@@ -46,41 +39,62 @@ def _missing_by_stage(folder: Folder, plan: Plan) -> dict[int, Records]:
     return {int(number): spans[stage == number] for number in np.unique(stage)}
 
 
-def default_megabytes(need: memory.Need, backend: Slurm, site: dict[str, str]) -> int | None:
-    """A task's request, unless the user has made one or nothing is measured."""
-    is_given = _MEMORY_OPTIONS & own_options(backend).keys() or _MEMORY_VARIABLES & set(os.environ)
-    if backend.memory or is_given or not need.megabytes:
-        return None
-    each = need.megabytes * (MARGIN if need.is_sure else MARGIN_OF_A_SAMPLE)
-    request = DRIVER_MEGABYTES + backend.cpus_per_task * max(each, LEAST_WORKER_MEGABYTES)
-    if not need.is_sure:  # a larger cell may come, so take no less than the site would give
-        for key, count in (("DefMemPerNode", 1), ("DefMemPerCPU", backend.cpus_per_task)):
-            if site.get(key, "").isdigit():
-                request = max(request, int(site[key]) * count)
-    return 100 * math.ceil(request / 100)
-
-
 def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
     """Returns what was queued, in words; empty if nothing is missing."""
     stages = _missing_by_stage(folder, plan)
     if not stages:
         return ""
-    site, prints = site_settings(), fingerprints(plan)
+    remote = remote_cluster(backend)
+    site = site_settings(remote)
     if not shutil.which("srun"):
         raise NoSlurm("Slurm is not available here: srun is not on PATH")
-    wanted = math.ceil(backend.workers / backend.cpus_per_task) if backend.workers else None
-    limits = int(site["MaxArraySize"]), int(site["MaxJobCount"]) // (2 * len(stages))
-    most = max(1, min(wanted or backend.array_size, *limits))
-    after = sorted(live_arrays(list(folder.records("jobs"))))
-    behind = f", behind job {', '.join(after)}" if after else ""
-    unfinished = np.unique(np.concatenate([spans["cell"] for spans in stages.values()]))
-    megabytes = default_megabytes(memory.need(plan, folder.shards(), unfinished), backend, site)
-    devices = {"gres": "gpu:1"} if gpus.wanted_by(plan) else {}
+    cluster = site["ClusterName"]
+    after = sorted(live_arrays([s for s in folder.records("jobs") if s["cluster"] == cluster]))
+    missing = np.concatenate(list(stages.values()))
+    need = memory.need(plan, folder.shards(), np.unique(missing["cell"]))
+    seconds = need.seconds * float((missing["stop"] - missing["start"]).sum())
+    most = min(sizing.wanted_tasks(backend, seconds), sizing.site_limit(site, len(stages)))
+    is_whole = bool(plan.precision)
+    sizes = {n: min(most, len(slices(x, most, whole_cells=is_whole))) for n, x in stages.items()}
+    megabytes = sizing.default_megabytes(need, backend, site)
 
+    # Some sites allow no memory request, or few jobs a user, and only a refusal shows that.
+    refusals: list[Refused] = []
+    for halvings in range(max(sizes.values()).bit_length()):
+        tasks = {stage: min(size, max(sizes.values()) >> halvings) for stage, size in sizes.items()}
+        for request in dict.fromkeys([megabytes, None]):
+            options = {"gres": "gpu:1"} if gpus.wanted_by(plan) else {}
+            options |= {"mem": f"{request}M"} if request else {}
+            try:
+                queued = _queue(
+                    folder, plan, backend, rerun, cluster, stages, tasks, after, options
+                )
+            except Refused as refusal:
+                refusals.append(refusal)
+                continue
+            text = f"{', then '.join(queued)} to {cluster}"
+            text += f", behind job {', '.join(after)}" if after else ""
+            text += f", with {request:,} MB a task as measured" if request else ""
+            return text + (" (Slurm refused a larger array)" if halvings else "")
+    raise refusals[-1]
+
+
+def _queue(
+    folder: Folder,
+    plan: Plan,
+    backend: Slurm,
+    rerun: list[str],
+    cluster: str,
+    stages: dict[int, Records],
+    tasks: dict[int, int],
+    after: list[str],
+    options: dict[str, Any],
+) -> list[str]:
+    """Submit all stages, or leave nothing behind."""
     # The record comes first: jobs are found by name, so none can escape `status` or `cancel`.
-    name = f"decisionsim-{secrets.token_hex(5)}"
-    record = records.add(folder, name, site["ClusterName"], rerun)
-    place, seconds = folder.path.absolute(), backend.seconds - warning_seconds(backend)
+    name, remote = f"decisionsim-{secrets.token_hex(5)}", remote_cluster(backend)
+    record = records.add(folder, name, cluster, rerun, remote=bool(remote))
+    place, prints = folder.path.absolute(), fingerprints(plan)
     logs, queued = place / "logs" / name, []
     try:
         publish(logs / "plan.zip", plan.to_bytes(with_places=True))
@@ -88,21 +102,13 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
             buffer = io.BytesIO()
             np.save(buffer, missing)
             publish(logs / f"stage{stage}.npy", buffer.getvalue())
-            tasks = min(most, len(slices(missing, most, whole_cells=bool(plan.precision))))
-            task = ArrayTask(str(place), str(logs), stage, tasks, prints, seconds)
-            array = None
-            if megabytes:
-                with suppress(Refused):  # some sites allow no request, or not one so large
-                    array = submit_array(task, backend, after, devices | {"mem": f"{megabytes}M"})
-            if array is None:
-                array, megabytes = submit_array(task, backend, after, devices), None
-            after = [array]
-            queued.append(f"job {array} ({tasks} tasks)")
+            task = ArrayTask(str(place), str(logs), stage, tasks[stage], prints, backend, rerun)
+            after = [submit_array(Array(task, logs, task.tasks), backend, after, options)]
+            queued.append(f"job {after[0]} ({task.tasks} tasks)")
     except BaseException:
         with suppress(RunError):
-            slurm("scancel", f"--name={name}")
+            slurm("scancel", f"--name={name}", cluster=remote)
             shutil.rmtree(logs, ignore_errors=True)
             record.unlink()
         raise
-    asked = f", with {megabytes:,} MB a task as measured" if megabytes else ""
-    return f"{', then '.join(queued)} to {site['ClusterName']}{behind}{asked}"
+    return queued

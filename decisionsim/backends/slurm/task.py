@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from decisionsim.backends.local import local_pool
-from decisionsim.backends.slurm.queue import slurm
+from decisionsim.backends.settings import Slurm
+from decisionsim.backends.slurm.entry import AGAIN, REFUSED
 from decisionsim.backends.slurm.records import DONE
+from decisionsim.backends.slurm.sbatch import FREE_RESTARTS, warning_seconds
 from decisionsim.backends.slurm.shares import share
 from decisionsim.common.errors import RunError, UserError
 from decisionsim.engine.driver import Driver, Share
@@ -23,8 +25,6 @@ from decisionsim.store.failures import Failed, Failure
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
 
-FREE_RESTARTS = 3
-"""After these, a task requeues only if it got something done, so that it cannot loop for ever."""
 EARLY_SECONDS = 90
 """Slurm may warn a minute early, and a task takes a while to start."""
 STRIKES = 2
@@ -38,9 +38,12 @@ class ArrayTask:
     stage: int
     tasks: int
     fingerprints: dict[str, str]
-    seconds: int  # from its start to Slurm's warning
+    backend: Slurm
+    rerun: list[str]
 
     def __call__(self, number: int) -> None:
+        if REFUSED in os.environ:
+            raise RunError("this site does not requeue jobs: resume the sweep")
         began, restarts = time.monotonic(), int(os.environ.get("SLURM_RESTART_COUNT", 0))
         # Our handlers replace submitit's, which raise inside running code and ignore SIGTERM.
         with Stop() as stop:
@@ -60,18 +63,16 @@ class ArrayTask:
             failed = sum(each.stop - each.start for each in driver.failed)
             ending = DONE if driver.finished else "Stopped"
             print(f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.")
-            if not driver.finished and stop.signal == signal.SIGUSR2:
-                lived = time.monotonic() - began
-                is_limit = lived > self.seconds - EARLY_SECONDS
+            if not driver.finished:
+                lived, seconds = time.monotonic() - began, self.backend.seconds
+                is_limit = lived > seconds - warning_seconds(self.backend) - EARLY_SECONDS
+                is_limit &= stop.signal == signal.SIGUSR2
                 blamed = is_limit and _blame_time_limit(folder, plan, mine, driver, lived)
                 has_advanced = driver.computed or blamed or len(driver.failed) > earlier
                 if not has_advanced and restarts >= FREE_RESTARTS:
                     raise RunError("no replicate finished in the time limit: raise backend.time")
-                _requeue()
-            if not driver.finished or failed:
-                # Returning would make submitit report success. After a requeue Slurm is already
-                # ending this job, and an error code would only be noise.
-                raise SystemExit(int(stop.signal != signal.SIGUSR2))
+            if not driver.finished or failed:  # returning would make submitit report success
+                raise SystemExit(1 if driver.finished else AGAIN)
 
 
 def _rest(mine: Share, failed: list[Failed], failure: Failure) -> list[Failed]:
@@ -113,8 +114,3 @@ def _blame_time_limit(
             new += _rest(mine._replace(spans=spans), failed, untried)
     folder.add_failures(new, mine.name)
     return True
-
-
-def _requeue() -> None:
-    array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
-    slurm("scontrol", "requeue", f"{array}_{task}" if array else os.environ["SLURM_JOB_ID"])
