@@ -21,6 +21,7 @@ SUITES = (
     "impulsivity",
     "food",
     "clusters",
+    "takeover",
     "precision",
     "results",
     "scaling",

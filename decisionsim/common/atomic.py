@@ -1,5 +1,6 @@
 """Writing a file so that it appears whole or not at all, without locks; and reading one."""
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
@@ -7,6 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from decisionsim.common.errors import RunError
+
+
+class Stale(FileNotFoundError):
+    """Another host has removed or replaced the file."""
 
 
 @contextmanager
@@ -31,13 +36,20 @@ def publish(path: Path, data: bytes | memoryview) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Name a file that may not be read, as when another member of a group wrote it."""
+    """Name a file that may not be read, as when another member of a group wrote it.
+
+    On NFS a file that another host removes while it is open is stale: that counts as not found.
+    """
     try:
         yield
     except PermissionError:
         raise RunError(
             f"cannot read {path}: permission denied. Its owner can share it with chmod -R g+rwX"
         ) from None
+    except OSError as error:
+        if error.errno == errno.ESTALE:
+            raise Stale(errno.ESTALE, error.strerror, str(path)) from None
+        raise
 
 
 def sync_folder(folder: Path) -> None:

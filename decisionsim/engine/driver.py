@@ -4,11 +4,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from decisionsim.common.arrays import Ints, Records
+from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus
 from decisionsim.engine.batches import Batcher, fingerprints
@@ -19,6 +18,7 @@ from decisionsim.engine.messages import Answer, Batch, Pool, Refusal, Result
 from decisionsim.engine.progress import Progress, running_line
 from decisionsim.engine.remaining import Survey
 from decisionsim.engine.schedule import Schedule
+from decisionsim.engine.share import Share
 from decisionsim.engine.signals import Stop
 from decisionsim.engine.watch import Call, Death, Running
 from decisionsim.engine.writer import Writer
@@ -38,17 +38,10 @@ TAIL_SECONDS = 0.02
 TOGETHER_SECONDS = 12.0, 18.0
 """Replicates that run side by side fill their lanes only in long batches: the aim and limit."""
 WATCH_SECONDS = 0.25
+SPARE_REPLICATES = 4
+"""For each worker. With fewer left, a helper would mostly repeat what is running."""
 GRACE_SECONDS = 2.5
 """How long a stopping driver waits for batches in flight. Slurm may kill it after 5 s."""
-
-
-class Share(NamedTuple):
-    """The part of a plan that one of several drivers has."""
-
-    spans: Records
-    fingerprints: dict[str, str]
-    name: str  # the same after a restart, which then skips its own failures
-    is_restart: bool
 
 
 class Driver:
@@ -65,7 +58,7 @@ class Driver:
         self._folder, self._plan, self._stop, self._share = folder, plan, stop, share
         self._open_pool, self._resources = open_pool, ExitStack()
         self._ids: Ints = plan.cells["id"]
-        self._writer = Writer(folder, share.name if share else "")
+        self._writer = Writer(folder)
         self._schedule = Schedule(len(plan.cells))
         self._flights = Flights(self._schedule, waits_for_first=bool(share and share.is_restart))
         self._blame = Blame(self._schedule)
@@ -77,7 +70,7 @@ class Driver:
         self._results_matter = False  # whether they can bring further work
         self._settled = self._total = 0  # replicates, for the progress bar
         self._watch_due = 0.0
-        self.failed = folder.failures(share.name) if share and share.is_restart else []
+        self.failed: list[Failed] = []
         self.computed = 0
         self.finished = False
 
@@ -128,6 +121,8 @@ class Driver:
     def _dispatch(self) -> bool:
         """Give free workers work, held work last. Returns whether any is left or under way."""
         schedule, flights = self._schedule, self._flights
+        if self._share and self._share.is_overtaken:
+            return False
         while not self._stop.signal:
             if schedule.has_work:
                 if not self._pool.has_room():
@@ -135,6 +130,8 @@ class Driver:
                 self._submit(is_held_work=False)
             elif flights.release():
                 continue
+            elif self._share and self._may_have_more(self._share):
+                self._look()
             elif not flights.are_settled(results_matter=self._results_matter):
                 break
             elif self._has_news and (
@@ -144,17 +141,31 @@ class Driver:
             elif schedule.has_held_work and self._pool.has_room():
                 self._submit(is_held_work=True)
             else:
-                return bool(flights) or schedule.has_held_work
+                is_waiting = bool(self._share and self._share.is_waiting)
+                return bool(flights) or schedule.has_held_work or is_waiting
         return True
+
+    def _may_have_more(self, share: Share) -> bool:
+        """Extend the share for a free worker, or to get past calls that may never return."""
+        schedule, has_room = self._schedule, self._pool.has_room()
+        if has_room and self._has_news and self._results_matter:
+            return True  # a further round comes first
+        is_stuck = len(self._flights.stalled) >= self._pool.size and not schedule.has_promising_work
+        if not (has_room or is_stuck):
+            return False
+        held = schedule.held_cells if schedule.has_held_work or not has_room else []
+        seconds = (TOGETHER_SECONDS if schedule.runs_together else BATCH_SECONDS)[0]
+        is_extended = share.extend(seconds, self._ids[held], only_own=not has_room)
+        self._has_news |= is_extended
+        return is_extended
 
     def _look(self) -> None:
         """Schedule whatever the folder lacks and allows: a first stage, a next one, a round."""
         self._writer.flush()
-        share = self._share.spans if self._share else None
         under_way = self._flights.spans() + self._schedule.held_work()
         try:
-            survey = Survey(self._folder, self._plan, share, self.failed)
-            if survey.is_complete:
+            survey = Survey(self._folder, self._plan, self._share, self.failed)
+            if survey.is_complete and not self._share:
                 self._has_news = False
                 return
             remaining = survey.remaining(self._batcher, under_way, self._blame.given_up)
@@ -163,6 +174,9 @@ class Driver:
             return
         for failed in remaining.untried:
             self._record(failed)
+        if self._share:
+            self._writer.flush()
+            self._share.settle(survey.unsettled(remaining.untried))
         self._schedule.add(remaining.ready)
         self._blame.has_rows |= remaining.has_rows
         self._missing = remaining.ready.missing
@@ -214,6 +228,9 @@ class Driver:
             if f.call
         ]
         self._heartbeat.beat(busy)
+        if self._share:
+            spare = SPARE_REPLICATES * self._pool.size
+            self._share.report(has_spare=bool(self._schedule.left.clip(0).sum() >= spare))
         overdue = [flight for flight in stalled if self._flights.is_overdue(flight)]
         note, left = "", self._schedule.seconds_left / max(self._pool.size, 1)
         if overdue and (call := overdue[0].call):

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decisionsim.common.arrays import Bools, Ints, Records
+from decisionsim.common.arrays import Bools, Ints
 from decisionsim.engine import targets
 from decisionsim.engine.batches import Batcher
+from decisionsim.engine.share import Share
 from decisionsim.store import failures
 from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.failures import Failed, Failure
@@ -26,14 +27,18 @@ class Survey:
     """One look at a folder. What lies outside ``share``, if there is one, is left to others."""
 
     def __init__(
-        self, folder: Folder, plan: Plan, share: Records | None, failed: list[Failed]
+        self, folder: Folder, plan: Plan, share: Share | None, failed: list[Failed]
     ) -> None:
-        self._folder, self._plan, self._share, self._failed = folder, plan, share, failed
+        self._folder, self._plan, self._share = folder, plan, share
+        self._failed = share.inherited + failed if share else failed
         self._ids: Ints = plan.cells["id"]
         self._found: list[Shard] = folder.shards(verify=share is None)
         folder.set_damaged_aside()
-        self._counts = targets.to_run(plan, self._found, failed)
-        self._stored = Coverage(self._ids, self._counts, all_spans(self._found))
+        self._counts = targets.to_run(plan, self._found, self._failed)
+        self._spans = all_spans(self._found)
+        if share:
+            self._spans = np.concatenate([self._spans, share.stored])
+        self._stored = Coverage(self._ids, self._counts, self._spans)
 
     @property
     def is_complete(self) -> bool:
@@ -47,9 +52,9 @@ class Survey:
         cell, start, stop = np.array(under_way, np.int64).reshape(-1, 3).T
         settled = [spans_of(ids[cell], start, stop), failures.spans(self._failed)]
         if self._share is not None:
-            others = Coverage(ids, counts, self._share)
+            others = Coverage(ids, counts, self._share.spans)
             settled.append(spans_of(ids[others.cell], others.start, others.stop))
-        spans, holes = np.concatenate([all_spans(self._found), *settled]), self._stored
+        spans, holes = np.concatenate([self._spans, *settled]), self._stored
         if any(map(len, settled)):
             holes = Coverage(ids, counts, spans)
 
@@ -67,6 +72,13 @@ class Survey:
             holes = Coverage(ids, counts, spans)
         return Remaining(holes, later, untried, self._stored.done > 0)
 
+    def unsettled(self, untried: list[Failed]) -> Coverage:
+        """Its holes have neither a row nor a failure."""
+        if not (failed := self._failed + untried):
+            return self._stored
+        spans = np.concatenate([self._spans, failures.spans(failed)])
+        return Coverage(self._ids, self._counts, spans)
+
     def _with_failed_inputs(
         self, waiting: dict[int, int], given_up: dict[int, Failure]
     ) -> dict[int, Failure]:
@@ -74,7 +86,7 @@ class Survey:
         if not waiting:
             return {}
         # Slurm ran the inputs in other tasks. Any other driver tries them again itself.
-        known = self._failed if self._share is None else self._folder.failures()
+        known = self._failed if self._share is None else self._folder.failures() + self._failed
         first = {cell: (0, failure) for cell, failure in given_up.items()}
         for cell, start, _, failure in reversed(failures.standing(known, self._ids, self._stored)):
             first[cell] = start, failure

@@ -100,6 +100,10 @@ class Schedule:
         """Whether anything waits that is not expected to hang."""
         return self.has_work or any(self.cost[cell] for cell in self._waiting)
 
+    @property
+    def held_cells(self) -> list[int]:
+        return list(self._held - self._dropped)
+
     def held_work(self) -> list[_Span]:
         return [*self._postponed, *(span for each in self._waiting.values() for span in each)]
 

@@ -24,10 +24,8 @@ FULL = "[further output was not kept: a command keeps 1 MB for a cell and 100 MB
 
 
 class Writer:
-    """``tag`` goes into the names of failure records, so that their writer can find them again."""
-
-    def __init__(self, folder: Folder, tag: str = "") -> None:
-        self._folder, self._tag = folder, tag
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
         self._tables: dict[str, list[pa.Table]] = {}
         self._origins: dict[str, list[dict[str, Any]]] = {}
         self._usage: list[Records] = []
@@ -83,10 +81,10 @@ class Writer:
                 pa.concat_tables(self._tables[task], promote_options="permissive"),
                 np.concatenate(self._usage),
             )
-            shards.write(self._folder.shard_folder, task, rows, self._origins[task], usage)
+            self._folder.add_shard(task, rows, self._origins[task], usage)
             del self._tables[task], self._origins[task]
         if self._failed:
-            self._folder.add_failures(self._failed, self._tag)
+            self._folder.add_failures(self._failed)
         self._usage, self._failed = [], []
         if self._printed:
             printed.add(self._folder, self._printed)

@@ -1,7 +1,6 @@
 """Which drivers are working on a folder, and on what: each leaves a heartbeat."""
 
 import contextlib
-import errno
 import json
 import os
 import socket
@@ -10,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from decisionsim.common.atomic import publish, reading
+from decisionsim.common.atomic import Stale, publish, reading
 from decisionsim.store.folder import Folder
 
 BEAT_SECONDS = 30
@@ -66,12 +65,10 @@ def activities(folder: Folder, *, tidy: bool = False) -> list[Activity]:
         try:
             with reading(path):
                 record, age = json.loads(path.read_text()), time.time() - path.stat().st_mtime
-        except (FileNotFoundError, ValueError):
-            continue
-        except OSError as error:
-            if error.errno != errno.ESTALE:
-                raise
+        except Stale:
             found.append(Activity("another host", []))  # which has just replaced the file
+            continue
+        except (FileNotFoundError, ValueError):
             continue
         if age < SILENT_SECONDS and _may_be_alive(record):
             calls = map(Busy._make, record.get("busy", ()))

@@ -67,6 +67,14 @@ class Coverage:
         self.done = counts - self.missing
         self.has_duplicates = stored > self.done.sum()
 
+    def lacks_any(self, cell: Ints, spans: Records) -> bool:
+        """Whether a missing replicate lies in ``spans``, whose cells are at positions ``cell``."""
+        offset, count = self.offsets[cell], self.counts[cell]
+        start, stop = (offset + np.minimum(spans[side], count) for side in ("start", "stop"))
+        begun = np.searchsorted(self.offsets[self.cell] + self.start, stop)
+        ended = np.searchsorted(self.offsets[self.cell] + self.stop, start, side="right")
+        return bool(((begun > ended) & (start < stop)).any())
+
     @property
     def prefix(self) -> Ints:
         """Per cell, the number of replicates before its first missing one."""

@@ -6,11 +6,12 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish, reading
@@ -116,9 +117,9 @@ class Folder:
     def learnt(self) -> Learnt:
         return Learnt(self.learnt_records())
 
-    def learnt_records(self) -> Iterator[Any]:
+    def learnt_records(self, paths: Iterable[Path] | None = None) -> Iterator[Any]:
         """None may be skipped: without it, rows of an edited file would pass as current."""
-        for path in self.files(learnt.KIND, ".json"):
+        for path in self.files(learnt.KIND, ".json") if paths is None else paths:
             try:
                 with reading(path):
                     yield from json.loads(path.read_text())
@@ -127,21 +128,35 @@ class Folder:
 
     def shards(self, *, verify: bool = False) -> list[Shard]:
         """The sound shards. Only their metadata is read, unless ``verify`` checks every byte."""
-        found = []
-        for path in self.files("shards", ".arrow"):
-            try:
-                if path not in self._known and path not in self.damaged:
-                    if verify:
-                        shards.checked_bytes(path)
-                    self._known[path] = shards.describe(path)
-            except FileNotFoundError:  # packed or set aside since the listing
-                if not path.is_symlink():
-                    return self.shards(verify=verify)
-            except DamagedShard:
-                self.mark_damaged(path)
-            if path in self._known:
-                found.append(self._known[path])
-        return found
+        gone: set[Path] = set()
+        while True:
+            paths = [path for path in self.files("shards", ".arrow") if path not in gone]
+            moved = [path for path in paths if not self._describe(path, verify=verify)]
+            if not moved:
+                return [self._known[path] for path in paths if path in self._known]
+            gone.update(moved)  # joined into a shard that the listing lacked, or set aside
+
+    def _describe(self, path: Path, *, verify: bool) -> bool:
+        """Returns whether the file was there."""
+        try:
+            if path not in self._known and path not in self.damaged:
+                if verify:
+                    shards.checked_bytes(path)
+                self._known[path] = shards.describe(path)
+        except FileNotFoundError:
+            return False
+        except DamagedShard:
+            self.mark_damaged(path)
+        return True
+
+    def remember(self, found: Iterable[Shard]) -> None:
+        """Shards never change, so those that were described elsewhere need not be opened."""
+        self._known.update((shard.path, shard) for shard in found)
+
+    def add_shard(
+        self, task: str, rows: pa.Table, origins: list[dict[str, Any]], usage: Records
+    ) -> Path:
+        return shards.write(self.shard_folder, task, rows, origins, usage)
 
     def mark_damaged(self, path: Path) -> None:
         self._known.pop(path, None)
@@ -157,32 +172,34 @@ class Folder:
                 path.replace(self.path / "damaged" / path.name)
         self.damaged.clear()
 
-    def add_record(self, kind: str, record: Any, tag: str = "") -> Path:
+    def add_record(self, kind: str, record: Any) -> Path:
         self.create()
-        path = self.path / kind / f"{time.time_ns()}-{secrets.token_hex(4)}{_suffix(tag)}"
+        path = self.path / kind / f"{time.time_ns()}-{secrets.token_hex(4)}.json"
         publish(path, json.dumps(record).encode())
         return path
 
-    def records(self, kind: str, tag: str = "") -> Iterator[Any]:
-        for path in self.files(kind, _suffix(tag)):
+    def records(self, kind: str) -> Iterator[Any]:
+        return self.records_at(self.files(kind, ".json"))
+
+    def records_at(self, paths: Iterable[Path]) -> Iterator[Any]:
+        for path in paths:
             try:
                 with reading(path):
                     yield json.loads(path.read_text())
             except FileNotFoundError:
                 continue
             except ValueError:
-                warn(f"{kind}/{path.name} is damaged and was skipped")
+                warn(f"{path.parent.name}/{path.name} is damaged and was skipped")
 
-    def add_failures(self, failed: list[Failed], tag: str = "") -> None:
-        self.add_record("failures", to_record(failed), tag)
+    def add_failures(self, failed: list[Failed]) -> Path:
+        return self.add_record("failures", to_record(failed))
 
-    def failures(self, tag: str = "") -> list[Failed]:
-        """Oldest first; with ``tag``, only those that were added under it."""
-        return [each for record in self.records("failures", tag) for each in from_record(record)]
+    def failures(self) -> list[Failed]:
+        """Oldest first."""
+        return self.failures_at(self.files("failures", ".json"))
 
-
-def _suffix(tag: str) -> str:
-    return f"-{tag}.json" if tag else ".json"
+    def failures_at(self, paths: Iterable[Path]) -> list[Failed]:
+        return [each for record in self.records_at(paths) for each in from_record(record)]
 
 
 def _foreign_file(root: Path) -> Path | None:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +16,17 @@ PACKED_BYTES = 128_000_000
 """In memory. Readers hold one shard at a time, so this bounds what a laptop needs."""
 
 
-def _groups(folder: Folder) -> Iterator[list[tuple[Shard, pa.Table]]]:
+def _groups(folder: Folder, found: list[Shard]) -> Iterator[list[tuple[Shard, pa.Table]]]:
     """Shards of one task and one set of columns, as many as fit."""
     held: dict[tuple[str, str], list[tuple[Shard, pa.Table]]] = {}
     sizes: dict[tuple[str, str], int] = {}
-    for shard in sorted(folder.shards(), key=lambda shard: shard.task):
+    for shard in sorted(found, key=lambda shard: shard.task):
         try:
             table = shards.read(shard.path)
         except DamagedShard:
             folder.mark_damaged(shard.path)
+            continue
+        except FileNotFoundError:  # another command has joined it
             continue
         key = shard.task, str(table.schema)
         if key in held and sizes[key] + table.nbytes > PACKED_BYTES:
@@ -33,8 +36,9 @@ def _groups(folder: Folder) -> Iterator[list[tuple[Shard, pa.Table]]]:
     yield from held.values()
 
 
-def pack(folder: Folder) -> None:
-    for group in _groups(folder):
+def join(folder: Folder, found: list[Shard]) -> Iterator[list[Path]]:
+    """Write joined copies of ``found``. Yields the originals of each, which may then be deleted."""
+    for group in _groups(folder, found):
         if len(group) == 1:
             continue
         rows = pa.concat_tables([table for _, table in group])
@@ -44,11 +48,16 @@ def pack(folder: Folder) -> None:
         origins = [origin for shard, _ in group for origin in shard.origins]
         usage, task = shards.usage_of([shard for shard, _ in group]), group[0][0].task
         folder.create()
-        path = shards.write(folder.shard_folder, task, rows.take(order[is_first]), origins, usage)
+        path = folder.add_shard(task, rows.take(order[is_first]), origins, usage)
         shards.checked_bytes(path)  # the originals go only once their copy reads back
         sync_folder(folder.shard_folder)
-        for shard, _ in group:
-            shard.path.unlink(missing_ok=True)
+        yield [shard.path for shard, _ in group]
+
+
+def pack(folder: Folder) -> None:
+    for originals in join(folder, folder.shards()):
+        for path in originals:
+            path.unlink(missing_ok=True)
     folder.set_damaged_aside()
 
 

@@ -1,6 +1,7 @@
 """Streaming the rows of chosen cells out of shards, each replicate once."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +10,41 @@ from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import RunError
 from decisionsim.store import shards
 from decisionsim.store.coverage import Coverage, Index
-from decisionsim.store.folder import all_spans
+from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.shards import Shard
 
 CHUNK_ROWS = 500_000
 CHUNK_BYTES = 50_000_000
+
+
+class _Successors:
+    """Finds the rows of a shard that a running task has joined with others since it was listed."""
+
+    def __init__(self, found: list[Shard]) -> None:
+        self._found = found
+        self._folders: dict[Path, Folder] = {}
+
+    def rows_of(self, shard: Shard, columns: list[str] | None) -> pa.Table:
+        place = shard.path.parent.parent
+        if place not in self._folders:
+            self._folders[place] = Folder(place)
+            self._folders[place].remember(self._found)
+        lengths = shard.spans["stop"] - shard.spans["start"]
+        ids, cell = np.unique(shard.spans["cell"], return_inverse=True)
+        counts = np.zeros(len(ids), np.int64)
+        np.maximum.at(counts, cell, shard.spans["stop"])
+        gone = Coverage(ids, counts, shard.spans)
+        first = gone.offsets[cell] + shard.spans["start"] - (lengths.cumsum() - lengths)
+        wanted = np.repeat(first, lengths) + np.arange(lengths.sum())  # on the coverage's line
+        for other in reversed(self._folders[place].shards()):
+            both = Coverage(ids, counts, np.concatenate([other.spans, shard.spans]))
+            is_inside = (both.done == Coverage(ids, counts, other.spans).done).all()
+            if is_inside and other.path != shard.path:
+                at, table = gather([other], ids, counts, columns)
+                assert table is not None
+                places = gone.offsets[at] + shards.integers(table["replicate"])
+                return table.take(np.searchsorted(places, wanted))
+        raise RunError(f"{shard.path} was moved while being read: repeat the command")
 
 
 def stream(
@@ -29,7 +60,7 @@ def stream(
     seen = np.zeros(int((counts + 1).sum()) if coverage.has_duplicates else 0, bool)
     places: list[Ints] = []
     tables: list[pa.Table] = []
-    held_rows = held_bytes = 0
+    held_rows, held_bytes, successors = 0, 0, _Successors(found)
     for shard in found:
         cell = index.find(shard.spans["cell"])
         if not ((cell >= 0) & (shard.spans["start"] < counts[cell])).any():
@@ -37,7 +68,7 @@ def stream(
         try:
             table = shards.read(shard.path, columns)
         except FileNotFoundError:
-            raise RunError(f"{shard.path} was moved while being read: repeat the command") from None
+            table = successors.rows_of(shard, columns)
         cell = np.repeat(cell, shard.spans["stop"] - shard.spans["start"])
         replicate = shards.integers(table["replicate"])
         place = coverage.offsets[cell] + replicate

@@ -154,8 +154,11 @@ def usage_of(found: list[Shard]) -> Records:
     """An entry for each cell that was measured. Shards of format 1 have no measures."""
     entries = [_NO_USAGE]
     for shard in found:
-        with reading(shard.path), pa.OSFile(str(shard.path)) as file:
-            text = pa.ipc.open_file(file).schema.metadata.get(b"usage")
+        try:
+            with reading(shard.path), pa.OSFile(str(shard.path)) as file:
+                text = pa.ipc.open_file(file).schema.metadata.get(b"usage")
+        except FileNotFoundError:  # a running task has joined it with others
+            continue
         if text:
             measures = _unpacked(text, np.dtype("<f4")).reshape(len(_MEASURES), -1)
             columns = [_distinct(shard.spans["cell"]), *measures]

@@ -10,11 +10,12 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
+import yaml
 from support import FAULTY, ROOT, TOY, calls, cli, failed, finish, start, status, stored, until
 
 import decisionsim
@@ -222,3 +223,38 @@ def test_a_cluster_without_a_shared_disk_loses_a_node_and_gains_one(hosts, whole
     finish(process)
     assert decisionsim.load("driver/out").equals(whole)
     os.rmdir(hide[-1])
+
+
+@pytest.mark.full
+def test_an_autoscaler_adds_nodes_to_a_head_without_cpus(hosts, whole):
+    worker = {"CPU": 1, "object_store_memory": 100_000_000}
+    provider = {"type": "fake_multinode", "gcs_address": f"{HEAD}:6379", "use_node_id_as_ip": True}
+    provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
+    config = {
+        "cluster_name": "test",
+        "provider": provider,
+        "max_workers": 2,
+        "idle_timeout_minutes": 5,
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "worker": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 2},
+        },
+        **{key: {} for key in ("auth", "file_mounts")},
+        **{f"{key}_commands": [] for key in ("worker_setup", "worker_start_ray")},
+        "cluster_synced_files": [],
+    }
+    Path("scaling.yaml").write_text(yaml.safe_dump(config))
+    hosts.variables |= {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+    hosts.variables["RAY_enable_autoscaler_v2"] = "0"
+    scaling = f"--autoscaling-config={Path('scaling.yaml').absolute()}"
+    head = psutil.Process(hosts.node(0, "ray_head.sh", HEAD, "--num-cpus=0", scaling).pid)
+    try:
+        line = f"{GRID} backend=ray backend.address={HEAD}:6379 out=out"
+        token = {"RAY_AUTH_TOKEN": hosts.variables["RAY_AUTH_TOKEN"]}
+        finish(start(line, prefix=hosts.prefix(0), env=token), timeout=240)
+    finally:
+        for process in head.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    assert calls("log")["pid"].nunique() == 2 and decisionsim.load("out").equals(whole)

@@ -31,7 +31,7 @@ def facts() -> dict[str, Any]:
         "host": socket.gethostname(),
         "versions": versions | {name: version(name) for name in ("numpy", "numba", "pyarrow")},
         "cpus": allocation.cpus(),
-        "given_cpus": int(os.environ.get("SLURM_CPUS_ON_NODE", 0)),
+        "given_cpus": int(os.environ.get("SLURM_JOB_CPUS_PER_NODE", "0").partition("(")[0]),
         "memory": allocation.memory(),
         "workers": allocation.workers(),
         "keeps_cache": not cache_folder().name.startswith("decisionsim-"),

@@ -110,7 +110,9 @@ def submit_array(task: Array, backend: Slurm, after: list[str], defaults: dict[s
     if cluster := remote_cluster(backend):
         options["clusters"] = cluster
     waits = [f"afterany:{':'.join(after)}" if after else None, options.pop("dependency", None)]
-    fixed = {"ntasks": 1, "requeue": True, "export": "ALL", "output": _output(logs, task.tasks)}
+    fixed = {"ntasks": 1, "export": "ALL", "output": _output(logs, task.tasks)}
+    if "no-requeue" not in options:
+        fixed["requeue"] = True
     carried = [
         f"export {k}={shlex.quote(x)}" for k, x in os.environ.items() if re.match(_CARRIED, k)
     ]

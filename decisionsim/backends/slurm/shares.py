@@ -1,4 +1,4 @@
-"""Dividing missing work among Slurm tasks, so that they finish together without talking."""
+"""Dividing missing work among Slurm tasks, and each task's share into lots that others can take."""
 
 import numpy as np
 
@@ -7,6 +7,9 @@ from decisionsim.store.coverage import spans_of
 
 MOST_SLICES = 1_000_000
 """Every task works out the whole division, so cells are cut no finer than this allows."""
+MOST_LOTS = 32
+ROUNDS = 4
+"""A share is worked through in this many passes over its cells, so that part of it covers all."""
 
 
 def slices(missing: Records, tasks: int, *, whole_cells: bool) -> Records:
@@ -36,3 +39,21 @@ def share(missing: Records, tasks: int, task: int, *, whole_cells: bool = False)
     hashed = (hashed ^ hashed >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
     mine: Records = spans[(place + (hashed >> np.uint64(40))) % np.uint64(tasks) == task]
     return mine
+
+
+def lot_count(missing: Records, tasks: int, *, whole_cells: bool) -> int:
+    units = len(missing) if whole_cells else int((missing["stop"] - missing["start"]).sum())
+    return min(MOST_LOTS, -(-units // tasks))
+
+
+def lots(spans: Records, count: int, *, whole_cells: bool = False) -> list[Records]:
+    """``count`` parts of a share, alike in size and in their mix of cells. Some may be empty."""
+    if not len(spans):
+        return [spans] * count
+    cuts = max(ROUNDS, -(-count // len(spans)))
+    pieces = slices(spans, cuts, whole_cells=whole_cells)
+    is_first = np.r_[True, pieces["cell"][1:] != pieces["cell"][:-1]]
+    position = np.arange(len(pieces))
+    round_ = position - np.maximum.accumulate(position * is_first)
+    mixed = pieces["cell"] * np.uint64(0x9E3779B97F4A7C15)
+    return np.array_split(pieces[np.lexsort((mixed, round_))], count)

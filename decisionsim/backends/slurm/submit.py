@@ -4,32 +4,37 @@ import io
 import secrets
 import shutil
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from decisionsim.backends import memory
 from decisionsim.backends.settings import Slurm
-from decisionsim.backends.slurm import records, sizing
+from decisionsim.backends.slurm import briefing, records, sizing
+from decisionsim.backends.slurm.board import Board
+from decisionsim.backends.slurm.briefing import Index
 from decisionsim.backends.slurm.queue import NoSlurm, live_arrays, site_settings, slurm
 from decisionsim.backends.slurm.sbatch import Array, Refused, remote_cluster, submit_array
-from decisionsim.backends.slurm.shares import slices
+from decisionsim.backends.slurm.shares import lot_count, slices
 from decisionsim.backends.slurm.task import ArrayTask
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish
 from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus, targets
 from decisionsim.engine.batches import fingerprints
+from decisionsim.store import failures
 from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
 
 
-def _missing_by_stage(folder: Folder, plan: Plan) -> dict[int, Records]:
-    found = folder.shards(verify=True)
-    folder.set_damaged_aside()
-    ids = plan.cells["id"]
-    holes = Coverage(ids, targets.to_run(plan, found, folder.failures()), all_spans(found))
+def _missing_by_stage(folder: Folder, plan: Plan, index: Index) -> dict[int, Records]:
+    ids, found = plan.cells["id"], index.shards
+    settled = np.concatenate([all_spans(found), failures.spans(index.failed_since(folder))])
+    counts = targets.to_run(plan, found, folder.failures() if plan.precision else ())
+    holes = Coverage(ids, counts, settled)
     cell, start, stop = holes.cell, holes.start, holes.stop
     if plan.precision:  # a cell has one owner, which adds rounds as needed
         cell = np.unique(cell)
@@ -39,19 +44,27 @@ def _missing_by_stage(folder: Folder, plan: Plan) -> dict[int, Records]:
     return {int(number): spans[stage == number] for number in np.unique(stage)}
 
 
-def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
-    """Returns what was queued, in words; empty if nothing is missing."""
-    stages = _missing_by_stage(folder, plan)
-    if not stages:
+def submit(
+    folder: Folder, plan: Plan, backend: Slurm, rerun: list[str], earlier: Index | None = None
+) -> str:
+    """Returns what was queued, in words; empty if nothing is missing.
+
+    A task passes the index of its own submission as ``earlier``. Then failures are not retried, and
+    nothing is queued unless that submission got something done.
+    """
+    index = Index.of(folder, plan, earlier)
+    stages = _missing_by_stage(folder, plan, index)
+    if not stages or (earlier and index.settled <= earlier.settled):
         return ""
-    remote = remote_cluster(backend)
+    if remote := remote_cluster(backend):  # a variable may have named it, which jobs do not get
+        backend = replace(backend, sbatch=(*(backend.sbatch or ()), f"--clusters={remote}"))
     site = site_settings(remote)
     if not shutil.which("srun"):
         raise NoSlurm("Slurm is not available here: srun is not on PATH")
     cluster = site["ClusterName"]
     after = sorted(live_arrays([s for s in folder.records("jobs") if s["cluster"] == cluster]))
     missing = np.concatenate(list(stages.values()))
-    need = memory.need(plan, folder.shards(), np.unique(missing["cell"]))
+    need = memory.need(plan, index.shards, np.unique(missing["cell"]))
     seconds = need.seconds * float((missing["stop"] - missing["start"]).sum())
     most = min(sizing.wanted_tasks(backend, seconds), sizing.site_limit(site, len(stages)))
     is_whole = bool(plan.precision)
@@ -59,6 +72,7 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
     megabytes = sizing.default_megabytes(need, backend, site)
 
     # Some sites allow no memory request, or few jobs a user, and only a refusal shows that.
+    submission = _Submission(folder, plan, backend, rerun, cluster, index, stages, after)
     refusals: list[Refused] = []
     for halvings in range(max(sizes.values()).bit_length()):
         tasks = {stage: min(size, max(sizes.values()) >> halvings) for stage, size in sizes.items()}
@@ -66,9 +80,7 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
             options = {"gres": "gpu:1"} if gpus.wanted_by(plan) else {}
             options |= {"mem": f"{request}M"} if request else {}
             try:
-                queued = _queue(
-                    folder, plan, backend, rerun, cluster, stages, tasks, after, options
-                )
+                queued = submission.queue(tasks, options)
             except Refused as refusal:
                 refusals.append(refusal)
                 continue
@@ -79,36 +91,42 @@ def submit(folder: Folder, plan: Plan, backend: Slurm, rerun: list[str]) -> str:
     raise refusals[-1]
 
 
-def _queue(
-    folder: Folder,
-    plan: Plan,
-    backend: Slurm,
-    rerun: list[str],
-    cluster: str,
-    stages: dict[int, Records],
-    tasks: dict[int, int],
-    after: list[str],
-    options: dict[str, Any],
-) -> list[str]:
-    """Submit all stages, or leave nothing behind."""
-    # The record comes first: jobs are found by name, so none can escape `status` or `cancel`.
-    name, remote = f"decisionsim-{secrets.token_hex(5)}", remote_cluster(backend)
-    record = records.add(folder, name, cluster, rerun, remote=bool(remote))
-    place, prints = folder.path.absolute(), fingerprints(plan)
-    logs, queued = place / "logs" / name, []
-    try:
-        publish(logs / "plan.zip", plan.to_bytes(with_places=True))
-        for stage, missing in stages.items():
-            buffer = io.BytesIO()
-            np.save(buffer, missing)
-            publish(logs / f"stage{stage}.npy", buffer.getvalue())
-            task = ArrayTask(str(place), str(logs), stage, tasks[stage], prints, backend, rerun)
-            after = [submit_array(Array(task, logs, task.tasks), backend, after, options)]
-            queued.append(f"job {after[0]} ({task.tasks} tasks)")
-    except BaseException:
-        with suppress(RunError):
-            slurm("scancel", f"--name={name}", cluster=remote)
-            shutil.rmtree(logs, ignore_errors=True)
-            record.unlink()
-        raise
-    return queued
+class _Submission(NamedTuple):
+    folder: Folder
+    plan: Plan
+    backend: Slurm
+    rerun: list[str]
+    cluster: str
+    found: Index
+    stages: dict[int, Records]
+    after: list[str]
+
+    def queue(self, tasks: dict[int, int], options: dict[str, Any]) -> list[str]:
+        """Submit all stages, or leave nothing behind."""
+        folder, plan, backend, rerun, cluster, found, stages, after = self
+        # The record comes first: jobs are found by name, so none can escape `status` or `cancel`.
+        name, remote = f"decisionsim-{secrets.token_hex(5)}", remote_cluster(backend)
+        prints, again = fingerprints(plan), partial(submit, backend=backend, rerun=rerun)
+        record = records.add(folder, name, cluster, rerun, remote=bool(remote))
+        logs, queued = folder.path.absolute() / "logs" / name, []
+        try:
+            publish(logs / "plan.zip", plan.to_bytes(with_places=True))
+            found.save(logs)
+            for stage, missing in stages.items():
+                buffer = io.BytesIO()
+                np.save(buffer, missing)
+                publish(logs / f"stage{stage}.npy", buffer.getvalue())
+                lots = lot_count(missing, tasks[stage], whole_cells=bool(plan.precision))
+                lots = 1 if gpus.wanted_by(plan) else lots  # a GPU needs large batches
+                Board(logs, stage, lots).create(tasks[stage])
+                briefing.place_of(logs, stage).mkdir()
+                task = ArrayTask(logs, stage, tasks[stage], lots, prints, backend, again)
+                after = [submit_array(Array(task, logs, task.tasks), backend, after, options)]
+                queued.append(f"job {after[0]} ({task.tasks} tasks)")
+        except BaseException:
+            with suppress(RunError):
+                slurm("scancel", f"--name={name}", cluster=remote)
+                shutil.rmtree(logs, ignore_errors=True)
+                record.unlink()
+            raise
+        return queued

@@ -1,8 +1,11 @@
-"""What one task of a Slurm array does: its share of one stage, on all of its CPUs."""
+"""What one task of a Slurm array does: lots of one stage, on all of its CPUs."""
 
 import os
+import re
 import signal
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,16 +14,21 @@ import numpy as np
 
 from decisionsim.backends.local import local_pool
 from decisionsim.backends.settings import Slurm
+from decisionsim.backends.slurm import briefing, shares
+from decisionsim.backends.slurm.board import Board, create_once
+from decisionsim.backends.slurm.claims import ALL_WATCHED, Claims
 from decisionsim.backends.slurm.entry import AGAIN, REFUSED
+from decisionsim.backends.slurm.queue import slurm
 from decisionsim.backends.slurm.records import DONE
 from decisionsim.backends.slurm.sbatch import FREE_RESTARTS, warning_seconds
-from decisionsim.backends.slurm.shares import share
-from decisionsim.common.errors import RunError, UserError
-from decisionsim.engine.driver import Driver, Share
+from decisionsim.backends.slurm.view import View
+from decisionsim.common.arrays import Records
+from decisionsim.common.errors import RunError, UserError, warn
+from decisionsim.engine.driver import Driver
 from decisionsim.engine.progress import duration
 from decisionsim.engine.signals import Stop
 from decisionsim.store import failures
-from decisionsim.store.coverage import Coverage, Index, spans_of
+from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.failures import Failed, Failure
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
@@ -33,54 +41,114 @@ STRIKES = 2
 
 @dataclass(frozen=True)
 class ArrayTask:
-    folder: str
-    logs: str
+    logs: Path
     stage: int
     tasks: int
+    lots: int  # of each task
     fingerprints: dict[str, str]
     backend: Slurm
-    rerun: list[str]
+    submit: Callable[..., str]  # takes the folder, the plan and earlier=, an index
 
     def __call__(self, number: int) -> None:
-        if REFUSED in os.environ:
-            raise RunError("this site does not requeue jobs: resume the sweep")
-        began, restarts = time.monotonic(), int(os.environ.get("SLURM_RESTART_COUNT", 0))
         # Our handlers replace submitit's, which raise inside running code and ignore SIGTERM.
         with Stop() as stop:
-            folder, plan = Folder.open(self.folder), Plan.read(Path(self.logs, "plan.zip"))
-            missing = np.load(Path(self.logs, f"stage{self.stage}.npy"))
-            spans = share(missing, self.tasks, number, whole_cells=bool(plan.precision))
-            name = f"{Path(self.logs).name}-{self.stage}-{number}"
-            mine = Share(spans, self.fingerprints, name, is_restart=restarts > 0)
-            driver = Driver(folder, plan, partial(local_pool, plan), stop, mine)
-            earlier = len(driver.failed)
+            board = Board(self.logs, self.stage, self.lots)
+            folder, plan = Folder.open(self.logs.parents[1]), Plan.read(self.logs / "plan.zip")
+            if os.environ.pop(REFUSED, None):
+                self._resubmit(folder, plan)
+                return
+            has_failures = self._work(number, folder, plan, board, stop)
+        if has_failures:  # returning would make submitit report success
+            raise SystemExit(1)
+
+    def _work(self, number: int, folder: Folder, plan: Plan, board: Board, stop: Stop) -> bool:
+        """Returns whether replicates failed. If told to stop, it exits and asks for a requeue."""
+        began, is_whole = time.monotonic(), bool(plan.precision)
+        if not (briefed := briefing.obtain(folder, plan, self.logs, self.stage, stop)):
+            raise SystemExit(AGAIN)
+        missing = np.load(self.logs / f"stage{self.stage}.npy")
+
+        def lots_of(task: int) -> list[Records]:
+            spans = shares.share(missing, self.tasks, task, whole_cells=is_whole)
+            return shares.lots(spans, self.lots, whole_cells=is_whole)
+
+        view, ids = View(folder.path, self.logs, briefed), plan.cells["id"]
+        mine = Claims(
+            board, view, number, self.tasks, lots_of, ids, briefed.stored, self.fingerprints
+        )
+        driver = Driver(view, plan, partial(local_pool, plan), stop, mine)
+        try:
+            driver.run()
+            lived, seconds = time.monotonic() - began, self.backend.seconds
+            is_limit = lived > seconds - warning_seconds(self.backend) - EARLY_SECONDS
+            is_limit &= stop.signal == signal.SIGUSR2 and not driver.finished
+            blamed = is_limit and _blame_time_limit(view, plan, mine, driver, lived)
+        except UserError as error:  # so that status shows the cause; other tasks may still try
+            why = Failure(str(error), cause="untried")
+            folder.add_failures(_rest(mine.answerable_for, mine.inherited + driver.failed, why))
+            raise
+        finally:
+            mine.release(for_good=driver.finished)
+        failed = sum(each.stop - each.start for each in driver.failed)
+        ending = DONE if driver.finished else "Stopped"
+        print(f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.")
+        if not driver.finished:
+            restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+            has_advanced = driver.computed or blamed or failed
+            if stop.signal == signal.SIGUSR2 and not has_advanced and restarts >= FREE_RESTARTS:
+                raise RunError("no replicate finished in the time limit: raise backend.time")
+            raise SystemExit(AGAIN)
+        try:
+            self._leave(folder, plan, board, mine, stop)
+        except RunError as error:  # as in a container without Slurm's commands
+            warn(str(error))
+        return bool(failed)
+
+    def _leave(self, folder: Folder, plan: Plan, board: Board, mine: Claims, stop: Stop) -> None:
+        """The last one out closes the board or, if work remains, submits that."""
+        is_done = self.tasks <= ALL_WATCHED and mine.sees_all_done()
+        if not is_done:
+            if not self._is_last(board):
+                return
+            is_done = all(len(board.listing(x).done) == self.lots for x in range(self.tasks))
+        if is_done:
+            board.close()
+            if self.tasks > 1:
+                with suppress(RunError):  # none may be pending
+                    slurm("scancel", "--state=PENDING", os.environ["SLURM_ARRAY_JOB_ID"])
+            return
+        # An earlier stage that is still open has seen to this itself, or the user cancelled it.
+        earlier = {Board(self.logs, stage, 0).path.name for stage in range(self.stage)}
+        if not stop.signal and not earlier.intersection(os.listdir(self.logs)):
+            self._resubmit(folder, plan)
+
+    def _is_last(self, board: Board) -> bool:
+        if self.tasks == 1:
+            return True
+        query = ["--noheader", "--all", "--array", f"--jobs={os.environ['SLURM_ARRAY_JOB_ID']}"]
+        text = slurm("squeue", *query, "--format=task:%K:%T")
+        live = re.findall(r"^task:(\d+):(?:RUNNING|PENDING|SUSPENDED|CONFIGURING)", text, re.M)
+        pulses = (board.pulse(int(task)) for task in live)
+        return all(pulse and pulse.state == "left" for pulse in pulses)
+
+    def _resubmit(self, folder: Folder, plan: Plan) -> None:
+        """Once for a submission, and only if that got something done."""
+        if create_once(claim := self.logs / "resubmitted"):
+            queued = ""
             try:
-                driver.run()
-            except UserError as error:  # so that status shows the cause
-                why = Failure(str(error), cause="untried")
-                folder.add_failures(_rest(mine, driver.failed, why), name)
-                raise
-            failed = sum(each.stop - each.start for each in driver.failed)
-            ending = DONE if driver.finished else "Stopped"
-            print(f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.")
-            if not driver.finished:
-                lived, seconds = time.monotonic() - began, self.backend.seconds
-                is_limit = lived > seconds - warning_seconds(self.backend) - EARLY_SECONDS
-                is_limit &= stop.signal == signal.SIGUSR2
-                blamed = is_limit and _blame_time_limit(folder, plan, mine, driver, lived)
-                has_advanced = driver.computed or blamed or len(driver.failed) > earlier
-                if not has_advanced and restarts >= FREE_RESTARTS:
-                    raise RunError("no replicate finished in the time limit: raise backend.time")
-            if not driver.finished or failed:  # returning would make submitit report success
-                raise SystemExit(1 if driver.finished else AGAIN)
+                queued = self.submit(folder, plan, earlier=briefing.Index.load(self.logs, folder))
+            finally:
+                if not queued:
+                    claim.unlink()
+            print(f"Submitted what is left: {queued}." if queued else "Nothing was resubmitted.")
 
 
-def _rest(mine: Share, failed: list[Failed], failure: Failure) -> list[Failed]:
-    """The share's replicates that have no failure yet. Where there is a row, none stands."""
-    ids, cell = np.unique(mine.spans["cell"], return_inverse=True)
+def _rest(spans: Records, failed: list[Failed], failure: Failure) -> list[Failed]:
+    """The replicates of ``spans`` that have no failure yet. Where there is a row, none stands."""
+    ids, cell = np.unique(spans["cell"], return_inverse=True)
     counts = np.zeros(len(ids), np.int64)
-    np.maximum.at(counts, cell, mine.spans["stop"])
-    others = Coverage(ids, counts, mine.spans)
+    np.maximum.at(counts, cell, spans["stop"])
+    others = Coverage(ids, counts, spans)
     taken = spans_of(ids[others.cell], others.start, others.stop), failures.spans(failed)
     rest = Coverage(ids, counts, np.concatenate(taken))
     return [
@@ -90,7 +158,7 @@ def _rest(mine: Share, failed: list[Failed], failure: Failure) -> list[Failed]:
 
 
 def _blame_time_limit(
-    folder: Folder, plan: Plan, mine: Share, driver: Driver, lived: float
+    folder: Folder, plan: Plan, mine: Claims, driver: Driver, lived: float
 ) -> bool:
     """Fail the replicates that had the task's whole time, since a restart would give no more."""
     why = Failure(
@@ -105,12 +173,12 @@ def _blame_time_limit(
     ]
     if not new:
         return False
-    failed, with_rows = driver.failed + new, Index(all_spans(folder.shards())["cell"])
+    failed, spans = mine.inherited + driver.failed + new, mine.answerable_for
+    with_rows = np.concatenate([all_spans(folder.shards()), mine.stored])["cell"]
     untried = Failure(f"not tried, as its cell has no row, and {why.message}", cause="untried")
     for cell_id in {each.cell_id for each in new}:
         strikes = sum(x.cell_id == cell_id and x.failure.cause == "timeout" for x in failed)
-        if strikes >= STRIKES and with_rows.find(np.array([cell_id], np.uint64))[0] < 0:
-            spans = mine.spans[mine.spans["cell"] == cell_id]
-            new += _rest(mine._replace(spans=spans), failed, untried)
-    folder.add_failures(new, mine.name)
+        if strikes >= STRIKES and np.uint64(cell_id) not in with_rows:
+            new += _rest(spans[spans["cell"] == np.uint64(cell_id)], failed, untried)
+    folder.add_failures(new)
     return True

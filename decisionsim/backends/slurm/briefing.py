@@ -1,0 +1,154 @@
+"""What tasks need to know of the folder, gathered once so that they need not each go through it.
+
+The submitting command leaves an index of what it saw. The first task of a stage adds what has come
+since, and writes the briefing that all of the stage's tasks read.
+"""
+
+import io
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from decisionsim.backends.slurm.board import SILENT_SECONDS, create_once
+from decisionsim.common.arrays import Ints, Records
+from decisionsim.common.atomic import publish
+from decisionsim.engine.signals import Stop
+from decisionsim.store import failures, learnt, rows, shards
+from decisionsim.store.coverage import Coverage, spans_of
+from decisionsim.store.failures import Failed
+from decisionsim.store.folder import Folder, all_spans
+from decisionsim.store.plan import Plan
+from decisionsim.store.shards import DamagedShard, Shard
+
+POLL_SECONDS = 0.2, 10.0
+
+
+def _save(path: Path, spans: Records, facts: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    np.savez(buffer, spans=spans, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8))
+    publish(path, buffer.getvalue())
+
+
+def _load(path: Path) -> tuple[Records, dict[str, Any]]:
+    with np.load(path) as stored:
+        return stored["spans"], json.loads(stored["facts"].tobytes())
+
+
+def _names(paths: Iterable[Path]) -> list[str]:
+    return [path.name for path in paths]
+
+
+def most_replicates(plan: Plan) -> Ints:
+    counts: Ints = plan.cells["replicates"]
+    return np.maximum(counts, plan.precision.max * (counts > 0)) if plan.precision else counts
+
+
+class Index(NamedTuple):
+    """The folder as a submission found it."""
+
+    shards: list[Shard]
+    learnt_files: list[str]
+    learnt: list[Any]
+    retried: list[str]  # the failure records from before the user's command
+    settled: int  # replicates with a row, or with a failure since that command
+
+    @classmethod
+    def of(cls, folder: Folder, plan: Plan, earlier: "Index | None" = None) -> "Index":
+        """Only files that ``earlier`` does not know are opened."""
+        if earlier is None:
+            earlier = cls([], [], [], _names(folder.files("failures", ".json")), 0)
+        folder.remember(earlier.shards)
+        found = folder.shards(verify=True)
+        folder.set_damaged_aside()
+        paths, known = folder.files(learnt.KIND, ".json"), set(earlier.learnt_files)
+        news = folder.learnt_records(path for path in paths if path.name not in known)
+        records = list({json.dumps(x): x for x in [*earlier.learnt, *news]}.values())
+        spans = np.concatenate([all_spans(found), failures.spans(earlier.failed_since(folder))])
+        settled = int(Coverage(plan.cells["id"], most_replicates(plan), spans).done.sum())
+        return cls(found, _names(paths), records, earlier.retried, settled)
+
+    def failed_since(self, folder: Folder) -> list[Failed]:
+        retried = set(self.retried)
+        paths = folder.files("failures", ".json")
+        return folder.failures_at(path for path in paths if path.name not in retried)
+
+    def save(self, logs: Path) -> None:
+        listed = [(shard.path.name, shard.task, len(shard.spans)) for shard in self.shards]
+        _save(logs / "index.npz", all_spans(self.shards), self._asdict() | {"shards": listed})
+
+    @classmethod
+    def load(cls, logs: Path, folder: Folder) -> "Index":
+        (spans, facts), found, at = _load(logs / "index.npz"), [], 0
+        for name, task, count in facts["shards"]:
+            found.append(Shard(folder.shard_folder / name, task, spans[at : at + count], []))
+            at += count
+        return cls(**facts)._replace(shards=found)
+
+
+class Briefing(NamedTuple):
+    stored: Records
+    extracts: list[Path]  # shards with the columns that the stage reads, of the rows that it reads
+    failed: list[Failed]  # of cells that it reads
+    learnt: list[Any]
+
+
+def place_of(logs: Path, stage: int) -> Path:
+    return logs / f"stage{stage}.briefing"
+
+
+def obtain(folder: Folder, plan: Plan, logs: Path, stage: int, stop: Stop) -> Briefing | None:
+    """Read the stage's briefing, wait for it or write it. ``None`` if told to stop meanwhile."""
+    place, began = place_of(logs, stage), time.monotonic()
+    pause, longest = POLL_SECONDS
+    while not (ready := sorted(name for name in os.listdir(place) if name.endswith(".npz"))):
+        if stop.signal:
+            return None
+        turn = int((time.monotonic() - began) / SILENT_SECONDS)  # its writer may have died
+        if create_once(place / f"writer{turn}"):
+            _write(folder, plan, logs, stage)
+        else:
+            time.sleep(pause)
+            pause = min(1.5 * pause, longest)
+    stored, facts = _load(place / ready[0])
+    extracts = [place / name for name in facts["extracts"]]
+    return Briefing(stored, extracts, failures.from_record(facts["failed"]), facts["learnt"])
+
+
+def _write(folder: Folder, plan: Plan, logs: Path, stage: int) -> None:
+    index, ids = Index.of(folder, plan, Index.load(logs, folder)), plan.cells["id"]
+    place, most = place_of(logs, stage), most_replicates(plan)
+    cells = np.flatnonzero(np.isin(ids, np.load(logs / f"stage{stage}.npy")["cell"]))
+    counts, columns = np.zeros(len(ids), np.int64), set()
+    for source, count, names in (x for cell in cells.tolist() for x in plan.needs.get(cell, ())):
+        counts[source] = max(counts[source], count)
+        columns.update(names)
+    sources = set(ids[counts > 0].tolist())
+    failed = [each for each in index.failed_since(folder) if each.cell_id in sources]
+    if plan.precision:
+        counts[cells] = most[cells]
+        columns.add(plan.precision.output)
+    while True:
+        found = folder.shards()
+        try:
+            extracts = [
+                shards.write(place, task, table, [])
+                for task in ({shard.task for shard in found} if counts.any() else ())
+                for _, table in rows.stream(
+                    [shard for shard in found if shard.task == task], ids, counts, [*columns]
+                )
+            ]
+            break
+        except DamagedShard as damage:
+            folder.mark_damaged(damage.path)
+            folder.set_damaged_aside()
+    holes = Coverage(ids, most, all_spans(found))
+    whole = Coverage(ids, most, spans_of(ids[holes.cell], holes.start, holes.stop))
+    facts = {"extracts": _names(extracts), "failed": failures.to_record(failed)}
+    stored = spans_of(ids[whole.cell], whole.start, whole.stop)
+    _save(place / f"{secrets.token_hex(4)}.npz", stored, facts | {"learnt": index.learnt})
