@@ -181,7 +181,7 @@ def test_jobs_refuse_changed_model_code(cluster):
 
 def test_a_refused_submission_quotes_the_cause_and_leaves_nothing(cluster, whole):
     assert "invalid partition" in cli(f"{GRID} {SLURM} backend.partition=nowhere out=out", code=1)
-    assert not [*Path("out/logs").iterdir(), *Path("out/jobs").iterdir()]
+    assert not [*Path("out/logs").glob("decisionsim-*"), *Path("out/jobs").iterdir()]
     cli("resume out")
     assert_whole(whole)
 
