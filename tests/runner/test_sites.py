@@ -97,7 +97,7 @@ def test_a_controller_that_is_down_and_a_stale_heartbeat(monkeypatch):
 
     monkeypatch.setattr(Path, "read_text", stale)
     assert status("out")["running"]
-    monkeypatch.setattr("time.sleep", lambda _: beat.unlink())
+    monkeypatch.setattr("time.sleep", lambda _: beat.unlink(missing_ok=True))
     assert "Complete" in cli("status out --wait")
 
 
