@@ -1,4 +1,4 @@
-"""How busy workers are on each back end, and what a batch costs the driver and the folder."""
+"""How busy workers are on each back end, and what a batch costs the driver."""
 
 import os
 import shutil
@@ -11,10 +11,8 @@ from timing import command, plan, task_seconds
 import decisionsim
 from decisionsim.backends.ray.pool import RayPool
 from decisionsim.backends.settings import Ray
-from decisionsim.engine import driver, writer
-from decisionsim.engine.messages import Result
+from decisionsim.engine import driver
 from decisionsim.engine.signals import Stop
-from decisionsim.store import shards
 from decisionsim.store.folder import Folder
 
 GRID = "env.entropy=0.2,0.5,0.7 env.map=range(10) agent.simulations=10,100,3000 replicates=180"
@@ -72,16 +70,6 @@ def driver_seconds():
     return (sent[-1] - sent[100]) / (len(sent) - 101)
 
 
-def shard_seconds():
-    """The wall time to publish one worker's 20 s of episodes, its sync included."""
-    rows = shards.read(max(Path("ray/shards").iterdir(), key=os.path.getsize))[:200]
-    sink, began = writer.Writer(Folder("writes")), time.perf_counter()
-    for _ in range(200):
-        sink.add(Result({"gridworld": rows}, [], [0.0], [], ""))
-        sink.flush()
-    return (time.perf_counter() - began) / 200
-
-
 def figures():
     decisionsim.run("task=gridworld,beads agent.simulations=10", "warm")
     share = ray_share()
@@ -94,15 +82,10 @@ def figures():
         yield "Slurm: the same, start-up included", f"{100 * slurm_share():.1f} %", "target: 95 %"
     else:
         yield "Slurm", "not run: SLURM_CONF is not set", ""
-    batch, shard = driver_seconds(), shard_seconds()
-    workers, tasks = driver.BATCH_SECONDS[1] / batch, writer.FLUSH_SECONDS / shard
+    batch = driver_seconds()
+    workers = driver.BATCH_SECONDS[1] / batch
     yield (
         "driver's cost of a Ray batch",
         f"{1e3 * batch:.2f} ms",
         f"projected to saturate at {workers:,.0f} workers; goal: 5,000",
-    )
-    yield (
-        "folder's cost of a shard",
-        f"{1e3 * shard:.2f} ms wall",
-        f"projected to saturate at {tasks:,.0f} Slurm tasks",
     )

@@ -67,6 +67,20 @@ def test_one_task_is_killed_and_one_is_ten_times_slower():
     assert not list(Path("out/logs").glob("*/*.board"))
 
 
+def test_a_users_function_on_tasks_of_two_workers():
+    Path("offset.txt").write_text("5")
+    Path("m.py").write_text(
+        "import time\n"
+        "def f(rng, rate=1.0):\n"
+        "    time.sleep(0.02)\n"
+        "    return {'x': rate * rng.random() + float(open('offset.txt').read())}\n"
+    )
+    grid = "sweep -m task=m.f task.rate=1,2,3 replicates=100"
+    cli(f"{grid} {SLURM} backend.partition=threads backend.cpus_per_task=2 out=out", env={})
+    assert_as_local(grid)
+    assert sum(map(int, re.findall(r"computed (\d+)", logs()))) == 300
+
+
 @pytest.mark.full
 def test_the_only_task_is_killed():
     cli(f"{GRID} {ONE} {python_after('')} out=out", env=slowly(0.05))
