@@ -167,8 +167,13 @@ def test_a_task_opens_few_files_among_100000_shards():
     cli(f"sweep {TOY} seed=1 replicates=1 out=out")
     shard = next(Path("out/shards").iterdir())
     data, (stamp, _, end) = shard.read_bytes(), shard.name.split("-")
-    for number in range(100_000):
-        shard.with_name(f"{stamp}-{number:08x}-{end}").write_bytes(data)
+    for number in range(100_000):  # mostly as links, which are quicker to make and remove
+        copy = shard.with_name(f"{stamp}-{number:08x}-{end}")
+        if number % 1000:
+            copy.hardlink_to(shard)
+        else:
+            copy.write_bytes(data)
+            shard = copy
     for number in range(300):
         for kind in ("learnt", "failures"):
             Path("out", kind).mkdir(exist_ok=True)
