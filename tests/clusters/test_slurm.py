@@ -221,6 +221,7 @@ def test_a_task_starts_once_however_many_threads_it_is_given(cluster, partition)
 def test_the_users_settings_win_over_the_shells(cluster, own):
     shell = {"EXPORT": "NONE", "ACCOUNT": "other", "PARTITION": "urgent", "JOB_NAME": "jupyter"}
     shell |= {"TIMELIMIT": "5", "NO_REQUEUE": "1", "OUTPUT": os.devnull, "WAIT": "1"}
+    own += f" \"backend.setup=['PATH={Path(shutil.which('srun')).parent}:$PATH']\""  # of this Slurm
     printed = cli(
         f"sweep {TOY} {ONE} backend.account=mine backend.partition=main {own} out=out",
         env={f"SBATCH_{key}": value for key, value in shell.items()},

@@ -153,9 +153,10 @@ def submit_array(task: Array, backend: Slurm, after: list[str], defaults: dict[s
 
 
 def _output(logs: Path, tasks: int) -> str:
-    """Slurm's name for a task's log. With a backslash in it, Slurm fills in no job id."""
+    """Slurm's name for a task's log. Its releases read a backslash differently, and new ones would
+    make a stray folder. The script's own redirection then has to do."""
     if "\\" in str(logs):
-        return str(logs / "slurm.out").replace("\\", "\\\\")
+        return os.devnull
     return f"{str(logs).replace('%', '%%')}/{'%A_%a' if tasks > 1 else '%j'}_0_log.out"
 
 
