@@ -53,7 +53,7 @@ class Models:
         for group in PARTS:
             kinds = _listed(task, group)
             option = choices.pop(group, None) or preset.get(group) or (kinds and kinds[0].name)
-            options[group] = option
+            option = options[group] = option.name if option in kinds else option
             file = self._file(task, group, option)
             if file or preset.get(group):
                 choices[group] = file
@@ -75,8 +75,6 @@ class Models:
         """The agent's or environment's class. Takes the keys that name it out of ``values``."""
         name, target = values.pop(f"{group}.name", option), values.pop(f"{group}._target_", None)
         by_name = {kind.name: kind for kind in _listed(task, group)}
-        if any(option is kind for kind in by_name.values()):
-            return by_name[option.name]
         if target := option if self._composer.is_code(group, option or None) else target:
             own, allowed = self.loader.load(target), bases(task, group)
             # A caller's class and the task's may come from two imports of one module.

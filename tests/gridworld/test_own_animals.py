@@ -107,6 +107,7 @@ def animals(in_a_scratch_folder):
         )
 
 
+@pytest.mark.long
 def test_an_own_prey_meets_the_same_worlds_with_a_fresh_memory_and_is_replayed_on_request():
     rows = sweep(f"{OWN} agent=walker,direct env.map=0,1 env.spawn=0,1 replicates=50")
     own, packaged = (
@@ -123,6 +124,7 @@ def test_an_own_prey_meets_the_same_worlds_with_a_fresh_memory_and_is_replayed_o
     assert Image.open("own.gif").n_frames == row["steps"] + 1
 
 
+@pytest.mark.long
 def test_a_subclass_of_a_packaged_prey_runs_its_own_act_and_sees_only_what_is_in_view():
     rows = sweep(
         f"{OWN} agent=westward env=aquatic env.visual_range=1,null env.max_steps=2 replicates=1"
@@ -175,6 +177,7 @@ class NorthFirst(World):
         return World.neighbours(self, cell)[::-1]
 
 
+@pytest.mark.long
 def test_an_own_predator_against_the_forward_pass():
     rows = ["...G...", ".......", ".##..#.", ".......", "..#....", "....#..", "...S..."]
     Path("map.txt").write_text("\n".join(rows))

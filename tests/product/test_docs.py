@@ -33,7 +33,10 @@ def blocks(page):
 
 def case(page):
     uses_cluster = any(re.search("backend=(ray|slurm)", code) for _, _, code in blocks(page))
-    return pytest.param(page, id=page.stem, marks=[pytest.mark.cluster] if uses_cluster else [])
+    marks = [pytest.mark.cluster] if uses_cluster else []
+    if page.stem == "foraging":  # it fits and recovers three models
+        marks.append(pytest.mark.full)
+    return pytest.param(page, id=page.stem, marks=marks)
 
 
 @pytest.mark.long
