@@ -191,6 +191,7 @@ class Driver:
         target = min(seconds, max(schedule.seconds_left / (2 * workers), TAIL_SECONDS))
         if schedule.runs_together:
             aim, seconds = TOGETHER_SECONDS
+            self._writer.allow_for(seconds)
             target = min(aim, max(schedule.seconds_left / workers, BATCH_SECONDS[0]))
         target = min(target, self._plan.timeout or target)
         if is_held_work:

@@ -15,7 +15,8 @@ from decisionsim.store.folder import Folder
 from decisionsim.store.printed import Printed
 
 FLUSH_SECONDS = 20.0
-"""With a batch of at most 10 s in flight, a kill then loses at most 30 s of a worker's time."""
+LOST_SECONDS = 30.0
+"""Of a worker's time, at most, by a kill: its batch in flight, and rows that wait to be written."""
 FLUSH_BYTES = 32_000_000
 CELL_TEXT = 1_000_000
 ALL_TEXT = 100_000_000
@@ -34,6 +35,7 @@ class Writer:
         self._text_of_cell: Counter[tuple[int, bool]] = Counter()
         self._text_in_all: Counter[bool] = Counter()
         self._bytes = 0
+        self._longest = FLUSH_SECONDS
         self._interval = 1.0  # it doubles, so that even a very short run leaves something behind
         self._due = time.monotonic() + self._interval
 
@@ -67,10 +69,15 @@ class Writer:
         self._printed.append(entry)
         self._bytes += len(entry.text)
 
+    def allow_for(self, batch_seconds: float) -> None:
+        """Write more often beside long batches, so that a kill still loses no more."""
+        self._longest = min(self._longest, LOST_SECONDS - batch_seconds)
+        self._interval = min(self._interval, self._longest)
+
     def flush_if_due(self) -> None:
         if self._bytes > FLUSH_BYTES or time.monotonic() > self._due:
             if self._tables or self._failed:
-                self._interval = min(2 * self._interval, FLUSH_SECONDS)
+                self._interval = min(2 * self._interval, self._longest)
             self.flush()
 
     def flush(self) -> None:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,9 +7,11 @@ from hypothesis import strategies as st
 
 from decisionsim.backends import allocation
 from decisionsim.backends.slurm.shares import share
+from decisionsim.engine import writer
 from decisionsim.engine.messages import Result
 from decisionsim.engine.schedule import Schedule
 from decisionsim.store.coverage import SPAN, Coverage, spans_of
+from decisionsim.store.folder import Folder
 
 counts = st.lists(st.integers(0, 30), min_size=1, max_size=6)
 spans = st.lists(st.tuples(st.integers(0, 7), st.integers(0, 35), st.integers(1, 12)), max_size=15)
@@ -84,3 +88,15 @@ def test_workers_follow_the_allocation(monkeypatch, tmp_path):
     assert allocation.workers() == 16
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "2000")
     assert allocation.workers() == 5
+
+
+def test_long_batches_are_written_often_enough_to_lose_half_a_minute_at_most(monkeypatch):
+    clock, flushed = [0.0], [0.0]
+    monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    shards = writer.Writer(Folder("out"))
+    shards.allow_for(18)
+    monkeypatch.setattr(Folder, "add_failures", lambda *_: flushed.append(clock[0]))
+    for clock[0] in np.arange(0, 200, 0.1):
+        shards.fail(None)
+        shards.flush_if_due()
+    assert 11 < np.diff(flushed).max() < 12.2
