@@ -64,7 +64,8 @@ def test_one_task_is_killed_and_one_is_ten_times_slower():
     done = calls("log").groupby("node")["count"].sum()
     assert done.sum() < 1.1 * 1600 and done["1"] < 400
     assert len(list(Path("out/shards").iterdir())) < 20
-    assert not list(Path("out/logs").glob("*/*.board"))
+    # The dead task's lot may have needed a second submission. The last one closes its board.
+    assert len(list(Path("out/logs").glob("*/*.board"))) == len(os.listdir("out/jobs")) - 1
 
 
 def test_a_users_function_on_tasks_of_two_workers():
