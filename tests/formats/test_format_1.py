@@ -63,4 +63,4 @@ def test_the_same_command_gives_the_same_rows_today(old, task):
 def test_a_planner_that_draws_otherwise_supersedes_its_old_rows():
     shutil.copytree(HERE / "format_1", "old")
     cli("sweep agent=planner agent.simulations=20 replicates=1 out=old")
-    assert (status("old")["planned"], status("old")["superseded"]) == (1, 3)
+    assert (status("old")["planned"], status("old")["superseded"]) == (1, 4)  # with its library

@@ -68,7 +68,7 @@ def test_two_predators(monkeypatch):
     found = walk_straight(monkeypatch, "two_predators.TwoPredators", entropy=0, chase=0.4)
     assert_mean(found, one**2)
     world = "env=two_predators env.entropy=0 env.chase=0.4"
-    assert_ahead(sweep(f"{POMDP} {world} agent.simulations=200 replicates=250"), one**2)
+    assert_ahead(sweep(f"{POMDP} {world} agent.simulations=200 replicates=1000"), one**2)
 
 
 @pytest.mark.long

@@ -219,7 +219,8 @@ def test_the_worked_examples():
         "escape_routes": "north_first",
         "simulate_participants": "12 cells",
     }
-    assert {path.stem for path in (ROOT / "analysis").glob("*.py")} == set(expected)
+    in_the_manual = {"simulate_choices"}  # which the page on fitting runs
+    assert {path.stem for path in (ROOT / "analysis").glob("*.py")} == {*expected, *in_the_manual}
     for name, word in expected.items():
         arguments = {
             "survival_by_clutter": ["out", "plot.png"],
