@@ -3,13 +3,16 @@
 import inspect
 import os
 import socket
+from collections.abc import Sequence
 from typing import Any
 
 from decisionsim.common.errors import RunError
 from decisionsim.common.sources import file_digest
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, import_target, script_code
 from decisionsim.contract.function import as_task
+from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell
+from decisionsim.contract.views import Kind
 from decisionsim.engine.calls import Caller
 from decisionsim.engine.messages import Batch, CellSpec
 from decisionsim.store.plan import Part
@@ -51,29 +54,40 @@ def fingerprint(name: str, code: Code) -> str:
 def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -> Cell:
     """``classes`` holds the plan's loaded code; ``built`` remembers parts between cells."""
     task = classes[spec.task.code]
-
-    def class_for(part: Part | None, own: Any) -> Any:
-        return part and (classes.get(part.code) or next(k for k in own if k.name == part.name))
-
-    def made(part: Part | None, kind: Any) -> Any:
-        if part is None:
-            return None
-        if (id(part), kind) not in built:
-            later = {k: f.neutral for k, f in kind.fields().items() if k not in part.values}
-            built[id(part), kind] = kind.build(later | part.values)
-        return built[id(part), kind]
-
     names = task, spec.agent and spec.agent.name, spec.env and spec.env.name
     if names not in built:
-        built[names] = task.kinds(
-            class_for(spec.agent, task.agents), class_for(spec.env, task.envs)
+        agent, env = (
+            _class_of(spec.agent, task.agents, classes),
+            _class_of(spec.env, task.envs, classes),
         )
+        built[names] = task.kinds(agent, env)
     agent, env = built[names]
-    parts = made(spec.task, task), made(spec.agent, agent), made(spec.env, env)
+    parts = (
+        _made(spec.task, task, built),
+        _made(spec.agent, agent, built),
+        _made(spec.env, env, built),
+    )
     return Cell(*parts, spec.seed, spec.inputs)
 
 
-class Models:
+def _class_of(part: Part | None, listed: Sequence[type[Params]], classes: dict[str, Any]) -> Any:
+    return part and (classes.get(part.code) or next(k for k in listed if k.name == part.name))
+
+
+def _made(part: Part | None, kind: Kind, built: dict[Any, Any]) -> Any:
+    """Planning checked the values, so only those that JSON has changed are converted again."""
+    if part is None:
+        return None
+    if (made := built.get((id(part), kind))) is None:
+        values = {}
+        for key, field in kind.fields().items():
+            value = part.values.get(key, field.neutral)
+            values[key] = value if type(value) is field.type else field.check(key, value)
+        made = built[id(part), kind] = kind.assemble(values)
+    return made
+
+
+class LoadedCode:
     """The classes that batches name, each loaded once."""
 
     def __init__(self, caller: Caller) -> None:

@@ -18,7 +18,7 @@ from decisionsim.contract.task import Cell, Output, Rows, Task
 from decisionsim.engine import capture
 from decisionsim.engine.calls import Caller, is_plumbing
 from decisionsim.engine.columns import Chunk, check_shape, table_of
-from decisionsim.engine.loading import Models, build_cell
+from decisionsim.engine.loading import LoadedCode, build_cell
 from decisionsim.engine.memory import Peak
 from decisionsim.engine.messages import Batch, Piece, Refusal, Result
 from decisionsim.engine.watch import Board, Call, pause_while_compiling
@@ -41,7 +41,7 @@ class Worker:
     def __init__(self, board: Board, output: int) -> None:
         self.board, self.output, self.peak = board, output, Peak()
         self.caller = Caller()
-        self._models = Models(self.caller)
+        self._models = LoadedCode(self.caller)
         self._sees_compiling = False
         self._versions: tuple[int, dict[str, str]] = 0, {}
         _forget_pandas()
