@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,16 +35,20 @@ def wrap(monkeypatch, scripts):
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
 
 
+def _configure(conf, text):
+    time.sleep(1.1)  # Slurm tells one configuration from the last by the second of its loading
+    conf.write_text(text)
+    run("scontrol", "reconfigure")
+    until(lambda: "UP" in subprocess.getoutput("scontrol ping"))
+
+
 @contextmanager
 def reconfigured(old, new):
     conf = Path(os.environ["SLURM_CONF"])
     before = conf.read_text()
     assert old in before
     try:
-        conf.write_text(before.replace(old, new))
-        run("scontrol", "reconfigure")
-        until(lambda: "UP" in subprocess.getoutput("scontrol ping"))
+        _configure(conf, before.replace(old, new))
         yield
     finally:
-        conf.write_text(before)
-        run("scontrol", "reconfigure")
+        _configure(conf, before)

@@ -60,11 +60,12 @@ def test_the_sites_limits(monkeypatch):
 
 
 def test_the_array_follows_a_dry_run():
-    grid = f"sweep {TOY} task.seconds=0.1 replicates=27000 seed={secrets.randbelow(10**9)}"
-    assert "(32 tasks)" in cli(f"{grid} backend=slurm {HELD} out=first")
-    cli(f"{grid} dry_run=true")  # 45 minutes
+    grid = f"sweep {TOY} task.seconds=0.1 replicates=7000 seed={secrets.randbelow(10**9)}"
+    limit = int(re.search(r"MaxArraySize\s*= (\d+)", run("scontrol", "show", "config"))[1])
+    assert f"({min(limit, 32)} tasks)" in cli(f"{grid} backend=slurm {HELD} out=first")
+    cli(f"{grid} dry_run=true")  # 12 minutes, and a task is given 10
     printed = cli(f"{grid} backend=slurm {HELD} out=second")
-    assert 5 <= int(re.search(r"(\d+) tasks", printed)[1]) <= 12
+    assert 2 <= int(re.search(r"(\d+) tasks", printed)[1]) <= 3
 
 
 def test_a_bare_resume_goes_back_to_the_cluster(monkeypatch):
