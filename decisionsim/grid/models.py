@@ -52,7 +52,8 @@ class Models:
         choices, options = dict(choices), {}
         for group in PARTS:
             kinds = _listed(task, group)
-            option = choices.pop(group, None) or preset.get(group) or (kinds and kinds[0].name)
+            first = kinds[0].name if kinds else None
+            option: Any = choices.pop(group, None) or preset.get(group) or first
             option = options[group] = option.name if option in kinds else option
             file = self._file(task, group, option)
             if file or preset.get(group):
