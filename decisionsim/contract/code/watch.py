@@ -30,7 +30,7 @@ from decisionsim.common.sources import is_library
 from decisionsim.contract.code.meaning import Statement, last_name, meaning, statements
 
 _EVENTS = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect"))
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/share/", "/usr/lib")
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib")
 _CLOCK_TICK = 0.02
 _READS = re.compile(r"read|load|scan_|open|File$|^[Dd]ataset$")
 _OPENS = re.compile(r"open|read_\w+|load(txt|mat)|genfromtxt|fromfile|i?glob|listdir|iterdir")
