@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-_KINDS = (np.random.Generator, np.random.RandomState, random.Random)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _DEEPEST, _MOST_MEMBERS = 5, 1_000
 _GOLDEN = 0x9E3779B1
 
@@ -41,7 +41,7 @@ def kept_generators(namespaces: Iterable[Mapping[str, Any]]) -> list[tuple[str, 
     for _ in range(_DEEPEST):
         fresh = {id(value): (name, value) for name, value in level if id(value) not in seen}
         seen |= fresh.keys()
-        found |= {k: pair for k, pair in fresh.items() if issubclass(type(pair[1]), _KINDS)}
+        found |= {k: pair for k, pair in fresh.items() if issubclass(type(pair[1]), GENERATORS)}
         level = [
             (f"{name}.{key}", member)
             for name, value in fresh.values()

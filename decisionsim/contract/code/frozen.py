@@ -55,8 +55,13 @@ class Code(NamedTuple):
         return f"{self.target} {self.version}"
 
 
+def stem_of(file: str) -> str:
+    """The path of a module without its ending, or of a package's folder."""
+    return file.removesuffix(".py").removesuffix("/__init__")
+
+
 def module_of(file: str) -> str:
-    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    return stem_of(file).replace("/", ".")
 
 
 def import_root(file: str, place: str) -> str:
@@ -71,7 +76,7 @@ def import_place(thing: Any) -> str | None:
     if not (module and file) or getattr(module, name, None) is not thing:
         return None
     stem, path = (
-        file.removesuffix(".py").removesuffix("/__init__"),
+        stem_of(file),
         module.__name__.replace(".", "/"),
     )
     is_named = module.__name__ != "__main__" and stem.endswith(f"/{path}")

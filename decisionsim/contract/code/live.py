@@ -14,7 +14,6 @@ import io
 import marshal
 import os
 import pickle
-import random
 import sys
 import types
 import typing
@@ -27,14 +26,14 @@ import numpy as np
 
 from decisionsim.common.errors import InputError, RunError
 from decisionsim.common.sources import is_library
-from decisionsim.contract.code.frozen import Code, copy_folder, place_of, write_copies
+from decisionsim.contract.code.frozen import Code, copy_folder, place_of, stem_of, write_copies
+from decisionsim.contract.seeding import GENERATORS
 
 SCRIPT = "__main__"
 """The key of a script's own path in ``Code.places``."""
 MAX_BYTES = 50_000_000
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, types.EllipsisType)
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CACHED = type(functools.cache(int))
 _BOOKKEEPING = {
     *("__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__"),
@@ -52,7 +51,7 @@ class Snapshot(NamedTuple):
 
 def _is_unimportable(module: types.ModuleType) -> bool:
     file = getattr(module, "__file__", None) or ""
-    stem = file.removesuffix(".py").removesuffix("/__init__")
+    stem = stem_of(file)
     is_misnamed = not stem.endswith("/" + module.__name__.replace(".", "/"))
     return module.__name__ == "__main__" or (bool(file) and not is_library(file) and is_misnamed)
 
@@ -106,7 +105,7 @@ class _Description:
             self._add_code(thing)
         elif hasattr(type(thing), "get_call_template") and hasattr(thing, "py_func"):  # numba's
             self.add(thing.py_func, repr(thing.targetoptions))
-        elif isinstance(thing, _GENERATORS):
+        elif isinstance(thing, GENERATORS):
             self.add(type(thing))  # each replicate seeds it anew
         elif isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
             self.add(str(thing.dtype), thing.shape, hashlib.sha256(thing.tobytes()).hexdigest())
