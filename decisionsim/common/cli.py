@@ -25,6 +25,8 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized") and "KEY=VALUE" in self.format_usage():
+            message += "; write a setting as key=value, with no dashes"
         raise InputError(f"{message}; see {self.prog} --help")
 
     def add_config_dir(self) -> None:

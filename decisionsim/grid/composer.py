@@ -20,7 +20,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from decisionsim import tasks
-from decisionsim.common.errors import InputError, suggest
+from decisionsim.common.errors import InputError, nearest, suggest
 from decisionsim.grid.axes import flatten
 from decisionsim.grid.config_files import ROOT, SWEEPER, ConfigFolder, with_text
 from decisionsim.grid.syntax import spell
@@ -52,6 +52,12 @@ def user_folders(given: Sequence[str | Path]) -> list[Path]:
     home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     standing = Path(os.environ.get("DECISIONSIM_CONFIG_DIR") or home / "decisionsim")
     return [Path(f).absolute() for f in (*given, standing) if os.path.isdir(f)]
+
+
+def option_hint(group: str, option: str, known: Sequence[str]) -> str:
+    """What to write in place of a task, agent or environment that does not exist."""
+    own = f"; or, for Name in your file model.py, write {group}=model.Name"
+    return suggest(option, known) + ("" if nearest(option, known) else own)
 
 
 class _Counting(CachingConfigRepository):
@@ -133,6 +139,8 @@ class Composer:
         folder, _, name = f"{group}/{option}".rpartition("/")
         if name not in self.options(folder):
             hint = suggest(str(option), self.options(group))
+            if group in GROUPS:
+                hint = option_hint(group, str(option), self.options(group))
             if any(os.path.isfile(each / folder / f"{name}.yml") for each in self.folders):
                 hint = f"rename {name}.yml to {name}.yaml"
             raise InputError(f"{group}={option} does not exist: {hint}")

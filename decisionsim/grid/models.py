@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import MISSING
 from typing import Any, NamedTuple
 
-from decisionsim.common.errors import InputError, suggest
+from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.function import FunctionTask, function_of
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Task, bases
 from decisionsim.contract.views import Kind, class_of
-from decisionsim.grid.composer import Composer
+from decisionsim.grid.composer import Composer, option_hint
 from decisionsim.grid.sources import Loader
 
 PARTS = ("agent", "env")
@@ -100,7 +100,7 @@ class Models:
             is_own = is_ours(kind.__module__) or self._composer.is_users(group, option)
             return option if has_file and is_own else None
         if "/" not in option and not has_file:
-            hint = suggest(option, (kind.name for kind in kinds)) if kinds else "it takes none"
+            hint = option_hint(group, option, [k.name for k in kinds]) if kinds else "it takes none"
             raise InputError(f"{group}={option} does not exist for task={task.name}: {hint}")
         return str(option)
 

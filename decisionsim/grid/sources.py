@@ -77,6 +77,9 @@ class Loader:
             module = (importlib if is_ours(name) else self.freezer).import_module(name)
             if not hasattr(module, leaf):
                 own = [k for k, x in vars(module).items() if getattr(x, "__module__", "") == name]
+                if leaf == "py":
+                    meant = suggest(target, (f"{name}.{each}" for each in own))
+                    raise InputError(f"{target} is a file, not a function or class in it: {meant}")
                 raise InputError(f"{name} defines no {leaf}: {suggest(leaf, own)}")
             kind = as_task(getattr(module, leaf))
         if is_ours(name):

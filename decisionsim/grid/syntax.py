@@ -61,8 +61,13 @@ def values_in(key: str, text: str, options: Callable[[str], list[str]]) -> Seque
     except (HydraException, RecursionError) as error:
         if isinstance(error.__cause__, InputError):
             raise InputError(f"{key}={text} is not allowed: {error.__cause__}") from None
+        if text.endswith(","):  # the shell has cut the values apart
+            raise InputError(
+                f"cannot read {key}={text} as it ends in a comma: put no space between the values"
+            ) from None
+        reason = str(error).splitlines()[0].partition(" expecting ")[0]
         raise InputError(
-            f"cannot read {key}={text} ({str(error).splitlines()[0]}): write key=value, and put a "
+            f"cannot read {key}={text} ({reason}): write key=value, and put a "
             "value with special characters in quotes, as in \"key='a (b)'\""
         ) from None
     except InputError as error:

@@ -47,6 +47,8 @@ def refuse_unknown_keys(expansions: list[Expansion]) -> None:
                     f"so no cell has it: choose another {group}, or drop it"
                 )
             hint = _hint(key, used)
+            if not nearest(key, used):  # the task may be the default, and not the one meant
+                hint += f" (for task={','.join(sorted({e.model.name for e in expansions}))})"
             if any(isinstance(x, Entry) for axis in each.axes for x in _listed(axis, key)):
                 hint += f" (to keep it as a note, head the column #{key})"
             raise InputError(f"no cell has the key {key}: {hint}")

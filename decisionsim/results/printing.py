@@ -1,5 +1,6 @@
 """A summary as tables for a terminal."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ class Printout:
         self._show, self._order = show, {name: at for at, name in enumerate(order)}
         self._tables: dict[tuple[str, ...], tuple[Summary, list[str]]] = {}
         self._more: dict[tuple[str, ...], int] = {}
+        self._hidden: dict[tuple[str, ...], list[str]] = {}
 
     def add(self, piece: Summary) -> None:
         frame = piece.frame
@@ -43,12 +45,16 @@ class Printout:
             frame = frame.assign(row=row)[row < SHOWN_ROWS]
             self._tables[name] = piece._replace(by=keys, frame=frame), outputs
             self._more[name] = max(rows - SHOWN_ROWS, 0)
+            self._hidden[name] = [] if self._show else present[SHOWN_OUTPUTS:]
 
     def print(self) -> None:
         for name, (summary, outputs) in self._tables.items():
             _print(summary, outputs)
             if self._more[name]:
                 print(f"... and {self._more[name]:,} more groups, in summary.csv.")
+            if hidden := self._hidden[name]:
+                names = textwrap.shorten(", ".join(hidden), 200, placeholder=" ...")
+                print(f"Further outputs, for --show: {names}")
 
 
 def _print(summary: Summary, outputs: list[str]) -> None:
