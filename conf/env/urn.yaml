@@ -5,3 +5,4 @@ r_correct: 10
 r_error: -12
 max_draws: 20
 n_trials: 100
+last_tie: coin

@@ -104,6 +104,17 @@ def test_beads_in_two_worlds():
         assert not test["paired"] and low <= test["d_pooled"] <= high
 
 
+@pytest.mark.parametrize(
+    ("tie", "q", "d"), [("error", 0.75, -2.62), ("error", 0.54, 0.47), ("coin", 0.54, -0.28)]
+)
+def test_the_beads_headline_rests_on_how_ties_are_scored(tie, q, d):
+    setting = f"task=beads task.exact=true agent.last_draw_value=0 env.last_tie={tie} env.q={q}"
+    first, second = (compute(f"{setting} agent.gamma={g}") for g in (0.55, 0.99))
+    of_100_trials = math.hypot(first["sd_reward"][0], second["sd_reward"][0]) / math.sqrt(2 * 100)
+    gap = first["mean_reward"][0] - second["mean_reward"][0]
+    assert gap / of_100_trials == pytest.approx(d, abs=0.005)
+
+
 def test_the_urn_below_which_impulsivity_wins():
     def gap(q):
         first, second = (
@@ -121,8 +132,10 @@ def test_the_urn_below_which_impulsivity_wins():
     hundredths(0.4, 0.9),
     hundredths(0.01, 0.5),
     st.integers(0, 7),
+    st.sampled_from([None, 0, 3]),
+    st.sampled_from(["coin", "error"]),
 )
-def test_beads_by_brute_force_and_by_sampling(gamma, believed, true, cost, most):
+def test_beads_by_brute_force_and_by_sampling(gamma, believed, true, cost, most, last, tie):
     @cache
     def values(beads):
         blue, other = (
@@ -130,7 +143,7 @@ def test_beads_by_brute_force_and_by_sampling(gamma, believed, true, cost, most)
         )
         sure = blue / (blue + other)
         p = believed * sure + (1 - believed) * (1 - sure)
-        draw = -math.inf
+        draw = -math.inf if last is None else last
         if len(beads) < most:
             draw = (
                 gamma * (p * max(values(beads + "B")) + (1 - p) * max(values(beads + "O"))) - cost
@@ -138,13 +151,16 @@ def test_beads_by_brute_force_and_by_sampling(gamma, believed, true, cost, most)
         return 22 * sure - 12, 10 - 22 * sure, draw
 
     def reward(beads):
-        if values(beads)[2] >= max(values(beads)[:2]):
+        if len(beads) == most == 2 * beads.count("B") and tie == "error":
+            return -12
+        if len(beads) < most and values(beads)[2] >= max(values(beads)[:2]):
             return true * reward(beads + "B") + (1 - true) * reward(beads + "O") - cost
         return -1 + 11 * np.sign(beads.count("B") - beads.count("O"))
 
     setting = (
         f"task=beads agent.gamma={gamma} agent.q={believed} env.q={true} "
-        f"env.c_draw={cost} env.max_draws={most}"
+        f"env.c_draw={cost} env.max_draws={most} env.last_tie={tie} "
+        f"agent.last_draw_value={'null' if last is None else last}"
     )
     sequence = "BOBBOBB"[:most]
     exact = compute(f"{setting} task.exact=true task.sequence={sequence or 'null'}")

@@ -67,7 +67,7 @@ class SoftBeadCounter(ChoiceModel):
     @staticmethod
     def start(theta: Theta, memory: Induction) -> None:
         stakes = theta.c_draw, theta.r_correct, theta.r_error
-        game = BeadsGame(theta.gamma, theta.q, theta.q, *stakes, theta.max_draws)
+        game = BeadsGame(theta.gamma, theta.q, theta.q, *stakes, theta.max_draws, -np.inf, False)
         induct(game, memory.values, memory.draws, memory.posterior)
 
     @staticmethod

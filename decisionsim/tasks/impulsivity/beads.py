@@ -1,7 +1,8 @@
 """The beads task, sampled or exact.
 
 The agent draws while that is worth at least as much as both guesses, and then names the colour
-seen more often. By symmetry the true urn can be taken to be blue.
+seen more often, by a coin if they are level. With ``env.last_tie=error``, being level at the last
+bead counts as a wrong guess. By symmetry the true urn can be taken to be blue.
 """
 
 import math
@@ -27,6 +28,13 @@ def solve(game: BeadsGame) -> tuple[Floats, Bools]:
     return values, draws
 
 
+@helper
+def _chance_correct(game: BeadsGame, seen: int, blue: int) -> float:
+    if 2 * blue != seen:
+        return 1.0 if 2 * blue > seen else 0.0
+    return 0.0 if game.last_tie_is_error and seen == game.max_draws else 0.5
+
+
 @kernel
 def _expect(game: BeadsGame, draws: Bools) -> tuple[float, float, float, float]:
     """Push state probabilities forward: the mean reward, its SD, the draws and the accuracy."""
@@ -40,7 +48,7 @@ def _expect(game: BeadsGame, draws: Bools) -> tuple[float, float, float, float]:
                 mass[blue + 1] += here * game.q_env
                 mass[blue] = here * (1 - game.q_env)
             else:
-                correct = 0.5 if 2 * blue == seen else (1.0 if 2 * blue > seen else 0.0)
+                correct = _chance_correct(game, seen, blue)
                 mean += here * (correct * win + (1 - correct) * lose)
                 squares += here * (correct * win**2 + (1 - correct) * lose**2)
                 drawn, right = drawn + here * seen, right + here * correct
@@ -80,9 +88,10 @@ def _simulate(
                     going[blue + 1] += more
                     going[blue] = here - more
                 elif here:
-                    if 2 * blue == seen:
-                        right += _hits(rng, here, 0.5)
-                    elif 2 * blue > seen:
+                    correct = _chance_correct(game, seen, blue)
+                    if correct == 0.5:
+                        right += _hits(rng, here, correct)
+                    elif correct:
                         right += here
                     left, drawn = left - here, drawn + here * seen
             seen += 1
@@ -101,7 +110,15 @@ def _trace(sequence: str, values: Floats, draws: Bools) -> dict[str, Numbers | B
 def rows(cell: Cell, replicates: range) -> Rows:
     agent, env = cell.agent, cell.env
     game = BeadsGame(
-        agent.gamma, agent.q, env.q, env.c_draw, env.r_correct, env.r_error, env.max_draws
+        agent.gamma,
+        agent.q,
+        env.q,
+        env.c_draw,
+        env.r_correct,
+        env.r_error,
+        env.max_draws,
+        last_draw_value=-math.inf if agent.last_draw_value is None else agent.last_draw_value,
+        last_tie_is_error=env.last_tie == "error",
     )
     values, draws = solve(game)
     columns: dict[str, Any]

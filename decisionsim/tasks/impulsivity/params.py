@@ -44,6 +44,13 @@ class BeadCounter(Params):
     name = "bead_counter"
     gamma: float = param("discount factor per draw", min=0, max=1)
     q: float = param("believed share of the majority colour", min=0.5, below=1)
+    last_draw_value: float | None = param(
+        "what drawing is worth in its plans at the last bead; null plans for the forced guess",
+        default=None,
+        neutral=None,
+        min=-1e9,
+        max=1e9,
+    )
 
 
 class Urn(Params):
@@ -55,6 +62,11 @@ class Urn(Params):
     r_error: float = param("reward for guessing the other colour", min=-1e9, max=1e9)
     max_draws: int = param("draws after which a guess is forced", min=0, max=2000)
     n_trials: int = param("trials in one replicate", min=1, max=MAX_TRIALS)
+    last_tie: Literal["coin", "error"] = param(
+        "how the guess is scored if the colours are level at the last bead",
+        default="coin",
+        neutral="coin",
+    )
 
     def __post_init__(self) -> None:
         if self.r_error > self.r_correct:
