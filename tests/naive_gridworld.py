@@ -18,12 +18,20 @@ class World:
         pounce=False,
         ties="random",
         reach=None,
+        second_step="same",
+        no_return="none",
+        lingers=False,
+        sprints_when_lost=True,
+        safe_goal=True,
     ):
         marks = {(x, y): mark for y, row in enumerate(reversed(rows)) for x, mark in enumerate(row)}
         self.free = {cell for cell, mark in marks.items() if mark != "#"}
         self.start, self.goal = (next(c for c in marks if marks[c] == mark) for mark in "SG")
         self.chase, self.sprint, self.reach = chase, sprint, reach
         self.omniscient, self.pounce, self.ties = omniscient, pounce, ties
+        self.second_chase = 1 if second_step == "chase" else chase
+        self.no_return, self.lingers, self.safe_goal = no_return, lingers, safe_goal
+        self.sprints_when_lost = sprints_when_lost
         self.clear, self.neighbours, self.step = map(
             cache, (self.clear, self.neighbours, self.step)
         )
@@ -67,37 +75,50 @@ class World:
         return self.omniscient or self.clear(prey, predator)
 
     def first_guesses(self, prey, predator):
-        return [prey] if self.knows(prey, predator) else sorted(self.free)
+        return [self.sure(prey)] if self.knows(prey, predator) else sorted(self.free)
 
-    def step(self, predator, guess, prey):
+    def sure(self, cell):
+        """A guess that came from a sighting, which only a lingering predator tells apart."""
+        return (*cell, "seen") if self.lingers else cell
+
+    def step(self, predator, guess, prey, origin=None):
+        """``origin`` is where the turn began, for a second step."""
         options = self.neighbours(predator)
-        least = min(math.dist(cell, guess) for cell in options)
-        nearest = [cell for cell in options if math.dist(cell, guess) < least + 1e-9]
+        onward = [cell for cell in options if cell != origin] or [predator]
+        chasing = onward if self.no_return == "chase" else options
+        least = min(math.dist(cell, guess) for cell in chasing)
+        nearest = [cell for cell in chasing if math.dist(cell, guess) < least + 1e-9]
         nearest = nearest[:1] if self.ties == "fixed" else nearest
-        wandering = [prey] if self.pounce and prey in options else options
-        chances = Counter()
-        for cells, share in ((nearest, self.chase), (wandering, 1 - self.chase)):
+        wandering = onward if self.no_return == "random" else options
+        wandering = [prey] if self.pounce and prey in options else wandering
+        chances, chase = Counter(), self.second_chase if origin else self.chase
+        for cells, share in ((nearest, chase), (wandering, 1 - chase)):
             for cell in cells:
                 chances[cell] += share / len(cells)
         return chances
 
     def turn(self, prey, predator, guess):
         """After the prey has moved to ``prey``: the chance of each (predator, guess) or outcome."""
-        if prey in (predator, self.goal):
+        if prey == predator or (prey == self.goal and self.safe_goal):
             return {"caught" if prey == predator else "survived": 1.0}
-        guesses = [prey] if self.knows(prey, predator) else self.neighbours(guess)
+        sprint = self.sprint
+        if self.knows(prey, predator):
+            guesses = [self.sure(prey)]
+        elif "seen" in guess and self.clear(guess[:2], predator):
+            guesses = [guess]
+        else:
+            guesses, sprint = self.neighbours(guess[:2]), sprint * self.sprints_when_lost
         chances = Counter()
         for aim in guesses:
-            for first, chance in self.step(predator, aim, prey).items():
-                ends = Counter({first: 1 if first == prey else 1 - self.sprint})
+            for first, chance in self.step(predator, aim[:2], prey).items():
+                ends = Counter({first: 1 if first == prey else 1 - sprint})
                 if first != prey:
-                    ends.update(
-                        {c: self.sprint * p for c, p in self.step(first, aim, prey).items()}
-                    )
+                    seconds = self.step(first, aim[:2], prey, predator)
+                    ends.update({cell: sprint * p for cell, p in seconds.items()})
                 for end, share in ends.items():
-                    state = (
-                        "caught" if end == prey else (end, prey if self.knows(prey, end) else aim)
-                    )
+                    state = end, self.sure(prey) if self.knows(prey, end) else aim
+                    if prey in (end, self.goal):
+                        state = "caught" if end == prey else "survived"
                     chances[state] += chance * share / len(guesses)
         return chances
 

@@ -21,6 +21,10 @@ VARIANTS = (
     "agent.rollout=goal agent.max_depth=5 agent.prior_visits=2",
     "agent.tree_observation=cell agent.reuse_tree=true agent.temperature=3",
     "env.predator.sprint=1 env.predator.chase=1 env.discount=1",
+    "env.predator.second_step=chase env.predator.no_return=chase env.predator.ties=fixed "
+    "env.predator.lingers=true env.predator.sprints_when_lost=false env.safe_goal=false "
+    "env.leak=true",
+    "env.predator.no_return=random env.predator.pounce=true",
     "",
 )
 

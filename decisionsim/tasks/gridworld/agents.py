@@ -7,7 +7,13 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader
 from decisionsim.tasks.gridworld import maps, placement
-from decisionsim.tasks.gridworld.params import MAX_SIMULATIONS, Arena, Search
+from decisionsim.tasks.gridworld.params import (
+    MAX_SIMULATIONS,
+    Arena,
+    BelievedPredator,
+    Search,
+    switch,
+)
 from decisionsim.tasks.gridworld.prey import (
     Behaviour,
     Imagining,
@@ -92,6 +98,13 @@ class Pomcp(Imagining):
 class Library(Search):
     episodes: int = param("planner episodes read per spawn", min=1, max=100_000)
     spawns: int = param("spawns pooled when the predator starts unseen", min=1, max=1_000)
+    predator: BelievedPredator  # where the one that this planner met differs from the habit's
+    safe_goal: bool | None = switch("the planner's own env.safe_goal; null is the habit's", None)
+
+    def met_in(self, env: Arena) -> Arena:
+        """The world of its episodes, for a habit that lives in ``env``."""
+        changes = {} if self.safe_goal is None else {"safe_goal": self.safe_goal}
+        return self.predator.applied_to(env.but(**changes, **{"predator.omniscient": False}))
 
 
 class Habit(Learner):
@@ -99,6 +112,9 @@ class Habit(Learner):
 
     version: ClassVar[int] = 2  # with the planner, whose paths it reads
     tau_step: float = param("rise of the inverse temperature after a survival", min=0, max=1e6)
+    drops_reversals: bool = switch(
+        "leave out each move that lies between two opposite ones, as the authors' code does", False
+    )
     library: Library
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
@@ -110,7 +126,7 @@ class Habit(Learner):
 
     def _library_envs(self, cell: Cell) -> Iterator[Arena]:
         """This start if it is in view or the only one, else the low spawns that start unseen."""
-        env = cell.env.but(**{"predator.omniscient": False})
+        env = self.library.met_in(cell.env)
         if env.predator_start or placement.starts_seen(cell):
             yield env
             return
@@ -129,7 +145,10 @@ class Habit(Learner):
     def memory(self, setting: Surroundings) -> PreyMemory:
         from decisionsim.tasks.gridworld import habit
 
-        return habit.habits_of(_surviving_paths(setting), self.tau_step)
+        paths = _surviving_paths(setting)
+        if self.drops_reversals:
+            paths = [habit.without_reversals(setting.grid, path) for path in paths]
+        return habit.habits_of(paths, self.tau_step)
 
     def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import habit
@@ -214,6 +233,11 @@ class Optimal(Prey):
         if env.has_own_predator():
             raise InputError(
                 f"agent=optimal is solved for the packaged predator, not for that of env={env.name}"
+            )
+        if not env.has_solved_rules:
+            raise InputError(
+                "agent=optimal is solved only for env.safe_goal=true, "
+                "env.predator.second_step=same and env.predator.no_return=none: use agent=pomcp"
             )
         check_size("the solver's state count", len(grid.text) ** 2, env.max_steps, MAX_POLICY_BYTES)
 

@@ -42,6 +42,8 @@ def odds_of(predator: Predator) -> Odds:
     chase, sprint = predator.chase, predator.sprint
     cuts = (chase, chase * (1 - sprint), sprint, chase * (1 - sprint * chase), sprint * chase)
     a, b, c, d, e = (uint64(round(cut * 2**32)) for cut in cuts)
+    if predator.second_step == "chase":
+        d, e = b, c
     return Odds(a, b, c, d, e, predator.ties == "fixed")
 
 

@@ -1,6 +1,7 @@
 """Real episodes: the one loop that every prey plays in, and the log that it writes.
 
-The prey's functions get a ``Percept`` and never the ``State``, so none can read an unseen predator.
+The prey's functions get a ``Percept`` and never the ``State``, so none can read an unseen predator
+unless ``env.leak`` gives it away.
 """
 
 import random as python_random
@@ -152,6 +153,8 @@ def view_of(
         episode.outcome == SURVIVED,
         episode.outcome == CAUGHT,
         not is_running(trial, episode),
+        int(np.int64(state.predator)) if trial.rules.leak else UNSEEN,
+        int(np.int64(state.guess)) if trial.rules.leak else UNSEEN,
     )
 
 

@@ -14,9 +14,11 @@ from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.solvers.model import Theta
-from decisionsim.tasks.gridworld.maps import actions_of
+from decisionsim.tasks.gridworld.maps import GridMap, actions_of
 from decisionsim.tasks.gridworld.prey import Behaviour, Percept
 from decisionsim.tasks.gridworld.world import World
+
+REVERSALS = ("NSN", "SNS", "EWE", "WEW")
 
 
 class Habits(NamedTuple):
@@ -31,6 +33,22 @@ class Habits(NamedTuple):
     weight: Floats  # [path] scratch
     path: Ints  # [1] the one chosen at the start of this episode
     position: Ints  # [1] the next of ``actions``
+
+
+def without_reversals(grid: GridMap, path: str) -> str:
+    """``path`` less each move between two opposite ones, and then the shortest way to the goal.
+
+    This is the authors' rule. It turns NSN into NN, so the rest of the path is displaced and may
+    meet walls. Their logs hold the last move twice, and so does the path here.
+    """
+    moves = path + path[-1]
+    kept = "".join(
+        move for at, move in enumerate(moves) if moves[max(at - 1, 0) : at + 2] not in REVERSALS
+    )
+    cells = grid.walk(grid.start, kept)
+    if grid.goal in cells:
+        return kept[: cells.index(grid.goal)]
+    return kept + grid.path_from(cells[-1])
 
 
 def habits_of(paths: Sequence[str], tau_step: float) -> Habits:

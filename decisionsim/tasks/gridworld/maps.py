@@ -68,8 +68,11 @@ class GridMap:
 
     @cached_property
     def shortest_path(self) -> str:
-        """A shortest way from start to goal, preferring N, E, S, W."""
-        cell, moves = self.start, ""
+        return self.path_from(self.start)
+
+    def path_from(self, cell: int) -> str:
+        """A shortest way to the goal, preferring N, E, S, W."""
+        moves = ""
         while cell != self.goal:
             action = min(range(4), key=lambda action: self.to_goal[self.step(cell, action)])
             cell, moves = self.step(cell, action), moves + MOVES[action]

@@ -21,6 +21,11 @@ def _believed(key: str, **limits: Any) -> Any:
     return param(doc, default=None, neutral=None, **limits)
 
 
+def switch(doc: str, off: object) -> Any:
+    """A parameter that leaves cells as they were before it existed while it is ``off``."""
+    return param(doc, default=off, neutral=off)
+
+
 class Predator(Params):
     chase: float = param("chance that a predator's step goes toward its guess", min=0, max=1)
     sprint: float = param("chance that the predator takes a second step in a turn", min=0, max=1)
@@ -29,6 +34,16 @@ class Predator(Params):
     ties: Literal["random", "fixed"] = param(
         "how a chase picks among equally near cells; fixed prefers W, S, E, N"
     )
+    second_step: Literal["same", "chase"] = switch(
+        "whether the second step of a sprint is chosen like the first, or always chases", "same"
+    )
+    no_return: Literal["none", "chase", "random"] = switch(
+        "the kind of second step that may not undo the first", "none"
+    )
+    lingers: bool = switch(
+        "its guess stays where it last saw the prey, for as long as it sees that cell", False
+    )
+    sprints_when_lost: bool = switch("it also sprints while its guess is a random walk", True)
 
 
 class Rewards(Params):
@@ -64,6 +79,8 @@ class Arena(Params):
     )
     max_steps: int = param("turns until the episode times out", min=1, max=10_000)
     discount: float = param("factor on rewards for each turn of delay", above=0, max=1)
+    safe_goal: bool = switch("false lets the predator move once more when the prey arrives", True)
+    leak: bool = switch("planners get the true state as one particle of their belief", False)
     predator: Predator
     reward: Rewards
 
@@ -75,6 +92,12 @@ class Arena(Params):
     @classmethod
     def has_own_predator(cls) -> bool:
         return cls.hunt is not Arena.hunt
+
+    @property
+    def has_solved_rules(self) -> bool:
+        """Whether backward induction knows how this predator moves while it sees the prey."""
+        predator = self.predator
+        return self.safe_goal and predator.second_step == "same" and predator.no_return == "none"
 
 
 class Aquatic(Arena):
@@ -95,6 +118,14 @@ class BelievedPredator(Params):
     omniscient: bool | None = _believed("omniscient")
     pounce: bool | None = _believed("pounce")
     ties: Literal["random", "fixed"] | None = _believed("ties")
+    second_step: Literal["same", "chase"] | None = _believed("second_step")
+    no_return: Literal["none", "chase", "random"] | None = _believed("no_return")
+    lingers: bool | None = _believed("lingers")
+    sprints_when_lost: bool | None = _believed("sprints_when_lost")
+
+    def applied_to(self, env: Arena) -> Arena:
+        changes = {f"predator.{k}": v for k, v in self.flat.items() if v is not None}
+        return env.but(**changes) if changes else env
 
 
 class Believed(Params):
@@ -108,8 +139,7 @@ class Believed(Params):
     )
 
     def applied_to(self, env: Arena) -> Arena:
-        changes = {k: v for k, v in self.predator.flat.items() if v is not None}
-        return env.but(**{f"predator.{k}": v for k, v in changes.items()}) if changes else env
+        return self.predator.applied_to(env)
 
 
 class Search(Params):

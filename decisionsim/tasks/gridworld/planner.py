@@ -1,7 +1,8 @@
 """The planner as a prey: a client of the solver, with the paper's belief.
 
 A sighting collapses the belief. Otherwise nine in ten particles come through the solver's filter,
-and the rest are scattered over the cells that are out of view.
+and the rest are scattered over the cells that are out of view. With ``env.leak`` the true state
+takes the place of one of those.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ from decisionsim.tasks.gridworld.model import (
 )
 from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena, Search
 from decisionsim.tasks.gridworld.prey import UNSEEN, Behaviour, Percept, Surroundings
-from decisionsim.tasks.gridworld.rules import State, first_guess, prey_sees, rules_of
+from decisionsim.tasks.gridworld.rules import SURE, State, first_guess, prey_sees, rules_of
 from decisionsim.tasks.gridworld.world import World, build_world
 
 TRIES_PER_PARTICLE = 4
@@ -159,7 +160,12 @@ def _observe_for(model: GenerativeModel) -> Callable[..., None]:
         kept = update(game, planner, view.facing, NOT_SEEN, wanted, tries, rng)
         if not kept:
             belief.clear(planner)
-        _scatter(memory, world, view, max(counts.scattered, int(not kept)), rng)
+        scattered = max(counts.scattered, int(not kept))
+        if view.leaked_predator != UNSEEN:
+            guess = view.leaked_guess if game.rules.lingers else view.leaked_guess % SURE
+            _add(memory, view, view.leaked_predator, guess)
+            scattered -= 1
+        _scatter(memory, world, view, scattered, rng)
 
     return observe
 

@@ -40,7 +40,7 @@ def memory_of(prey: Imagining, search: Search, setting: Surroundings) -> planner
     values = induction.best_returns(
         setting.map, env.predator, env.reward, env.discount, env.max_steps
     )
-    guide = Guide(*values, prey.imagined_hunter(env) is None)
+    guide = Guide(*values, prey.imagined_hunter(env) is None and env.has_solved_rules)
     memory = planner.memory_of(search, setting, own_of(prey, env, guide))
     memory.counts["particles"] = particles
     memory.counts["scattered"] = particles // SCATTERED_ONE_IN

@@ -25,9 +25,11 @@ from decisionsim.tasks.gridworld.rules import (
     Rules,
     State,
     predator_sees,
+    remembered,
     sprint_chance,
+    track,
 )
-from decisionsim.tasks.gridworld.world import PICK, ROLLS, World
+from decisionsim.tasks.gridworld.world import ROLLS, World
 
 STAY = 4
 NO_THETA = np.zeros(1, record([("unused", np.int64)]))
@@ -66,20 +68,20 @@ def turn_with(own_hunt: Callable[..., int]) -> Callable[..., tuple[State, int, u
         prey, predator, guess = uint64(world.move[action, state.prey]), state.predator, state.guess
         if prey == predator:
             return State(prey, action, predator, guess), CAUGHT, predator
-        if prey == world.goal:
+        if prey == world.goal and not rules.unsafe_goal:
             return State(prey, action, predator, guess), SURVIVED, predator
 
         sees = bool(predator_sees(world, prey, predator))
-        drift = PICK[world.exits[guess], random.below(rng, ROLLS)]
-        guess = prey if sees else uint64(world.move[drift, guess])
+        sight, roll = uint64(world.sight[state.prey, predator]), uint64(random.below(rng, ROLLS))
+        guess, is_sure = track(world, rules, state, sight, (action, prey), roll)
         predator = midway = step(theta, world, _pursuit(predator, guess, sees, False), rng)
-        if midway != prey and random.uniform(rng) < sprint_chance(rules):
+        may_sprint = midway != prey and (is_sure or not rules.slows_when_lost)
+        if may_sprint and random.uniform(rng) < sprint_chance(rules):
             predator = step(theta, world, _pursuit(midway, guess, sees, True), rng)
         if predator == prey:
             return State(prey, action, prey, prey), CAUGHT, midway
-        if predator_sees(world, prey, predator):
-            guess = prey
-        return State(prey, action, predator, guess), TIMEOUT, midway
+        after = State(prey, action, predator, remembered(rules, guess, is_sure))
+        return after, SURVIVED if prey == world.goal else TIMEOUT, midway
 
     return turn
 

@@ -57,6 +57,8 @@ class Percept(NamedTuple):
     survived: bool
     caught: bool
     over: bool  # survived, caught or out of time
+    leaked_predator: int = UNSEEN  # its true cell, but only with ``env.leak``
+    leaked_guess: int = UNSEEN  # and its guess, as ``rules.State`` holds it
 
 
 class Surroundings(NamedTuple):

@@ -6,6 +6,7 @@
 4. If it now sees the prey, the guess becomes the true cell. That matters only if the prey is
    hidden on the next turn, so it is applied then, which saves a look-up.
 
+The switches of ``Rules`` give the variants in the authors' code, each behind ``rarely``.
 ``hunt`` and ``ending`` have no branch on the state, so they also compile for lanes of states.
 Cells, actions and rolls are ``uint64`` throughout, which spares numba's test for negative indices.
 """
@@ -18,11 +19,14 @@ from numpy import uint64
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import foresee, helper, rarely, select
 from decisionsim.kernels.lanes import Lanes, lookup, unsigned
+from decisionsim.kernels.masks import one_of_four
 from decisionsim.tasks.gridworld.dice import Dice, Odds, odds_of
-from decisionsim.tasks.gridworld.params import Arena
+from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena
 from decisionsim.tasks.gridworld.world import (
     NEXT_TO,
     PREDATOR_SEES,
+    PREFERRED,
+    ROLLS,
     SAFE_SHIFT,
     SEEN_AFTER_SHIFT,
     STAY,
@@ -32,6 +36,8 @@ from decisionsim.tasks.gridworld.world import (
 
 TIMEOUT, CAUGHT, SURVIVED = 0, 1, 2
 """Outcomes. An episode that is still going has the outcome it would have if time ran out."""
+SURE = MAX_SIZE**2
+"""Added to the guess of a predator that lingers, while that is where it last saw the prey."""
 
 
 class State(NamedTuple):
@@ -44,6 +50,12 @@ class State(NamedTuple):
 class Rules(NamedTuple):
     odds: Odds
     pounce: bool
+    lingers: bool
+    slows_when_lost: bool
+    bars_return: bool
+    barred_step_chases: bool  # which kind of second step may not return
+    unsafe_goal: bool
+    leak: bool
     max_steps: int
     discount: float
     reward_turn: float
@@ -53,10 +65,16 @@ class Rules(NamedTuple):
 
 
 def rules_of(env: Arena) -> Rules:
-    reward = env.reward
+    reward, predator = env.reward, env.predator
     return Rules(
-        odds_of(env.predator),
-        env.predator.pounce,
+        odds_of(predator),
+        predator.pounce,
+        predator.lingers,
+        not predator.sprints_when_lost,
+        predator.no_return != "none",
+        predator.no_return == "chase",
+        not env.safe_goal,
+        env.leak,
         env.max_steps,
         env.discount,
         reward.turn,
@@ -106,16 +124,70 @@ def bit_of(action: Lanes) -> Lanes:
 
 
 @helper
-def _predator_step(
-    world: World, rules: Rules, cell: Lanes, guess: Lanes, prey: Lanes, chases: Lanes, roll: Lanes
-) -> Lanes:
+def _step(world: World, cell: Lanes, guess: Lanes, chases: Lanes, roll: Lanes) -> Lanes:
     toward = unsigned(chase_row(world, guess, cell) + (roll & 1))
     # On the guess itself all neighbours tie, so chasing is wandering.
-    target = lookup(world.steps, select(chases & (cell != guess), toward, roll), cell)
-    if rarely(rules.pounce):
-        in_reach = (lookup(world.sight, prey, cell) & NEXT_TO != 0) & (roll != STAY)
-        target = select(chases, target, select(in_reach, prey, target))
-    return target
+    return lookup(world.steps, select(chases & (cell != guess), toward, roll), cell)
+
+
+@helper
+def _appeal(target: Lanes, cell: Lanes, origin: Lanes, chases: Lanes, gain: Lanes) -> Lanes:
+    is_open = (target != cell) & (target != origin)
+    return select(is_open, select(chases, unsigned(gain), unsigned(1)), unsigned(0))
+
+
+@helper
+def _step_onward(
+    world: World, origin: Lanes, cell: Lanes, guess: Lanes, chases: Lanes, roll: Lanes
+) -> Lanes:
+    """``_step`` with ``origin`` closed. In a dead end the predator stays."""
+    # How far the guess lies to the east and to the north, plus MAX_SIZE.
+    east = unsigned(lookup(world.x, guess)) + MAX_SIZE - unsigned(lookup(world.x, cell))
+    north = unsigned(lookup(world.y, guess)) + MAX_SIZE - unsigned(lookup(world.y, cell))
+    n = _appeal(lookup(world.move, 0, cell), cell, origin, chases, north)
+    e = _appeal(lookup(world.move, 1, cell), cell, origin, chases, east)
+    s = _appeal(lookup(world.move, 2, cell), cell, origin, chases, 2 * MAX_SIZE - north)
+    w = _appeal(lookup(world.move, 3, cell), cell, origin, chases, 2 * MAX_SIZE - east)
+    along, across = select(n > s, n, s), select(e > w, e, w)
+    top = select(along > across, along, across)
+    best = unsigned(n == top) + 2 * unsigned(e == top) + 4 * unsigned(s == top)
+    best = unsigned(best + 8 * unsigned(w == top))
+    preferred = unsigned(best > 1) + unsigned(best > 3) + unsigned(best > 7)
+    drawn = one_of_four(best, unsigned((2 * roll + 1) * (2**15 // ROLLS)))
+    action = select(roll == PREFERRED, unsigned(preferred), unsigned(drawn))
+    return select((top == 0) | (roll == STAY), cell, lookup(world.move, action, cell))
+
+
+@helper
+def _pounced(
+    world: World, cell: Lanes, target: Lanes, prey: Lanes, chases: Lanes, roll: Lanes
+) -> Lanes:
+    in_reach = (lookup(world.sight, prey, cell) & NEXT_TO != 0) & (roll != STAY)
+    return select(chases, target, select(in_reach, prey, target))
+
+
+@helper
+def track(
+    world: World, rules: Rules, before: Any, sight: Lanes, moved: tuple[Lanes, Lanes], roll: Lanes
+) -> tuple[Lanes, Lanes]:
+    """The predator's guess once the prey has moved, and whether it is sure of it, or lost."""
+    action, prey = moved
+    last = foresee(sight & PREDATOR_SEES != 0, before.prey, before.guess)
+    is_seen = sight >> SEEN_AFTER_SHIFT & bit_of(action) != 0
+    if rarely(rules.lingers):
+        was_sure, last = (sight & PREDATOR_SEES != 0) | (last >= SURE), unsigned(last & SURE - 1)
+        stays = was_sure & (lookup(world.sight, last, before.predator) & PREDATOR_SEES != 0)
+        hidden = select(stays, last, lookup(world.steps, roll, last))
+        return select(is_seen, prey, hidden), is_seen | stays
+    return foresee(is_seen, prey, lookup(world.steps, roll, last)), is_seen
+
+
+@helper
+def remembered(rules: Rules, guess: Lanes, is_sure: Lanes) -> Lanes:
+    """The guess as a state holds it."""
+    if rarely(rules.lingers):
+        return select(is_sure, unsigned(guess + SURE), guess)
+    return guess
 
 
 @helper
@@ -133,25 +205,34 @@ def hunt(
     ``sight`` belongs to the state ``before``, and ``moved`` is the prey's action and its new cell.
     ``hides`` may be false if the predator never loses sight of the prey.
     """
-    action, prey = moved
-    guess = prey
+    prey, cell = moved[1], before.predator
+    guess, is_sure = prey, prey == prey
     if hides:
-        last = foresee(sight & PREDATOR_SEES != 0, before.prey, before.guess)
-        is_seen = sight >> SEEN_AFTER_SHIFT & bit_of(action) != 0
-        guess = foresee(is_seen, prey, lookup(world.steps, dice.guess, last))
-    cell = before.predator
-    first = _predator_step(world, rules, cell, guess, prey, dice.first_chases, dice.first)
-    second = _predator_step(world, rules, first, guess, prey, dice.second_chases, dice.second)
-    return guess, first, second
+        guess, is_sure = track(world, rules, before, sight, moved, dice.guess)
+    first = _step(world, cell, guess, dice.first_chases, dice.first)
+    if rarely(rules.pounce):
+        first = _pounced(world, cell, first, prey, dice.first_chases, dice.first)
+    chases = dice.second_chases
+    second = _step(world, first, guess, chases, dice.second)
+    if rarely(rules.bars_return):
+        onward = _step_onward(world, cell, first, guess, chases, dice.second)
+        second = select(unsigned(chases) == unsigned(rules.barred_step_chases), onward, second)
+    if rarely(rules.pounce):
+        second = _pounced(world, first, second, prey, chases, dice.second)
+    if rarely(rules.slows_when_lost):
+        second = select(is_sure, second, first)
+    return remembered(rules, guess, is_sure), first, second
 
 
 @helper
 def ending(
-    prey: Lanes, goal: uint64, before: Lanes, first: Lanes, second: Lanes
+    rules: Rules, prey: Lanes, goal: uint64, before: Lanes, first: Lanes, second: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Whether the prey is caught, and whether it has survived, given the predator's three cells."""
-    is_reached = ((first == prey) | (second == prey)) & (prey != goal)
-    return (prey == before) | is_reached, (prey == goal) & (prey != before)
+    is_reached, has_arrived = (first == prey) | (second == prey), (prey == goal) & (prey != before)
+    if rarely(rules.unsafe_goal):
+        return (prey == before) | is_reached, has_arrived & (first != prey) & (second != prey)
+    return (prey == before) | (is_reached & (prey != goal)), has_arrived
 
 
 @helper
@@ -162,8 +243,8 @@ def turn(
     prey, predator = lookup(world.move, action, state.prey), state.predator
     sight = lookup(world.sight, state.prey, predator)
     guess, first, second = hunt(world, rules, world.hides, state, sight, (action, prey), dice)
-    is_caught, has_survived = ending(prey, world.goal, predator, first, second)
-    if has_survived or prey == predator:  # the predator does not move
+    is_caught, has_survived = ending(rules, prey, world.goal, predator, first, second)
+    if has_survived or prey == predator:  # the predator's steps no longer matter
         return State(prey, action, predator, guess), CAUGHT if is_caught else SURVIVED, predator
     if is_caught:
         return State(prey, action, prey, prey), CAUGHT, first
