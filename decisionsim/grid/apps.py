@@ -112,7 +112,9 @@ class AppGrid:
         return ours, theirs
 
     def has(self, key: str) -> bool:
-        return key in self._default.keys() or self._groups.group_exists(key)  # noqa: SIM118
+        """A folder with no options is no group: the sweep's own may lie among the configs."""
+        is_group = self._groups.group_exists(key) and self._groups.get_group_options(key)
+        return bool(is_group) or key in self._default.keys()  # noqa: SIM118
 
     def axes(self, overrides: Sequence[str]) -> dict[str, Sequence[Any]]:
         """By key, with its ``+`` or ``~``. The command's replace ``hydra.sweeper.params``."""
