@@ -1,0 +1,86 @@
+"""A folder that release 0.2.0 wrote, with each kind of thing that its format stores."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from formats.write_format_2 import GRIDS, PROJECT, WALK
+from support import cli, edit, failed, rows, status
+
+import decisionsim
+from decisionsim.store.folder import FORMAT, Folder
+
+HERE = Path(__file__).parent
+COUNTS = {"walks.walk": 6, "die": 4, "app": 2, "beads": 4, "gridworld": 8, "fit_check": 2}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(Unfinished|older code)")
+
+
+@pytest.fixture
+def old():
+    shutil.copytree(HERE / "format_2", "old")
+    shutil.copytree(PROJECT, ".", dirs_exist_ok=True)
+    return rows("old")
+
+
+def test_every_format_has_a_fixture():
+    for number in range(1, FORMAT + 1):
+        marker = HERE / f"format_{number}" / "decisionsim.json"
+        assert json.loads(marker.read_text()) == {"format": number}
+
+
+def test_it_opens_whole(old):
+    assert old["task"].value_counts().to_dict() == COUNTS
+    state = status("old")
+    assert (state["planned"], state["done"], state["superseded"]) == (30, 27, 2)
+    assert failed("old") == [[0, 1, 2]] and "no way back" in state["failures"][0]["message"]
+    assert state["rerun"] == ["backend=slurm"] and not state["damaged"]
+    assert decisionsim.status("old", slowest=1)["slowest"][0]["peak_megabytes"] > 0
+    origins = [each for shard in Folder("old").shards(verify=True) for each in shard.origins]
+    assert {(each["release"], each["host"]) for each in origins} == {("0.2.0", "laptop")}
+
+    walks = old[old["task"] == "walks.walk"].set_index(["cell_id", "replicate"]).sort_index()
+    assert set(walks["stride"]) == {2} and set(walks["note"]) == {"ok"}
+    paths = decisionsim.load("old", "path").to_pandas().groupby(["cell_id", "replicate"])["path"]
+    assert list(paths.last()) == list(walks["end"]) == list(walks["end"].clip(10, 18))
+    assert list(paths.size()) == list(walks["task.steps"])
+    assert "walking 4" in cli("logs old")
+    assert sorted(file.read_text() for file in decisionsim.files("old")) == ["size 2", "size 3"]
+    indices = decisionsim.sobol_indices("old", "mean_reward")
+    assert indices["mean"].to_pylist() == pytest.approx([1, 1])  # of the only axis
+    assert len(decisionsim.load_maps("old")) == 1
+
+
+def test_its_derived_files_and_its_dropped_plan_are_known(old):
+    cli("drop old latest --undo")
+    assert rows("old")["task.steps"].value_counts()[9] == 3
+    edit("old/results/summary.csv", "walks.walk", "mine")
+    assert "summary.csv" in cli("aggregate old --summary-only", code=2)
+    shutil.copy(HERE / "format_2/results/summary.csv", "old/results")
+    cli("aggregate old --summary-only")
+
+
+@pytest.mark.long
+def test_unchanged_work_is_found_and_not_computed_again(old):
+    for grid in GRIDS.values():
+        assert "nothing was missing" in cli(f"sweep -m {grid} out=old")
+    script = subprocess.run([sys.executable, "script.py", "old"], capture_output=True, text=True)
+    assert "nothing was missing" in script.stdout, script.stderr
+    assert sorted(rows("old")["cell_id"]) == sorted(old["cell_id"])
+
+    Path("stride.txt").write_text("1")  # as it was for the superseded rows
+    assert "nothing was missing" in cli(f"sweep -m {GRIDS['walks.walk']} out=old")
+    assert set(rows("old")["stride"].dropna()) == {1}
+    Path("stride.txt").write_text("3")
+    assert "computed 3 " in cli(f"sweep {WALK} task.steps=2 backend.workers=1 out=old")
+
+
+@pytest.mark.long
+def test_the_same_command_gives_the_same_rows_today(old):
+    cli(f"sweep -m {GRIDS['walks.walk']} backend.workers=1 out=new")
+    then, now = (decisionsim.load(folder, "path").to_pandas() for folder in ("old", "new"))
+    columns = ["task.steps", "replicate", "step", "path"]
+    assert sorted(then[columns].to_numpy().tolist()) == sorted(now[columns].to_numpy().tolist())
