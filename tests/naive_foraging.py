@@ -33,6 +33,7 @@ class Adaptive:
             7,
             [],
         )
+        self.doubts = []
 
     def stay(self, reward, previous, decay, opens_block):
         self.reward, self.time = self.reward + reward, self.time + 3.5
@@ -56,9 +57,8 @@ class Adaptive:
             np.repeat([c[key] for *_, c in self.pairs], counts) for key in ("mu", "v")
         )
         pooled = np.bincount([k for _, k, _ in self.pairs], counts).astype(int)
-        discount = expit(
-            self.base - self.coef * entropy(tuple(sorted(pooled[pooled > 0].tolist())))
-        )
+        self.doubt = entropy(tuple(sorted(pooled[pooled > 0].tolist())))
+        discount = expit(self.base - self.coef * self.doubt)
         return (
             reward * self.rng.normal(means, np.sqrt(spreads)).mean()
             > 3.5 * self.reward / self.time * discount
@@ -66,6 +66,7 @@ class Adaptive:
 
     def leave(self):
         self.time += 15.5
+        self.doubts.append(self.doubt)
         seen, self.seen = np.array(self.seen), []
         if not (j := len(seen)):
             return

@@ -1,2 +1,3 @@
 _target_: decisionsim.tasks.foraging.task.Foraging
 digs: false
+beliefs: false

@@ -116,3 +116,26 @@ def test_single_patch_worlds():
         [[overharvest(galaxy, alpha, 10) for alpha in (0, 2, 10)] for galaxy in range(3)]
     )
     assert (np.diff(rising, axis=1) > 0).all() and (np.diff(rising[:, 2]) < 0).all()
+
+
+@pytest.mark.long
+def test_recorded_beliefs_agree_with_the_literal_reference_and_change_no_stay():
+    Path("order.csv").write_text(
+        "true_planet,galaxy\n" + "".join(f"{n},{g}\n" for n, g in enumerate(ORDER))
+    )
+    world = "task=foraging env.order=order.csv env.blocks=1 agent.alpha=0.8 agent.gamma_base=2"
+    rows, plain = compute(f"{world} task.beliefs=true", 1000), compute(world, 1000)
+    assert list(rows["prt"]) == list(plain["prt"]) and "planets.clusters" not in plain
+    rng, formed, doubts = np.random.default_rng(0), [], []
+    for _ in range(150):
+        forager = naive.Adaptive(rng, 0.8, 2, 1)
+        naive.session(forager, rng, ORDER, 1)
+        formed.append(len(forager.particles[0]))
+        doubts.append(np.mean(forager.doubts[:-1]))  # the clock may have ended the last stay
+    assert_same_mean([each[-1] for each in rows["planets.clusters"]], formed)
+    assert_same_mean([each[:-1].mean() for each in rows["planets.uncertainty"]], doubts)
+    uncertainty, discount = (
+        np.concatenate(rows[f"planets.{name}"]) for name in ("uncertainty", "discount")
+    )
+    np.testing.assert_allclose(discount, 1 / (1 + np.exp(uncertainty - 2)))
+    assert not np.isnan(discount[~np.concatenate(rows["planets.block_end"])]).any()

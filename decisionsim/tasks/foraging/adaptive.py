@@ -45,6 +45,7 @@ STAY = record(
     [
         *((name, np.int64) for name in ("clusters", "top", "decays")),
         *((name, np.float64) for name in ("decay_mean", "squares", "total")),
+        *((name, np.float64) for name in ("uncertainty", "discount")),  # on choosing to leave
     ]
 )
 
@@ -103,6 +104,7 @@ def _observe(memory: Beliefs, dig: Dig) -> None:
     clusters = memory.clusters[: stay.clusters]
     if dig.number == 1:
         stay.decays, stay.decay_mean, stay.squares = 0, 0.0, 0.0
+        stay.uncertainty = stay.discount = math.nan
         for cluster in clusters:
             cluster.log_weight = cluster.log_prior
     else:
@@ -173,7 +175,16 @@ def stay(theta: Theta, memory: Beliefs, dig: Dig, rng: random.Rng) -> bool:
     if dig.reward * decay > elsewhere:  # at any discount, which spares its exp
         return True
     discount = logistic(theta.gamma_base - theta.gamma_coef * uncertainty)
-    return bool(dig.reward * decay > elsewhere * discount)
+    if dig.reward * decay > elsewhere * discount:
+        return True
+    memory.stay[0].uncertainty, memory.stay[0].discount = uncertainty, discount
+    return False
+
+
+@helper
+def beliefs(theta: Theta, memory: Beliefs) -> tuple[float, float, float]:
+    stay = memory.stay[0]
+    return stay.clusters / theta.n_particles - 1, stay.uncertainty, stay.discount
 
 
 @helper

@@ -45,7 +45,7 @@ class Adaptive(ForagingModel):
     def functions(cls) -> tuple[Callable[..., Any], ...]:
         from decisionsim.tasks.foraging import adaptive
 
-        return adaptive.start, adaptive.stay, adaptive.leave, adaptive.expect
+        return adaptive.start, adaptive.stay, adaptive.leave, adaptive.expect, adaptive.beliefs
 
 
 class MvtLearn(ForagingModel):
@@ -69,7 +69,7 @@ class MvtLearn(ForagingModel):
     def functions(cls) -> tuple[Callable[..., Any], ...]:
         from decisionsim.tasks.foraging import learners
 
-        return learners.mvt_start, learners.mvt_stay, cls.leave, learners.mvt_expect
+        return learners.mvt_start, learners.mvt_stay, cls.leave, learners.mvt_expect, cls.beliefs
 
 
 class Td(ForagingModel):
@@ -98,4 +98,4 @@ class Td(ForagingModel):
     def functions(cls) -> tuple[Callable[..., Any], ...]:
         from decisionsim.tasks.foraging import learners
 
-        return learners.td_start, learners.td_stay, cls.leave, cls.expect
+        return learners.td_start, learners.td_stay, cls.leave, cls.expect, cls.beliefs

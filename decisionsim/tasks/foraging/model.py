@@ -53,6 +53,11 @@ class ForagingModel(CognitiveModel):
         """The mean and SD of the decay that the forager expects next, for figures."""
         return math.nan, math.nan
 
+    @staticmethod
+    def beliefs(theta: Theta, memory: Memory) -> tuple[float, float, float]:
+        """After a stay: the clusters formed, and the uncertainty and discount that ended it."""
+        return math.nan, math.nan, math.nan
+
     @classmethod
     def functions(cls) -> tuple[Callable[..., Any], ...]:
-        return cls.start, cls.stay, cls.leave, cls.expect
+        return cls.start, cls.stay, cls.leave, cls.expect, cls.beliefs

@@ -17,6 +17,7 @@ from decisionsim.kernels.records import Record, record
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
 from decisionsim.tasks.foraging.model import Dig, ForagingModel
 
+BELIEFS = ("clusters", "uncertainty", "discount")
 VISIT = record(
     [
         ("galaxy", np.int64),
@@ -24,6 +25,7 @@ VISIT = record(
         ("mvt_prt", np.int64),
         ("expected_decay", np.float64),
         ("expected_sd", np.float64),
+        *((name, np.float64) for name in BELIEFS),
     ]
 )
 POOR, NEUTRAL = 0, 1
@@ -90,7 +92,7 @@ def _next_reward(
 
 @cache
 def session_of(model: type[ForagingModel]) -> Callable[..., None]:
-    start, stay, leave, expect = map(compiled, model.functions())
+    start, stay, leave, expect, beliefs = map(compiled, model.functions())
 
     @helper
     def session(
@@ -146,6 +148,8 @@ def session_of(model: type[ForagingModel]) -> Callable[..., None]:
             if len(log.rewards):
                 visit.expected_decay, visit.expected_sd = expect(memory)
             leave(theta, memory, own)
+            if len(log.rewards):
+                visit.clusters, visit.uncertainty, visit.discount = beliefs(theta, memory)
             time, clock = time + planet.travel_time, clock + planet.travel_time
 
     return session

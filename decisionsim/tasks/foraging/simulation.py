@@ -12,7 +12,7 @@ from decisionsim.tasks.foraging.course import Course, Visits, galaxy_course, pat
 from decisionsim.tasks.foraging.design import Patches
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import TYPES
-from decisionsim.tasks.foraging.session import VISIT, SessionLog, score, simulator
+from decisionsim.tasks.foraging.session import BELIEFS, VISIT, SessionLog, score, simulator
 
 
 def given(cell: Cell, name: str) -> Any:
@@ -59,7 +59,8 @@ def score_participant(cell: Cell) -> Rows:
     course = course_for(cell, visits_of(cell), own_planets=True)
     visits = np.zeros((1, len(course.planets)), VISIT)
     visits["galaxy"], visits["prt"] = course.planets["galaxy"], course.planets["observed"]
-    visits["expected_decay"] = visits["expected_sd"] = np.nan
+    for name in ("expected_decay", "expected_sd", *BELIEFS):
+        visits[name] = np.nan
     key = cell.world_stream(without=["visits"])
     score(course, SessionLog(visits[0], course.rewards), _decays(cell), key, 0)
     rows = _rows(cell, course, visits, [course.rewards])
@@ -108,7 +109,8 @@ def _rows(cell: Cell, course: Course, visits: Records, rewards: list[Floats]) ->
         np.r_[np.diff(where["block"]) != 0, True],
     )
     switch[ends[:-1]] = block_end[ends - 1] = True
-    columns = {name: flat[name] for name in VISIT.names or ()} | {
+    kept = [name for name in VISIT.names or () if cell.task.beliefs or name not in BELIEFS]
+    columns = {name: flat[name] for name in kept} | {
         "block": where["block"],
         "true_planet": where["number"],
         "overharvest": over[reached],

@@ -24,6 +24,7 @@ from decisionsim.tasks.foraging.params import (
 
 FITTED = (Adaptive, MvtLearn, Td)
 PARAMETERS = tuple(dict.fromkeys(name for model in FITTED for name in model.fitted()))
+BELIEFS = "also store the adaptive model's clusters, uncertainty and discount on each planet"
 SESSION_OUTPUTS = {
     "overharvest": Output("float", "mean PRT minus the benchmark's", "digs"),
     "prt": Output("float", "mean planet residence time", "digs"),
@@ -44,6 +45,9 @@ SESSION_OUTPUTS = {
     "planets.block_end": Output("bool", "the last planet of its block"),
     "planets.expected_decay": Output("float", "the forager's belief on leaving", optional=True),
     "planets.expected_sd": Output("float", "that belief's standard deviation", optional=True),
+    "planets.clusters": Output("float", "formed so far, with task.beliefs=true", optional=True),
+    "planets.uncertainty": Output("float", "on choosing to leave", "nats", optional=True),
+    "planets.discount": Output("float", "the effective factor at that choice", optional=True),
     "planets.rt2_z": Output("float", "z-scored log time of the second decision", optional=True),
     **{
         f"digs.{n}": Output("int", optional=True)
@@ -98,6 +102,7 @@ class Foraging(Task):
     outputs = SESSION_OUTPUTS
 
     digs: bool = param("also store a row per dig", default=False, output_switch=True)
+    beliefs: bool = param(BELIEFS, default=False, neutral=False, output_switch=True)
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         if not isinstance(cell.env, Participants | Patches):
@@ -176,6 +181,7 @@ class ForagingCheck(_AboutFits):
     outputs = SESSION_OUTPUTS
 
     digs: bool = param("also store a row per dig", default=False, output_switch=True)
+    beliefs: bool = param(BELIEFS, default=False, neutral=False, output_switch=True)
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return (_with_benchmark(each, read) for each in _each_participant(cell, read))
