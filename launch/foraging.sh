@@ -6,12 +6,14 @@ source "$(dirname "$0")/common.sh"
 data=${1:?"usage: $0 DATA [OVERRIDE...]"}
 shift
 
-# Of the arguments, only those that say where to run apply to the simulated worlds.
-placement=()
+# The simulations at fixed parameters take no arguments about fitting or about other models.
+placement=() reading=()
 for word in "$@"; do
+    [[ $word != env.* || $word == env.folds=* ]] || reading+=("$word")
     [[ $word == env.* || $word == task.* || $word == agent* ]] || placement+=("$word")
 done
 sweep harhen_single_patch ${placement[@]+"${placement[@]}"}
+sweep harhen_structure "env.data='$data'" ${reading[@]+"${reading[@]}"} ${placement[@]+"${placement[@]}"}
 sweep harhen_participants "env.data='$data'" "$@"
 sweep harhen_recovery "env.data='$data'" "$@"
 report "$@"

@@ -132,7 +132,7 @@ EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.ya
     ],
 )
 def test_every_experiment_plans(name):
-    extra = " env.data=example" * (name in ("harhen_participants", "harhen_recovery"))
+    extra = " env.data=example" * (name.startswith("harhen") and "single_patch" not in name)
     assert len(plan(f"+experiment={name}{extra}").cells) > 1
 
 
