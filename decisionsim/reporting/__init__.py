@@ -1,10 +1,12 @@
 """The report, and the public names with which a study adds its figures and claims to it."""
 
 from decisionsim.reporting import plots
-from decisionsim.reporting.findings import Claim, Estimate, Figure, Finding, Note, Table
+from decisionsim.reporting.estimate import Estimate
+from decisionsim.reporting.findings import Claim, Figure, Finding, Note, Table
+from decisionsim.reporting.look import labels
 from decisionsim.reporting.study import Findings, Sweep
 from decisionsim.results.cell_frames import at_setting
-from decisionsim.results.text import entry, labels
+from decisionsim.results.text import entry
 
 __all__ = [
     "Claim",

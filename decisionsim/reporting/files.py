@@ -2,20 +2,27 @@
 
 import base64
 import html
+import io
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import matplotlib
 import numpy as np
 import pandas as pd
 
-from decisionsim.reporting.findings import Claim, Figure, Table
+from decisionsim.reporting import look
+from decisionsim.reporting.findings import Claim, Figure, Note, Table
+from decisionsim.reporting.finishing import finish
 from decisionsim.results.export import write_csv
 from decisionsim.results.text import entry, estimate, number
 
 PAGE = "index.html"
 SHOWN_ROWS = 40
+PAGE_DPI = 300  # at most
+PAGE_PIXELS = 135  # for each inch of a figure
 SIGNATURE = "This page was made by decisionsim"
 
 if TYPE_CHECKING:
@@ -50,7 +57,7 @@ class ShownFigure(NamedTuple):
     caption: str
     image: str  # a PNG in base 64
     width: int
-    has_data: bool
+    files: list[str]  # their endings
 
 
 class ShownTable(NamedTuple):
@@ -62,9 +69,19 @@ class ShownTable(NamedTuple):
     more: int
 
 
+class ShownClaim(NamedTuple):
+    text: str
+    source: str
+    published: str
+    target: str
+    ours: str
+    verdict: str
+    withheld: str
+
+
 class Scorecard(NamedTuple):
     name: str
-    rows: list[tuple[str, str, str, str]]
+    rows: list[ShownClaim]
 
 
 class Files:
@@ -77,22 +94,34 @@ class Files:
     def _name(self, wanted: str) -> str:
         name = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")[:100] or "figure"
         while name.lower() in self._taken or not all(
-            self._is_free(f"{name}.{kind}") for kind in ("png", "pdf", "csv")
+            self._is_free(f"{name}.{kind}") for kind in (*look.current().formats, "csv")
         ):
             name += "_"
         self._taken.add(name.lower())
         return name
 
-    def figure(self, finding: Figure) -> ShownFigure:
-        name, figure = self._name(finding.name), finding.figure
+    def figure(self, finding: Figure) -> ShownFigure | Note:
+        figure, formats = finding.figure, list(look.current().formats)
+        if not finish(figure, letters=finding.letters):
+            return Note(f"{finding.title}: this sweep has no data for the figure.")
+        name, dpi = self._name(finding.name), matplotlib.rcParams["savefig.dpi"]
+        dpi = figure.dpi if dpi == "figure" else dpi
+        figure.savefig(png := io.BytesIO(), format="png", dpi=min(dpi, PAGE_DPI))
+        figure.set_layout_engine("none")  # laying out takes longer than drawing
+        for kind in formats:
+            path = self._folder / f"{name}.{kind}"
+            if kind == "png" and dpi <= PAGE_DPI:
+                path.write_bytes(png.getvalue())
+            elif kind == "tiff":
+                figure.savefig(path, pil_kwargs={"compression": "tiff_lzw"})
+            else:
+                figure.savefig(path)
         if finding.data is not None:
             write_csv(_flat(finding.data), self._folder / f"{name}.csv")
-        figure.savefig(self._folder / f"{name}.png")
-        figure.set_layout_engine("none")  # laying out takes longer than drawing
-        figure.savefig(self._folder / f"{name}.pdf")
-        image = base64.b64encode((self._folder / f"{name}.png").read_bytes()).decode()
-        width, has_data = round(figure.get_figwidth() * 105), finding.data is not None
-        return ShownFigure(name, finding.title, finding.caption, image, width, has_data)
+            formats.append("csv")
+        image = base64.b64encode(png.getvalue()).decode()
+        width = round(figure.get_figwidth() * PAGE_PIXELS)
+        return ShownFigure(name, finding.title, finding.caption, image, width, formats)
 
     def table(self, finding: Table) -> ShownTable:
         name, data = self._name(finding.name), _flat(finding.data)
@@ -103,11 +132,14 @@ class Files:
 
     def scorecard(self, title: str, claims: list[Claim]) -> Scorecard:
         name = self._name(f"scorecard_{title.partition(' ')[0].lower()}")
-        rows = [(c.text, c.published, c.margin, *c.ours, c.verdict) for c in claims]
+        rows = [
+            (c.text, c.published, c.margin, *c.ours, c.verdict, *c.target, c.source, c.withheld)
+            for c in claims
+        ]
         columns = ["claim", "published", "published_margin", "ours", "low", "high", "verdict"]
+        columns += ["target_low", "target_high", "source", "withheld"]
         write_csv(pd.DataFrame(rows, columns=columns), self._folder / f"{name}.csv")
-        shown = [(c.text, published_text(c), estimate(*c.ours), c.verdict) for c in claims]
-        return Scorecard(name, shown)
+        return Scorecard(name, list(map(_shown_claim, claims)))
 
 
 def _flat(data: pd.DataFrame) -> pd.DataFrame:
@@ -117,10 +149,20 @@ def _flat(data: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(named) if named else frame
 
 
-def published_text(claim: Claim) -> str:
+def _shown_claim(claim: Claim) -> ShownClaim:
     if claim.published is None:
-        return f"{'above' if claim.direction > 0 else 'below'} {claim.null:g}"
-    return f"{claim.published:g} ± {claim.margin:.2g}" if claim.margin else f"{claim.published:g}"
+        published = "only a sign" if claim.side else "no effect"
+    else:
+        published = f"{claim.published:g}" + (f" ± {claim.margin:.2g}" if claim.margin else "")
+    least, most = claim.target
+    if math.isinf(most - least):
+        target = f"{'above' if claim.side > 0 else 'below'} {claim.null:g}"
+    else:
+        target = f"{least:.4g} to {most:.4g}" if least != most else f"{least:g}"
+    ours = estimate(*claim.ours)
+    return ShownClaim(
+        claim.text, claim.source, published, target, ours, claim.verdict, claim.withheld
+    )
 
 
 def _shown(value: object) -> str:

@@ -1,19 +1,22 @@
 """What a report is made of: figures, tables, and claims with computed verdicts."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple
 
 import matplotlib.figure
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from decisionsim.common.arrays import Floats
-from decisionsim.stats import intervals
-from decisionsim.stats.inference import compare_samples, spread
+from decisionsim.common.errors import InputError
+from decisionsim.reporting.estimate import Estimate
 
-REPRODUCED, DIRECTION_ONLY = "reproduced", "direction only"
-NOT_REPRODUCED, TOO_LITTLE_DATA = "not reproduced", "too little data"
+REPRODUCED, SAME_SIGN, ALSO_NO_EFFECT = "reproduced", "same sign", "also no effect"
+DIRECTION_ONLY, NOT_REPRODUCED = "direction only", "not reproduced"
+SIZE_UNSETTLED, TOO_LITTLE_DATA = "size unsettled", "too little data"
+UPHELD, REJECTED = {REPRODUCED, SAME_SIGN, ALSO_NO_EFFECT}, {DIRECTION_ONLY, NOT_REPRODUCED}
+FEWEST_UNITS = 10
+"""With fewer, skewed or discrete values often give an interval that is narrow by luck."""
+ROUNDING = 1e-9
 
 
 class Figure(NamedTuple):
@@ -22,6 +25,7 @@ class Figure(NamedTuple):
     caption: str
     figure: matplotlib.figure.Figure
     data: pd.DataFrame | None = None  # the numbers shown
+    letters: bool = True  # whether its panels get a, b, c
 
 
 class Table(NamedTuple):
@@ -37,113 +41,115 @@ class Note(NamedTuple):
     text: str
 
 
-class Estimate(NamedTuple):
-    """A value with its 95 % interval. NaN limits mean that there are too few data for one."""
+@dataclass(frozen=True)
+class Claim:
+    """A statement of a paper, as one quantity, judged by an equivalence test.
 
-    value: float = math.nan
-    low: float = math.nan
-    high: float = math.nan
+    The paper alone fixes a ``target`` range. The claim is upheld if our whole interval lies inside
+    it, and rejected if the whole interval lies outside. So a wider interval can only unsettle it.
 
-    @classmethod
-    def exact(cls, value: float) -> "Estimate":
-        return cls(value, value, value)
-
-    @classmethod
-    def mean(cls, values: ArrayLike) -> "Estimate":
-        """Student's interval, skipping NaN."""
-        present = _present(values)
-        n, mean = len(present), float(present.mean()) if len(present) else math.nan
-        if n < 2:
-            return cls(mean)
-        return cls(
-            mean, *map(float, intervals.student(mean, spread(present) / math.sqrt(n), n - 1))
-        )
-
-    @classmethod
-    def difference(cls, first: ArrayLike, second: ArrayLike) -> "Estimate":
-        """Of the means of independent samples, with Welch's interval."""
-        x, y = _present(first), _present(second)
-        if min(len(x), len(y)) < 2:
-            return cls()
-        test = compare_samples(x, y, paired=False)
-        if math.isnan(test.t):
-            return cls(test.difference)
-        return cls(test.difference, test.low, test.high)
-
-    @classmethod
-    def share(cls, flags: ArrayLike) -> "Estimate":
-        """Wilson's interval, skipping NaN."""
-        present = _present(flags)
-        if not len(present):
-            return cls()
-        share = float(present.mean())
-        return cls(share, *map(float, intervals.wilson(share, len(present))))
-
-    @classmethod
-    def correlation(
-        cls,
-        first: ArrayLike,
-        second: ArrayLike,
-        method: Literal["pearson", "spearman", "kendall"] = "pearson",
-    ) -> "Estimate":
-        """With Fisher's interval; for ranks, as in Fieller, Hartley and Pearson (1957)."""
-        pairs = pd.DataFrame(np.column_stack([first, second]).astype(float)).dropna()
-        scale, lost = {"pearson": (1, 3), "spearman": (1.06, 3), "kendall": (0.437, 4)}[method]
-        if len(pairs) <= lost or pairs.nunique().min() < 2:
-            return cls()
-        r = float(pairs[0].corr(pairs[1], method=method))
-        inside = np.clip(r, -0.999, 0.999)  # a few points in line do not prove a perfect one
-        low, high = map(float, intervals.fisher(inside, scale / (len(pairs) - lost)))
-        return cls(r, min(low, r), max(high, r))
-
-    def times(self, factor: float) -> "Estimate":
-        return Estimate(factor * self.value, *sorted((factor * self.low, factor * self.high)))
-
-    def within(self, least: float, most: float) -> "Estimate":
-        """With the interval cut to the quantity's range, such as 0 to 100 for a percentage."""
-        return Estimate(self.value, *map(float, np.clip([self.low, self.high], least, most)))
-
-
-def _present(values: ArrayLike) -> Floats:
-    numbers = np.asarray(values, float)
-    return np.compress(~np.isnan(numbers), numbers)
-
-
-class Claim(NamedTuple):
-    """A statement of a paper, as one quantity.
-
-    ``direction`` says on which side of ``null`` the paper puts it. ``margin`` is the half-width
-    of the published value's own 95 % interval, or its rounding. A claim without a direction is
-    about a value, and is judged only if our interval's half-width is within ``resolution``.
-    If that value is as good as ``null``, our interval must include ``null`` too.
+    ``margin`` is the half-width of the published value's own 95 % interval. ``direction`` is the
+    side of ``null`` on which the paper puts the quantity; 0 claims a value, or no effect.
+    ``lacks`` says how the run falls short of the study's design, which withholds the verdict.
     """
 
     text: str
     ours: Estimate
     published: float | None = None
     margin: float = 0.0
-    direction: Literal[-1, 0, 1] = 1
+    direction: Literal[-1, 0, 1] | None = None
     null: float = 0.0
-    resolution: float = math.inf
+    _: KW_ONLY
+    tolerance: float | None = None
+    source: str = ""
+    lacks: str = ""
+    resolution: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.resolution is not None:
+            object.__setattr__(self, "tolerance", self.resolution)
+        problem = None
+        if not isinstance(self.ours, Estimate):
+            problem = "ours must be an Estimate, such as Estimate.mean(values)"
+        elif not all(map(math.isfinite, (self._effect, self.margin, self.tolerance or 0))):
+            problem = "published, null, margin and tolerance must be finite"
+        elif min(self.margin, self.tolerance or 0) < 0:
+            problem = "margin and tolerance cannot be negative"
+        elif self.direction not in (None, -1, 0, 1):
+            problem = f"direction={self.direction!r} is not -1, 0 or 1"
+        elif (self.direction or 0) * self._effect < 0:
+            problem = f"published={self.published} contradicts direction={self.direction}"
+        if problem:
+            raise InputError(f"the claim {self.text!r}: {problem}")
+
+    @property
+    def _effect(self) -> float:
+        return 0.0 if self.published is None else self.published - self.null
+
+    @property
+    def side(self) -> int:
+        """1 if the paper puts the quantity above ``null``, -1 if below, 0 if it finds no effect."""
+        if self.direction:
+            return self.direction
+        is_null = self.published is not None and self._effect == 0
+        if is_null or (self.direction == 0 and abs(self._effect) <= self.margin):
+            return 0
+        return -1 if self._effect < 0 else 1
+
+    @property
+    def _tolerance(self) -> float:
+        """Two margins leave room for the paper's error and for that of a run of the same size."""
+        if self.tolerance is not None:
+            return self.tolerance
+        if self.margin or self.direction == 0:
+            return min(max(abs(self._effect) / 2, self.margin), 2 * self.margin)
+        return abs(self._effect) / 10
+
+    @property
+    def target(self) -> tuple[float, float]:
+        """The values that uphold the claim. Nothing in it depends on our data."""
+        published, reach = self.null + self._effect, self._tolerance
+        if not self.side:  # near to no effect, and near to what was published
+            return max(published, self.null) - reach, min(published, self.null) + reach
+        reach = reach if self._effect else math.inf
+        if self.side > 0:
+            return max(published - reach, self.null), published + reach
+        return published - reach, min(published + reach, self.null)
+
+    @property
+    def withheld(self) -> str:
+        """Why our interval cannot be judged, or ''."""
+        value, low, high = self.ours
+        if self.lacks:
+            return self.lacks
+        if not math.isfinite(value):
+            return "the sweep has no data for it"
+        if self.ours.n is not None and self.ours.n < FEWEST_UNITS:
+            return f"a verdict needs {FEWEST_UNITS} independent units, not {self.ours.n:g}"
+        if not math.isfinite(high - low):
+            return "there is no interval"
+        if high - low <= ROUNDING * abs(value) and self.ours.n != math.inf:
+            return "the values do not vary, so their error is unknown"
+        return ""
 
     @property
     def verdict(self) -> str:
-        value, low, high = self.ours
-        if not math.isfinite(high - low):
+        if self.withheld:
             return TOO_LITTLE_DATA
-        agrees = True
-        if self.published is not None:
-            reach = high - value if self.published > value else value - low
-            agrees = abs(self.published - value) <= math.hypot(reach, self.margin)
-        if not self.direction:
-            found_none = abs((self.published or 0) - self.null) <= self.margin
-            if not agrees or (found_none and not low <= self.null <= high):
-                return NOT_REPRODUCED
-            return REPRODUCED if (high - low) / 2 <= self.resolution else TOO_LITTLE_DATA
-        nearest, furthest = sorted(self.direction * (limit - self.null) for limit in (low, high))
-        if nearest > 0:
-            return REPRODUCED if agrees else DIRECTION_ONLY
-        return NOT_REPRODUCED if furthest <= 0 or not agrees else TOO_LITTLE_DATA
+        (_, low, high), (least, most) = self.ours, self.target
+        slack = ROUNDING * abs(self.published or 0)
+        nearest, furthest = sorted(self.side * (limit - self.null) for limit in (low, high))
+        if self.side and furthest <= 0:
+            return NOT_REPRODUCED
+        has_direction = nearest > 0 and self.direction != 0
+        if high < least - slack or low > most + slack:
+            return DIRECTION_ONLY if has_direction else NOT_REPRODUCED
+        if least - slack <= low and high <= most + slack:
+            if not self.side:
+                return ALSO_NO_EFFECT
+            if nearest > 0:
+                return REPRODUCED if self._effect else SAME_SIGN
+        return SIZE_UNSETTLED if has_direction else TOO_LITTLE_DATA
 
 
 Finding = Figure | Table | Note | Claim

@@ -10,12 +10,13 @@ import pandas as pd
 from decisionsim.common.arrays import Ints
 from decisionsim.reporting import courses, layouts, pairs, plots
 from decisionsim.reporting.findings import Figure, Finding, Note, Table
+from decisionsim.reporting.look import labels
 from decisionsim.reporting.study import Findings
 from decisionsim.results.grouping import Grouping
 from decisionsim.results.sensitivity import sobol_table
 from decisionsim.results.series import series_of
 from decisionsim.results.summary import Summary, Tally
-from decisionsim.results.text import UNEVEN, labels
+from decisionsim.results.text import UNEVEN
 
 BRIEF_FIGURES = 2
 
@@ -72,9 +73,9 @@ class Account:
                 shown = "Colours are means." if figure.axes[0].images else ""
             else:
                 figure = layouts.marginal_plot(drawn, by, label)
-                shown = "A dot is a group's mean; the line averages neighbouring dots."
+                shown = "A dot is a group's mean; dark points average neighbouring dots."
             caption = layouts.caption_of(output, frame, shown)
-            yield Figure(f"{self._stem}_{name}", name, caption, figure, frame)
+            yield Figure(f"{self._stem}_{name}", plots.label(name), caption, figure, frame)
 
     def _sensitivity(self, design: Mapping[str, Any]) -> Iterator[Finding]:
         for output, moments in self._tally.moments.items():
@@ -90,12 +91,13 @@ class Account:
             parts = parts[: layouts.MOST_PANELS]
             figure, axes = plots.panels(len(parts), sharey=True, size=(4.2, 3))
             for axis, (title, part) in zip(axes, parts, strict=True):
-                plots.bars(axis, part, "parameter", "order")
-                axis.set(ylabel=f"Share of the variance of {output}", title=title if facets else "")
-            plots.legend(figure, "Order")
+                named = part.assign(parameter=part["parameter"].map(plots.label))
+                plots.bars(axis, named, "parameter", "order", quantity="Sobol index")
+                axis.set(ylabel="Share of the variance", title=title if facets else "")
+            plots.legend(figure)
             caption = (
                 "First-order and total indices of the cell means, less their sampling noise, with "
                 "95 % bootstrap intervals."
             )
-            name, title = f"{self._stem}_{output}_sobol", f"Sobol indices of {output}"
+            name, title = f"{self._stem}_{output}_sobol", f"Sobol indices: {plots.label(output)}"
             yield Figure(name, title, caption, figure, table)

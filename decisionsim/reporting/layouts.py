@@ -1,40 +1,52 @@
 """Laying out any summary as a figure: lines, bars or heat maps, by the axes that vary."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from decisionsim.contract.task import Output
-from decisionsim.reporting import plots
+from decisionsim.reporting import plots, scales
+from decisionsim.reporting.look import labels
 from decisionsim.reporting.pairs import is_agent_key
 from decisionsim.results.cell_frames import group_numbers
-from decisionsim.results.text import entry, labels
+from decisionsim.results.text import entry
 
 MOST_PANELS = 12
 MOST_SERIES = 6
+MOST_DASHES = 3
 MOST_BARS = 24
+MOST_RANKED = 60
 MOST_MARGINALS = 9
 MOST_DOTS = 20_000
 HEAT_MAP_LEVELS = 7
 MARGINAL_BINS = 12
 
 
+class Roles(NamedTuple):
+    """The keys that each means of telling groups apart stands for."""
+
+    colours: list[str]
+    dashes: list[str]
+    panels: list[str]
+
+
 def axis_label(name: str, output: Output) -> str:
-    return f"{name} ({output.unit})" if output.unit else name
+    label = plots.label(name)
+    return f"{label} ({output.unit})" if output.unit and not label.endswith(")") else label
 
 
-def panel_title(text: str) -> str:
-    return text.replace(", ", ",\n", 1) if len(text) > 45 else text
-
-
-def panel_grid(
-    count: int, label: str, *, titled: bool, sharey: bool = True
-) -> tuple[Figure, list[Axes]]:
+def panel_grid(count: int, label: str, *, sharey: bool = True) -> tuple[Figure, list[Axes]]:
     """Panels in rows of three, or two by two, with ``label`` beside the first of each row."""
-    columns = 2 if count == 4 else 3
-    figure, axes = plots.panels(count, columns, (3.4, 2.7) if titled else (4.6, 3), sharey=sharey)
-    for axis in axes[::columns]:
-        axis.set_ylabel(label)
+    size = (3.4, 2.6) if count == 1 else (3.0, 2.3)
+    figure, axes = plots.panels(count, 2 if count == 4 else 3, size, sharey=sharey)
+    for axis in axes:
+        if axis.get_subplotspec().is_first_col():
+            axis.set_ylabel(label)
     return figure, axes
 
 
@@ -42,17 +54,18 @@ def caption_of(output: Output, frame: pd.DataFrame, shown: str = "") -> str:
     """``shown`` says what is drawn, if that is not means with their intervals."""
     sentences = [f"{output.doc[0].upper()}{output.doc[1:]}."] if output.doc else []
     across = " or ".join(frame["across"].unique())
-    sentences.append(shown or f"Means, with 95 % intervals across {across}.")
+    with_intervals = f"Means, with 95 % intervals across {across}."
+    sentences.append(shown or (with_intervals if (frame["high"] > frame["low"]).any() else ""))
     if frame["failed"].any():
         sentences.append("Failed replicates are not in the means; the CSV file counts them.")
     if frame["uneven"].any():
         sentences.append(
             "Not all means cover the same settings; the CSV file marks them as uneven."
         )
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
 
 
-def combinations(frame: pd.DataFrame, keys: list[str]) -> int:
+def combinations(frame: pd.DataFrame, keys: Sequence[str]) -> int:
     return int(group_numbers(frame, keys).max(initial=0)) + 1
 
 
@@ -61,57 +74,128 @@ def is_numeric(column: pd.Series) -> bool:
     return bool(is_number and column.name != "seed")
 
 
+def roles(frame: pd.DataFrame, keys: Sequence[str], *, dashed: bool = True) -> Roles:
+    """Colour stands for one key, or for the agents with the parameters that only some have."""
+    colours = list[str]()
+    for key in sorted(keys, key=lambda key: (not is_agent_key(key), key == "seed")):
+        belongs = not colours or (key.startswith(f"{colours[0]}.") and frame[key].isna().any())
+        if belongs and combinations(frame, [*colours, key]) <= MOST_SERIES:
+            colours.append(key)
+    panels = [key for key in keys if key not in colours]
+    if dashed and combinations(frame, panels) > MOST_PANELS:
+        few = [key for key in panels if combinations(frame, [key]) <= MOST_DASHES][:1]
+        return Roles(colours, few, [key for key in panels if key not in few])
+    return Roles(colours, [], panels)
+
+
+def _facets(
+    frame: pd.DataFrame, keys: list[str], label: str, *, sharey: bool = True
+) -> tuple[Figure, dict[Axes, pd.DataFrame]]:
+    parts = [part for _, part in frame.groupby(group_numbers(frame, keys))]
+    figure, axes = panel_grid(len(parts), label, sharey=sharey)
+    for axis, part in zip(axes, parts, strict=True):
+        names = [labels(part[:1], [key])[0] for key in keys if part[key].notna().any()]
+        fits = len(", ".join(names)) <= scales.letters_along(axis)[0]
+        axis.set_title((", " if fits else "\n").join(scales.shortened(x, 60) for x in names))
+    return figure, dict(zip(axes, parts, strict=True))
+
+
+def series_plot(frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: str) -> Figure:
+    """Lines against a numeric ``x``, and bars against any other."""
+    series = role.colours[0] if role.colours else None
+    if len(role.colours) > 1:
+        frame, series = frame.assign(_series=labels(frame, role.colours)), "_series"
+    order = list(frame.sort_values(role.colours)[series].unique()) if series else []
+    figure, parts = _facets(frame, role.panels, label)
+    over_decades = scales.spans_decades(frame["mean"], scales.DECADES) and frame["mean"].all()
+    for axis, part in parts.items():
+        if is_numeric(frame[x]):
+            plots.lines(axis, part, x, series, order, dashes=next(iter(role.dashes), None))
+        else:
+            names = list(frame[x].unique())
+            plots.bars(axis, part, x, series, order, categories=names, dots=bool(over_decades))
+        axis.set_xlabel(x_label)
+    if over_decades:
+        plots.log_y(list(parts))
+    plots.legend(figure)
+    return figure
+
+
+def _heat_colours(means: pd.Series) -> Mapping[str, Any]:
+    low, high = means.min(), means.max()
+    if low > 0 and scales.spans_decades(means, scales.DECADES):
+        return {"norm": LogNorm(low, high)}
+    if min(-low, high) > 0.1 * (high - low):
+        return plots.diverging(means.to_numpy(float))
+    return {"norm": Normalize(low, high)}
+
+
+def _heat_plot(frame: pd.DataFrame, x: str, y: str, panels: list[str], label: str) -> Figure:
+    figure, parts = _facets(frame, panels, "", sharey=False)
+    colours = _heat_colours(frame["mean"])
+    images = [plots.heat_map(axis, part, x, y, "mean", **colours) for axis, part in parts.items()]
+    figure.colorbar(images[0], ax=list(parts), label=label, aspect=15 + 2 * len(parts))
+    return figure
+
+
+def _ranked_plot(frame: pd.DataFrame, key: str, label: str) -> Figure:
+    """A row for each of many categories, from the highest mean to the lowest."""
+    frame = frame.sort_values("mean")
+    figure, (axis,) = plots.panels()
+    figure.set_figheight(0.6 + len(frame) * scales.line_height())
+    places = np.arange(len(frame))
+    axis.hlines(places, frame["low"], frame["high"], color=plots.INK, lw=0.8)
+    axis.plot(frame["mean"], places, "o", color=plots.INK)
+    axis.set_yticks(places, [scales.shortened(entry(value), 28) for value in frame[key]])
+    axis.set(xlabel=label, ylabel=plots.label(key), ylim=(-1, len(frame)))
+    if scales.spans_decades(frame["mean"], scales.DECADES) and frame["mean"].all():
+        plots.log_scale(axis, frame["mean"].to_numpy(float))
+    return figure
+
+
 def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
     """Lines, bars or heat maps that show every group; ``None`` if they would not be legible."""
     x, *rest = sorted(by, key=lambda key: (not is_numeric(frame[key]), -frame[key].nunique()))
-    heat = bool(rest) and is_numeric(frame[rest[0]]) and frame[rest[0]].nunique() >= HEAT_MAP_LEVELS
-    series = [rest[0]] if heat else []
-    for key in () if heat else sorted(rest, key=lambda key: not is_agent_key(key)):
-        if combinations(frame, [*series, key]) <= MOST_SERIES:
-            series.append(key)
-    series, facets = (
-        [k for k in by if k in series],
-        [k for k in by if k in rest and k not in series],
-    )
-    sparse = heat and len(frame) < 0.3 * frame[x].nunique() * frame[rest[0]].nunique()
-    crowded = not is_numeric(frame[x]) and frame[x].nunique() > MOST_BARS
-    if combinations(frame, facets) > MOST_PANELS or sparse or crowded:
+    if not is_numeric(frame[x]) and frame[x].nunique() > MOST_BARS:
+        return None if rest or len(frame) > MOST_RANKED else _ranked_plot(frame, x, label)
+    if rest and is_numeric(frame[rest[0]]) and frame[rest[0]].nunique() >= HEAT_MAP_LEVELS:
+        y, panels = rest[0], [key for key in by if key in rest[1:]]
+        is_sparse = len(frame) < 0.3 * frame[x].nunique() * frame[y].nunique()
+        if not is_sparse and frame[[x, y]].notna().all(axis=None):
+            fits = combinations(frame, panels) <= MOST_PANELS
+            return _heat_plot(frame, x, y, panels, label) if fits else None
+    role = roles(frame, [key for key in by if key != x], dashed=is_numeric(frame[x]))
+    if combinations(frame, role.panels) > MOST_PANELS:
         return None
-
-    frame = frame.assign(
-        _series=labels(frame, [] if heat else series), _facet=labels(frame, facets)
-    )
-    parts = list(frame.groupby("_facet", sort=False))
-    figure, axes = panel_grid(len(parts), label, titled=bool(facets), sharey=not heat)
-    for axis, (title, part) in zip(axes, parts, strict=True):
-        if heat:
-            limits = {"vmin": frame["mean"].min(), "vmax": frame["mean"].max()}
-            image = plots.heat_map(axis, part, x, series[0], "mean", **limits)
-            axis.set_ylabel(series[0])
-        else:
-            draw = plots.lines if is_numeric(frame[x]) else plots.bars
-            draw(axis, part, x, "_series" if series else None, frame["_series"].unique())
-        axis.set(xlabel=x, title=panel_title(title) if facets else "")
-    if heat:
-        figure.colorbar(image, ax=axes, label=label)
-    plots.legend(figure)
-    return figure
+    return series_plot(frame, x, role, label, plots.label(x))
 
 
 def marginal_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure:
     """One panel per axis: a dot per group, and the dots' mean at each value or in bins."""
     keys = sorted(by, key=lambda key: -frame[key].nunique())[:MOST_MARGINALS]
-    figure, axes = panel_grid(len(keys), label, titled=True)
+    figure, axes = panel_grid(len(keys), label)
     shown = frame.sample(min(len(frame), MOST_DOTS), random_state=0)
     for axis, key in zip(axes, keys, strict=True):
-        part = shown.dropna(subset=key)
-        at = part[key].to_numpy(float) if is_numeric(part[key]) else [entry(v) for v in part[key]]
-        axis.plot(at, part["mean"], ".", color="#777777", alpha=0.4, ms=3, rasterized=True)
-        if is_numeric(part[key]):
-            dots = frame[[key, "mean"]].dropna().astype(float)
+        part, dots = shown.dropna(subset=key), frame[[key, "mean"]].dropna()
+        axis.set_xlabel(plots.label(key))
+        if is_numeric(frame[key]):
+            at, dots = part[key].to_numpy(float), dots.astype(float)
             level = dots[key].rank(method="dense") - 1
             if 20 * (level.max() + 1) > len(dots):  # too few dots at a value for a steady line
                 level = level * MARGINAL_BINS // (level.max() + 1)
             plots.lines(axis, dots.groupby(level.to_numpy()).mean(), key)
-        axis.set_xlabel(key)
+        else:
+            means = dots.groupby(key, sort=False)["mean"].mean()
+            if len(means) > MOST_BARS:
+                means = means.sort_values()
+                axis.set_xlabel(f"{plots.label(key)}, ranked by mean")
+            else:
+                scales.name_ticks(axis, list(map(entry, means.index)))
+            first = int(len(means) > MOST_BARS)
+            at = means.index.get_indexer(pd.Index(part[key])).astype(float) + first
+            axis.plot(np.arange(len(means)) + first, means, "o", color=plots.INK)
+            axis.margins(x=0.5 / len(means))
+        faint: dict[str, Any] = {"color": plots.GREY, "alpha": 0.4, "ms": 3, "zorder": 1}
+        axis.plot(at, part["mean"], ".", rasterized=True, **faint)
+    plots.log_y(axes)
     return figure

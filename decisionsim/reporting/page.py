@@ -3,22 +3,25 @@
 import math
 import shlex
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
-import matplotlib
 import numpy as np
+import pyarrow as pa
 
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import warn
 from decisionsim.common.release import __version__
-from decisionsim.reporting import generic, plots
+from decisionsim.reporting import generic
 from decisionsim.reporting.files import PAGE, Files, Scorecard, ShownFigure, ShownTable
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
+from decisionsim.reporting.look import Look
+from decisionsim.reporting.naming import Glossary
+from decisionsim.reporting.palette import Palette
 from decisionsim.reporting.privacy import held_data, without_paths
 from decisionsim.reporting.study import Findings, Study, Sweep
 from decisionsim.results.overview import failure_groups, plan_rows
@@ -93,15 +96,47 @@ def _views(tally: Tally) -> list[View]:
     return views[::-1]
 
 
+def _study_section(sweep: Sweep, files: Files, study: Study) -> Section:
+    section = Section(study.title, study.credit)
+    section.add(files, partial(study.findings, sweep))
+    if section.claims and not section.is_empty:
+        section.card = files.scorecard(study.title, judged(sweep, section.claims))
+    return section
+
+
+def judged(sweep: Sweep, claims: list[Claim]) -> list[Claim]:
+    """The replicates that finish first are no fair sample: an unfinished sweep settles nothing."""
+    if not sweep.catalog.coverage.missing.any():
+        return claims
+    return [replace(claim, lacks=claim.lacks or "the sweep is unfinished") for claim in claims]
+
+
+def _levels(sweep: Sweep, names: Glossary, quantity: str) -> list[float]:
+    """The numbers that the keys with this label take."""
+    table = sweep.cells.table
+    return [
+        value
+        for key in table.schema
+        if key.type in (pa.int64(), pa.float64()) and names.label(key.name) == quantity
+        for value in table[key.name].drop_null().unique().to_pylist()
+    ]
+
+
 def _sections(
-    sweep: Sweep, files: Files, studies: Iterable[Study], compared: Sequence[str] | None
+    sweep: Sweep,
+    files: Files,
+    studies: Sequence[Study],
+    compared: Sequence[str] | None,
+    look: Look,
+    labels: Mapping[str, str],
 ) -> Iterator[Section]:
+    """The user's ``labels`` win over a study's, and an earlier study's over a later one's."""
+    of_studies = {key: text for study in studies[::-1] for key, text in study.labels.items()}
+    look.palette = Palette(lambda name: _levels(sweep, look.names, name), look.own_colours)
     for study in studies:
-        section = Section(study.title, study.credit)
-        section.add(files, partial(study.findings, sweep))
-        if section.claims and not section.is_empty:
-            section.card = files.scorecard(study.title, section.claims)
-        yield section
+        look.names = Glossary({**of_studies, **study.labels, **labels}, sweep.names)
+        yield _study_section(sweep, files, study)
+    look.names = Glossary({**of_studies, **labels}, sweep.names)
     for task, tally in sweep.tallies.items():
         views = _views(tally)
         for rows, plan in views[-MOST_PLANS:]:
@@ -124,11 +159,13 @@ def write_report(
     sweep: Sweep,
     folder: Path,
     is_free: Callable[[str], bool],
-    studies: Iterable[Study],
+    studies: Sequence[Study],
     compared: Sequence[str] | None,
+    look: Look,
+    labels: Mapping[str, str],
 ) -> None:
-    with matplotlib.rc_context(plots.STYLE):
-        sections = list(_sections(sweep, Files(folder, is_free), studies, compared))
+    with look.applied():
+        sections = list(_sections(sweep, Files(folder, is_free), studies, compared, look, labels))
     catalog = sweep.catalog
     name = catalog.folders[0].path.resolve().name
     origins = merge_origins([origin for shard in catalog.shards for origin in shard.origins])

@@ -1,8 +1,9 @@
-"""The report's look, and the few kinds of plot that it is built from."""
+"""The few kinds of plot that a report is built from."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -10,41 +11,67 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
 from decisionsim.common.arrays import Floats
-from decisionsim.reporting.findings import Estimate
+from decisionsim.reporting import legends, look, scales
+from decisionsim.reporting.estimate import Estimate
+from decisionsim.reporting.palette import GREY, INK, PREFERRED, Mark
 from decisionsim.results.text import entry
 
-# Okabe and Ito's palette, which stays distinct under every common colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-ABOVE: Any = "outside upper center"
-MARKERS = "osD^vPX*"
-STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "legend.fontsize": 8.5,
-    "lines.linewidth": 1.4,
-    "lines.markersize": 4,
-    "pdf.fonttype": 42,
-    "savefig.dpi": 160,
-    "text.parse_math": False,  # a user's text stays text, dollar signs included
-}
+__all__ = [
+    *("GREY", "INK", "MARKERS", "against_truth", "bars", "colour", "colours", "diverging"),
+    *("estimates", "heat_map", "label", "legend", "lines", "log_scale", "log_y", "panels"),
+]
+
+COLOURS = (*PREFERRED[:6], "#000000", "#999999")
+DASHES = ("-", "--", ":", "-.")
+MOST_BANDS = 2  # in a panel; more would blend into one colour
+MOST_MARKERS = 20
+ERROR_BARS = 8  # on a line that has no markers
+UNBOUNDED = (-np.inf, np.inf)
+
+
+def label(key: str) -> str:
+    """The name of a config key, an output or a column, as a figure shows it."""
+    return look.current().names.label(key)
+
+
+def _plain(value: Any) -> Hashable:
+    return "null" if pd.isna(value) is True else value.item() if hasattr(value, "item") else value
+
+
+def _marks(quantity: str, values: Iterable[object]) -> list[Mark]:
+    return look.current().palette.marks(label(quantity), list(map(_plain, values)))
+
+
+def colours(quantity: str, values: Iterable[Any]) -> dict[Any, str]:
+    """The colour that each of these values has throughout the report."""
+    listed = list(values)
+    return {v: mark.colour for v, mark in zip(listed, _marks(quantity, listed), strict=True)}
+
+
+def colour(quantity: str, value: object) -> str:
+    return _marks(quantity, [value])[0].colour
 
 
 def panels(
     count: int = 1, columns: int = 3, size: tuple[float, float] = (3.4, 2.7), **shared: Any
 ) -> tuple[Figure, list[Any]]:
-    columns = min(count, columns)
+    """Panels shrink to fit the report's width, to half of ``size`` at most, and then wrap."""
+    wanted, font = look.current().width, matplotlib.rcParams["font.size"] / look.FONT_SIZE
+    fitting = int((wanted or look.WIDEST) / (0.5 * size[0] * min(font, 1.5)))
+    columns = max(1, min(count, columns, fitting))
     rows = -(-count // columns)
-    figure = Figure((size[0] * columns + 0.6, size[1] * rows + 0.4), layout="constrained")
+    width = wanted or min(size[0] * columns + 0.1, look.WIDEST)
+    scale = width / columns / size[0]
+    height = size[1] * scale + 0.5 * max(font - scale, 0)  # labels do not shrink
+    figure = Figure((width, min(height, max(size[1], 3.6)) * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
-    for spare in axes[count:]:
+    for at, spare in enumerate(axes[count:], count):
         spare.remove()
+        axes[at - columns].tick_params(labelbottom=True)
     return figure, axes[:count]
 
 
@@ -54,7 +81,7 @@ def estimates(
     column: Hashable,
     scale: float = 1,
     *,
-    within: tuple[float, float] = (-np.inf, np.inf),
+    within: tuple[float, float] = UNBOUNDED,
 ) -> pd.DataFrame:
     """``mean``, ``low``, ``high`` and ``n`` of a column, across the rows of each group.
 
@@ -67,89 +94,178 @@ def estimates(
     return pd.DataFrame(rows, columns=[*by, "mean", "low", "high", "n"])
 
 
-def _errors(rows: pd.DataFrame) -> Floats:
-    """The reach of each interval below and above its mean; 0 where there is none."""
+def _limits(rows: pd.DataFrame, within: tuple[float, float] | None = None) -> Floats:
+    """Means, and the ends of their intervals, which are at the mean where there is none."""
     mean, low, high = rows.reindex(columns=["mean", "low", "high"]).to_numpy(float).T
-    return np.asarray(np.nan_to_num([mean - low, high - mean]).clip(0))
+    low, high = np.clip([low, high], *(within or UNBOUNDED))
+    return np.array([mean, np.fmin(low, mean), np.fmax(high, mean)])
+
+
+def _parts(
+    frame: pd.DataFrame, key: str, values: Sequence[object]
+) -> Iterator[tuple[int, str, pd.DataFrame]]:
+    for at, value in enumerate(map(_plain, values)):
+        chosen = frame[key].isin([value]) | (frame[key].isna() & (value == "null"))
+        if (rows := frame[chosen])["mean"].notna().any():
+            yield at, entry(value), rows
+
+
+def _levels(column: pd.Series, order: Sequence[object] = ()) -> list[object]:
+    """Numbers by size, and anything else as it comes."""
+    is_number = pd.api.types.is_numeric_dtype(column)
+    return list(order) or list((column.sort_values() if is_number else column).unique())
 
 
 def _series(
-    frame: pd.DataFrame, key: str | None, order: Sequence[object]
-) -> list[tuple[int, str, pd.DataFrame]]:
+    frame: pd.DataFrame, key: str | None, order: Sequence[object], quantity: str | None
+) -> list[tuple[Mark, str, pd.DataFrame]]:
     if key is None:
-        return [(0, "", frame)] if len(frame) else []
-    names = list(order) or list(frame[key].unique())
-    found = ((number, name, frame[frame[key] == name]) for number, name in enumerate(names))
-    return [(n % len(COLOURS), entry(name), rows) for n, name, rows in found if len(rows)]
+        return [(Mark(INK, "o"), "", frame)] if frame["mean"].notna().any() else []
+    values = _levels(frame[key], order)
+    marks = _marks(quantity or key, values)
+    return [(marks[at], name, rows) for at, name, rows in _parts(frame, key, values)]
+
+
+def _note(axis: Axes, key: str | None, name: str, line: Mapping[str, Any] | None = None) -> None:
+    if key and isinstance(figure := axis.get_figure(), Figure):
+        legends.note(figure, "" if key.strip("_") == "series" else label(key), name, line)
 
 
 def lines(
-    axis: Axes, frame: pd.DataFrame, x: str, series: str | None = None, order: Sequence[object] = ()
+    axis: Axes,
+    frame: pd.DataFrame,
+    x: str,
+    series: str | None = None,
+    order: Sequence[object] = (),
+    *,
+    quantity: str | None = None,
+    dashes: str | None = None,
+    within: tuple[float, float] | None = None,
 ) -> None:
-    """``mean`` against ``x``, with intervals. A series that has no ``x`` is a level line."""
+    """``mean`` against ``x``, with intervals. A series that has no ``x`` is a level line.
+
+    The values of ``series`` get the colours of ``quantity``, which is that column unless named,
+    and those of ``dashes`` get line styles.
+    """
     values = np.sort(np.asarray(frame[x].dropna().unique(), float))
-    for number, name, rows in _series(frame, series, order):
-        colour = COLOURS[number]
-        if rows[x].isna().all():
-            level, (below, above) = rows["mean"].iloc[0], _errors(rows)[:, 0]
-            axis.axhline(level, color=colour, linestyle="--", label=name)
-            axis.axhspan(level - below, level + above, color=colour, alpha=0.12, lw=0)
+    curves = []
+    for mark, name, rows in _series(frame, series, order, quantity):
+        is_level = rows[x].isna().all()
+        marker = mark.marker if rows[x].nunique() <= MOST_MARKERS and not is_level else None
+        line = {"color": mark.colour, "marker": marker, "ls": "--" if is_level else "-"}
+        _note(axis, series and (quantity or series), name, line)
+        if dashes is None:
+            curves.append((rows, line | {"label": name}))
             continue
-        rows = rows.dropna(subset=x).sort_values(x)
-        at, mean = rows[x].to_numpy(float), rows["mean"].to_numpy(float)
-        marker = MARKERS[number] if len(at) <= 20 else None
-        axis.plot(at, mean, color=colour, marker=marker, label=name)
-        below, above = _errors(rows)
-        if len(at) == 1:
-            axis.errorbar(at, mean, [below, above], color=colour)
-        axis.fill_between(at, mean - below, mean + above, color=colour, alpha=0.15, lw=0)
-    if (
-        len(values) > 1
-        and values[0] > 0
-        and values[-1] >= 30 * values[0]
-        and np.median(values) < values[-1] / 4
-    ):
-        log_scale(axis, values)
-    else:
-        whole = bool((values == values.round()).all())
-        axis.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
+        for at, style, part in _parts(rows, dashes, _dash_levels(axis, frame[dashes])):
+            curves.append((part, line | {"label": name, "ls": DASHES[at % len(DASHES)]}))
+            _note(axis, dashes, style, {"color": INK, "ls": DASHES[at % len(DASHES)]})
+    for at, (rows, line) in enumerate(curves):
+        _curve(axis, rows, x, line, within, at, len(curves))
+    if curves:
+        scales.scale_x(axis, values)
+    axis.set_xlabel(axis.get_xlabel() or label(x))
 
 
-def log_scale(axis: Axes, values: Sequence[float] | Floats) -> None:
-    axis.set_xscale("log")
-    if len(values) <= 8:
-        axis.set_xticks(values)
-    axis.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.xaxis.set_minor_locator(NullLocator())
+def _dash_levels(axis: Axes, column: pd.Series) -> list[object]:
+    """Those of earlier panels go first, so that a style means one thing in a figure."""
+    seen = legends.dashed.setdefault(axis.figure, {})
+    seen |= dict.fromkeys(map(_plain, _levels(column)))
+    return list(seen)
+
+
+def _curve(
+    axis: Axes,
+    rows: pd.DataFrame,
+    x: str,
+    line: Mapping[str, Any],
+    within: tuple[float, float] | None,
+    number: int,
+    count: int,
+) -> None:
+    faint: dict[str, Any] = {"color": line["color"], "alpha": 0.18, "lw": 0}
+    if rows[x].isna().all():
+        mean, low, high = _limits(rows, within)[:, 0]
+        axis.axhline(mean, **line)
+        axis.axhspan(low, high, **faint | {"alpha": 0.1})
+        return
+    rows = rows.dropna(subset=x).sort_values(x)
+    at, (mean, low, high) = rows[x].to_numpy(float), _limits(rows, within)
+    (drawn,) = axis.plot(at, mean, **line)
+    if not (high > low).any():
+        return
+    if count <= MOST_BANDS and len(at) > 2:
+        axis.fill_between(at, low, high, **faint)
+        return
+    every = 1 if line["marker"] else -(-len(at) // ERROR_BARS)
+    some = slice(number * every // count, None, every)
+    error_bars = axis.vlines(at[some], low[some], high[some], color=line["color"], lw=0.8)
+    if line["marker"]:  # side by side, so that no bar hides another
+        points = (number - (count - 1) / 2) * min(1.6, 8 / count)
+        aside = axis.transData + ScaledTranslation(points / 72, 0, axis.figure.dpi_scale_trans)
+        drawn.set_transform(aside)
+        error_bars.set_transform(aside)
 
 
 def bars(
-    axis: Axes, frame: pd.DataFrame, x: str, series: str | None = None, order: Sequence[object] = ()
+    axis: Axes,
+    frame: pd.DataFrame,
+    x: str,
+    series: str | None = None,
+    order: Sequence[object] = (),
+    *,
+    quantity: str | None = None,
+    categories: Sequence[object] = (),
+    dots: bool = False,
 ) -> None:
-    """``mean`` for each category of ``x``, in order of appearance, with intervals."""
-    names = [entry(value) for value in frame[x].unique()]
-    groups = _series(frame, series, order)
-    width = 0.8 / max(len(groups), 1)
-    for slot, (number, name, rows) in enumerate(groups):
-        at = np.array([names.index(entry(value)) for value in rows[x]]) + (slot + 0.5) * width - 0.4
-        style: dict[str, Any] = {"color": COLOURS[number], "error_kw": {"lw": 1, "capsize": 2}}
-        axis.bar(at, rows["mean"].to_numpy(float), width, yerr=_errors(rows), label=name, **style)
-    slanted = sum(max(map(len, name.split("\n"))) for name in names) > 36
-    tilt: Any = {"rotation": 30, "ha": "right"} if slanted else {}
-    axis.set_xticks(range(len(names)), [name[:40] for name in names], **tilt)
-    axis.axhline(0, color="black", lw=0.6)
+    """``mean`` for each category of ``x``, in order of appearance, with intervals.
+
+    Without ``series``, the bars are grey, or have the colours of ``x`` as that ``quantity``.
+    ``dots`` draws points in their place, as an axis that does not start at 0 needs.
+    """
+    names = [entry(_plain(value)) for value in list(categories) or frame[x].unique()]
+    groups = _series(frame, series, order, quantity)
+    places = [[names.index(entry(_plain(value))) for value in rows[x]] for _, _, rows in groups]
+    is_alone = len(set().union(*places)) == sum(map(len, places))
+    width = 0.8 / (1 if is_alone else len(groups))
+    for slot, ((mark, name, rows), place) in enumerate(zip(groups, places, strict=True)):
+        at = np.array(place) + (0.5 if is_alone else slot + 0.5) * width - 0.4
+        fill: Any = mark.colour if series else GREY
+        if quantity and not series:
+            fill = [each.colour for each in _marks(quantity, rows[x])]
+        mean, low, high = _limits(rows)
+        if dots:
+            axis.plot(at, mean, mark.marker, color=mark.colour, label=name, zorder=3)
+        else:
+            axis.bar(at, mean, width, color=fill, label=name)
+        if (shown := high > low).any():
+            errors = np.array([mean - low, high - mean])[:, shown]
+            axis.errorbar(
+                at[shown], mean[shown], errors, fmt="none", color=INK, lw=0.8, capsize=1.5
+            )
+        _note(axis, series and (quantity or series), name)
+    scales.name_ticks(axis, names)
+    axis.set_xlim(-0.6, len(names) - 0.4)
+    if not dots:
+        axis.axhline(0, color="black", lw=0.6)
 
 
 def heat_map(
     axis: Axes, frame: pd.DataFrame, x: str, y: str, value: str, **colours: Any
 ) -> AxesImage:
+    """A tile for each pair of levels, however they are spaced. Pairs without a value are grey."""
     grid = frame.pivot_table(index=y, columns=x, values=value, dropna=False)
     image = axis.imshow(
-        grid.to_numpy(float, na_value=np.nan), origin="lower", aspect="auto", **colours
+        grid.to_numpy(float, na_value=np.nan),
+        **{"origin": "lower", "aspect": "auto", "interpolation": "none", **colours},
     )
-    for ticks, labels in ((axis.set_xticks, grid.columns), (axis.set_yticks, grid.index)):
-        every = 1 if len(labels) <= 7 else -(-len(labels) // 6)
-        ticks(range(0, len(labels), every), [f"{label:.4g}" for label in labels[::every]])
+    across, up = scales.letters_along(axis)
+    for ticks, levels in ((axis.set_xticks, grid.columns), (axis.set_yticks, grid.index)):
+        names = [x if isinstance(x, str) else scales.plain(float(f"{x:.4g}")) for x in levels]
+        room = across // (max(map(len, names)) + 1) if levels is grid.columns else up // 4
+        every = -(-len(names) // max(room, 2))
+        ticks(range(0, len(names), every), names[::every])
+    axis.set(xlabel=label(x), ylabel=label(y), facecolor="#d9d9d9")
     return image
 
 
@@ -161,23 +277,12 @@ def diverging(values: ArrayLike, *, compress: bool = False) -> Mapping[str, Any]
     return {"cmap": colormaps["RdBu_r"], "norm": scale}
 
 
-def against_truth(axis: Axes, true: pd.Series, found: pd.Series, title: str, colour: int) -> float:
+def against_truth(
+    axis: Axes, true: pd.Series, found: pd.Series, title: str, colour: str | int = INK
+) -> float:
     """A scatter with the line of equality. Returns Pearson's r, which the title shows."""
     r = float(true.corr(found)) if min(true.nunique(), found.nunique()) > 1 else np.nan
-    axis.plot(true, found, "o", color=COLOURS[colour % len(COLOURS)], ms=3, alpha=0.6)
+    axis.plot(true, found, "o", color=colour if isinstance(colour, str) else INK, ms=3, alpha=0.6)
     axis.axline((true.mean(), true.mean()), slope=1, color="black", lw=0.7)
     axis.set_title(f"{title}, r = {r:.2f}" if np.isfinite(r) else title)
     return r
-
-
-def legend(figure: Figure, title: str = "") -> None:
-    """One legend for all panels, above them."""
-    entries: dict[str, Any] = {}
-    for axis in figure.axes:
-        handles, labels = axis.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-    if entries:
-        longest = max(map(len, entries))
-        columns = max(1, min(len(entries), int(figure.get_figwidth() * 15 / (longest + 8))))
-        figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // columns))
-        figure.legend(list(entries.values()), list(entries), loc=ABOVE, ncols=columns, title=title)

@@ -1,7 +1,7 @@
 """A study: a module that adds figures, tables and claims to a report.
 
-It defines ``findings(sweep)`` and may define ``TITLE`` and ``CREDIT``. The packaged studies are
-such modules too.
+It defines ``findings(sweep)`` and may define ``TITLE``, ``CREDIT`` and ``LABELS``. The packaged
+studies are such modules too.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import hashlib
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -22,10 +22,11 @@ from numpy.typing import ArrayLike
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.reporting.findings import Finding
 from decisionsim.reporting.privacy import public_cells, public_command
-from decisionsim.results.series import series_of
+from decisionsim.results.series import series_of, shown_name
 from decisionsim.results.summaries import Names, check_keys, listed, summarised
 from decisionsim.results.summary import Tally
 from decisionsim.results.sweep import Folders, Plans, Results
+from decisionsim.results.text import entry
 
 Findings = Iterable[Finding | Iterable[Finding]]
 """What ``findings`` gives. If one inner generator fails, the others still show."""
@@ -43,6 +44,17 @@ class Sweep(Results):
     @cached_property
     def tallies(self) -> dict[str, Tally]:
         return {task: Tally.of(self, task) for task in self.tasks}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Every config key and output, as figures know them."""
+        outputs = {
+            shown: None
+            for task in self.tasks
+            for name in self.outputs(task)
+            for shown in (shown_name(name), name.rpartition(".")[2])
+        }
+        return [*self.cells.table.column_names, *outputs]
 
     def tally(self, task: str | None) -> Tally:
         if task is None and len(self.tasks) > 1:
@@ -73,11 +85,42 @@ class Sweep(Results):
             frames += series.frames(grouping)
         return pd.concat([each for each in frames if len(each)] or frames, ignore_index=True)
 
+    def lacks(
+        self,
+        cells: pd.DataFrame,
+        design: Mapping[str, int | Iterable[object]] = {},
+        replicates: int = 0,
+    ) -> str:
+        """How some rows of ``means`` fall short of a design, or ''. It is for ``Claim(lacks=)``.
+
+        ``design`` gives each column's values, or their least number. Each column must have them
+        within every combination of the columns before it.
+        """
+        if cells.empty:
+            return "the sweep has no data for it"
+        outer: list[str] = []
+        for key, wanted in design.items():
+            column = cells[key].map(entry) if key in cells else pd.Series("", cells.index)
+            if isinstance(wanted, int | np.integer):
+                count, keep = int(wanted), column != ""
+            else:
+                names = {entry(value) for value in wanted}
+                count, keep = len(names), column.isin(names)
+            groups = [cells[each] for each in outer] or [np.zeros(len(cells))]
+            found = int(column.where(keep).groupby(groups, dropna=False).nunique().min())
+            if found < count:
+                return f"the run has {found:,} of the design's {count:,} values of {key}"
+            cells, outer = cells[keep], [*outer, key]
+        if replicates and (done := self.catalog.coverage.done[cells.index].min()) < replicates:
+            return f"the run has {done:,} of the design's {replicates:,} replicates"
+        return ""
+
 
 class Study(NamedTuple):
     title: str
     credit: str
     findings: Callable[[Sweep], Findings]
+    labels: Mapping[str, str] = {}
 
 
 StudyName = str | Path | ModuleType | Callable[[Sweep], Findings]
@@ -91,7 +134,7 @@ def load_study(study: StudyName) -> Study:
     if not callable(findings := getattr(module, "findings", None)):
         raise InputError(f"the study {module.__name__} needs a function findings(sweep)")
     title = getattr(module, "TITLE", Path(module.__file__ or module.__name__).stem)
-    return Study(title, getattr(module, "CREDIT", ""), findings)
+    return Study(title, getattr(module, "CREDIT", ""), findings, getattr(module, "LABELS", {}))
 
 
 def _imported(name: str) -> ModuleType:

@@ -1,7 +1,7 @@
 """Numbers and values as they are shown to people."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import pandas as pd
@@ -46,12 +46,16 @@ def settings(cells: pd.DataFrame, most: int = 3) -> str:
     return f" ({'; '.join([*texts, '...'] if len(cells) > most else texts)})"
 
 
-def labels(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+def labels(
+    frame: pd.DataFrame,
+    keys: Sequence[str],
+    setting: Callable[[str, str], str] = lambda key, value: f"{key.split('.', 1)[-1]} {value}",
+) -> list[str]:
     """Each row's values of ``keys``, as a legend would name them."""
 
     def name(key: str, value: object) -> str:
         is_choice = key in ("task", "agent", "env")
-        return entry(value) if is_choice else f"{key.split('.', 1)[-1]} {entry(value)}"
+        return entry(value) if is_choice else setting(key, entry(value))
 
     @cache
     def label(*row: object) -> str:

@@ -59,7 +59,7 @@ def test_all_pairs_are_compared_and_corrected_for_their_number():
 
 @pytest.mark.parametrize("name", ["figures", "code/figures.py"])
 def test_a_users_study_adds_figures_and_claims(name):
-    make_up("env.level=0,1 replicates=4", fill)
+    make_up("env.level=0,1 replicates=5", fill)
     (place := Path(name).parent).mkdir(exist_ok=True)
     (place / "figures.py").write_text(STUDY)
     (place / "helper.py").write_text("NAME = 'own'")
@@ -68,7 +68,7 @@ def test_a_users_study_adds_figures_and_claims(name):
     assert "&lt;b&gt;Mine" in page and "Before the fault." in page
     assert len(pd.read_csv("out/report/own.csv")) == 2 and Path("out/report/own.pdf").exists()
     (card,) = Path("out/report").glob("scorecard_*.csv")
-    assert list(pd.read_csv(card)["verdict"]) == ["reproduced"]
+    assert list(pd.read_csv(card)["verdict"]) == ["same sign"]
 
 
 def test_no_study_runs_unless_it_is_named():

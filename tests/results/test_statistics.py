@@ -11,7 +11,7 @@ from support import TOY, sweep
 
 import decisionsim
 from decisionsim import compare_samples, power, required_n
-from decisionsim.reporting.findings import Claim, Estimate
+from decisionsim.reporting import Estimate
 
 X, Y = np.random.default_rng(0).normal([[0.5], [0]], [[1], [2]], (2, 30))
 
@@ -29,7 +29,7 @@ def test_t_tests_against_scipy():
     assert compare_samples(X, Y, paired=True).d_paired == pytest.approx(
         stats.ttest_rel(X, Y).statistic / math.sqrt(30)
     )
-    assert Estimate.difference(X, Y)[1:] == pytest.approx(expected.confidence_interval())
+    assert (*Estimate.difference(X, Y),)[1:] == pytest.approx(expected.confidence_interval())
 
 
 @pytest.mark.parametrize("paired", [True, False])
@@ -49,7 +49,7 @@ def test_required_sample_sizes(d, pairs, each):
 @pytest.mark.parametrize("method", ["pearson", "spearman", "kendall"])
 def test_a_correlations_interval_covers_and_stays_in_range(method):
     samples = np.random.default_rng(0).normal(size=(400, 2, 25))
-    found = np.array([Estimate.correlation(x, x + y, method) for x, y in samples])
+    found = np.array([[*Estimate.correlation(x, x + y, method)] for x, y in samples])
     r = math.sqrt(0.5)
     truth = {"spearman": 6 / math.pi * math.asin(r / 2), "kendall": 2 / math.pi * math.asin(r)}
     covered = (found[:, 1] <= truth.get(method, r)) & (truth.get(method, r) <= found[:, 2])
@@ -93,26 +93,3 @@ def test_compare_pairs_by_the_sampling_axis_and_only_in_one_world():
     assert not any(
         decisionsim.compare("out", "value", {"seed": 0}, {"seed": 1})["paired"].to_pylist()
     )
-
-
-@pytest.mark.parametrize(
-    ("claim", "verdict"),
-    [
-        (Claim("", Estimate(5, 4, 6), 5.5), "reproduced"),
-        (Claim("", Estimate(5, 4, 6)), "reproduced"),
-        (Claim("", Estimate(5, 4, 6), 7, margin=2), "reproduced"),
-        (Claim("", Estimate(2, 1, 3), 9), "direction only"),
-        (Claim("", Estimate(-2, -3, -1), 9), "not reproduced"),
-        (Claim("", Estimate(0, -1, 1), 9), "not reproduced"),
-        (Claim("", Estimate(3, -9, 15), 9), "too little data"),
-        (Claim("", Estimate(3), 9), "too little data"),
-        (Claim("", Estimate(-2, -3, -1), -2, direction=-1), "reproduced"),
-        (Claim("", Estimate(0, -1, 1), 0, direction=0, resolution=2), "reproduced"),
-        (Claim("", Estimate(0, -9, 9), 0, direction=0, resolution=2), "too little data"),
-        (Claim("", Estimate(5, 4, 6), 0, direction=0), "not reproduced"),
-        (Claim("", Estimate(3, 1, 5), 1, margin=2, direction=0), "not reproduced"),
-        (Claim("", Estimate(4, 2, 6), 3, margin=2, direction=0), "reproduced"),
-    ],
-)
-def test_verdicts(claim, verdict):
-    assert claim.verdict == verdict

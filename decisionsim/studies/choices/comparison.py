@@ -62,7 +62,11 @@ def models(setting: Comparable) -> Iterator[Finding]:
         (gaps, behind, f"{words} above {names[top][:24]}"),
         (protected, map(Estimate.exact, effects.protected), "Protected exceedance probability"),
     ):
-        shown = pd.DataFrame(values).set_axis(["mean", "low", "high"], axis=1).assign(model=names)
+        shown = (
+            pd.DataFrame(map(tuple, values))
+            .set_axis(["mean", "low", "high"], axis=1)
+            .assign(model=names)
+        )
         plots.bars(axis, shown, "model")
         axis.set_ylabel(label)
     protected.set_ylim(0, 1)

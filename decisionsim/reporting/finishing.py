@@ -1,0 +1,123 @@
+"""What is done to every figure before it is saved, whoever drew it."""
+
+import string
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import FuncFormatter, LogFormatter, NullFormatter
+
+from decisionsim.reporting import legends, look
+from decisionsim.reporting.scales import is_colour_bar, letters_along, plain, wrapped
+
+
+def finish(figure: Figure, *, letters: bool = True) -> bool:
+    """Returns whether the figure has anything to show."""
+    _fit_width(figure)
+    _drop_empty(figure)
+    panels = _panels(figure)
+    _add_missing_legend(figure, panels)
+    for axis in figure.axes:
+        _tidy_text(axis)
+        _plain_log_ticks(axis)
+    if letters and 1 < len(panels) <= len(string.ascii_lowercase):
+        for axis, letter in zip(panels, string.ascii_lowercase, strict=False):
+            axis.annotate(
+                letter,
+                (0, 1),
+                (-7, 6),
+                "axes fraction",
+                "offset points",
+                ha="right",
+                size="large",
+                weight="bold",
+                annotation_clip=False,
+            )
+    return bool(panels or figure.images or figure.texts)
+
+
+def _panels(figure: Figure) -> list[Axes]:
+    """Without colour bars, axes that are hidden and empty, and the second of two twins."""
+    places: dict[tuple[float, ...], Axes] = {}
+    for axis in figure.axes:
+        if axis.get_visible() and not is_colour_bar(axis) and (axis.axison or axis.has_data()):
+            places.setdefault(axis.get_position(original=True).bounds, axis)
+    return list(places.values())
+
+
+def _fit_width(figure: Figure) -> None:
+    """A figure from ``plots.panels`` has the width already."""
+    (drawn, height), wanted = figure.get_size_inches(), look.current().width
+    width = wanted or min(drawn, look.WIDEST)
+    if abs(width - drawn) > 1e-6:
+        figure.set_size_inches(width, height * (width / drawn) ** 0.75)  # text keeps its size
+    if figure.get_layout_engine() is None and all(x.get_subplotspec() for x in figure.axes):
+        figure.set_layout_engine("tight")
+
+
+def _is_empty(axis: Axes) -> bool:
+    others = (axis.collections, axis.images, axis.patches, axis.texts, axis.tables, axis.artists)
+    if any(map(len, others)) or not axis.axison or is_colour_bar(axis):
+        return False
+    lines = (line for line in axis.lines if line.get_transform() != axis.get_yaxis_transform())
+    has_level = any(not str(line.get_label()).startswith("_") for line in axis.lines)
+    return not has_level and not any(np.isfinite(x.get_xydata()).all(axis=1).any() for x in lines)
+
+
+def _drop_empty(figure: Figure) -> None:
+    """A single row of panels closes ranks."""
+    shown = {axis.get_position(original=True).bounds for axis in figure.axes if not _is_empty(axis)}
+    empty = [axis for axis in figure.axes if axis.get_position(original=True).bounds not in shown]
+    for axis in empty:
+        after = figure.axes[figure.axes.index(axis) + 1 :]
+        if after and not after[0].get_ylabel() and after[0] in axis.get_shared_y_axes():
+            after[0].set_ylabel(axis.get_ylabel())
+            after[0].tick_params(labelleft=True)
+        axis.remove()
+    places = [axis.get_subplotspec() for axis in figure.axes]
+    is_row = all(place and place.get_gridspec().nrows == 1 for place in places)
+    if empty and places and is_row and len(places) == len(_panels(figure)):
+        row = figure.add_gridspec(1, len(places))
+        for at, axis in enumerate(figure.axes):
+            axis.set_subplotspec(row[at])
+
+
+def _add_missing_legend(figure: Figure, panels: list[Axes]) -> None:
+    if figure.legends or any(axis.get_legend() for axis in figure.axes):
+        return
+    named = {axis: axis.get_legend_handles_labels()[1] for axis in panels}
+    if len({name for names in named.values() for name in names}) < 2:
+        return
+    if isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine):
+        legends.legend(figure)
+    else:
+        for axis in filter(named.get, panels):
+            axis.legend()
+
+
+def _tidy_text(axis: Axes) -> None:
+    readable, (across, up) = look.current().names.readable, letters_along(axis)
+    if is_colour_bar(axis):
+        across, up = 80, max(up, 24)
+    for text, room in ((axis.title, across), (axis.xaxis.label, across), (axis.yaxis.label, up)):
+        if "$" not in text.get_text() or not text.get_parse_math():
+            text.set_text(wrapped(readable(text.get_text()), room))
+    if legend := axis.get_legend():
+        legend.get_title().set_text(readable(legend.get_title().get_text()))
+
+
+def _plain_log_ticks(axis: Axes) -> None:
+    """Matplotlib's own are mathematical text, which a report shows as it is typed."""
+    for side in (axis.xaxis, axis.yaxis):
+        if isinstance(side.get_major_formatter(), LogFormatter):
+            side.set_major_formatter(FuncFormatter(plain))
+        if isinstance(side.get_minor_formatter(), LogFormatter):
+            low, high = sorted(side.get_view_interval())
+            side.set_minor_formatter(
+                FuncFormatter(_round) if 0 < high < 10 * low else NullFormatter()
+            )
+
+
+def _round(value: float, _: object) -> str:
+    return plain(value) if f"{value:.0e}"[0] in "235" else ""
