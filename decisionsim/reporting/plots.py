@@ -17,13 +17,14 @@ from numpy.typing import ArrayLike
 from decisionsim.common.arrays import Floats
 from decisionsim.reporting import legends, look, scales
 from decisionsim.reporting.estimate import Estimate
-from decisionsim.reporting.palette import GREY, INK, PREFERRED, Mark
+from decisionsim.reporting.legends import legend as legend
+from decisionsim.reporting.palette import GREY as GREY
+from decisionsim.reporting.palette import INK as INK
+from decisionsim.reporting.palette import MARKERS as MARKERS
+from decisionsim.reporting.palette import PREFERRED, Mark
+from decisionsim.reporting.scales import log_scale as log_scale
+from decisionsim.reporting.scales import log_y as log_y
 from decisionsim.results.text import entry
-
-__all__ = [
-    *("GREY", "INK", "MARKERS", "against_truth", "bars", "colour", "colours", "diverging"),
-    *("estimates", "heat_map", "label", "legend", "lines", "log_scale", "log_y", "panels"),
-]
 
 COLOURS = (*PREFERRED[:6], "#000000", "#999999")
 DASHES = ("-", "--", ":", "-.")
