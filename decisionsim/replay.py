@@ -1,4 +1,4 @@
-"""Animate one stored episode as a GIF. It is played again, to recover what was not stored.
+"""Animate a stored episode of the gridworld or the food task as a GIF, by playing it again.
 
   decisionsim replay runs/paper 9d5feeca 3
   decisionsim replay runs/paper agent.simulations=5000,env.entropy=0.5,env.map=2,env.spawn=0 3

@@ -50,10 +50,12 @@ def legend(figure: Figure, title: str = "", extra: Mapping[str, Mapping[str, Any
     entries |= {name: Line2D([], [], **{"color": INK, **line}) for name, line in extra.items()}
     if not entries:
         return
-    font, readable = matplotlib.rcParams["font.size"], look.current().names.readable
+    font, glossary = matplotlib.rcParams["font.size"], look.current().names
     room = int(figure.get_figwidth() / (LETTER_WIDTH * font))
-    title = wrapped(readable(title or (quantities[0] if len(quantities) == 1 else "")), room)
-    texts = [wrapped(shortened(readable(name), 80), max(room - HANDLE, 10)) for name in entries]
+    title = title or (quantities[0] if len(quantities) == 1 else "")
+    title = wrapped(glossary.readable(title), room)
+    texts = [shortened(glossary.without_keys(name), 80) for name in entries]
+    texts = [wrapped(text, max(room - HANDLE, 10)) for text in texts]
     widths = sorted((max(map(len, text.split("\n"))) + HANDLE for text in texts), reverse=True)
     columns = max(n for n in range(1, len(texts) + 1) if n == 1 or sum(widths[:n]) <= room)
     rows = -(-len(texts) // columns)

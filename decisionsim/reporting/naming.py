@@ -50,6 +50,10 @@ class Glossary:
         """``text`` with labels in place of the keys in it."""
         if text in self.keys or text in self.given:
             return self.label(text)
+        return self.without_keys(text)
+
+    def without_keys(self, text: str) -> str:
+        """The same for text that may be a value, where a bare word is no key."""
         return _DOTTED_KEY.sub(lambda key: self._if_known(key[0]), text)
 
     def _if_known(self, key: str) -> str:

@@ -159,8 +159,9 @@ def lines(
             curves.append((rows, line | {"label": name}))
             continue
         for at, style, part in _parts(rows, dashes, _dash_levels(axis, frame[dashes])):
-            curves.append((part, line | {"label": name, "ls": DASHES[at % len(DASHES)]}))
-            _note(axis, dashes, style, {"color": INK, "ls": DASHES[at % len(DASHES)]})
+            dash = {"ls": DASHES[at % len(DASHES)], "fillstyle": "none" if at else "full"}
+            curves.append((part, line | dash | {"label": name}))
+            _note(axis, dashes, style, dash | {"color": INK, "marker": marker and "o"})
     for at, (rows, line) in enumerate(curves):
         _curve(axis, rows, x, line, within, at, len(curves))
     if curves:
@@ -227,10 +228,11 @@ def bars(
     names = [entry(_plain(value)) for value in list(categories) or frame[x].unique()]
     groups = _series(frame, series, order, quantity)
     places = [[names.index(entry(_plain(value))) for value in rows[x]] for _, _, rows in groups]
-    is_alone = len(set().union(*places)) == sum(map(len, places))
-    width = 0.8 / (1 if is_alone else len(groups))
-    for slot, ((mark, name, rows), place) in enumerate(zip(groups, places, strict=True)):
-        at = np.array(place) + (0.5 if is_alone else slot + 0.5) * width - 0.4
+    slots = [entry(_plain(value)) for value in _levels(frame[series], order)] if series else [""]
+    is_alone = len(groups) > 1 and len(set().union(*places)) == sum(map(len, places))
+    width = 0.8 / (1 if is_alone else max(len(slots), 1))
+    for (mark, name, rows), place in zip(groups, places, strict=True):
+        at = np.array(place) + (0.5 if is_alone else slots.index(name) + 0.5) * width - 0.4
         fill: Any = mark.colour if series else GREY
         if quantity and not series:
             fill = [each.colour for each in _marks(quantity, rows[x])]

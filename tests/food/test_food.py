@@ -171,3 +171,36 @@ def test_a_users_own_world():
     assert (rows["top_share_high"]["desert"], rows["bottom_never_high"]["desert"]) == pytest.approx(
         (1 / 3, 1)
     )
+
+
+def test_a_replay_follows_the_rules_and_ends_at_the_stored_values(monkeypatch):
+    from PIL import Image
+
+    from decisionsim.tasks.food import animation
+
+    rows = sweep("task=food env.grid_size=7 agent.p_switch=0 replicates=3")
+    walks, played_again = [], animation.played_again
+    monkeypatch.setattr(
+        animation, "played_again", lambda *x: walks.append(played_again(*x)) or walks[0]
+    )
+    cli("replay out env=gradient 2 --to walk.gif")
+    ((menus, best, worst),) = walks
+    assert Image.open("walk.gif").n_frames == 7
+    assert best[4:, -1].mean() == pytest.approx(rows["top_v_high"].iloc[2])
+    assert worst[:4, -1].mean() == pytest.approx(rows["bottom_v_low"].iloc[2])
+    ate_best, prefers = np.diff(best) > 0, np.sign(best - worst)[:, :-1]
+    assert ate_best[(menus == 0) | (menus == 1) & (prefers > 0)].all()
+    assert not ate_best[(menus == 2) | (menus == 1) & (prefers < 0)].any()
+    cli("sweep task=food task.exact=true out=exact")
+    assert "no agents to animate" in cli("replay exact env=gradient 0", code=2)
+
+
+def test_the_time_to_learn_that_the_figures_show():
+    from decisionsim.reporting import Sweep
+    from decisionsim.studies.food.data import pooled
+
+    cli("sweep task=food task.exact=true out=out")
+    cells = (results := Sweep("out")).means()
+    best = pooled(results, cells, ["top"]).query("food == 'best food'")
+    np.testing.assert_allclose(best["time"], [26.350464, 5.543435], atol=1e-5)
+    np.testing.assert_allclose(best["learned"], [38.4150, 100], atol=1e-3)

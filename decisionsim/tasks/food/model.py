@@ -43,6 +43,7 @@ class Sums(NamedTuple):
     histogram: Floats  # [replicate, top, bin]
     course: Floats  # [replicate, step, group, V_HIGH or V_LOW]; no steps unless wanted
     world: Ints  # [replicate, row, column] pairs; no rows unless wanted
+    eaten: Ints  # [replicate, row, column] foods; likewise
 
 
 @helper
@@ -135,6 +136,7 @@ def _cross(
         if sums.course.shape[1]:
             for row, group in enumerate(groups):
                 sums.world[index, row, step] = now.menu[row]
+                sums.eaten[index, row, step] = now.eaten[row]
                 _add_values(
                     population, sums.course[index, step, group], group, now.meals[:, row], 1.0
                 )

@@ -73,6 +73,7 @@ def empty_sums(population: Population, count: int, steps: bool) -> Sums:
         np.zeros((count, 2, bins)),
         np.zeros((count, size, GROUPS, 2)),
         np.zeros((count, size, size), np.uint8),
+        np.zeros((count, size, size), np.uint8),
     )
 
 
@@ -86,17 +87,21 @@ def _means(sums: Floats, agents: Ints, meals: int) -> dict[str, Floats]:
     return dict(zip(NAMES, means.transpose(2, 0, 1), strict=True))
 
 
-def rows(cell: Cell, replicates: range) -> Rows:
-    agent, size, count = cell.agent, cell.env.grid_size, len(replicates)
-    population = population_of(agent, cell.env)
-    sums = empty_sums(population, count, cell.task.steps)
+def computed(cell: Cell, replicates: range, *, steps: bool) -> tuple[Population, Sums]:
+    population = population_of(cell.agent, cell.env)
+    sums = empty_sums(population, len(replicates), steps)
     if cell.task.exact:
         kernels.expect(population, sums)
     else:
         kernels.simulate(
             population, sums, _menus(cell.env)[2], cell.world_stream(), replicates.start
         )
+    return population, sums
 
+
+def rows(cell: Cell, replicates: range) -> Rows:
+    agent, size, count = cell.agent, cell.env.grid_size, len(replicates)
+    population, sums = computed(cell, replicates, steps=cell.task.steps)
     present, bins = population.agents > 0, sums.histogram.shape[2]
     parts = np.concatenate([_HALVES, _ALONE[present]])  # [part, group]: the halves, then the groups
     agents = parts @ population.agents

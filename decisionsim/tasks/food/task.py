@@ -83,6 +83,13 @@ class Food(ExactTask):
 
         return outputs.rows(cell, replicates)
 
+    def replay(
+        self, cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows
+    ) -> bytes:
+        from decisionsim.tasks.food.animation import animate
+
+        return animate(cell, replicate, episode, stored)
+
 
 def _checked(env: FoodWorld, exact: bool) -> FoodWorld:
     """A list of two foods is the base model, so it becomes the same cell."""
