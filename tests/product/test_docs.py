@@ -1,7 +1,8 @@
 """Every page's commands, run in order in an empty folder.
 
-A comment above a block may say "not run: REASON", "needs slurm" or "save as FILE". A block whose
-first line is a comment with a file name is saved under that name.
+A comment above a block may say "not run: REASON", "needs slurm", "save as FILE" or "fails". A block
+whose first line is a comment with a file name is saved under that name. The lines of one marked
+"printed" must be among those that the block before it printed.
 """
 
 import os
@@ -28,7 +29,8 @@ def has_r():
 
 def blocks(page):
     found = BLOCK.findall(page.read_text())
-    return [block for block in found if block[1] != "text" and not block[0].startswith("not run: ")]
+    checked = [block for block in found if block[1] != "text" or block[0] == "printed"]
+    return [block for block in checked if not block[0].startswith("not run: ")]
 
 
 def case(page):
@@ -52,11 +54,13 @@ def test_the_commands(page, tmp_path):
         "PATH": f"{Path(sys.executable).parent}:{env['PATH']}",
         "PYTHON": sys.executable,
     }
-    lacking = set()
+    lacking, printed = set(), []
     for note, language, code in blocks(page):
         if name := re.match(r"save as (\S+)", note) or re.match(r"# (\S+\.\w+)\n", code):
             Path(name[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(name[1]).write_text(code)
+        elif note == "printed":
+            assert all(line.split() in printed for line in code.splitlines() if line), printed
         elif note == "needs slurm" and not has_test_slurm():
             lacking.add("a test Slurm")
         elif language == "r" and not has_r():
@@ -64,9 +68,10 @@ def test_the_commands(page, tmp_path):
         else:
             command = [*RUNNERS[language], code + "pwd" * (language == "sh")]
             done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=900)
-            assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
+            printed = [line.split() for line in done.stdout.splitlines()]
+            assert done.returncode == (note == "fails"), f"{code}\n{done.stdout}\n{done.stderr}"
             assert "warning" not in done.stderr.lower(), f"{code}\n{done.stderr}"
-            if language == "sh":
+            if language == "sh" and note != "fails":
                 os.chdir(done.stdout.splitlines()[-1])
     if lacking:
         pytest.skip(f"all passed but the blocks that need {' and '.join(sorted(lacking))}")
