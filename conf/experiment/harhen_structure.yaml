@@ -10,10 +10,11 @@ task:
   beliefs: true
 env:
   visits: clock
-replicates: 10
 
 grids:
   - agent.alpha: 2
     agent.gamma_base: 2
     agent.gamma_coef: 0,0.1,0.2,0.5,1
+    replicates: 10
   - agent.alpha: 0,0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1,1.25,1.5,2,3
+    replicates: 40

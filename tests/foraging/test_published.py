@@ -32,9 +32,10 @@ def test_the_benchmark_and_the_model_free_tests(foraging_data):
     cli("report out")
     tests = pd.read_csv("out/report/foraging_tests.csv")
     np.testing.assert_allclose(
-        tests["t"], [19.77, 12.57, 3.88, 3.27, 6.92, 9.00, 1.38, 1.86, 4.67, 2.65], atol=0.01
+        tests["t"][:10], [19.77, 12.57, 3.88, 3.27, 6.92, 9.00, 1.38, 1.86, 4.67, 2.65], atol=0.01
     )
     assert tests["t_without_block_ends"][6] == pytest.approx(3.17, abs=0.01)
+    assert list(pd.read_csv("out/report/scorecard_patch.csv")["verdict"]) == ["reproduced"] * 12
 
 
 def test_the_raw_samples(foraging_data):
@@ -119,6 +120,12 @@ def test_refitting_against_the_clock(foraging_data):
         [0.76, 0.93],
         atol=0.07,
     )
+    assert "warning" not in cli("report out")
+    card = pd.read_csv("out/report/scorecard_patch.csv").set_index("claim")
+    lead = card.loc["Paper's method: adaptive predicts better than mvt_learn (CV score)"]
+    cv = fits.pivot_table("cv", "sub_num", "model").drop([2, 77, 101, 106, 168, 197])
+    assert lead["ours"] == pytest.approx((cv["mvt_learn"] - cv["adaptive"]).mean())
+    assert lead["verdict"] == "reproduced"
 
 
 @pytest.mark.full

@@ -8,9 +8,8 @@ import pandas as pd
 
 from decisionsim.inputs.sheets import natural_order
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
-from decisionsim.studies.foraging.data import Data, by_setting
+from decisionsim.studies.foraging.data import PEOPLE, Data, by_setting, model_name
 
-PEOPLE = "participants"
 MOST_LEVELS = 6
 """A column with more levels is drawn, but its levels are not compared in pairs."""
 
@@ -67,11 +66,12 @@ def _figure(name: str, title: str, means: pd.DataFrame) -> Figure:
     table = plots.estimates(means, ["model", "level", "type"], "prt", within=(1, math.inf))
     models, levels = means["model"].unique()[:9], sorted(set(means["level"]), key=natural_order)
     figure, axes = plots.panels(len(models), 4, size=(2.4, 2.6), sharey=True)
+    column = means["column"].iloc[0]
     for axis, model in zip(axes, models, strict=True):
-        plots.bars(axis, table[table["model"] == model], "type", "level", levels)
-        axis.set(title=model, xlabel="Type of patch")
+        plots.bars(axis, table[table["model"] == model], "type", "level", levels, quantity=column)
+        axis.set(title=model_name(model), xlabel="Type of patch")
     axes[0].set_ylabel("Stay (digs)")
-    plots.legend(figure, means["column"].iloc[0])
+    plots.legend(figure)
     caption = "Each model plays each participant's patches. Intervals are across participants."
     return Figure(name, title, caption, figure, table)
 
