@@ -26,6 +26,14 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def gridworld_data():
+    folder = Path(os.environ.get("DECISIONSIM_REFERENCE_DATA", ""), "gridworld").absolute()
+    if not (folder / "maps").exists():
+        pytest.skip("DECISIONSIM_REFERENCE_DATA does not name a folder with gridworld/maps")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def foraging_data():
     folder = Path(os.environ.get("DECISIONSIM_REFERENCE_DATA", ""), "foraging").absolute()
     if not (folder / "digs.csv").exists():

@@ -23,6 +23,9 @@ def test_without_learning_paths_are_picked_alike():
     rows = compute(f"{OPEN} agent.tau_step=0", 2000, library(STRAIGHT, AROUND))
     assert_mean(rows["survived"], (0.241498 + 0.106990) / 2)
     assert rows["library_size"][0] == 2
+    kept = [paths.split() for paths in rows["surviving_paths"]]
+    assert [len(paths) / 50 for paths in kept] == list(rows["survived"])
+    assert_mean([paths.count(AROUND) / 50 for paths in kept], 0.106990 / 2)
 
 
 def test_learning_agrees_with_a_model_of_known_chances():
@@ -108,6 +111,7 @@ def test_the_hybrid_switches_at_the_rooms_doors():
     assert np.median(habit_moves("")) == 7  # three up to the first door, four from the second
     assert np.median(habit_moves("agent.switch_back=paper")) == 3
     assert set(habit_moves("agent.epsilon=0.9")) == {9}
+    assert np.median(habit_moves("agent.epsilon=0.9 agent.scale=sd")) == 7
 
 
 @pytest.mark.parametrize("agent", ["habit", "hybrid"])

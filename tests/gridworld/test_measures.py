@@ -1,9 +1,11 @@
 import math
+import re
 from collections import Counter
 from itertools import combinations
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from naive_gridworld import World
 from PIL import Image
@@ -31,14 +33,34 @@ def test_graph_measures_against_networkx(entropy):
     np.testing.assert_allclose(row["cells.eigencentrality"][0], expected, atol=1e-7)
 
     z = dict(zip(cells, expected - expected.mean(), strict=True))
-    weights = {(a, b): 1 / math.dist(a, b) for a, b in combinations(cells, 2)}
-    covariance = sum(w * z[a] * z[b] for (a, b), w in weights.items()) / sum(weights.values())
+    reach = {a: sorted(math.dist(a, b) for b in cells if b != a)[99] + 1e-9 for a in cells}
+    covariance = np.mean(
+        [z[a] * z[b] for a in cells for b in cells if 0 < math.dist(a, b) < reach[a]]
+    )
     assert row["morans_i"][0] == pytest.approx(covariance / np.var(expected), abs=1e-6)
+
+
+def test_morans_i_is_the_published_one_on_each_of_the_authors_maps(gridworld_data):
+    published = pd.read_csv(gridworld_data / "published_terrestrial.csv", index_col=[0, 1])
+    files = sorted((gridworld_data / "maps").iterdir())
+    assert len(files) >= 39
+    for file in files:
+        level, number = map(int, re.findall(r"\d+", file.name))
+        grid = maps.grid_of(maps.read_layout(file)["map"])
+        assert measures.morans_i(measures.eigencentrality(grid)) == pytest.approx(
+            published.loc[(level / 10, number), "morans_i"], abs=0.0005
+        )
+
+
+def test_a_one_sided_gradient_is_numpys():
+    field = np.random.default_rng(0).random((4, 6))
+    found = measures.steepness(field, one_sided=True)
+    np.testing.assert_allclose(found, np.hypot(*np.gradient(field)), atol=1e-8)
 
 
 def test_the_empty_map():
     row = compute("task=terrain env.entropy=0")
-    assert row["morans_i"][0] == pytest.approx(0.213212, abs=1e-6)
+    assert row["morans_i"][0] == pytest.approx(0.1512, abs=5e-5)  # as in the authors' data
     assert (row["complexity"], row["habitat_coastal"], row["habitat_terrestrial"]) == (
         [0],
         [True],
@@ -64,8 +86,9 @@ def test_lacunarity_against_a_naive_gliding_box_for_a_users_image():
 
 
 def test_path_measures():
-    grid = maps.GridMap(["..G", "...", "S.."])
+    grid = maps.GridMap(["..G", "...", "S.#"])
     paths = [grid.walk(grid.start, moves) for moves in ("NNEE", "NNEE", "NENE")]
-    assert measures.path_occupancy(grid, paths) == 6 / 9
+    assert measures.path_occupancy(grid, paths) == 6 / 8
+    assert measures.path_distance(paths) == pytest.approx((0 + 4 + 4) / 3)
     assert measures.path_dissimilarity(paths) == pytest.approx((0 + 4 / 6 + 4 / 6) / 3)
     assert measures.planning_benefit([100, 1000, 5000], [10, 14, 15]) == (4 + 2) / 2

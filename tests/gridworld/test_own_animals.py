@@ -192,6 +192,16 @@ def test_an_own_predator_against_the_forward_pass():
     assert_mean(found.loc[found["env.lazy"] == 0, "survived"], exact)
     assert np.all(found.loc[found["env.lazy"] == 1, "predator_path"] == "." * 12)
 
+    rules = {"lingers": True, "sprints_when_lost": False}
+    found = sweep(
+        f"{OWN} agent=direct env=stalker env.layout=map.txt env.predator_start=[0,3] "
+        "env.predator.lingers=true env.predator.sprints_when_lost=false env.safe_goal=false "
+        "replicates=20000",
+        "switched",
+    )
+    world = NorthFirst(rows, chase=1, ties="fixed", safe_goal=False, **rules)
+    assert_mean(found["survived"], world.survival(maps.GridMap(rows).shortest_path, [(0, 3)]))
+
 
 def searched(overrides, out):
     """Episodes of one move."""

@@ -176,11 +176,19 @@ class Hybrid(Habit, Planner):
     switch_back: Literal["next_cell", "paper"] = param(
         "return to habit when this cell is more open than the next one, or than all its neighbours"
     )
+    scale: Literal["max", "length", "sd"] = switch(
+        "eigencentrality is scaled so that this is 1: its maximum, length or standard deviation",
+        "max",
+    )
+    border: Literal["zero", "one_sided"] = switch(
+        "the gradient at the map's edge takes 0 beyond it, or a one-sided difference", "zero"
+    )
 
     def memory(self, setting: Surroundings) -> PreyMemory:
         from decisionsim.tasks.gridworld import hybrid
 
-        arbiter = hybrid.arbiter_of(setting.map, self.epsilon, self.switch_back == "paper")
+        reading = self.switch_back == "paper", self.scale, self.border == "one_sided"
+        arbiter = hybrid.arbiter_of(setting.map, self.epsilon, *reading)
         return hybrid.Systems(Habit.memory(self, setting), Planner.memory(self, setting), arbiter)
 
     def inherited(self, env: Arena) -> Behaviour:

@@ -27,7 +27,7 @@ PLANNING = -1
 
 
 class Arbiter(NamedTuple):
-    centrality: Floats  # [cell] scaled to a maximum of 1
+    centrality: Floats  # [cell]
     steepness: Floats  # [cell] length of its gradient
     epsilon: float
     against_all_neighbours: bool
@@ -43,12 +43,23 @@ class Systems(NamedTuple):
     arbiter: Arbiter
 
 
+SCALES = {"max": np.max, "length": np.linalg.norm, "sd": np.std}
+"""What "normalized" may mean: eigencentrality is divided by one of these of itself."""
+
+
 @shared_setup
-def arbiter_of(stored: Input, epsilon: float, against_all_neighbours: bool) -> Arbiter:
+def arbiter_of(
+    stored: Input,
+    epsilon: float,
+    against_all_neighbours: bool,
+    scale: str = "max",
+    one_sided: bool = False,
+) -> Arbiter:
     centrality = measures.eigencentrality(grid_of(stored))
+    centrality /= SCALES[scale](centrality) or 1
     return Arbiter(
         centrality.ravel(),
-        measures.steepness(centrality).ravel(),
+        measures.steepness(centrality, one_sided=one_sided).ravel(),
         epsilon,
         against_all_neighbours,
         np.zeros(1, np.int64),

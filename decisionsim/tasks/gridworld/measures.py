@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from decisionsim.common.arrays import Bools, Floats, Ints
 from decisionsim.tasks.gridworld.maps import GridMap
 
+NEIGHBOURS = 100
 PIXELS = 231
 BOXES = (1, 24, 47, 70, 93, 116, 139, 185, 231)
 HABITATS = {"coastal": (1.16, np.inf), "terrestrial": (0.23, 1.35), "structured": (0.12, 0.49)}
@@ -42,20 +43,29 @@ def eigencentrality(grid: GridMap) -> Floats:
     return centrality.round(9).reshape(grid.height, -1)
 
 
-def steepness(field: Floats) -> Floats:
-    """Length of the gradient, by central differences, with zeros beyond the border."""
-    dy, dx = np.gradient(np.pad(field, 1))
+def steepness(field: Floats, *, one_sided: bool = False) -> Floats:
+    """Length of the gradient, by central differences.
+
+    Beyond the border the field is 0 or, if ``one_sided``, it goes on with the slope that it has.
+    """
+    padded = np.pad(field, 1, "reflect", reflect_type="odd") if one_sided else np.pad(field, 1)
+    dy, dx = np.gradient(padded)
     return np.asarray(np.hypot(dx, dy)[1:-1, 1:-1].round(9))
 
 
 def morans_i(field: Floats) -> float:
-    """Global Moran's I over all cells, with inverse-distance weights; NaN for a flat field."""
+    """Global Moran's I over all cells; NaN for a flat field.
+
+    As in the authors' figure data, a cell gives weight 1 to its 100 nearest, ties included.
+    """
     from scipy.spatial.distance import pdist, squareform
 
-    weights = squareform(1 / pdist(np.argwhere(np.ones(field.shape))))
     deviation = (field - field.mean()).ravel()
     if not deviation.any():
         return np.nan
+    squared = squareform(pdist(np.argwhere(np.ones(field.shape)), "sqeuclidean"))
+    rank = min(NEIGHBOURS, field.size - 1)  # a cell is its own nearest, of rank 0
+    weights = (squared > 0) & (squared <= np.partition(squared, rank)[:, [rank]])
     spread = deviation @ deviation
     return float(field.size / weights.sum() * (deviation @ weights @ deviation) / spread)
 
@@ -94,14 +104,12 @@ def path_use(grid: GridMap, paths: Iterable[Sequence[int]]) -> Ints:
 
 
 def path_occupancy(grid: GridMap, paths: Iterable[Sequence[int]]) -> float:
-    """The share of all cells that lie on any path."""
-    return float((path_use(grid, paths) > 0).mean())
+    """The share of the free cells that lie on any path."""
+    return float(np.count_nonzero(path_use(grid, paths)) / grid.blocked.count(False))
 
 
-def path_dissimilarity(paths: Collection[Sequence[int]]) -> float:
-    """The mean, over pairs of paths, of the share of their edges that are not in common."""
-    if len(paths) < 2:
-        return np.nan
+def _edge_counts(paths: Collection[Sequence[int]]) -> tuple[Floats, Floats]:
+    """For each pair of paths, the edges that only one of them has, and those that either has."""
     numbers: dict[frozenset[int], int] = {}
     edges = [
         [numbers.setdefault(frozenset(edge), len(numbers)) for edge in pairwise(path)]
@@ -110,9 +118,20 @@ def path_dissimilarity(paths: Collection[Sequence[int]]) -> float:
     uses = np.zeros((len(paths), len(numbers)), np.float32)
     for row, used in zip(uses, edges, strict=True):
         row[used] = 1
-    common, sizes = uses @ uses.T, uses.sum(axis=1)
-    apart = 1 - common / (sizes[:, None] + sizes - common)
-    return float(apart[np.triu_indices(len(paths), 1)].mean(dtype=float))
+    (first, second), sizes = np.triu_indices(len(paths), 1), uses.sum(axis=1)
+    common = (uses @ uses.T)[first, second]
+    either = sizes[first] + sizes[second] - common
+    return either - common, either
+
+
+def path_dissimilarity(paths: Collection[Sequence[int]]) -> float:
+    """The mean, over pairs of paths, of the share of their edges that are not in common."""
+    return float(np.divide(*_edge_counts(paths)).mean(dtype=float)) if len(paths) > 1 else np.nan
+
+
+def path_distance(paths: Collection[Sequence[int]]) -> float:
+    """The mean, over pairs of paths, of the edges to add or remove to make one into the other."""
+    return float(_edge_counts(paths)[0].mean(dtype=float)) if len(paths) > 1 else np.nan
 
 
 def planning_benefit(budgets: Sequence[int], survival: ArrayLike) -> Floats:

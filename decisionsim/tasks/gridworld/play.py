@@ -115,7 +115,7 @@ def rows(cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         return {**columns, **_spawn_columns(cell, count), **nothing}
     trial = play(cell, replicates, needed)
     if prey.run_length:
-        return {**columns, **_run_rows(cell, trial.episodes.reshape(count, -1))}
+        return {**columns, **_run_rows(cell, trial, count)}
     return {**columns, **episode_rows(cell, *trial.log)}
 
 
@@ -144,9 +144,17 @@ def _measured(episodes: Records) -> dict[str, Any]:
     }
 
 
-def _run_rows(cell: Cell, episodes: Records) -> Rows:
-    """The means of each run, from ``episodes[replicate, number]``."""
+def _surviving_paths(run: Records, moves: str) -> str:
+    spans = zip(run["offset"].tolist(), run["steps"].tolist(), run["outcome"].tolist(), strict=True)
+    return " ".join(moves[at : at + steps] for at, steps, outcome in spans if outcome == SURVIVED)
+
+
+def _run_rows(cell: Cell, trial: Trial, count: int) -> Rows:
+    """The means of each of ``count`` runs."""
+    episodes = trial.episodes.reshape(count, -1)
     columns = {name: values.mean(axis=1) for name, values in _measured(episodes).items()}
+    moves = trial.prey_moves[: episodes["steps"].sum()].tobytes().decode("latin-1")
+    columns["surviving_paths"] = [_surviving_paths(run, moves) for run in episodes]
     columns["simulated_steps"] = episodes["simulated_steps"].sum(axis=1)
     if policy_of(cell.agent, cell.env).effort:
         columns["planned"] = episodes["planned"].sum(axis=1) / episodes["steps"].sum(axis=1)

@@ -35,6 +35,9 @@ class Gridworld(Task):
         "predator_x": Output("int", "x of the predator's start", summary=False),
         "predator_y": Output("int", "y of the predator's start", summary=False),
         "prey_path": Output("str", "a letter of NESW per turn", optional=True),
+        "surviving_paths": Output(
+            "str", "a run's prey paths that reached the goal, between spaces", optional=True
+        ),
         "predator_path": Output("str", "two letters per turn; a dot is no step", optional=True),
     }
 

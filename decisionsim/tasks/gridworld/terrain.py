@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from decisionsim.tasks.gridworld.params import Terrestrial
 class Terrain(Task):
     """Complexity, eigencentrality and lacunarity of a map."""
 
+    version: ClassVar[int] = 2  # Moran's I has the authors' weights
     envs = (Terrestrial,)
     sampling_axes = ("env.map",)
     outputs = {
