@@ -3,8 +3,8 @@
 #   launch/predator_prey.sh [backend=slurm backend.partition=short ...]
 source "$(dirname "$0")/common.sh"
 
-for experiment in mugan_aquatic mugan_terrestrial mugan_hybrid mugan_short_sight \
-    mugan_as_written gridworld_baselines; do
+for experiment in mugan_aquatic mugan_terrestrial mugan_as_released mugan_rule_by_rule \
+    gridworld_baselines mugan_hybrid mugan_hybrid_readings mugan_short_sight mugan_as_written; do
     sweep "$experiment${QUICK:+_quick}" "$@"
 done
 report "$@"

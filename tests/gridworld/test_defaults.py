@@ -48,6 +48,8 @@ def test_habits_and_hybrids_have_a_library_and_arrive():
         ("mugan_terrestrial", 1),
         ("mugan_hybrid", 1),
         ("mugan_short_sight", 1),
+        ("mugan_rule_by_rule", 1),
+        ("mugan_hybrid_readings", 1),
         ("gridworld_baselines", 1),
         ("mugan_as_written", 0),
     ],
