@@ -13,7 +13,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 
-from decisionsim.reporting import look
+from decisionsim.reporting import legends, look
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
 from decisionsim.reporting.finishing import finish
 from decisionsim.results.export import write_csv
@@ -121,7 +121,8 @@ class Files:
             formats.append("csv")
         image = base64.b64encode(png.getvalue()).decode()
         width = round(figure.get_figwidth() * PAGE_PIXELS)
-        return ShownFigure(name, finding.title, finding.caption, image, width, formats)
+        caption = " ".join([finding.caption, *legends.remarks.get(figure, ())])
+        return ShownFigure(name, finding.title, caption, image, width, formats)
 
     def table(self, finding: Table) -> ShownTable:
         name, data = self._name(finding.name), _flat(finding.data)

@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FuncFormatter, LogFormatter, NullFormatter
+from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogFormatter, NullFormatter
 
 from decisionsim.reporting import legends, look
-from decisionsim.reporting.scales import is_colour_bar, letters_along, plain, wrapped
+from decisionsim.reporting.scales import is_colour_bar, letters_along, line_height, plain, wrapped
 
 
 def finish(figure: Figure, *, letters: bool = True) -> bool:
@@ -21,6 +22,7 @@ def finish(figure: Figure, *, letters: bool = True) -> bool:
     for axis in figure.axes:
         _tidy_text(axis)
         _plain_log_ticks(axis)
+    _make_room(figure, panels)
     if letters and 1 < len(panels) <= len(string.ascii_lowercase):
         for axis, letter in zip(panels, string.ascii_lowercase, strict=False):
             axis.annotate(
@@ -105,6 +107,23 @@ def _tidy_text(axis: Axes) -> None:
             text.set_text(wrapped(readable(text.get_text()), room))
     if legend := axis.get_legend():
         legend.get_title().set_text(readable(legend.get_title().get_text()))
+
+
+def _make_room(figure: Figure, panels: list[Axes]) -> None:
+    """Titles of several lines and long names of categories add to the height."""
+    extra: dict[float, float] = {}
+    for axis in panels:
+        lines: float = axis.get_title().count("\n") + axis.get_xlabel().count("\n")
+        if isinstance(axis.xaxis.get_major_locator(), FixedLocator):
+            lines += max(map(_further_lines, axis.get_xticklabels()), default=0)
+        row = axis.get_position(original=True).y0
+        extra[row] = max(extra.get(row, 0), lines)
+    figure.set_figheight(figure.get_figheight() + line_height() * sum(extra.values()))
+
+
+def _further_lines(label: Text) -> float:
+    slant = abs(np.sin(np.radians(label.get_rotation())))
+    return float(label.get_text().count("\n") + 0.35 * slant * len(label.get_text()))
 
 
 def _plain_log_ticks(axis: Axes) -> None:

@@ -1,5 +1,6 @@
 """Laying out any summary as a figure: lines, bars or heat maps, by the axes that vary."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -37,13 +38,22 @@ class Roles(NamedTuple):
 
 def axis_label(name: str, output: Output) -> str:
     label = plots.label(name)
-    return f"{label} ({output.unit})" if output.unit and not label.endswith(")") else label
+    says_share = re.search("share|chance|probab|proportion|fraction", label.lower())
+    unit = output.unit or ("share" if output.is_share and not says_share else "")
+    return f"{label.removesuffix(' (%)')} ({unit})" if unit and _lacks(label, unit) else label
 
 
-def panel_grid(count: int, label: str, *, sharey: bool = True) -> tuple[Figure, list[Axes]]:
-    """Panels in rows of three, or two by two, with ``label`` beside the first of each row."""
+def _lacks(label: str, unit: str) -> bool:
+    """A study may name a share in per cent, which a summary never is."""
+    return not label.endswith(")") or (label.endswith(" (%)") and unit != "%")
+
+
+def panel_grid(
+    count: int, label: str, *, sharey: bool = True, columns: int = 3
+) -> tuple[Figure, list[Axes]]:
+    """Panels in rows, or two by two, with ``label`` beside the first of each row."""
     size = (3.4, 2.6) if count == 1 else (3.0, 2.3)
-    figure, axes = plots.panels(count, 2 if count == 4 else 3, size, sharey=sharey)
+    figure, axes = plots.panels(count, 2 if count == 4 else columns, size, sharey=sharey)
     for axis in axes:
         if axis.get_subplotspec().is_first_col():
             axis.set_ylabel(label)
@@ -92,7 +102,9 @@ def _facets(
     frame: pd.DataFrame, keys: list[str], label: str, *, sharey: bool = True
 ) -> tuple[Figure, dict[Axes, pd.DataFrame]]:
     parts = [part for _, part in frame.groupby(group_numbers(frame, keys))]
-    figure, axes = panel_grid(len(parts), label, sharey=sharey)
+    across = combinations(frame, keys[-1:])  # a column for each value of the last key
+    fits = across in (2, 3, 4) and 1 < len(parts) / across <= 4 and len(parts) % across == 0
+    figure, axes = panel_grid(len(parts), label, sharey=sharey, columns=across if fits else 3)
     for axis, part in zip(axes, parts, strict=True):
         names = [labels(part[:1], [key])[0] for key in keys if part[key].notna().any()]
         fits = len(", ".join(names)) <= scales.letters_along(axis)[0]

@@ -16,6 +16,8 @@ ABOVE: Any = "outside upper center"
 HANDLE = 7  # an entry's line and the space around it, in letters
 
 _named = WeakKeyDictionary[Figure, dict[tuple[str, str], Mapping[str, Any] | None]]()
+remarks = WeakKeyDictionary[object, dict[str, None]]()
+"""For each figure, what its caption must say about how it was drawn."""
 dashed = WeakKeyDictionary[object, dict[object, None]]()
 """For each figure, the values that have a line style, in the order of the styles."""
 

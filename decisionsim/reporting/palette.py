@@ -18,7 +18,7 @@ PREFERRED = (
     *("#332288", "#999933", "#882255", "#44aa99", "#cc6677", "#117733", "#aa4499"),  # Paul Tol
 )
 RAMPS = (
-    *(("viridis", 0.88, 0.0), ("inferno", 0.82, 0.15), ("PuBu", 0.4, 1.0), ("YlOrBr", 0.35, 1.0)),
+    *(("viridis", 0.82, 0.0), ("inferno", 0.82, 0.15), ("PuBu", 0.4, 1.0), ("YlOrBr", 0.35, 1.0)),
     *(("RdPu", 0.3, 1.0), ("YlGn", 0.35, 1.0), ("BuPu", 0.3, 1.0), ("Reds", 0.3, 1.0)),
 )
 """For ordered levels, from light to dark: an order that every kind of colour vision sees."""

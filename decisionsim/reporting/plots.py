@@ -202,8 +202,12 @@ def _curve(
     every = 1 if line["marker"] else -(-len(at) // ERROR_BARS)
     some = slice(number * every // count, None, every)
     error_bars = axis.vlines(at[some], low[some], high[some], color=line["color"], lw=0.8)
-    if line["marker"]:  # side by side, so that no bar hides another
-        points = (number - (count - 1) / 2) * min(1.6, 8 / count)
+    remarks = legends.remarks.setdefault(axis.figure, {})
+    if not line["marker"]:
+        remarks["Intervals are drawn at some points only."] = None
+    elif count > 1:
+        remarks["Series are moved sideways a little, so that their intervals show."] = None
+        points = (number - (count - 1) / 2) * min(1.4, 7 / count)
         aside = axis.transData + ScaledTranslation(points / 72, 0, axis.figure.dpi_scale_trans)
         drawn.set_transform(aside)
         error_bars.set_transform(aside)
@@ -263,9 +267,12 @@ def heat_map(
         **{"origin": "lower", "aspect": "auto", "interpolation": "none", **colours},
     )
     across, up = scales.letters_along(axis)
-    for ticks, levels in ((axis.set_xticks, grid.columns), (axis.set_yticks, grid.index)):
-        names = [x if isinstance(x, str) else scales.plain(float(f"{x:.4g}")) for x in levels]
-        room = across // (max(map(len, names)) + 1) if levels is grid.columns else up // 4
+    columns, rows = scales.level_names(grid.columns), scales.level_names(grid.index)
+    across = int(0.8 * across) - max(map(len, rows)) + 3  # beside a colour bar, and the rows' names
+    for ticks, names, room in (
+        (axis.set_xticks, columns, across // (max(map(len, columns)) + 1)),
+        (axis.set_yticks, rows, up // 4),
+    ):
         every = -(-len(names) // max(room, 2))
         ticks(range(0, len(names), every), names[::every])
     axis.set(xlabel=label(x), ylabel=label(y), facecolor="#d9d9d9")

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import matplotlib
 import numpy as np
@@ -18,13 +18,22 @@ LETTER_WIDTH = 0.56 / 72  # in inches for each point of the font's size
 BESIDE_A_PANEL = 5.0  # the room that ticks and a label take, in font sizes
 
 
-def plain(value: float, _: object = None) -> str:
+def plain(value: float, _: object = None, *, digits: int = 5) -> str:
     """A tick's label, without Matplotlib's mathematical text."""
     if value == 0 or 1e-3 <= abs(value) < 1e5:
-        return f"{value:.5g}".replace("-", "−")
-    digits, power = f"{value:.2e}".split("e")
-    factor = f"{float(digits):g}×".replace("-", "−").removesuffix("1×" if "1.00" in digits else "")
-    return f"{factor}10{str(int(power)).translate(_RAISED)}"
+        return f"{float(f'{value:z.{digits}g}'):.15g}".replace("-", "−")
+    factor, power = f"{abs(value):.{digits - 1}e}".split("e")
+    factor = "" if float(factor) == 1 else f"{float(factor):.15g}×"
+    return f"{'−' if value < 0 else ''}{factor}10{str(int(power)).translate(_RAISED)}"
+
+
+def level_names(levels: Iterable[float | str]) -> list[str]:
+    """With three digits, or as many as tell them apart."""
+    for digits in range(3, 17):
+        names = [x if isinstance(x, str) else plain(x, digits=digits) for x in levels]
+        if len(set(names)) == len(names):
+            break
+    return names
 
 
 def line_height() -> float:
@@ -84,7 +93,7 @@ def scale_x(axis: Axes, values: Floats) -> None:
         log_scale(axis, values)
         return
     whole = bool((values == values.round()).all())
-    longest = max([3, *(len(plain(float(f"{x:.2g}"))) for x in (*values[:1], *values[-1:]))])
+    longest = max([3, *(len(plain(x, digits=2)) for x in (*values[:1], *values[-1:]))])
     most = int(np.clip(letters_along(axis)[0] // (longest + 2), 2, 6))
     axis.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole))
     if len(values) in (1, 2):

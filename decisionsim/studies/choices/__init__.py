@@ -9,6 +9,20 @@ CREDIT = (
     "The steps are those of Wilson and Collins (2019), eLife 8:e49547: fit, compare, recover "
     "parameters and models, and check predictions."
 )
+LABELS = {
+    "nll": "Negative log likelihood",
+    "ibic": "Integrated BIC",
+    "cv": "Held-out negative log likelihood",
+    "at_edge": "An estimate at an end of its range",
+    "p_first": "Choices of the first option",
+    "p_best": "Choices of the best option",
+    "p_repeat": "Repeats",
+    "p_repeat_after_high": "Repeats after a high outcome",
+    "p_repeat_after_low": "Repeats after a low outcome",
+    "env.participant": "Participant",
+    "task.generator": "Model that made the data",
+    "task.dataset": "Simulated data set",
+}
 MOST_SETTINGS = 12
 
 

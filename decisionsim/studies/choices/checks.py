@@ -101,14 +101,17 @@ def predictions(setting: Comparable) -> Iterator[Finding]:
         curves.append(
             curve := plots.estimates(own, ["measure", "model", "trial"], "simulated", within=within)
         )
-        plots.lines(axis, curve[curve["model"] != PEOPLE], "trial", "model", names)
+        plots.lines(
+            axis, curve[curve["model"] != PEOPLE], "trial", "model", names, quantity="agent"
+        )
         real = curve[curve["model"] == PEOPLE]
         errors = np.nan_to_num([real["mean"] - real["low"], real["high"] - real["mean"]]).clip(0)
         axis.errorbar(
             real["trial"], real["mean"], errors, fmt="o", color="black", lw=0.8, label=PEOPLE
         )
-        axis.set(xlabel="Trial", ylabel=MEASURES[measure])
-    plots.legend(figure)
+        unit = "" if measure == "mean_outcome" else " (share)"
+        axis.set(xlabel="Trial", ylabel=MEASURES[measure] + unit)
+    plots.legend(figure, "Choices made by")
     caption = (
         "Each model chooses for itself, at each participant's estimates and on their trials. "
         "Means and 95 % intervals are across participants."

@@ -67,8 +67,8 @@ def models(setting: Comparable) -> Iterator[Finding]:
             .set_axis(["mean", "low", "high"], axis=1)
             .assign(model=names)
         )
-        plots.bars(axis, shown, "model")
-        axis.set_ylabel(label)
+        plots.bars(axis, shown, "model", quantity="agent")
+        axis.set(xlabel="Model", ylabel=label)
     protected.set_ylim(0, 1)
-    caption = "The middle panel has means and 95 % intervals across participants."
+    caption = "Panel b has means and 95 % intervals across participants."
     yield Figure(setting.name("best"), setting.title("The best model"), caption, figure, table)

@@ -96,18 +96,18 @@ def _figure(
 ) -> Figure:
     strongest = sorted(pairs, key=lambda pair: -np.nan_to_num(abs(pairs[pair].value)))[:MOST_PAIRS]
     figure, axes = plots.panels(len(scales) + len(strongest), 4, size=(2.4, 2.2))
-    colour = plots.COLOURS[number % len(plots.COLOURS)]
+    colour = plots.colour("agent", model)
     for axis, (name, scale) in zip(axes, scales.items(), strict=False):
         use_scale(axis.set_xscale, wide[name], scale)
         axis.ecdf(wide[name], color=colour)
-        axis.set(xlabel=name, ylabel="Share of participants")
+        axis.set(xlabel=plots.label(name), ylabel="Cumulative share")
     for axis, (x, y) in zip(axes[len(scales) :], strongest, strict=True):
         use_scale(axis.set_xscale, wide[x], scales[x])
         use_scale(axis.set_yscale, wide[y], scales[y])
         axis.plot(wide[x], wide[y], "o", color=colour, ms=3, alpha=0.6)
-        axis.set(xlabel=x, ylabel=y)
+        axis.set(xlabel=plots.label(x), ylabel=plots.label(y))
         if np.isfinite(r := pairs[x, y].value):
-            axis.set_title(f"Spearman's r = {r:.2f}")
-    caption = "Each parameter's cumulative distribution, and then a point for each participant."
+            axis.set_title(f"Spearman's ρ = {r:.2f}")
+    caption = "Each parameter's distribution over participants, and then a point for each."
     name, title = setting.name(f"estimates_{number + 1}"), setting.title(f"Estimates of {model}")
     return Figure(name, title, caption, figure, wide.reset_index())

@@ -7,6 +7,7 @@ import pandas as pd
 
 from decisionsim.fitting.comparison import RECOVERABLE, confusion
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
+from decisionsim.reporting.scales import name_ticks, shortened
 from decisionsim.studies.choices.data import Comparable, criterion, use_scale
 
 MOST_PANELS = 24
@@ -31,25 +32,25 @@ def parameters(setting: Comparable) -> Iterator[Finding]:
             yield Note(f"{start} has too few different fitted values to judge its recovery.")
         elif not ranks >= RECOVERABLE:
             yield Note(
-                f"{start} cannot be recovered from these trials (Spearman's r = "
+                f"{start} cannot be recovered from these trials (Spearman's ρ = "
                 f"{np.nan_to_num(ranks):.2f}), so its estimates say little about an individual."
             )
     columns = ["model", "parameter", "sessions", "spearman", "pearson", "bias", "error"]
     table = pd.DataFrame(rows, columns=columns)
 
     figure, axes = plots.panels(min(len(parts), MOST_PANELS), 4, size=(2.5, 2.4))
-    names = list(found["model"].unique())
+    colours = plots.colours("agent", found["model"].unique())
     for axis, ((model, name), part), r in zip(axes, parts, table["spearman"], strict=False):
         both = pd.concat([part["true"], part["estimate"]])
         for set_scale in axis.set_xscale, axis.set_yscale:
             use_scale(set_scale, both, part["scale"].iloc[0])
-        colour = plots.COLOURS[names.index(model) % len(plots.COLOURS)]
         axis.plot([both.min(), both.max()], [both.min(), both.max()], color="black", lw=0.7)
-        axis.plot(part["true"], part["estimate"], "o", color=colour, ms=3, alpha=0.5)
-        title = f"{str(model)[:30]}, r = {r:.2f}" if np.isfinite(r) else str(model)[:30]
-        axis.set(title=title, xlabel=f"True {name}", ylabel=f"Fitted {name}")
+        axis.plot(part["true"], part["estimate"], "o", color=colours[model], ms=3, alpha=0.5)
+        label = plots.label(str(name))
+        title = f"{model}, ρ = {r:.2f}" if np.isfinite(r) else str(model)
+        axis.set(title=title, xlabel=f"{label}, true", ylabel=f"{label}, fitted")
     caption = (
-        "Sessions simulated at each participant's estimates, and fitted again. r is Spearman's."
+        "Sessions simulated at each participant's estimates, and fitted again. ρ is Spearman's."
     )
     shown = found[["model", "participant", "dataset", "name", "true", "estimate"]]
     yield Figure(
@@ -91,12 +92,12 @@ def models(setting: Comparable) -> Iterator[Finding]:
                 f"{percent.loc[name, rival]:.0f} %. These trials do not tell the two apart well."
             )
     figure, (axis,) = plots.panels(size=(2.8 + 0.5 * len(names), 2.0 + 0.4 * len(percent)))
-    image = axis.imshow(percent, cmap="Blues", vmin=0, vmax=100)
+    image = axis.imshow(percent, cmap="Blues", vmin=0, vmax=100, aspect="auto")
     for (row, at), value in np.ndenumerate(percent.to_numpy()):
         ink = "white" if value > 55 else "black"
         axis.text(at, row, f"{value:.0f}", ha="center", va="center", color=ink)
-    axis.set_xticks(range(len(names)), [name[:30] for name in names], rotation=30, ha="right")
-    axis.set_yticks(range(len(percent)), [name[:30] for name in percent.index])
+    name_ticks(axis, names)
+    axis.set_yticks(range(len(percent)), [shortened(name, 28) for name in percent.index])
     axis.set(xlabel=f"Model with the best {words}", ylabel="Model that made the data")
     figure.colorbar(image, label="Sessions (%)")
     yield Figure(
