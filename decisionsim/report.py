@@ -35,7 +35,7 @@ def report(
 
     ``study`` is a module, its name or file, a ``findings`` function, or a list of these. ``width``
     is ``"single"``, ``"double"`` or a length such as ``"120mm"``, and ``style`` a Matplotlib style
-    or its file. ``labels`` names config keys and outputs in the figures.
+    or its file. ``labels`` names config keys, outputs and values in the figures.
     """
     look = Look.of(width, font_size, listed(formats), dpi, style)
     sweep, compared = Sweep(out, plan), listed(compare)
@@ -43,7 +43,7 @@ def report(
     own = study if isinstance(study, list | tuple) else [study]
     chosen = [load_study(each) for each in (*own, *studies.packaged(sweep))]
     known = {*sweep.names, *(key for each in chosen for key in each.labels)}
-    if unknown := sorted(labels.keys() - known):
+    if unknown := sorted(key for key in labels.keys() - known if not sweep.has_value(key)):
         raise InputError(f"this sweep has no {unknown[0]} to label: {suggest(unknown[0], known)}")
     print(sweep.catalog.completeness)
     target = cli.output_folder(sweep.catalog.folders[0].path, to, PLACES["report"])
@@ -72,7 +72,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--formats", metavar="FORMAT,FORMAT", help=help)
     parser.add_argument("--dpi", type=float, help="of PNG and TIFF files; 300 by default")
     parser.add_argument("--style", help="the name of a Matplotlib style, or a .mplstyle file")
-    help = "what figures call a config key or an output; may be repeated"
+    help = "what figures call a config key, an output or a value; may be repeated"
     parser.add_argument("--label", action="append", default=[], metavar="KEY=TEXT", help=help)
     options = vars(parser.parse_args(arguments))
     given = [each.split("=", 1) for each in options.pop("label")]

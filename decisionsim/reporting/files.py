@@ -7,11 +7,12 @@ import math
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from decisionsim.reporting import legends, look
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
@@ -23,6 +24,7 @@ PAGE = "index.html"
 SHOWN_ROWS = 40
 PAGE_DPI = 300  # at most
 PAGE_PIXELS = 135  # for each inch of a figure
+NO_LAYOUT: Any = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 SIGNATURE = "This page was made by decisionsim"
 
 if TYPE_CHECKING:
@@ -106,8 +108,12 @@ class Files:
             return Note(f"{finding.title}: this sweep has no data for the figure.")
         name, dpi = self._name(finding.name), matplotlib.rcParams["savefig.dpi"]
         dpi = figure.dpi if dpi == "figure" else dpi
+        if layout := figure.get_layout_engine():  # once, as it takes longer than drawing
+            FigureCanvasAgg(figure)
+            layout.execute(figure)
+            with matplotlib.rc_context(NO_LAYOUT):
+                figure.set_layout_engine(None)
         figure.savefig(png := io.BytesIO(), format="png", dpi=min(dpi, PAGE_DPI))
-        figure.set_layout_engine("none")  # laying out takes longer than drawing
         for kind in formats:
             path = self._folder / f"{name}.{kind}"
             if kind == "png" and dpi <= PAGE_DPI:

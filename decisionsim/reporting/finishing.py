@@ -7,7 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
-from matplotlib.ticker import FixedLocator, FuncFormatter, LogFormatter, NullFormatter
+from matplotlib.ticker import (
+    FixedLocator,
+    FuncFormatter,
+    LogFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullFormatter,
+)
 
 from decisionsim.reporting import legends, look
 from decisionsim.reporting.scales import is_colour_bar, letters_along, line_height, plain, wrapped
@@ -129,14 +136,12 @@ def _further_lines(label: Text) -> float:
 def _plain_log_ticks(axis: Axes) -> None:
     """Matplotlib's own are mathematical text, which a report shows as it is typed."""
     for side in (axis.xaxis, axis.yaxis):
+        if isinstance(side.get_minor_formatter(), LogFormatter):
+            side.set_minor_formatter(NullFormatter())
         if isinstance(side.get_major_formatter(), LogFormatter):
             side.set_major_formatter(FuncFormatter(plain))
-        if isinstance(side.get_minor_formatter(), LogFormatter):
             low, high = sorted(side.get_view_interval())
-            side.set_minor_formatter(
-                FuncFormatter(_round) if 0 < high < 10 * low else NullFormatter()
-            )
-
-
-def _round(value: float, _: object) -> str:
-    return plain(value) if f"{value:.0e}"[0] in "235" else ""
+            if 0 < high < 3 * low:
+                side.set_major_locator(MaxNLocator(4))
+            elif 0 < high < 50 * low:  # too few powers of ten to read it by
+                side.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=9))

@@ -45,7 +45,9 @@ def axis_label(name: str, output: Output) -> str:
 
 def _lacks(label: str, unit: str) -> bool:
     """A study may name a share in per cent, which a summary never is."""
-    return not label.endswith(")") or (label.endswith(" (%)") and unit != "%")
+    if label.endswith(")"):
+        return label.endswith(" (%)") and unit != "%"
+    return unit not in label.lower().split()
 
 
 def panel_grid(
@@ -125,7 +127,9 @@ def series_plot(frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: s
             plots.lines(axis, part, x, series, order, dashes=next(iter(role.dashes), None))
         else:
             names = list(frame[x].unique())
-            plots.bars(axis, part, x, series, order, categories=names, dots=bool(over_decades))
+            style: Any = {"categories": names, "dots": bool(over_decades)}
+            is_named = not series and x in ("agent", "env") and len(names) <= MOST_SERIES
+            plots.bars(axis, part, x, series, order, quantity=x if is_named else None, **style)
         axis.set_xlabel(x_label)
     if over_decades:
         plots.log_y(list(parts))

@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -25,6 +26,10 @@ dashed = WeakKeyDictionary[object, dict[object, None]]()
 def note(figure: Figure, quantity: str, name: str, line: Mapping[str, Any] | None = None) -> None:
     """Remember what a series is a value of, and the style of its ``line`` if it has one."""
     _named.setdefault(figure, {}).setdefault((quantity, name), line)
+
+
+def remark(axis: Axes, sentence: str) -> None:
+    remarks.setdefault(axis.figure, {})[sentence] = None
 
 
 def is_number(text: str) -> bool:
@@ -56,7 +61,7 @@ def legend(figure: Figure, title: str = "", extra: Mapping[str, Mapping[str, Any
     room = int(figure.get_figwidth() / (LETTER_WIDTH * font))
     title = title or (quantities[0] if len(quantities) == 1 else "")
     title = wrapped(glossary.readable(title), room)
-    texts = [shortened(glossary.without_keys(name), 80) for name in entries]
+    texts = [shortened(glossary.value(name), 80) for name in entries]
     texts = [wrapped(text, max(room - HANDLE, 10)) for text in texts]
     widths = sorted((max(map(len, text.split("\n"))) + HANDLE for text in texts), reverse=True)
     columns = max(n for n in range(1, len(texts) + 1) if n == 1 or sum(widths[:n]) <= room)

@@ -98,7 +98,10 @@ def current() -> Look:
 
 def labels(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     """Each row's values of ``keys``, as a legend or a panel's title names them."""
-    return text.labels(frame, keys, lambda key, value: f"{current().names.label(key)} = {value}")
+    names = current().names
+    found = text.labels(frame, keys, lambda key, x: f"{names.label(key)} = {names.value(x)}")
+    whole = {each: ", ".join(map(names.value, each.split(", "))) for each in set(found)}
+    return [whole[each] for each in found]
 
 
 def _in_range(what: str, value: float, least: float, most: float) -> float:

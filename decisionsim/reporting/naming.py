@@ -13,6 +13,7 @@ GREEK = {
         *("rho", "sigma", "tau", "phi", "omega"),
     )
 }
+WORDS = GREEK | {"believes": "believed"}
 ACRONYMS = {"aic", "bic", "cv", "nll", "rt", "sd", "se", "mse", "rmse", "auc"}
 _DOTTED_KEY = re.compile(r"\b(?:task|agent|env)(?:\.\w+)+")
 
@@ -21,7 +22,7 @@ def _in_words(name: str) -> str:
     words = [word for word in re.split(r"[._]", name) if word] or [name]
     if len(words) > 1 and words[0] in ("n", "num"):
         words[0] = "number of"
-    return " ".join(w.upper() if w in ACRONYMS else GREEK.get(w, w) for w in words)
+    return " ".join(w.upper() if w in ACRONYMS else WORDS.get(w, w) for w in words)
 
 
 def _split(key: str) -> tuple[str, str]:
@@ -50,10 +51,12 @@ class Glossary:
         """``text`` with labels in place of the keys in it."""
         if text in self.keys or text in self.given:
             return self.label(text)
-        return self.without_keys(text)
+        return self.value(text)
 
-    def without_keys(self, text: str) -> str:
-        """The same for text that may be a value, where a bare word is no key."""
+    def value(self, text: str) -> str:
+        """The same for a value, such as an agent's name, which stays unless it has a label."""
+        if text in self.given and text not in self.keys:
+            return self.given[text]
         return _DOTTED_KEY.sub(lambda key: self._if_known(key[0]), text)
 
     def _if_known(self, key: str) -> str:

@@ -96,7 +96,7 @@ def _views(tally: Tally) -> list[View]:
     return views[::-1]
 
 
-def _study_section(sweep: Sweep, files: Files, study: Study) -> Section:
+def study_section(sweep: Sweep, files: Files, study: Study) -> Section:
     section = Section(study.title, study.credit)
     section.add(files, partial(study.findings, sweep))
     if section.claims and not section.is_empty:
@@ -135,7 +135,7 @@ def _sections(
     look.palette = Palette(lambda name: _levels(sweep, look.names, name), look.own_colours)
     for study in studies:
         look.names = Glossary({**of_studies, **study.labels, **labels}, sweep.names)
-        yield _study_section(sweep, files, study)
+        yield study_section(sweep, files, study)
     look.names = Glossary({**of_studies, **labels}, sweep.names)
     for task, tally in sweep.tallies.items():
         views = _views(tally)

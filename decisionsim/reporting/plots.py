@@ -11,11 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.transforms import ScaledTranslation
 from numpy.typing import ArrayLike
 
-from decisionsim.common.arrays import Floats
-from decisionsim.reporting import legends, look, scales
+from decisionsim.reporting import curves, legends, look, scales
+from decisionsim.reporting.curves import UNBOUNDED, Curve, limits
 from decisionsim.reporting.estimate import Estimate
 from decisionsim.reporting.legends import legend as legend
 from decisionsim.reporting.palette import GREY as GREY
@@ -28,10 +27,7 @@ from decisionsim.results.text import entry
 
 COLOURS = (*PREFERRED[:6], "#000000", "#999999")
 DASHES = ("-", "--", ":", "-.")
-MOST_BANDS = 2  # in a panel; more would blend into one colour
 MOST_MARKERS = 20
-ERROR_BARS = 8  # on a line that has no markers
-UNBOUNDED = (-np.inf, np.inf)
 
 
 def label(key: str) -> str:
@@ -95,13 +91,6 @@ def estimates(
     return pd.DataFrame(rows, columns=[*by, "mean", "low", "high", "n"])
 
 
-def _limits(rows: pd.DataFrame, within: tuple[float, float] | None = None) -> Floats:
-    """Means, and the ends of their intervals, which are at the mean where there is none."""
-    mean, low, high = rows.reindex(columns=["mean", "low", "high"]).to_numpy(float).T
-    low, high = np.clip([low, high], *(within or UNBOUNDED))
-    return np.array([mean, np.fmin(low, mean), np.fmax(high, mean)])
-
-
 def _parts(
     frame: pd.DataFrame, key: str, values: Sequence[object]
 ) -> Iterator[tuple[int, str, pd.DataFrame]]:
@@ -149,22 +138,21 @@ def lines(
     and those of ``dashes`` get line styles.
     """
     values = np.sort(np.asarray(frame[x].dropna().unique(), float))
-    curves = []
+    drawn, within = [], within or UNBOUNDED
     for mark, name, rows in _series(frame, series, order, quantity):
         is_level = rows[x].isna().all()
         marker = mark.marker if rows[x].nunique() <= MOST_MARKERS and not is_level else None
         line = {"color": mark.colour, "marker": marker, "ls": "--" if is_level else "-"}
         _note(axis, series and (quantity or series), name, line)
         if dashes is None:
-            curves.append((rows, line | {"label": name}))
+            drawn.append(Curve.of(rows, x, line | {"label": name}, within))
             continue
         for at, style, part in _parts(rows, dashes, _dash_levels(axis, frame[dashes])):
             dash = {"ls": DASHES[at % len(DASHES)], "fillstyle": "none" if at else "full"}
-            curves.append((part, line | dash | {"label": name}))
+            drawn.append(Curve.of(part, x, line | dash | {"label": name}, within))
             _note(axis, dashes, style, dash | {"color": INK, "marker": marker and "o"})
-    for at, (rows, line) in enumerate(curves):
-        _curve(axis, rows, x, line, within, at, len(curves))
-    if curves:
+    if drawn:
+        curves.draw(axis, drawn)
         scales.scale_x(axis, values)
     axis.set_xlabel(axis.get_xlabel() or label(x))
 
@@ -174,43 +162,6 @@ def _dash_levels(axis: Axes, column: pd.Series) -> list[object]:
     seen = legends.dashed.setdefault(axis.figure, {})
     seen |= dict.fromkeys(map(_plain, _levels(column)))
     return list(seen)
-
-
-def _curve(
-    axis: Axes,
-    rows: pd.DataFrame,
-    x: str,
-    line: Mapping[str, Any],
-    within: tuple[float, float] | None,
-    number: int,
-    count: int,
-) -> None:
-    faint: dict[str, Any] = {"color": line["color"], "alpha": 0.18, "lw": 0}
-    if rows[x].isna().all():
-        mean, low, high = _limits(rows, within)[:, 0]
-        axis.axhline(mean, **line)
-        axis.axhspan(low, high, **faint | {"alpha": 0.1})
-        return
-    rows = rows.dropna(subset=x).sort_values(x)
-    at, (mean, low, high) = rows[x].to_numpy(float), _limits(rows, within)
-    (drawn,) = axis.plot(at, mean, **line)
-    if not (high > low).any():
-        return
-    if count <= MOST_BANDS and len(at) > 2:
-        axis.fill_between(at, low, high, **faint)
-        return
-    every = 1 if line["marker"] else -(-len(at) // ERROR_BARS)
-    some = slice(number * every // count, None, every)
-    error_bars = axis.vlines(at[some], low[some], high[some], color=line["color"], lw=0.8)
-    remarks = legends.remarks.setdefault(axis.figure, {})
-    if not line["marker"]:
-        remarks["Intervals are drawn at some points only."] = None
-    elif count > 1:
-        remarks["Series are moved sideways a little, so that their intervals show."] = None
-        points = (number - (count - 1) / 2) * min(1.4, 7 / count)
-        aside = axis.transData + ScaledTranslation(points / 72, 0, axis.figure.dpi_scale_trans)
-        drawn.set_transform(aside)
-        error_bars.set_transform(aside)
 
 
 def bars(
@@ -240,7 +191,7 @@ def bars(
         fill: Any = mark.colour if series else GREY
         if quantity and not series:
             fill = [each.colour for each in _marks(quantity, rows[x])]
-        mean, low, high = _limits(rows)
+        mean, low, high = limits(rows)
         if dots:
             axis.plot(at, mean, mark.marker, color=mark.colour, label=name, zorder=3)
         else:
@@ -251,7 +202,7 @@ def bars(
                 at[shown], mean[shown], errors, fmt="none", color=INK, lw=0.8, capsize=1.5
             )
         _note(axis, series and (quantity or series), name)
-    scales.name_ticks(axis, names)
+    scales.name_ticks(axis, list(map(look.current().names.value, names)))
     axis.set_xlim(-0.6, len(names) - 0.4)
     if not dots:
         axis.axhline(0, color="black", lw=0.6)

@@ -56,6 +56,10 @@ class Sweep(Results):
         }
         return [*self.cells.table.column_names, *outputs]
 
+    def has_value(self, text: str) -> bool:
+        """Whether some key of some cell has this text as its value."""
+        return any(text in each.to_pylist() for each in self.cells.table if each.type == "string")
+
     def tally(self, task: str | None) -> Tally:
         if task is None and len(self.tasks) > 1:
             raise InputError(f"this sweep has several tasks: give task= one of {self.tasks}")

@@ -69,6 +69,7 @@ def models(setting: Comparable) -> Iterator[Finding]:
         )
         plots.bars(axis, shown, "model", quantity="agent")
         axis.set(xlabel="Model", ylabel=label)
+    counts.locator_params(axis="y", integer=True)
     protected.set_ylim(0, 1)
     caption = "Panel b has means and 95 % intervals across participants."
     yield Figure(setting.name("best"), setting.title("The best model"), caption, figure, table)
