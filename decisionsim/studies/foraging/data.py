@@ -138,7 +138,7 @@ def main_settings(cells: pd.DataFrame) -> list[str]:
 
 def model_name(model: str) -> str:
     """For a title or a tick."""
-    name = MODEL_NAMES.get(model)
+    name = (MODEL_NAMES | {PEOPLE: PEOPLE}).get(model)
     return name[0].upper() + name[1:] if name else model
 
 

@@ -48,8 +48,10 @@ def comparison(data: Data) -> Iterator[Finding]:
     columns += [f"{name}{end}" for name in ("best", "behind") for end in ("", "_low", "_high")]
     extras = fits.groupby(["setting", "model"])[["loss", "at_edge", "share_scored"]].mean()
     table = pd.DataFrame(rows, columns=columns).join(extras, on=["setting", "model"])
-    many = table["setting"].nunique() > 2
-    size = (5.5, 1.7) if many else (2.6, 2.6)
+    if table.empty:  # no participant has a fit of every model yet
+        return
+    many = table["setting"].nunique() > 1
+    size = (5.5, 1.8) if many else (2.6, 2.3)
     figure, axes = plots.panels(3, 1 if many else 3, size=size, sharex=True)
     for axis, (name, label) in zip(axes, MEASURES.items(), strict=True):
         ends = ("mean", "low", "high") if name == "mean" else (name, f"{name}_low", f"{name}_high")
@@ -57,6 +59,8 @@ def comparison(data: Data) -> Iterator[Finding]:
         drawn["setting"] = table["setting"].str.replace(", ", ",\n")
         plots.bars(axis, drawn, "setting", "model", quantity="agent")
         axis.set_ylabel(label)
+        if not many:
+            axis.set_xticks([])
     axes[-1].set_ylim(0, 100)
     plots.legend(figure, "Model")
     is_papers_task = (fits["env"] == "participants").any()
@@ -64,6 +68,7 @@ def comparison(data: Data) -> Iterator[Finding]:
         "Lower scores are better. The leader has the lowest mean, and differences from it are "
         "paired by participant. Bars show 95 % intervals across participants."
     )
+    caption += "" if many else f" Setting: {table['setting'].iloc[0]}."
     caption = f"Fig. 4C. {caption} {SETTINGS_IN_WORDS}" if is_papers_task else caption
     yield Figure("foraging_comparison", "Model comparison", caption, figure, table)
     caption = (
