@@ -12,7 +12,7 @@ from decisionsim.reporting import Claim, Estimate, Finding, Note, Table
 from decisionsim.stats import intervals
 from decisionsim.studies.foraging import paper
 from decisionsim.studies.foraging.behaviour import AFTER_SWITCH, SLOWING, contrasts, early_switch
-from decisionsim.studies.foraging.data import OUR_METHOD, PAPERS_METHOD, Data
+from decisionsim.studies.foraging.data import OUR_METHOD, PAPERS_METHOD, Data, by_setting
 from decisionsim.studies.foraging.models import scores
 from decisionsim.studies.foraging.parameters import curvature
 
@@ -165,7 +165,7 @@ def scored(data: Data) -> Iterator[Finding]:
     is_papers, rows = paper.are_the_participants(data.sweep, all_fits), []
     signatures = paper.signatures(data.sweep, all_fits)
     without_cv = signatures.index[signatures.isin(paper.WITHOUT_CV) & is_papers]
-    for setting in all_fits["setting"].unique():
+    for setting, _, _ in by_setting(all_fits):
         fits, checks = _of_setting(all_fits, setting), _of_setting(all_checks, setting)
         design = {"agent": 1, "who": paper.PARTICIPANTS}
         short = paper.smaller_search(fits) or data.sweep.lacks(fits, design)

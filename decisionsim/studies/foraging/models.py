@@ -65,7 +65,7 @@ def comparison(data: Data) -> Iterator[Finding]:
     plots.legend(figure, "Model")
     is_papers_task = (fits["env"] == "participants").any()
     caption = (
-        "Lower scores are better. The leader has the lowest mean, and differences from it are "
+        "On all participants. Lower scores are better. The leader has the lowest mean, and differences from it are "
         "paired by participant. Bars show 95 % intervals across participants."
     )
     caption += "" if many else f" Setting: {table['setting'].iloc[0]}."

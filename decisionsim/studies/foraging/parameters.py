@@ -52,7 +52,7 @@ def _fitted(data: Data) -> pd.DataFrame:
 
 def _settings(table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any], str]]:
     for at, (setting, part) in enumerate(table.groupby("setting", sort=False)):
-        colour = plots.GREY if setting == PAPERS_METHOD else plots.colour("Setting", setting)
+        colour = plots.INK if setting == PAPERS_METHOD else plots.colour("Setting", setting)
         yield part, {"color": colour, "label": setting}, plots.MARKERS[at]
 
 

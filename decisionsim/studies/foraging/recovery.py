@@ -30,10 +30,14 @@ def _panel(axis: Axes, values: pd.DataFrame, name: str, colour: str) -> str:
     axis.plot([least, most], [least, most], color="black", lw=0.7)
     if least >= 0 and np.median(numbers) < most / 10:
         top = math.floor(math.log10(most) + 0.01)
-        ticks = [0, 10.0 ** (top - 2), 10.0**top]
-        for scale, mark in ((axis.set_xscale, axis.set_xticks), (axis.set_yscale, axis.set_yticks)):
-            scale("symlog", linthresh=10.0 ** (top - 3))
-            mark(ticks, [f"{tick:g}" for tick in ticks])
+        knee = 10.0 ** (top - 3)
+        ticks = [tick for tick in (0, 10.0 ** (top - 2), 10.0**top) if tick >= least - knee]
+        axis.set_xscale("symlog", linthresh=knee)
+        axis.set_yscale("symlog", linthresh=knee)
+        for side in (axis.xaxis, axis.yaxis):
+            side.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+        ends = (least / 2 - knee / 3, 2 * most)
+        axis.set(xlim=ends, ylim=ends)
         axis.minorticks_off()
     axis.set(xlabel="True", ylabel="Fitted")
     return shown
@@ -48,11 +52,11 @@ def parameters(data: Data) -> Iterator[Finding]:
     rows = []
     for setting, ending, own in by_setting(fits):
         parts = list(own.groupby(["model", "name"], sort=False))[:MOST_PANELS]
-        figure, axes = plots.panels(len(parts), 4, size=(2.4, 2.4))
+        figure, axes = plots.panels(len(parts), 4, size=(2.4, 2.5))
         for axis, ((model, name), part) in zip(axes, parts, strict=True):
             r, ranks = (_correlation(part, method) for method in ("pearson", "spearman"))
             name_shown = _panel(axis, part[["true", "value"]], name, plots.colour("agent", model))
-            agreement = f", rank r = {ranks:.2f}" if np.isfinite(ranks) else ""
+            agreement = f", ρ = {ranks:.2f}" if np.isfinite(ranks) else ""
             axis.set_title(f"{model_name(model)}\n{name_shown}{agreement}".replace("= -", "= −"))
             error = part["value"] - part["true"]
             rows.append(
@@ -60,8 +64,8 @@ def parameters(data: Data) -> Iterator[Finding]:
             )
         caption = (
             "A dot is a session, simulated at a participant's fit and fitted again. The line marks "
-            "equality. Axes are logarithmic where the values crowd near 0. The candidates are "
-            "shifted, so that the true values are not among them."
+            "equality, and ρ is Spearman's correlation. Axes are logarithmic where the values crowd "
+            "near 0. The candidates are shifted, so that the true values are not among them."
         )
         title, table = f"Parameter recovery ({setting})", own.drop(columns="cell")
         yield Figure(f"foraging_recovery_{ending}", title, caption, figure, table)
