@@ -65,8 +65,8 @@ def comparison(data: Data) -> Iterator[Finding]:
     plots.legend(figure, "Model")
     is_papers_task = (fits["env"] == "participants").any()
     caption = (
-        "On all participants. Lower scores are better. The leader has the lowest mean, and differences from it are "
-        "paired by participant. Bars show 95 % intervals across participants."
+        "Lower scores are better. The leader has the lowest mean, and differences from it are "
+        "paired by participant. Bars show 95 % intervals across all the participants."
     )
     caption += "" if many else f" Setting: {table['setting'].iloc[0]}."
     caption = f"Fig. 4C. {caption} {SETTINGS_IN_WORDS}" if is_papers_task else caption

@@ -64,8 +64,8 @@ def parameters(data: Data) -> Iterator[Finding]:
             )
         caption = (
             "A dot is a session, simulated at a participant's fit and fitted again. The line marks "
-            "equality, and ρ is Spearman's correlation. Axes are logarithmic where the values crowd "
-            "near 0. The candidates are shifted, so that the true values are not among them."
+            "equality, and ρ is Spearman's correlation. Axes are logarithmic where the values "
+            "crowd near 0. The candidates are shifted, so that the true values are not among them."
         )
         title, table = f"Parameter recovery ({setting})", own.drop(columns="cell")
         yield Figure(f"foraging_recovery_{ending}", title, caption, figure, table)
