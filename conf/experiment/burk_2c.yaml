@@ -8,4 +8,4 @@ grids:
     agent.delta: 0.55,0.99
     env.delta: 0.99,0.55
     zip: [agent.delta, env.delta]
-    replicates: 10
+    replicates: 2000 # the paper has 10; more pin our own values down

@@ -6,4 +6,4 @@ defaults:
 grids:
   - agent.gamma: 0.55,0.99
     env.q: 0.75,0.54
-    replicates: 100
+    replicates: 2000 # the paper has 100; more pin our own values down

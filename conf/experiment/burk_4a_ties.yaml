@@ -8,7 +8,7 @@ grids:
     agent.last_draw_value: null,0
     env.last_tie: coin,error
     env.q: 0.75,0.54
-    replicates: 100
+    replicates: 2000
   - task.exact: true
     agent.gamma: 0.55,0.99
     agent.last_draw_value: null,0

@@ -1,5 +1,5 @@
 # @package _global_
-# The novelty bandit over the replacement rate, with both solvers (Fig. 5C and D).
+# The novelty bandit over the replacement rate, with both solvers (Fig. 5D).
 defaults:
   - override /task: bandit
 

@@ -10,6 +10,8 @@ from scipy.optimize import brentq
 from support import compute, sweep
 
 import decisionsim
+from decisionsim.tasks.impulsivity.beads import solve
+from decisionsim.tasks.impulsivity.induction import BeadsGame
 
 
 def hundredths(low, high):
@@ -23,7 +25,7 @@ def compared(output, setting, impulsive):
 
 @pytest.mark.long
 def test_discounting_in_two_worlds():
-    rows = sweep("+experiment=burk_2c task.exact=true,false")
+    rows = sweep("+experiment=burk_2c task.exact=true,false replicates=10")
     exact = rows[rows["task.exact"]].sort_values(["agent.delta", "agent.gamma"])
     np.testing.assert_allclose(
         exact["mean_reward"], [93.909643, 159.309259, 52.133761, 33.742099], atol=1e-5
@@ -84,7 +86,7 @@ def assert_within_four_errors(sampled, exact):
 
 @pytest.mark.long
 def test_beads_in_two_worlds():
-    rows = sweep("+experiment=burk_4a task.exact=true,false")
+    rows = sweep("+experiment=burk_4a task.exact=true,false replicates=100")
     exact = rows[rows["task.exact"]].sort_values(["env.q", "agent.gamma"])
     np.testing.assert_allclose(
         exact["mean_reward"], [0.350298, 0.679453, 7.479548, 8.873897], atol=1e-5
@@ -113,6 +115,24 @@ def test_the_beads_headline_rests_on_how_ties_are_scored(tie, q, d):
     of_100_trials = math.hypot(first["sd_reward"][0], second["sd_reward"][0]) / math.sqrt(2 * 100)
     gap = first["mean_reward"][0] - second["mean_reward"][0]
     assert gap / of_100_trials == pytest.approx(d, abs=0.005)
+
+
+@pytest.mark.parametrize(("q", "d"), [(0.75, -14.40), (0.54, -18.27)])
+def test_draws_when_the_last_draw_is_worth_nothing(q, d):
+    moments = []
+    for gamma in (0.55, 0.99):
+        draws = solve(BeadsGame(gamma, 0.55, q, 0.1, 10.0, -12.0, 20, 0.0, True))[1]
+
+        @cache
+        def moment(seen, blue, draws=draws):
+            if not draws[seen, blue]:
+                return np.array([seen, seen**2])
+            return q * moment(seen + 1, blue + 1) + (1 - q) * moment(seen + 1, blue)
+
+        moments.append(moment(0, 0))
+    means, squares = np.transpose(moments)
+    found = (means[0] - means[1]) / math.sqrt(np.mean(squares - means**2) / 100)
+    assert found == pytest.approx(d, abs=0.005)
 
 
 def test_the_urn_below_which_impulsivity_wins():

@@ -1,158 +1,158 @@
-"""The novelty bandit (Fig. 5). Results depend on the solver, so each names its own."""
+"""The novelty bandit's figures (Fig. 5). Results depend on the solver, so each names its own."""
 
-import math
 from collections.abc import Iterator
 
 import matplotlib.figure
 import pandas as pd
 
-from decisionsim.common.errors import InputError
-from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, labels, plots
-from decisionsim.stats.anova import anova_of
-from decisionsim.stats.inference import Comparison
-from decisionsim.studies.impulsivity.data import PATIENT, REWARD, Data, d_margin, effect, row_of
-from decisionsim.tasks.impulsivity.params import DEFAULT_CAP
+from decisionsim.contract.params import show
+from decisionsim.reporting import Estimate, Figure, Finding, Table, plots
+from decisionsim.studies.impulsivity import figures
+from decisionsim.studies.impulsivity.data import AGENTS, PATIENT, Data, Setting
+from decisionsim.studies.impulsivity.effects import row_of
+from decisionsim.tasks.impulsivity.params import DEFAULT_CAP, Spline
 
-GAMMA, BELIEF, TRIALS = 0.65, 0.08, 250_000
+GAMMA, BELIEF = 0.65, 0.08
+GAMMAS, BELIEFS = (0.65, 0.75, 0.85, 0.95), (0.04, 0.08, 0.16)
+RATES = [step / 50 for step in range(1, 11)]
+WORLDS = {"certain": 0.04, "uncertain": 0.2}
+LONG, SHORT = 250_000, 5000
+PUBLISHED_N = 50
+REPLICATES = {LONG: 400, SHORT: 1000}
+"""Behind the published effect sizes. Claims about all the rates have the paper's number."""
+SOLVERS = {"tabular": "Exact solver", "bspline": "Spline solver"}
 PAPER = {
     "env.arm_probs": "[0.8,0.5,0.3]",
-    "agent.spline.mean_bases": 6,
-    "agent.spline.count_bases": 3,
+    "agent.spline.mean_bases": Spline().mean_bases,
+    "agent.spline.count_bases": Spline().count_bases,
+    "agent.spline.grid_pulls": show(Spline().grid_pulls),
+    "agent.spline.grid_shares": Spline().grid_shares,
 }
-RATE = "Chance of a replacement per trial"
-OUTPUTS = {
-    "mean_reward": REWARD,
-    "pct_max": "Reward (% of the best arm's)",
-    "p_novel": "New arm chosen at once (share)",
+PUBLISHED = [  # trials, true rate, output, statement, d
+    (LONG, 0.04, "mean_reward", "NI earns more at rate 0.04", -1.94),
+    (LONG, 0.2, "mean_reward", "I earns more at rate 0.2", 6.75),
+    (LONG, 0.04, "p_novel", "I tries new arms less often at rate 0.04", -28.60),
+    (LONG, 0.2, "p_novel", "I tries new arms less often at rate 0.2", -53.66),
+    (SHORT, 0.04, "mean_reward", "in 5,000 trials, both earn the same at rate 0.04", -0.11),
+    (SHORT, 0.2, "mean_reward", "in 5,000 trials, I earns more at rate 0.2", 0.93),
+]
+SOURCES = {LONG: "Results, on Fig. 5C", SHORT: "Results, on sessions of 5,000 trials"}
+PANELS = {
+    "pct_max": figures.OUTPUTS["pct_max"],
+    "gap": figures.REWARD_GAP,
+    "p_novel": figures.OUTPUTS["p_novel"],
 }
 
 
-def _settings(data: Data) -> Iterator[tuple[str, int, dict[str, object]]]:
-    for solver, cap in DEFAULT_CAP.items():
-        setting = PAPER | {"agent.solver": solver, "agent.cap": cap}
-        for trials in sorted(data.cells(setting)["env.n_trials"].unique(), reverse=True):
-            yield solver, trials, setting | {"env.n_trials": trials}
+def design(solver: str, trials: int = LONG, belief: float = BELIEF) -> dict[str, object]:
+    """The paper's setting, but for the discount factor and the true replacement rate."""
+    agent = {"agent.solver": solver, "agent.cap": DEFAULT_CAP[solver], "agent.p": belief}
+    return {**PAPER, **agent, "env.n_trials": trials}
 
 
-def _curves(
-    data: Data, cells: pd.DataFrame, keys: list[str], outputs: list[str]
-) -> tuple[matplotlib.figure.Figure, pd.DataFrame]:
-    table = data.sweep.summary([*keys, "env.p"], outputs, cells=cells.index, task=data.task)
-    table["series"] = labels(table, keys)
-    figure, axes = plots.panels(len(outputs))
-    for axis, output in zip(axes, outputs, strict=True):
-        plots.lines(axis, table[table["output"] == output], "env.p", "series")
-        axis.set(xlabel=RATE, ylabel=OUTPUTS[output])
+CONDITIONS = {
+    name: {world: design(solver) | {"env.p": rate} for world, rate in WORLDS.items()}
+    for solver, name in SOLVERS.items()
+}
+
+
+def by_rate(data: Data, setting: Setting, gamma: float, output: str) -> pd.DataFrame:
+    """A row for each replicate, and a column for each true replacement rate."""
+    return data.along({**setting, "agent.gamma": gamma}, "env.p", output)
+
+
+def conditions(data: Data) -> Iterator[Finding]:
+    if bars := figures.condition_bars(data, GAMMA, CONDITIONS, ["mean_reward", "p_novel"]):
+        caption = (
+            "Fig. 5C. An arm is replaced on 4 % of trials in the certain world and on 20 % in the "
+            "uncertain one, and the agents believe 8 %. The impulsive agent's discount factor is "
+            f"{GAMMA}. {figures.INTERVALS}"
+        )
+        yield Figure("bandit_conditions", "Bandit: certain and uncertain worlds", caption, *bars)
+
+
+def _curves(data: Data, trials: int, gammas: list[float], beliefs: list[float]) -> pd.DataFrame:
+    """Each panel's estimates, for each solver, agent and true rate."""
+    rows = []
+    for solver in SOLVERS:
+        for belief in beliefs:
+            setting = design(solver, trials, belief)
+            patient = by_rate(data, setting, PATIENT, "mean_reward")
+            for gamma in gammas:
+                frames = {key: by_rate(data, setting, gamma, key) for key in ("pct_max", "p_novel")}
+                if gamma != PATIENT:
+                    frames["gap"] = by_rate(data, setting, gamma, "mean_reward") - patient
+                rows += [
+                    (solver, belief, gamma, output, rate, *Estimate.mean(values))
+                    for output, frame in frames.items()
+                    for rate, values in frame.items()
+                    if values.count()
+                ]
+    columns = ["agent.solver", "agent.p", "agent.gamma", "output", "env.p", "mean", "low", "high"]
+    table = pd.DataFrame(rows, columns=columns)
+    return table.groupby("agent.solver").filter(lambda part: part["env.p"].nunique() > 1)
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(agent=[AGENTS[gamma == PATIENT] for gamma in table["agent.gamma"]])
+
+
+def _plot(table: pd.DataFrame, series: str, dashes: str | None = None) -> matplotlib.figure.Figure:
+    """A row of panels for each solver."""
+    parts = table.groupby("agent.solver", sort=False)
+    figure, axes = plots.panels(3 * len(parts), 3, size=(2.6, 2.4), sharey="col")
+    for row, (solver, part) in enumerate(parts):
+        for axis, (output, label) in zip(axes[3 * row :], PANELS.items(), strict=False):
+            shown = part[part["output"] == output]
+            within = (0, 1) if output == "p_novel" else None
+            plots.lines(axis, shown, "env.p", series, dashes=dashes, within=within)
+            axis.set(title=SOLVERS[str(solver)], ylabel=label)
+            if output == "gap" and len(shown):
+                axis.axhline(0, color="black", lw=0.6)
     plots.legend(figure)
-    return figure, table
+    return figure
 
 
-def replacement_rate(data: Data) -> Iterator[Finding]:
-    tests, analyses = [], []
-    for solver, trials, setting in _settings(data):
-        setting |= {"agent.p": BELIEF}
-        cells, named = data.cells(setting), {"solver": solver, "trials": trials}
-        cells = cells[cells["agent.gamma"].isin([GAMMA, PATIENT])]
-        if cells["env.p"].nunique() > 1:
-            title = f"Bandit: {solver} solver, {trials:,} trials"
-            caption = "Fig. 5C and D. Means with 95 % intervals across replicates."
-            yield Figure(
-                f"bandit_{solver}_{trials}",
-                title,
-                caption,
-                *_curves(data, cells, ["agent.gamma"], list(OUTPUTS)),
+def rates(data: Data) -> Iterator[Finding]:
+    tests = []
+    for trials in sorted(data.cells(PAPER)["env.n_trials"].unique(), reverse=True):
+        if len(table := _curves(data, trials, [GAMMA, PATIENT], [BELIEF])):
+            title = f"Bandit: the replacement rate, in sessions of {trials:,} trials"
+            caption = (
+                f"Fig. 5D. The agents believe in a rate of {BELIEF}. The middle panels show the "
+                f"impulsive agent's lead on identical trials. {figures.INTERVALS}"
             )
-        for rate in sorted(cells["env.p"].unique()):
-            if test := data.compare(setting | {"env.p": rate}, GAMMA, "mean_reward"):
-                tests.append(named | {"env.p": rate} | row_of(test))
-        for output in ("mean_reward", "p_novel"):
-            rows = data.sweep.frame(["env.p", "agent.gamma", output], cells=cells.index.to_numpy())
-            try:
-                analyses.append(
-                    anova_of(rows, output, "env.p", "agent.gamma").assign(output=output, **named)
-                )
-            except InputError:
-                continue  # not a balanced grid
-        if trials == TRIALS:
-            yield from _claims(data, solver, setting)
+            figure = _plot(_named(table), "agent")
+            yield Figure(f"bandit_rates_{trials}", title, caption, figure, table)
+        for solver in SOLVERS:
+            setting = design(solver, trials)
+            for rate in sorted(data.cells(setting)["env.p"].unique()):
+                if test := data.compare(setting | {"env.p": rate}, GAMMA, "mean_reward"):
+                    named = {"solver": solver, "trials": trials, "env.p": rate}
+                    tests.append(named | row_of(test, PUBLISHED_N))
     if tests:
-        yield Table(
-            "bandit_tests", "Bandit: I against NI in reward", "Paired t-tests.", pd.DataFrame(tests)
+        caption = "Paired t-tests, since both agents meet the same trials."
+        yield Table("bandit_tests", "Bandit: I against NI in reward", caption, pd.DataFrame(tests))
+
+
+def impulsivities(data: Data) -> Iterator[Finding]:
+    gammas = sorted(data.cells(PAPER)["agent.gamma"].unique())
+    table = _curves(data, LONG, gammas, [BELIEF])
+    if table["agent.gamma"].nunique() > 2:
+        caption = (
+            "Fig. 5E. The middle panels show each agent's lead over the non-impulsive one, whose "
+            f"discount factor is {PATIENT}. {figures.INTERVALS}"
         )
-    if analyses:
-        caption = "Fixed effects with interaction, treating replicates as independent."
-        yield Table("bandit_anova", "Bandit: two-way ANOVA", caption, pd.concat(analyses))
+        title = "Bandit: degrees of impulsivity"
+        yield Figure("bandit_discounts", title, caption, _plot(table, "agent.gamma"), table)
 
 
-def _claims(data: Data, solver: str, setting: dict[str, object]) -> Iterator[Claim]:
-    def compared(rate: float, output: str = "mean_reward") -> Comparison | None:
-        return data.compare(setting | {"env.p": rate}, GAMMA, output)
-
-    def gap(test: Comparison | None) -> Estimate:
-        """Of a reward per trial or of a share, which both lie between 0 and 1."""
-        return Estimate(test.difference, test.low, test.high).within(-1, 1) if test else Estimate()
-
-    def patient(output: str) -> Estimate:
-        """NI at the highest replacement rate, minus NI at the lowest, in per cent of the latter."""
-        high, low = (data.pair(setting | {"env.p": rate}, GAMMA, output) for rate in (0.2, 0.02))
-        return (
-            Estimate.difference(high[1], low[1]).times(100 / low[1].mean()).within(-100, math.inf)
-            if high and low
-            else Estimate()
+def beliefs(data: Data) -> Iterator[Finding]:
+    table = _curves(data, LONG, [GAMMA, PATIENT], sorted(data.cells(PAPER)["agent.p"].unique()))
+    if table["agent.p"].nunique() > 1:
+        caption = (
+            "Fig. 5F. The middle panels show the impulsive agent's lead over a non-impulsive one "
+            f"with the same belief. {figures.INTERVALS}"
         )
-
-    start = f"Bandit ({solver}):"
-    for rate, text, d in ((0.04, "NI earns more", -1.94), (0.2, "I earns more", 6.75)):
-        ours, margin = effect(compared(rate), paired=True), d_margin(d, 50, paired=True)
-        yield Claim(
-            f"{start} {text} at rate {rate} (paired d)", ours, d, margin, 1 if d > 0 else -1
-        )
-    yield Claim(
-        f"{start} both earn the same at rate 0.08 (reward)",
-        gap(compared(0.08)),
-        0,
-        direction=0,
-        resolution=0.002,
-    )
-    yield Claim(f"{start} I is ahead by rate 0.14 (reward)", gap(compared(0.14)))
-    yield Claim(
-        f"{start} NI earns less at rate 0.2 than at 0.02 (%)", patient("mean_reward"), direction=-1
-    )
-    yield Claim(
-        f"{start} I tries new arms less often than NI at rate 0.02 (share)",
-        gap(compared(0.02, "p_novel")),
-        direction=-1,
-    )
-    yield Claim(
-        f"{start} NI tries new arms less often at rate 0.2 than at 0.02 (%)",
-        patient("p_novel"),
-        -20,
-        5,
-        -1,
-    )
-    pairs = [
-        data.pair(setting | {"agent.p": belief, "env.p": 0.2}, GAMMA, "mean_reward")
-        for belief in (0.16, 0.04)
-    ]
-    ours = Estimate.mean(pairs[0][1] - pairs[1][1]) if pairs[0] and pairs[1] else Estimate()
-    yield Claim(
-        f"{start} at rate 0.2, NI earns less believing in 0.16 than in 0.04 (reward)",
-        ours,
-        direction=-1,
-    )
-
-
-def variations(data: Data) -> Iterator[Finding]:
-    for solver, trials, setting in _settings(data):
-        cells = data.cells(setting)
-        if cells["env.p"].nunique() < 2:
-            continue
-        name, outputs = f"bandit_{solver}_{trials}_by", ["pct_max", "p_novel"]
-        if (part := cells[cells["agent.p"] == BELIEF])["agent.gamma"].nunique() > 2:
-            curves = _curves(data, part, ["agent.gamma"], outputs)
-            title = f"Bandit: degrees of impulsivity, {solver} solver"
-            yield Figure(f"{name}_agent.gamma", title, "Fig. 5E.", *curves)
-        if (part := cells[cells["agent.gamma"].isin([GAMMA, PATIENT])])["agent.p"].nunique() > 1:
-            curves = _curves(data, part, ["agent.gamma", "agent.p"], outputs)
-            title = f"Bandit: believed rates, {solver} solver"
-            yield Figure(f"{name}_agent.p", title, "Fig. 5F.", *curves)
+        figure = _plot(_named(table), "agent", "agent.p")
+        yield Figure("bandit_beliefs", "Bandit: believed replacement rates", caption, figure, table)
