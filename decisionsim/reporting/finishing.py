@@ -67,7 +67,7 @@ def _fit_width(figure: Figure) -> None:
 
 def _is_empty(axis: Axes) -> bool:
     others = (axis.collections, axis.images, axis.patches, axis.texts, axis.tables, axis.artists)
-    if any(map(len, others)) or not axis.axison or is_colour_bar(axis):
+    if any(others) or not axis.axison or is_colour_bar(axis):
         return False
     lines = (line for line in axis.lines if line.get_transform() != axis.get_yaxis_transform())
     has_level = any(not str(line.get_label()).startswith("_") for line in axis.lines)

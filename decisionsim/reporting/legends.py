@@ -51,8 +51,8 @@ def legend(figure: Figure, title: str = "", extra: Mapping[str, Mapping[str, Any
         is_bare = is_number(name) or name in ("true", "false", "null")
         is_shared = sum(name == other for _, other in noted) > 1
         is_vague = len(quantities) > 1 and quantity and (is_bare or is_shared)
-        if handle := Line2D([], [], **line) if line else drawn.get(name):
-            entries[f"{quantity} = {name}" if is_vague else name] = handle
+        if sample := Line2D([], [], **line) if line else drawn.get(name):
+            entries[f"{quantity} = {name}" if is_vague else name] = sample
     entries |= {k: v for k, v in drawn.items() if all(k != name for _, name in noted)}
     entries |= {name: Line2D([], [], **{"color": INK, **line}) for name, line in extra.items()}
     if not entries:

@@ -79,7 +79,7 @@ class Palette:
 
     def marks(self, quantity: str, values: Sequence[Hashable]) -> list[Mark]:
         """Of values that are shown together."""
-        numbers = [float(v) for v in values if isinstance(v, Real) and not isinstance(v, bool)]
+        numbers = [v for v in values if isinstance(v, int | float) and not isinstance(v, bool)]
         if quantity not in self._marks and numbers and not self._own:
             levels = np.union1d(self._levels(quantity), numbers)
             if len(levels) >= RAMP_LEVELS and len(self._ramps) < len(RAMPS):

@@ -45,7 +45,7 @@ def letters_along(axis: Axes) -> tuple[int, int]:
     """About how many letters fit across a panel and up it, once the figure is laid out."""
     figure, font = axis.get_figure(), matplotlib.rcParams["font.size"]
     assert figure is not None
-    size, place = figure.bbox.size / figure.dpi, axis.get_subplotspec()
+    size, place = np.array(figure.bbox.size) / figure.dpi, axis.get_subplotspec()
     if place is None:
         inches = size * axis.get_position().size
     else:

@@ -5,12 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cuts
 import pandas as pd
 import pytest
 from PIL import Image
 from support import ROOT, TOY, cli
 
 import decisionsim
+from decisionsim.reporting.findings import REJECTED, UPHELD
 
 
 def launch(script, *arguments, **variables):
@@ -54,24 +56,30 @@ def test_the_predator_prey_study():
             "baselines",
         ),
     )
-    assert verdicts()["Land: complexity is higher at mid than at high clutter"] in (
-        "reproduced",
-        "direction only",
-    )
+    cuts.check("out", most_axes=3)
+
+
+@pytest.mark.long
+def test_less_of_a_study_never_earns_a_better_verdict():
+    """These two experiments are whole, and they reject some of the paper's claims."""
+    for experiment in ("burk_2c", "burk_4a"):
+        cli(f"sweep -m +experiment={experiment} backend.workers=1 out=out")
+    whole, smaller = cuts.check("out", most_axes=1)
+    assert whole["verdict"].isin(REJECTED).any() and whole["verdict"].isin(UPHELD).any()
+    assert all(not card["verdict"].equals(whole["verdict"]) for card in [*smaller.values()][:2])
+
+    cli("sweep -m +experiment=burk_4a replicates=12 backend.workers=1 out=small")
+    cli("report small --formats svg --dpi 50")
+    (card,) = Path("small/report").glob("scorecard_*.csv")
+    assert not cuts.gains(whole, pd.read_csv(card).set_index("claim"))
 
 
 @pytest.mark.full
-def test_the_impulsivity_study():
-    launch("impulsivity.sh")
-    assert_figures(
-        "discounting_conditions",
-        "discounting_differences",
-        "beads_traces",
-        "beads_differences_12",
-        "bandit_bspline_250000",
-    )
-    assert verdicts()["Beads, uncertain (q 0.54): I earns more (pooled d)"] == "not reproduced"
-    assert verdicts()["Bandit (tabular): I earns more at rate 0.2 (paired d)"] == "direction only"
+def test_cuts_of_the_impulsivity_study():
+    for experiment in ("burk_2c", "burk_2d", "burk_4a_ties"):
+        cli(f"sweep -m +experiment={experiment} out=out")
+    cli("sweep -m +experiment=burk_5d agent.solver=tabular env.n_trials=5000 replicates=12 out=out")
+    cuts.check("out")
 
 
 @pytest.mark.full
@@ -84,7 +92,9 @@ def test_the_food_study():
         "food_gap_agent_alpha_1",
         "food_gap_env_grid_size",
     )
-    assert set(verdicts()) == {"reproduced"}
+    assert_figures("food_time_to_learn", "food_learning_rate", "food_extensions")
+    assert list(verdicts()) == ["same sign", "same sign", "also no effect"]
+    cuts.check("out", most_axes=1)
 
 
 @pytest.mark.full
@@ -97,6 +107,7 @@ def test_the_foraging_study():
         "foraging_parameters",
         "foraging_individuals",
     )
+    cuts.check("out", most_axes=2)
 
 
 ONE_OF_EACH_STUDY = [

@@ -38,7 +38,7 @@ def worlds(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
         axis.set(title=world, xlabel="Column (step)", ylabel="Row (agent)")
         y, x = np.indices(kind.shape)
         columns = {"x": x + 1, "y": y, "worse": worse, "better": better}
-        tables.append(pd.DataFrame({"env": world} | {k: v.ravel() for k, v in columns.items()}))
+        tables.append(pd.DataFrame({"env": world} | {k: np.ravel(v) for k, v in columns.items()}))
     tile = {"ls": "", "marker": "s", "ms": 8, "mec": plots.GREY, "mew": 0.5}
     plots.legend(figure, "Foods on the menu", {k: tile | {"mfc": v} for k, v in MENUS.items()})
     caption = "One replicate's menus. Each agent walks its row from left to right."
