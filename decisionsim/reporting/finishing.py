@@ -2,6 +2,7 @@
 
 import string
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -111,7 +112,8 @@ def _tidy_text(axis: Axes) -> None:
         across, up = 80, max(up, 24)
     for text, room in ((axis.title, across), (axis.xaxis.label, across), (axis.yaxis.label, up)):
         if "$" not in text.get_text() or not text.get_parse_math():
-            text.set_text(wrapped(readable(text.get_text()), room))
+            larger = float(text.get_fontsize()) / matplotlib.rcParams["font.size"]
+            text.set_text(wrapped(readable(text.get_text()), int(room / larger)))
     if legend := axis.get_legend():
         legend.get_title().set_text(readable(legend.get_title().get_text()))
 

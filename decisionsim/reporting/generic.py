@@ -66,16 +66,22 @@ class Account:
         for name, output in self._tally.outputs.items():
             frame = summary.frame[summary.frame["output"] == name]
             drawn, label = frame[frame["n"] > 0], layouts.axis_label(name, output)
-            by = [key for key in summary.by if drawn[key].nunique(dropna=False) > 1]
-            if not by or drawn["mean"].nunique() == 1:
+            if not (keys := layouts.varying(drawn, summary.by)) or drawn["mean"].nunique() == 1:
                 continue
-            if figure := layouts.grid_plot(drawn, by, label):
-                shown = "Colours are means." if figure.axes[0].images else ""
-            else:
-                figure = layouts.marginal_plot(drawn, by, label)
-                shown = "A dot is a group's mean; dark points average neighbouring dots."
-            caption = layouts.caption_of(output, frame, shown)
-            yield Figure(f"{self._stem}_{name}", plots.label(name), caption, figure, frame)
+            for number, part in enumerate(layouts.grids(drawn, keys), 1):
+                by = layouts.needed_keys(part, varying := layouts.varying(part, keys))
+                if figure := layouts.grid_plot(part, by, label):
+                    shown = "Colours are means." if figure.axes[0].images else ""
+                else:
+                    figure = layouts.marginal_plot(part, by, label)
+                    shown = "A dot is a group's mean; dark points average neighbouring dots."
+                caption = layouts.caption_of(output, frame, shown)
+                if fixed := [k for k in keys if k not in varying and part[k].notna().any()]:
+                    caption += f" At {labels(part[:1], fixed)[0]}."
+                if tied := ", ".join(key for key in varying if key not in by):
+                    caption += f" These vary along with what is shown, as in the CSV file: {tied}."
+                file = f"{self._stem}_{name}" + (f"_{number}" if number > 1 else "")
+                yield Figure(file, plots.label(name), caption, figure, frame)
 
     def _sensitivity(self, design: Mapping[str, Any]) -> Iterator[Finding]:
         for output, moments in self._tally.moments.items():

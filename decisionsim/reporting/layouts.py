@@ -100,6 +100,22 @@ def roles(frame: pd.DataFrame, keys: Sequence[str], *, dashed: bool = True) -> R
     return Roles(colours, [], panels)
 
 
+def needed_keys(frame: pd.DataFrame, by: list[str]) -> list[str]:
+    """Without those that another key of few levels decides, as an agent decides its defaults."""
+    kept, few = list(by), [key for key in by if combinations(frame, [key]) <= MOST_SERIES]
+    for key in reversed([key for key in few if key not in ("agent", "env")]):
+        others = (other for other in few if other in kept and other != key)
+        if any(combinations(frame, [x, key]) == combinations(frame, [x]) for x in others):
+            kept.remove(key)
+    return kept
+
+
+def _settings(rows: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    """Of the first row, for the keys that it has."""
+    first = rows[:1].dropna(axis=1)
+    return [scales.shortened(labels(first, [key])[0], 60) for key in keys if key in first]
+
+
 def _facets(
     frame: pd.DataFrame, keys: list[str], label: str, *, sharey: bool = True
 ) -> tuple[Figure, dict[Axes, pd.DataFrame]]:
@@ -107,10 +123,10 @@ def _facets(
     across = combinations(frame, keys[-1:])  # a column for each value of the last key
     fits = across in (2, 3, 4) and 1 < len(parts) / across <= 4 and len(parts) % across == 0
     figure, axes = panel_grid(len(parts), label, sharey=sharey, columns=across if fits else 3)
-    for axis, part in zip(axes, parts, strict=True):
-        names = [labels(part[:1], [key])[0] for key in keys if part[key].notna().any()]
-        fits = len(", ".join(names)) <= scales.letters_along(axis)[0]
-        axis.set_title((", " if fits else "\n").join(scales.shortened(x, 60) for x in names))
+    titles = [_settings(part, keys) for part in parts]
+    fits = max(len(", ".join(names)) for names in titles) <= scales.letters_along(axes[0])[0]
+    for axis, names in zip(axes, titles, strict=True):
+        axis.set_title((", " if fits else "\n").join(names))
     return figure, dict(zip(axes, parts, strict=True))
 
 
@@ -154,26 +170,55 @@ def _heat_plot(frame: pd.DataFrame, x: str, y: str, panels: list[str], label: st
     return figure
 
 
-def _ranked_plot(frame: pd.DataFrame, key: str, label: str) -> Figure:
-    """A row for each of many categories, from the highest mean to the lowest."""
+def _ranked_plot(frame: pd.DataFrame, keys: list[str], label: str) -> Figure:
+    """A row for each group, from the highest mean to the lowest."""
     frame = frame.sort_values("mean")
-    figure, (axis,) = plots.panels()
-    figure.set_figheight(0.6 + len(frame) * scales.line_height())
+    figure, (axis,) = plots.panels(size=(3.4 if len(keys) == 1 else 7, 2))
+    room = int(0.6 * scales.letters_along(axis)[0])
+    if len(keys) == 1:
+        names = [scales.shortened(entry(value), room) for value in frame[keys[0]]]
+        axis.set_ylabel(plots.label(keys[0]))
+    else:
+        settings = (", ".join(_settings(frame[at:], keys)) for at in range(len(frame)))
+        names = [scales.wrapped(each, room) for each in settings]
+    lines = max(name.count("\n") * 1.2 + 1 for name in names)
+    figure.set_figheight(0.8 + len(frame) * lines * scales.line_height())
     places = np.arange(len(frame))
     axis.hlines(places, frame["low"], frame["high"], color=plots.INK, lw=0.8)
     axis.plot(frame["mean"], places, "o", color=plots.INK)
-    axis.set_yticks(places, [scales.shortened(entry(value), 28) for value in frame[key]])
-    axis.set(xlabel=label, ylabel=plots.label(key), ylim=(-1, len(frame)))
+    axis.set_yticks(places, names)
+    axis.set(xlabel=label, ylim=(-0.7, len(frame) - 0.3))
     if scales.spans_decades(frame["mean"], scales.DECADES) and frame["mean"].all():
         plots.log_scale(axis, frame["mean"].to_numpy(float))
     return figure
 
 
+def _by_levels(frame: pd.DataFrame, by: list[str]) -> list[str]:
+    """The first goes along the x axis."""
+    return sorted(by, key=lambda key: (not is_numeric(frame[key]), -frame[key].nunique()))
+
+
+def varying(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    return [key for key in keys if frame[key].nunique(dropna=False) > 1]
+
+
+def grids(frame: pd.DataFrame, keys: Sequence[str]) -> list[pd.DataFrame]:
+    """A union of grids in parts: panels in which x does not vary are better drawn another way."""
+    if len(by := needed_keys(frame, varying(frame, keys))) < 2:
+        return [frame]
+    x = _by_levels(frame, by)[0]
+    panel = group_numbers(frame, roles(frame, [key for key in by if key != x]).panels)
+    is_flat = (frame[x].groupby(panel).transform("nunique") < 2).to_numpy()
+    if panel.max() >= MOST_PANELS or is_flat.all() or len(set(panel[is_flat])) < 2:
+        return [frame]
+    return [frame[~is_flat], *grids(frame[is_flat], keys)]
+
+
 def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
     """Lines, bars or heat maps that show every group; ``None`` if they would not be legible."""
-    x, *rest = sorted(by, key=lambda key: (not is_numeric(frame[key]), -frame[key].nunique()))
+    x, *rest = _by_levels(frame, by)
     if not is_numeric(frame[x]) and frame[x].nunique() > MOST_BARS:
-        return None if rest or len(frame) > MOST_RANKED else _ranked_plot(frame, x, label)
+        return None if rest or len(frame) > MOST_RANKED else _ranked_plot(frame, by, label)
     if rest and is_numeric(frame[rest[0]]) and frame[rest[0]].nunique() >= HEAT_MAP_LEVELS:
         y, panels = rest[0], [key for key in by if key in rest[1:]]
         is_sparse = len(frame) < 0.3 * frame[x].nunique() * frame[y].nunique()
@@ -181,6 +226,8 @@ def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
             fits = combinations(frame, panels) <= MOST_PANELS
             return _heat_plot(frame, x, y, panels, label) if fits else None
     role = roles(frame, [key for key in by if key != x], dashed=is_numeric(frame[x]))
+    if role.panels and len(frame) < min(MOST_BARS, 1.6 * combinations(frame, rest)):
+        return _ranked_plot(frame, by, label)  # no grid: most lines would have one point
     if combinations(frame, role.panels) > MOST_PANELS:
         return None
     return series_plot(frame, x, role, label, plots.label(x))

@@ -1,6 +1,7 @@
 """Logarithmic axes, and ticks that can be read."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -66,10 +67,11 @@ def wrapped(text: str, letters: int) -> str:
     """In lines of about equal length. Words stay whole unless one alone is far too long."""
     lines = []
     for line in text.split("\n"):
+        line = re.sub(r"(?<= \S) = |(?<=^\S) = ", "\0=\0", line)  # a symbol stays with its value
         longest = min(max(map(len, line.split()), default=1), letters + 4)
         even = min(letters, -(-len(line) // max(1, -(-len(line) // letters))) + 6)
         lines += textwrap.wrap(line, max(even, longest)) or [""]
-    return "\n".join(lines)
+    return "\n".join(lines).replace("\0", " ")
 
 
 def shortened(text: str, letters: int = 40) -> str:

@@ -173,6 +173,7 @@ def test_a_users_own_world():
     )
 
 
+@pytest.mark.long
 def test_a_replay_follows_the_rules_and_ends_at_the_stored_values(monkeypatch):
     from PIL import Image
 

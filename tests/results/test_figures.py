@@ -36,6 +36,7 @@ def texts(path):
     return re.findall(r"<text[^>]*>([^<]*)</text>", Path(path).read_text())
 
 
+@pytest.mark.long
 def test_size_type_formats_and_labels_from_the_command():
     make_up("agent=a,b env.level=0,1 replicates=2", lambda x: x.assign(value=own_noise(x)))
     Path("mine.mplstyle").write_text("axes.prop_cycle: cycler(color=['123456', '654321'])")
@@ -64,6 +65,7 @@ def test_size_type_formats_and_labels_from_the_command():
     assert Path("out/report/lab_value.svg").exists()
 
 
+@pytest.mark.long
 def test_a_figure_drawn_without_our_tools_is_finished_too():
     def mine(sweep):
         figure = matplotlib.figure.Figure((14, 3))
@@ -146,3 +148,14 @@ def test_numbers_on_ticks():
     numbers = (0, -0.5, 1000, 1e-5, -2.5e7, 1.1e-4)
     assert list(map(plain, numbers)) == ["0", "−0.5", "1000", "10⁻⁵", "−2.5×10⁷", "1.1×10⁻⁴"]
     assert level_names([1 / 3, 1000.1, 1000.2]) == ["0.33333", "1000.1", "1000.2"]
+
+
+def test_groups_that_form_no_grid():
+    frame = grid(agent=["a", "b"], x=[1, 2])
+    frame["agent.box"] = frame["agent"].map({"a": "[0,1]", "b": "[0,9]"})
+    assert layouts.needed_keys(frame, ["agent", "agent.box", "x"]) == ["agent", "x"]
+    union = pd.concat([grid(x=range(9), y=[1], z=[1]), grid(x=[2], y=range(2, 9), z=[2, 3])])
+    assert list(map(len, layouts.grids(union.reset_index(), ["x", "y", "z"]))) == [9, 14]
+    scattered = grid(x=[1, 2, 3], y=[1, 2, 3], z=[1, 2]).iloc[[0, 3, 8, 11, 13]]
+    (axis,) = layouts.grid_plot(scattered, ["x", "y", "z"], "").axes
+    assert axis.get_yticklabels()[0].get_text() == "x = 1, y = 1, z = 1"
