@@ -28,7 +28,7 @@ def cells(overrides):
     made = plan(overrides)
     classes = {name: load_model(name, code) for name, code in made.code.items()}
     specs, built = Batcher(made, {}).specs(list(range(len(made.cells)))), {}
-    return [build_cell(spec, classes, built) for spec in specs]
+    return [build_cell(spec, classes, built) for spec in specs.listed]
 
 
 def cpu(function):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from decisionsim.common import cli
+from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.results import export
 from decisionsim.results.derived import PLACES, Derived
 from decisionsim.results.printing import Printout
@@ -51,7 +52,7 @@ def aggregate(
         def pieces() -> Iterator[pa.Table]:
             for piece in summaries:
                 printout.add(piece)
-                yield summaries.table(piece)
+                yield piece.table(summaries.schema)
 
         export.write_summary(pieces(), summaries.schema, drafts)
 
@@ -75,6 +76,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--show", metavar="OUTPUT,OUTPUT", help="print these; files have them all")
     parser.add_argument("--summary-only", action="store_true", help="write no replicate table")
     options = vars(parser.parse_args(arguments))
+    forget_pandas()
     aggregate(options.pop("folders"), **options)
     return 0
 

@@ -20,7 +20,8 @@ from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.engine.messages import CellSpec
 from decisionsim.results.picking import cell_matching
 from decisionsim.results.sweep import Results
-from decisionsim.store.plan import Part, cell_name
+from decisionsim.store.parts import Part
+from decisionsim.store.plan import cell_name
 
 
 def _parts(spec: CellSpec) -> list[Part]:

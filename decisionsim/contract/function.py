@@ -42,9 +42,9 @@ class RowByRow(Task):
     one_replicate_per_call = True
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        if len(replicates) == 1:  # as a worker asks
+            return {name: [value] for name, value in self._row(cell, replicates[0]).items()}
         rows = [self._row(cell, number) for number in replicates]
-        if len(rows) == 1:  # as a worker asks
-            return {name: [value] for name, value in rows[0].items()}
         return {name: [row[name] for row in rows] for name in rows[0]}
 
     @abstractmethod
@@ -68,17 +68,18 @@ class FunctionTask(RowByRow):
         return made
 
     @cached_property
-    def _arguments(self) -> dict[str, Any]:
-        names = [name for name in vars(self) if name.startswith(_ESCAPE)]
-        given = {name.removeprefix(_ESCAPE): getattr(self, name) for name in names}
-        return given | {name: given[name] and _frame(given[name]) for name in self.frames}
+    def _arguments(self) -> tuple[dict[str, Any], list[str]]:
+        """By name; and the names of those that the function could change."""
+        given = {name: getattr(self, field) for name, field in _argument_fields(type(self))}
+        for name in self.frames:
+            given[name] = given[name] and _frame(given[name])
+        return given, [name for name, value in given.items() if not isinstance(value, _UNCHANGING)]
 
     def _row(self, cell: Cell, number: int) -> dict[str, Any]:
-        # The function may change what it is given, and the next replicate must not see that.
-        given = {
-            name: value if isinstance(value, _UNCHANGING) else copy.deepcopy(value)
-            for name, value in self._arguments.items()
-        }
+        arguments, changeable = self._arguments
+        given = arguments.copy()
+        for name in changeable:  # the next replicate must not see what this one does to it
+            given[name] = copy.deepcopy(given[name])
         for name in self.supplied:
             supply = _RANDOMNESS.get(name)
             given[name] = supply(cell, number) if supply else _fresh(getattr(cell, name))
@@ -86,6 +87,11 @@ class FunctionTask(RowByRow):
         if self.learner:
             return self.learner.row(result)  # type: ignore[no-any-return]
         return {name: getattr(result, name) for name in self.outputs}
+
+
+@cache
+def _argument_fields(cls: Any) -> list[tuple[str, str]]:
+    return [(field.name.removeprefix(_ESCAPE), field.name) for field, _ in hints.declared(cls)]
 
 
 @cache

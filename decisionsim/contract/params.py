@@ -9,7 +9,7 @@ import copy
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, KeysView, Mapping
 from dataclasses import MISSING, dataclass
 from functools import cache, cached_property, partial
 from operator import attrgetter
@@ -136,6 +136,8 @@ def _flat(params: Params) -> dict[str, Any]:
 
 
 def _assemble(cls: Any, values: Mapping[str, Any], within: str) -> Any:
+    if not within and values.keys() == _plain_keys(cls):
+        return cls(**values)
     arguments = {}
     for name, nested, revive in _members(cls):
         if nested:
@@ -144,6 +146,12 @@ def _assemble(cls: Any, values: Mapping[str, Any], within: str) -> Any:
             value = values[within + name]
             arguments[name] = revive(value) if revive else value
     return cls(**arguments)
+
+
+@cache
+def _plain_keys(cls: Any) -> KeysView[str] | None:
+    """The keys, if the class takes all their values as they are stored."""
+    return None if any(any(each[1:]) for each in _members(cls)) else _leaves(cls).keys()
 
 
 @cache

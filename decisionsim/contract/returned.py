@@ -3,6 +3,8 @@
 import dataclasses
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,10 @@ _TYPE_OF_KIND = {"b": "bool", "i": "int", "u": "int", "f": "float"}
 _EXACT_TYPES: dict[type, str | None] = {
     **{type(None): UNKNOWN, bool: "bool", np.bool_: "bool", int: "int", np.int64: "int"},
     **{str: "str", dict: None, list: None, np.ndarray: None},
+}
+_PLAIN_TYPES = {
+    **{bool: "bool", int: "int", float: "float", str: "str"},
+    **{np.bool_: "bool", np.int64: "int", np.float64: "float"},
 }
 _OTHER_SCALARS = (str, "str"), (numbers.Integral, "int"), (numbers.Real, "float"), (bytes, "bytes")
 
@@ -55,6 +61,8 @@ def _names(columns: Columns) -> str:
 
 def row_of(result: Any) -> tuple[dict[str, Any], dict[str, str]]:
     """The value and the type of each output."""
+    if type(result) is dict and (plain := _plain_row(result)):
+        return plain
     row, columns = {}, {}
     for name, value, kind in () if result is None else _outputs("", result):
         if name in row:
@@ -65,6 +73,21 @@ def row_of(result: Any) -> tuple[dict[str, Any], dict[str, str]]:
     return {
         k: None if columns[k] == UNKNOWN and "." not in k else x for k, x in row.items()
     }, columns
+
+
+def _plain_row(result: dict[Any, Any]) -> tuple[dict[str, Any], dict[str, str]] | None:
+    """The usual result, a dict of numbers under good names, needs no converting."""
+    columns = _plain_columns(tuple(result), tuple(map(type, result.values())))
+    values = result.values()
+    return (result.copy(), columns.copy()) if columns and all(map(eq, values, values)) else None
+
+
+@lru_cache(maxsize=100)
+def _plain_columns(names: tuple[Any, ...], types: tuple[type, ...]) -> dict[str, str] | None:
+    are_free = all(type(name) is str and name and _free(name) == name for name in names)
+    if not are_free or not _PLAIN_TYPES.keys() >= set(types):
+        return None
+    return {name: _PLAIN_TYPES[kind] for name, kind in zip(names, types, strict=True)}
 
 
 def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any, str]]:

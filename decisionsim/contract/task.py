@@ -9,13 +9,13 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import Params, param
-from decisionsim.contract.views import Kind
+from decisionsim.contract.views import Kind, kind_of
 
 RESERVED = ("task", "agent", "env", "seed", "cell_id", "replicate")
 """Columns that every row has."""
@@ -161,13 +161,23 @@ def _bare_world(seed: int) -> int:
 
 
 def _model_values(part: Params, without: Iterable[str] = ()) -> list[Any]:
-    values = {
-        key: value
-        for (key, value), leaf in zip(part.flat.items(), part.fields().values(), strict=True)
-        if not (leaf.output_switch or leaf.type is Path or key in without)
-        and (leaf.neutral is MISSING or value != leaf.neutral)
-    }
+    values = part.flat
+    unused, neutral = _beside_the_model(kind_of(part))
+    if unused or neutral or without:
+        values = {
+            key: value
+            for key, value in values.items()
+            if not (key in unused or key in without) and neutral.get(key, MISSING) != value
+        }
     return [part.name, values]
+
+
+@lru_cache(maxsize=1000)
+def _beside_the_model(kind: Kind) -> tuple[set[str], dict[str, Any]]:
+    """The keys that never enter a stream, and the values at which others do not."""
+    fields = kind.fields().items()
+    unused = {key for key, leaf in fields if leaf.output_switch or leaf.type is Path}
+    return unused, {key: leaf.neutral for key, leaf in fields if leaf.neutral is not MISSING}
 
 
 def _key(*parts: Any) -> int:

@@ -9,37 +9,33 @@ from decisionsim.common.arrays import Ints
 from decisionsim.contract.code.frozen import WORKING_FOLDER
 from decisionsim.contract.task import Input
 from decisionsim.engine.loading import fingerprint
-from decisionsim.engine.messages import Batch, CellSpec, Piece
+from decisionsim.engine.messages import Batch, CellSpecs, Piece
 from decisionsim.store import rows
-from decisionsim.store.coverage import Coverage
+from decisionsim.store.coverage import Coverage, distinct
 from decisionsim.store.folder import all_spans
-from decisionsim.store.plan import GROUPS, Part, Plan
+from decisionsim.store.parts import Parts
+from decisionsim.store.plan import GROUPS, Plan
 from decisionsim.store.shards import Shard
 
 
 def fingerprints(plan: Plan) -> dict[str, str]:
     """Of the code that the plan's unsuperseded cells use. Refuses another model version."""
-    cells = plan.cells[plan.cells["replicates"] > 0]
-    names = {plan.parts[part].code for part in np.unique(cells["task"]).tolist()}
+    tasks = plan.cells["task"][plan.cells["replicates"] > 0]
+    names = {block.code for block in plan.parts.blocks_at(tasks)}
     return {name: fingerprint(name, code) for name, code in plan.code.items() if name in names}
 
 
-def _placed(plan: Plan) -> list[Part]:
-    """The parts, with the labels of files outside the working folder replaced by their paths."""
+def _place(parts: Parts, plan: Plan) -> None:
+    """Replace the labels of files outside the working folder by their paths."""
     places = {label: place for label, place in plan.places.items() if label != WORKING_FOLDER}
-
-    def placed(value: Any) -> Any:
-        return places.get(value, value) if isinstance(value, str) else value
-
-    if not places:
-        return plan.parts
-    return [x._replace(values={k: placed(v) for k, v in x.values.items()}) for x in plan.parts]
+    for block in parts.blocks if places else ():
+        for key, column in block.columns.items():
+            block.columns[key] = [places.get(x, x) if isinstance(x, str) else x for x in column]
 
 
 class Batcher:
     def __init__(self, plan: Plan, prints: dict[str, str]) -> None:
         self._plan, self._prints = plan, prints
-        self._parts: list[Any] = [*_placed(plan), None]  # index -1 is "none"
         stored = {digest: Input(value) for digest, value in plan.inputs.items()}
         for digest, each in stored.items():
             each.digest = digest
@@ -49,7 +45,8 @@ class Batcher:
     def read_needs(self, cells: Ints, found: list[Shard]) -> dict[int, int]:
         """Load the rows that ``cells`` read. Returns those that must wait, and for which cell."""
         plan, ids = self._plan, self._plan.cells["id"]
-        needs = {cell: plan.needs[cell] for cell in cells.tolist() if cell in plan.needs}
+        readers = cells[np.isin(cells, list(plan.needs))].tolist()
+        needs = {cell: plan.needs[cell] for cell in readers}
         if not needs:
             return {}
         counts, columns = np.zeros(len(ids), np.int64), set()
@@ -69,8 +66,8 @@ class Batcher:
             if ready[source] < count
         }
 
-    def specs(self, cells: list[int]) -> list[CellSpec]:
-        parts, answers = self._parts, {}
+    def specs(self, cells: list[int]) -> CellSpecs:
+        plan, answers = self._plan, {}
 
         def answer(source: int, count: int, columns: list[str]) -> Any:
             key = source, count, *columns
@@ -78,22 +75,19 @@ class Batcher:
                 answers[key] = self._needed[source].select(columns).slice(0, count).to_pydict()
             return answers[key]
 
-        found = self._plan.cells[cells][["id", *GROUPS, "seed", "inputs"]].tolist()
-        return [
-            CellSpec(
-                cell_id,
-                parts[task],
-                parts[agent],
-                parts[env],
-                seed,
-                self._inputs[inputs],
-                [answer(*need) for need in self._plan.needs.get(cell, ())],
-            )
-            for cell, (cell_id, task, agent, env, seed, inputs) in zip(cells, found, strict=True)
-        ]
+        found = plan.cells[cells]
+        used = distinct(np.concatenate([found[group][found[group] >= 0] for group in GROUPS]))
+        for group in GROUPS:
+            found[group] = np.where(found[group] < 0, -1, np.searchsorted(used, found[group]))
+        _place(parts := plan.parts.take(used), plan)
+        inputs = {at: self._inputs[at] for at in distinct(found["inputs"]).tolist()}
+        needed = {
+            position: [answer(*need) for need in plan.needs[cells[position]]]
+            for position in np.flatnonzero(found["stage"]).tolist()
+        }
+        return CellSpecs(found, parts, inputs, needed)
 
     def batch(self, pieces: list[Piece], seconds: float) -> Batch:
         specs = self.specs([piece.cell for piece in pieces])
-        keys = {part.code for spec in specs for part in (spec.task, spec.agent, spec.env) if part}
-        code = {key: self._plan.code[key] for key in keys if key}
+        code = {x.code: self._plan.code[x.code] for x in specs.parts.blocks if x.code}
         return Batch(pieces, specs, seconds, code, self._prints)

@@ -3,7 +3,7 @@
 import os
 import socket
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
@@ -30,7 +30,7 @@ class _CellFacts(NamedTuple):
     """What all the calls of one cell share."""
 
     cell: Cell
-    names: list[str]  # of users' code
+    names: set[str]  # of users' code
     excused: tuple[str, ...]
     texts: list[str]  # parameters that may name files
 
@@ -68,7 +68,7 @@ class Caller:
     def _excused(self, paths: Sequence[Path]) -> tuple[str, ...]:
         return (*self._own_files, *[f"{path.absolute()}/" for path in paths])
 
-    def _note_reads(self, names: Sequence[str]) -> None:
+    def _note_reads(self, names: Iterable[str]) -> None:
         if opened := the_watch().end():
             reads = {(name, *each) for name in names for each in opened.items()}
             self._reads += sorted(reads - self._reported)
@@ -79,8 +79,8 @@ class Caller:
         if not self._users:
             return task.run(cell, replicates, spec.needed)
         if not self._last or self._last.cell is not cell:
-            names = [name for name in _code_names([spec]) if name in self._users]
-            excused = self._excused(self._checked_paths(cell))
+            names = {x.code for x in (spec.task, spec.agent, spec.env) if x} & self._users.keys()
+            excused = self._excused(self._checked_paths(cell)) if cell.inputs else self._own_files
             self._last = _CellFacts(cell, names, excused, _dotted_texts(cell))
         _, names, excused, texts = self._last
         is_several, kept = len(replicates) > 1, self._generators(cell)
@@ -151,11 +151,16 @@ def _kinds(cell: Cell) -> tuple[type, ...]:
 
 
 def _dotted_texts(cell: Cell) -> list[str]:
-    values = [x for part in (cell.task, cell.agent, cell.env) if part for x in part.flat.values()]
+    values: list[Any] = []
+    texts = []
+    for part in (cell.task, cell.agent, cell.env):
+        values += part.flat.values() if part else ()
     for value in values:
-        if isinstance(value, dict | list | tuple):
+        if isinstance(value, (dict, list, tuple)):
             values.extend(value.values() if isinstance(value, dict) else value)
-    return [value for value in values if isinstance(value, str) and "." in value]
+        elif isinstance(value, str) and "." in value:
+            texts.append(value)
+    return texts
 
 
 def _files_among(texts: list[str]) -> set[tuple[str, int]]:

@@ -1,6 +1,7 @@
 """Turning what tasks return into Arrow rows, and refusing what is not as declared."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import suggest
 from decisionsim.contract.task import Output, Rows
+from decisionsim.store.coverage import ranges
 from decisionsim.store.shards import schema_of
 
 
@@ -22,11 +24,13 @@ class Chunk(NamedTuple):
 
 
 def check_shape(rows: Rows, outputs: Mapping[str, Output], count: int) -> None:
-    if not isinstance(rows, Mapping):
+    if not isinstance(rows, (dict, Mapping)):
         raise TypeError(f"run must return a mapping of output columns, not {type(rows).__name__}")
     for name, column in rows.items():
         if name not in outputs:
             raise ValueError(f"{name} is not a declared output: {suggest(name, outputs)}")
+        if type(column) is list and len(column) == count:
+            continue
         if isinstance(column, str) or not hasattr(column, "__len__") or len(column) != count:
             raise ValueError(f"the output {name} needs one value for each of {count} replicates")
 
@@ -34,18 +38,19 @@ def check_shape(rows: Rows, outputs: Mapping[str, Output], count: int) -> None:
 def table_of(chunks: Sequence[Chunk], outputs: Mapping[str, Output]) -> pa.Table:
     """Whole batches are converted at once: per cell, that would cost more than a quick cell."""
     schema = schema_of(dict(outputs))
-    counts = np.array([len(chunk.replicates) for chunk in chunks])
-    starts = np.array([chunk.replicates.start for chunk in chunks])
-    arrays = [
-        pa.array(np.repeat(np.array([chunk.cell_id for chunk in chunks], np.uint64), counts)),
-        pa.array(np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)),
-    ]
+    _, ids, replicates, answers = zip(*chunks, strict=True)
+    counts, starts = np.array(list(map(len, replicates))), np.array([x.start for x in replicates])
+    arrays = [pa.array(np.array(ids, np.uint64).repeat(counts)), pa.array(ranges(starts, counts))]
+    returned = set().union(*answers)
     table_lengths: dict[str, Any] = {}
     for name, output in outputs.items():
         kind = schema.field(name).type
-        given = [chunk.rows.get(name) for chunk in chunks]
-        absent = np.repeat([column is None for column in given], counts)
+        given = [rows.get(name) for rows in answers] if name in returned else []
         columns = [column for column in given if column is not None]
+        if 0 < len(columns) < len(answers):
+            absent = np.repeat([column is None for column in given], counts)
+        else:
+            absent = np.full(counts.sum(), not columns)
         try:
             if "." in name:
                 items, sizes = _items(columns)
@@ -90,7 +95,8 @@ def _check_lengths(known: dict[str, Any], table: str, lengths: Ints, absent: Boo
 def _values(columns: list[Any], kind: pa.DataType, output: Output) -> pa.Array:
     if not output.is_number or not columns:
         return pa.array([value for column in columns for value in column], kind)
-    values = np.concatenate(columns)
+    are_lists = set(map(type, columns)) == {list}  # an array of each short one would be slow
+    values = np.array(list(chain.from_iterable(columns))) if are_lists else np.concatenate(columns)
     if values.dtype == object:  # it holds None
         values = values.astype(float)
     if values.ndim != 1 or values.dtype.kind not in "biuf":

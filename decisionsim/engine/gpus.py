@@ -11,7 +11,7 @@ BATCH_REPLICATES = 200_000
 
 
 def wanted_by(plan: Plan) -> bool:
-    return any(part.code and part.values.get("device") == "cuda" for part in plan.parts)
+    return any(x.code and "cuda" in x.columns.get("device", ()) for x in plan.parts.blocks)
 
 
 def _check_toolkit() -> None:

@@ -15,7 +15,7 @@ from decisionsim.contract.task import Cell
 from decisionsim.contract.views import Kind
 from decisionsim.engine.calls import Caller
 from decisionsim.engine.messages import Batch, CellSpec
-from decisionsim.store.plan import Part
+from decisionsim.store.parts import Part
 
 
 def load_model(name: str, code: Code, *, edited: bool = False) -> Any:
@@ -79,10 +79,14 @@ def _made(part: Part | None, kind: Kind, built: dict[Any, Any]) -> Any:
     if part is None:
         return None
     if (made := built.get((id(part), kind))) is None:
-        values = {}
+        # A value that many parts share is one object, so it is converted once.
+        given, values = built.get(kind, ({}, {}))
+        values = values.copy()
         for key, field in kind.fields().items():
             value = part.values.get(key, field.neutral)
-            values[key] = value if type(value) is field.type else field.check(key, value)
+            if key not in given or value is not given[key]:
+                values[key] = value if type(value) is field.type else field.check(key, value)
+        built[kind] = part.values, values
         made = built[id(part), kind] = kind.assemble(values)
     return made
 

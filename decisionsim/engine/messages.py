@@ -1,6 +1,8 @@
 """What passes between a driver and its workers, and what a back end must offer."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +13,8 @@ from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.task import Input
 from decisionsim.engine.watch import Call, Death, Running
 from decisionsim.store.failures import Failure
-from decisionsim.store.plan import Part
+from decisionsim.store.parts import Part, Parts
+from decisionsim.store.plan import GROUPS
 from decisionsim.store.shards import USAGE
 
 
@@ -32,18 +35,46 @@ class CellSpec(NamedTuple):
     env: Part | None
     seed: int
     inputs: dict[str, Input]
-    needed: list[dict[str, list[Any]]]
+    needed: Sequence[dict[str, list[Any]]]
+
+
+@dataclass(eq=False)
+class CellSpecs:
+    """A list of them, sent by column: objects cost more to send than quick cells do to run."""
+
+    cells: Records  # as in a plan, with indices into these fields
+    parts: Parts
+    inputs: dict[int, dict[str, Input]]
+    needed: dict[int, list[dict[str, list[Any]]]]  # by position
+
+    @cached_property
+    def listed(self) -> list[CellSpec]:
+        parts: list[Any] = [*self.parts, None]  # index -1 is "none"
+        ids, seeds, inputs = (self.cells[name].tolist() for name in ("id", "seed", "inputs"))
+        chosen = (map(parts.__getitem__, self.cells[group].tolist()) for group in GROUPS)
+        needed = [self.needed.get(position, ()) for position in range(len(ids))]
+        return list(map(CellSpec, ids, *chosen, seeds, map(self.inputs.get, inputs), needed))
+
+    def __getitem__(self, position: int) -> CellSpec:
+        return self.listed[position]
 
 
 class Batch(NamedTuple):
     """Work for one worker, which returns after ``seconds`` with whatever it has finished."""
 
     pieces: list[Piece]
-    cells: list[CellSpec]  # one per piece
+    cells: CellSpecs  # one per piece
     seconds: float
     code: dict[str, Code]
     fingerprints: dict[str, str]  # of the model code that the command was given with
     timeout: float | None = None  # a call that lasts longer ends its worker
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _batch_from, (list(zip(*self.pieces, strict=True)), *self[1:])
+
+
+def _batch_from(columns: list[tuple[Any, ...]], *others: Any) -> Batch:
+    return Batch(list(map(Piece, *columns)), *others)
 
 
 class Result(NamedTuple):

@@ -9,7 +9,7 @@ from decisionsim.engine import targets
 from decisionsim.engine.batches import Batcher
 from decisionsim.engine.share import Share
 from decisionsim.store import failures
-from decisionsim.store.coverage import Coverage, spans_of
+from decisionsim.store.coverage import Coverage, distinct, spans_of
 from decisionsim.store.failures import Failed, Failure
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan, cell_name
@@ -58,7 +58,7 @@ class Survey:
         if any(map(len, settled)):
             holes = Coverage(ids, counts, spans)
 
-        waiting = batcher.read_needs(np.union1d(holes.cell, cell), self._found)
+        waiting = batcher.read_needs(distinct(np.r_[holes.cell, cell]), self._found)
         pointless = given_up | self._with_failed_inputs(waiting, given_up)
         untried = [
             Failed(int(ids[row]), int(holes.start[at]), int(holes.stop[at]), pointless[row])

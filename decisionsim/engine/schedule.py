@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from decisionsim.common.arrays import Ints
 from decisionsim.engine.messages import Piece, Result
 from decisionsim.engine.watch import Call
 from decisionsim.store.coverage import Coverage
@@ -33,7 +34,8 @@ class Schedule:
         self._measured = [0] * cells  # replicates behind that figure
         self._typical = np.inf  # the cost assumed for a cell not yet measured
         self._pieces_seen = 0
-        self._ranges: dict[int, list[tuple[int, int]]] = {}  # per cell, the lowest last
+        self._starts = self._stops = np.empty(0, int)  # of the ranges not yet handed out
+        self._first, self._end = np.zeros((2, cells), int)  # per cell, its place among those
         self._fresh: Iterator[_Span] = iter(())
         self._returned: deque[_Span] = deque()
         self._alone: deque[list[Piece]] = deque()  # batches that go first, as they are
@@ -47,32 +49,37 @@ class Schedule:
 
     def add(self, coverage: Coverage) -> None:
         """Take on what ``coverage`` lacks. Only held work may be left from before."""
-        self._ranges = {}
-        holes = (x[::-1].tolist() for x in (coverage.cell, coverage.start, coverage.stop))
-        for cell, start, stop in zip(*holes, strict=True):
-            self._ranges.setdefault(cell, []).append((start, stop))
+        self._starts, self._stops = coverage.start.copy(), coverage.stop
+        sizes = np.bincount(coverage.cell, minlength=len(self.left))
+        self._end = sizes.cumsum()
+        self._first = self._end - sizes
         self.left += coverage.missing
-        self.probes = random.Random(0).sample(sorted(self._ranges), min(PROBES, len(self._ranges)))
-        self._fresh = self._rounds(coverage.done.tolist())
+        cells = np.flatnonzero(sizes)
+        chosen = random.Random(0).sample(range(len(cells)), min(PROBES, len(cells)))
+        self.probes = cells[chosen].tolist()
+        self._fresh = self._rounds(np.r_[cells[chosen], np.delete(cells, chosen)], coverage.done)
 
-    def _rounds(self, given: list[int]) -> Iterator[_Span]:
-        cells = sorted(self._ranges)
-        floor, gain = min((given[cell] for cell in cells), default=0), 1
-        order = list(dict.fromkeys([*self.probes, *cells]))
-        while order:
-            for cell in order:
-                ranges, quota = self._ranges[cell], floor + gain - given[cell]
-                if quota > 0 and (cost := self.cost[cell]):
+    def _rounds(self, order: Ints, done: Ints) -> Iterator[_Span]:
+        floor, gain = int(done[order].min()) if len(order) else 0, 1
+        # Through a memoryview, single entries are Python's numbers, which are much quicker.
+        arrays = done.copy(), self.cost, self._first, self._end, self._starts, self._stops
+        given, costs, first, end, starts, stops = (each.data for each in arrays)
+        while len(order):
+            for cell in order.data:
+                quota = floor + gain - given[cell]
+                if quota > 0 and (cost := costs[cell]):
                     quota = max(quota, int(LEAST_PIECE_SECONDS / cost))
-                while quota > 0 and ranges:
-                    start, stop = ranges.pop()
+                while quota > 0 and (at := first[cell]) < end[cell]:
+                    start, stop = starts[at], stops[at]
                     if stop - start > quota:
-                        ranges.append((start + quota, stop))
-                        stop = start + quota
+                        stop = starts[at] = start + quota
+                    else:
+                        first[cell] = at + 1
                     quota -= stop - start
                     given[cell] += stop - start
                     yield cell, start, stop
-            order = cells = [c for c in cells if self._ranges[c] and c not in self._dropped]
+            order = np.flatnonzero(self._first < self._end)
+            order = order[~np.isin(order, list(self._dropped))]
             gain *= 2
 
     def _next(self) -> _Span | None:
@@ -143,8 +150,9 @@ class Schedule:
             rest.appendleft((cell, start + most, stop))
             stop = start + most
         # Replicates of one cell can differ a hundredfold, so a first call aims well short.
-        chunk = max(1, min(int(per_batch / 4), 64 * self._measured[cell]))
-        chunk = 1 if cell in self._printing else chunk
+        chunk = 1
+        if self._measured[cell] and cell not in self._printing:
+            chunk = max(1, min(int(per_batch / 4), 64 * self._measured[cell]))
         return Piece(cell, start, stop, chunk, start < self._singly_until.get(cell, 0))
 
     def finished(self, pieces: list[Piece], result: Result) -> None:
@@ -204,8 +212,9 @@ class Schedule:
         """Put a cell's next replicates before all other work."""
         queues = self._waiting.get(cell, deque()), self._returned
         spans = [span for queue in queues for span in queue if span[0] == cell]
-        spans += [(cell, *each) for each in reversed(self._ranges.get(cell, []))]
-        self._ranges.get(cell, []).clear()
+        fresh = range(self._first[cell], self._end[cell])
+        spans += [(cell, int(self._starts[at]), int(self._stops[at])) for at in fresh]
+        self._first[cell] = self._end[cell]
         self._waiting.pop(cell, None)
         self._returned = deque(span for span in self._returned if span[0] != cell)
         for _, start, stop in sorted(spans):

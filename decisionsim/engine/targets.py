@@ -28,7 +28,8 @@ def asked(plan: Plan, found: list[Shard], failed: Sequence[Failed] = ()) -> Ints
     output, width, most = plan.precision
     ids = plan.cells["id"]
     types = {name: task["outputs"].get(output, {}).get("type") for name, task in plan.tasks.items()}
-    kind = np.array([types[plan.parts[part].name] or "" for part in plan.cells["task"]])
+    kind = np.array([types.get(block.name) or "" for block in plan.parts.blocks])
+    kind = kind[plan.parts.order[plan.cells["task"]]]
     growing = (first > 1) & (kind != "")  # a deterministic cell has one replicate
     stored = all_spans(found)
     tried = failures.spans(each for each in failed if each.failure.cause != "untried")

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from decisionsim.common.errors import RunError
+from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.common.privacy import Redactor
 from decisionsim.common.provenance import libraries
 from decisionsim.contract.task import Cell, Output, Rows, Task
@@ -44,7 +45,7 @@ class Worker:
         self._models = LoadedCode(self.caller)
         self._sees_compiling = False
         self._versions: tuple[int, dict[str, str]] = 0, {}
-        _forget_pandas()
+        forget_pandas()
 
     def run(self, batch: Batch) -> Result | Refusal:
         try:
@@ -81,6 +82,7 @@ class _Job:
     def __init__(self, worker: Worker, batch: Batch, classes: dict[str, Any]) -> None:
         self._board, self._output, self._peak = worker.board, worker.output, worker.peak
         self._batch, self._classes, self._caller = batch, classes, worker.caller
+        self._specs = batch.cells.listed
         self._built: dict[Any, Any] = {}
         self._chunks: dict[str, list[Chunk]] = {}
         self._reached = [piece.start for piece in batch.pieces]
@@ -93,10 +95,10 @@ class _Job:
         self._deadline = time.monotonic() + batch.seconds
 
     def _cell(self, position: int) -> Cell:
-        return build_cell(self._batch.cells[position], self._classes, self._built)
+        return build_cell(self._specs[position], self._classes, self._built)
 
     def _keep(self, position: int, replicates: range, rows: Rows) -> None:
-        spec = self._batch.cells[position]
+        spec = self._specs[position]
         check_shape(rows, self._classes[spec.task.code].outputs, len(replicates))
         chunk = Chunk(position, spec.id, replicates, rows)
         self._chunks.setdefault(spec.task.code, []).append(chunk)
@@ -123,7 +125,7 @@ class _Job:
         own = {name for name, kind in self._classes.items() if _may_run_together(kind)}
         by_task: dict[Task, dict[int, tuple[Cell, range]]] = {}
         for position, piece in enumerate(self._batch.pieces if own else ()):
-            if self._batch.cells[position].task.code in own and not piece.singly:
+            if self._specs[position].task.code in own and not piece.singly:
                 try:
                     cell = self._cell(position)
                 except Exception:
@@ -139,7 +141,7 @@ class _Job:
                     work,
                     self._caller.run_together(
                         list(work.values()),
-                        [self._batch.cells[position] for position in work],
+                        [self._specs[position] for position in work],
                         self._batch.seconds,
                     ),
                 )
@@ -203,7 +205,7 @@ class _Job:
     def _call(self, position: int, cell: Cell, replicates: range) -> bool:
         self._board.begin(self._batch.pieces[position].cell, replicates.start, replicates.stop)
         try:
-            rows = self._caller.run(cell, self._batch.cells[position], replicates)
+            rows = self._caller.run(cell, self._specs[position], replicates)
             self._keep(position, replicates, rows)
         except BaseException as error:
             if len(replicates) == 1:
@@ -220,7 +222,7 @@ class _Job:
                     columns[task] = learner.columns
                     tables[task] = tables[task].drop_columns(learner.untyped)
         usage = np.empty(len(self._reached), USAGE)
-        usage["cell"] = [spec.id for spec in self._batch.cells]
+        usage["cell"] = self._batch.cells.cells["id"]
         usage["replicates"] = np.subtract(self._reached, [p.start for p in self._batch.pieces])
         usage["seconds"], usage["megabytes"] = self._seconds, self._megabytes
         host = socket.gethostname()
@@ -265,18 +267,3 @@ def _halves(chunk: Chunk) -> list[Chunk]:
         chunk._replace(replicates=chunk.replicates[cut], rows={k: x[cut] for k, x in rows.items()})
         for cut in (slice(half), slice(half, None))
     ]
-
-
-class _NoPandas:
-    def find_spec(self, name: str, *_: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
-def _forget_pandas() -> None:
-    """pyarrow looks for pandas once, at its first array. Finding it costs half a second."""
-    sys.meta_path.insert(0, _NoPandas())
-    try:
-        pa.array([])
-    finally:
-        del sys.meta_path[0]

@@ -19,7 +19,8 @@ from decisionsim.grid.planning import completed, folder_for
 from decisionsim.grid.settings import Repeats
 from decisionsim.grid.sources import Loader
 from decisionsim.grid.versions import Versions
-from decisionsim.store.plan import BARE, Plan
+from decisionsim.store.parts import BARE
+from decisionsim.store.plan import Plan
 
 _TAKEN = ("task", "cell_id", "replicate")
 """Our own columns. An app's keys of these names get ``app.`` before them."""

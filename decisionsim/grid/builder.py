@@ -4,9 +4,10 @@ import dataclasses
 import hashlib
 import inspect
 import os
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,9 +35,11 @@ from decisionsim.contract.views import Kind, class_of, kind_of
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.sources import Loader
 from decisionsim.grid.versions import Versions
-from decisionsim.store.plan import CELL, Part, Plan
+from decisionsim.store.parts import Parts
+from decisionsim.store.plan import CELL, Plan
 
 MAX_STAGES = 20
+_PLACED = "task", "agent", "env", "inputs", "seed"
 
 
 def label(path: Path) -> str:
@@ -84,29 +87,35 @@ class _Known(NamedTuple):
     at: int  # in ``Plan.parts``
     identity: str
     paths: dict[str, Path]  # those that a user's code may read
-    params: Any  # holding on to it keeps its id() from being reused
+    reference: Any  # a weak one, which removes this entry before its id() can be reused
 
 
 class PlanBuilder:
     def __init__(self, loader: Loader, versions: Versions, reader: Reader) -> None:
         self._loader, self._versions, self._reader = loader, versions, reader
-        self._rows: list[list[int]] = []  # the fields of CELL
+        self._ids: list[int] = []
+        self._placed: list[int] = []  # the fields _PLACED of each cell in turn
+        self._asked: list[int] = []
+        self._replicates: list[int] = []
+        self._stages: dict[int, int] = {}  # of the cells that read others
         self._row_of: dict[int, int] = {}
         self._known_parts = {id(None): _Known(-1, "", {}, None)}
         self._versioned: dict[Kind, tuple[str, Code | None, int]] = {}
-        self._part_of: dict[str, int] = {}
+        self._part_of: dict[tuple[str, ...], dict[int, int]] = {}  # by name and files, then digest
         self._input_set_of: dict[str, int] = {}
         self._contents: dict[Path, Input] = {}
         self.names: dict[type, str] = {}
         """What tasks are called in results, where that is not their own ``name``."""
         self.plan = Plan(
-            np.empty(0, CELL), [], {}, {}, {}, {}, [], {}, {}, None, None, [], __version__
+            np.empty(0, CELL), Parts(), {}, {}, {}, {}, [], {}, {}, None, None, [], __version__
         )
         self.plan.places[WORKING_FOLDER] = os.getcwd()
 
     def add(self, cell: Cell, replicates: int, keeps: Callable[[Cell], bool]) -> None:
-        for prepared in filter(keeps, cell.task.prepare(cell, self._reader)):
-            self._ask(*self._insert(prepared, replicates, 0))
+        for prepared in cell.task.prepare(cell, self._reader):
+            if keeps(prepared):
+                row, count = self._insert(prepared, replicates, 0)
+                self._ask(row, count)
 
     def add_job(
         self,
@@ -120,12 +129,13 @@ class PlanBuilder:
         key, code = self._task_code(task)
         text = f"{code.version} {seed} {inputs[APP_CONFIG].digest}"
         if _id_of(text) not in self._row_of:
-            self.plan.parts.append(Part(key, values, key))
+            self.plan.parts.append(key, values, key)
         parts = len(self.plan.parts) - 1, -1, -1
         self._ask(self._row(text, parts, inputs, _text_of(inputs), seed, count, []), count)
 
     def _ask(self, row: int, count: int) -> None:
-        self._rows[row][-2] = max(self._rows[row][-2], count)
+        if count > self._asked[row]:
+            self._asked[row] = count
 
     def _insert(self, cell: Cell, replicates: int, depth: int) -> tuple[int, int]:
         count = 1 if cell.task.deterministic(cell) else replicates
@@ -142,7 +152,7 @@ class PlanBuilder:
         listed = _text_of(inputs) if inputs else ""
         text = f"{task.identity} {agent.identity} {env.identity} {cell.seed} {listed}"
         for row, wanted, _ in needs:
-            text += f" {self._rows[row][0]}:{wanted}"
+            text += f" {self._ids[row]}:{wanted}"
         parts = task.at, agent.at, env.at
         return self._row(text, parts, inputs, listed, cell.seed, count, needs), count
 
@@ -157,21 +167,23 @@ class PlanBuilder:
         needs: list[tuple[int, int, list[str]]],
     ) -> int:
         cell_id = _id_of(identity)
-        row = self._row_of.setdefault(cell_id, len(self._rows))
-        if row < len(self._rows):
-            self._rows[row][-1] = max(self._rows[row][-1], count)
+        row = self._row_of.setdefault(cell_id, size := len(self._ids))
+        if row < size:
+            self._replicates[row] = max(self._replicates[row], count)
             return row
         if row == MAX_CELLS:
             raise InputError(f"a plan holds at most {MAX_CELLS:,} cells: split the sweep")
-        stage = 0
         if needs:
             self.plan.needs[row] = needs
-            stage = 1 + max(self._rows[need[0]][5] for need in needs)
+            self._stages[row] = 1 + max(self._stages.get(need[0], 0) for need in needs)
         if listed not in self._input_set_of:
             self._input_set_of[listed] = len(self.plan.input_sets)
             self.plan.input_sets.append({name: each.digest for name, each in inputs.items()})
             self.plan.inputs |= {each.digest: each.value for each in inputs.values()}
-        self._rows.append([cell_id, *parts, self._input_set_of[listed], stage, seed, 0, count])
+        self._ids.append(cell_id)
+        self._placed += (*parts, self._input_set_of[listed], seed)
+        self._asked.append(0)
+        self._replicates.append(count)
         return row
 
     def _contents_of(self, **parts: _Known) -> dict[str, Input]:
@@ -230,15 +242,16 @@ class PlanBuilder:
         stated = code.version if code else version if version > 1 else None
         identity = digest([params.name, stated, counted])
         name = key if isinstance(params, Task) else params.name
-        labels = [values[key] for key in paths] if paths else ""
-        index = self._part_of.setdefault(f"{identity}{name}{labels}", len(self.plan.parts))
-        if index == len(self.plan.parts):
-            self.plan.parts.append(Part(name, values, key, version))
+        labels = [str(values[key]) for key in paths] if paths else ()
+        alike, size = self._part_of.setdefault((name, *labels), {}), len(self.plan.parts)
+        if (index := alike.setdefault(int(identity, 16), size)) == size:
+            self.plan.parts.append(name, values, key, version)
             if neutral:
                 self.plan.neutral[name] = neutral
         own = {key: params.flat[key] for key in unparsed if params.flat[key]} if unparsed else {}
-        self._known_parts[id(params)] = _Known(index, identity, own, params)
-        return self._known_parts[id(params)]
+        reference = weakref.ref(params, partial(self._known_parts.pop, id(params)))
+        known = self._known_parts[id(params)] = _Known(index, identity, own, reference)
+        return known
 
     def _code(self, kind: type[Params]) -> tuple[str, Code | None]:
         if issubclass(kind, Task):
@@ -262,9 +275,14 @@ class PlanBuilder:
         return key, code
 
     def finish(self) -> Plan:
-        if not self._rows:
+        if not self._ids:
             raise InputError("the sweep has no cells: none is left that where= would keep")
-        self.plan.cells = np.array(list(map(tuple, self._rows)), CELL)
+        self._row_of, self._part_of = {}, {}  # their memory is needed for the array
+        cells = self.plan.cells = np.zeros(len(self._ids), CELL)
+        cells["id"], cells["asked"], cells["replicates"] = self._ids, self._asked, self._replicates
+        for at, name in enumerate(_PLACED):
+            cells[name] = self._placed[at :: len(_PLACED)]
+        cells["stage"][list(self._stages)] = list(self._stages.values())
         self.plan.notes = self._reader.notes
         for path, options, parts in self._reader.files:
             name = self._label(path) + (f" {digest(repr(options))[:6]}" if options else "")

@@ -126,7 +126,7 @@ class Expansion:
         base = self._fixed(swept)
         computed = [k for k in self._keys.fields if is_expression(base.get(k)) and k not in swept]
         varying = [key for key in self._keys.fields if key in swept or key in computed]
-        task, agent, env = (self._builder(group, base, varying) for group in GROUPS)
+        task, agent, env = (self._builder(group, base, varying, axes) for group in GROUPS)
         resolver, start = Resolver(base), {key: base[key] for key in computed}
         for rows in itertools.product(*axes):
             point = start.copy()
@@ -201,7 +201,9 @@ class Expansion:
             values |= {f"{group}.{key}": x for key, x in getattr(prepared, group).flat.items()}
         return self._holds(values)
 
-    def _builder(self, group: str, base: Point, varying: list[str]) -> Callable[[Point], Any]:
+    def _builder(
+        self, group: str, base: Point, varying: list[str], axes: list[list[Point]]
+    ) -> Callable[[Point], Any]:
         kind = self.model.classes.get(group)
         if kind is None:
             return lambda point: None
@@ -216,17 +218,22 @@ class Expansion:
         built: dict[Any, Any] = {}
 
         def build(point: Point) -> Any:
-            which = pick(point) if is_typed else repr(pick(point))
-            if which not in built:
-                values = fixed.copy()
-                for key, leaf in own.items():
-                    values[leaf] = point[key]
+            values = fixed.copy()
+            for key, leaf in own.items():
+                values[leaf] = point[key]
+            if entries:
                 for key, (owner, path) in entries.items():
                     value = point.get(key, base.get(key))
                     values[owners[owner]] = with_entry(values[owners[owner]], path, value)
                 for owner, leaf in owners.items():
                     values[leaf] = self._keys.check(owner, values[leaf])
-                built[which] = kind.assemble(values)
+            return kind.assemble(values)
+
+        def build_once(point: Point) -> Any:
+            which = pick(point) if is_typed else repr(pick(point))
+            if which not in built:
+                built[which] = build(point)
             return built[which]
 
-        return build
+        is_new_in_each_cell = all(rows[0].keys() <= set(changing) for rows in axes)
+        return build if is_new_in_each_cell else build_once

@@ -126,7 +126,7 @@ def folder_for(request: Request, tasks: Iterable[str], out: str | Path | None = 
 
 
 def asked_tasks(plan: Plan) -> set[str]:
-    return {plan.parts[at].name for at in set(plan.cells["task"][plan.cells["asked"] > 0].tolist())}
+    return {x.name for x in plan.parts.blocks_at(plan.cells["task"][plan.cells["asked"] > 0])}
 
 
 def first_cell_as_yaml(plan: Plan, settings: Params, backend: Params) -> str:

@@ -41,7 +41,7 @@ def agents_compared(
     with_values = [name for name, moments in tally.moments.items() if moments.n[rows].any()]
     outputs = with_values[:1] if outputs is None else [x for x in outputs if x in with_values]
     done = tally.results.catalog.coverage.done[rows]
-    by_replicate = (grouping.across == REPLICATES).any()
+    by_replicate = (grouping.unit == grouping.units.index(REPLICATES)).any()
     if not keys or not outputs or (not grouping.averaged_over and done.max() < 2):
         return
     cells = cell_frame(tally.results, rows, keys)

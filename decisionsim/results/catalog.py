@@ -11,7 +11,8 @@ from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import CONTENT
 from decisionsim.engine import targets
-from decisionsim.store.coverage import Coverage, Index
+from decisionsim.stats.moments import run_starts
+from decisionsim.store.coverage import Coverage, Index, distinct
 from decisionsim.store.failures import Standing, standing
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.history import without_repeats
@@ -57,21 +58,31 @@ class Catalog:
         every = np.concatenate([each.cells["id"] for each in self.plans])
         wanted, stale = np.concatenate(self.wanted), np.concatenate(self.stale)
         current = np.flatnonzero((wanted > 0) & ~stale)
-        # Cells keep the order in which they were first planned, and their latest description.
-        self.ids = every[current[np.sort(np.unique(every[current], return_index=True)[1])]]
-        self.index = Index(self.ids)
-        at = self.index.find(every[current])
-        self.counts, latest = np.zeros((2, len(self.ids)), np.int64)
-        np.maximum.at(self.counts, at, wanted[current])
-        np.maximum.at(latest, at, current)
+        latest: Ints = current
+        self.counts: Ints = wanted[current]
+        if len(self.plans) > 1:
+            latest, self.counts = _once_each(every, current, self.counts)
+        self.ids = every[latest]
         starts = np.cumsum([0] + [len(each.cells) for each in self.plans])
         self.plan = np.searchsorted(starts, latest, side="right") - 1
         self.row = latest - starts[self.plan]
-        self.superseded = len(np.setdiff1d(every[stale & (wanted > 0)], self.ids))
+        self.superseded = 0
+        if stale.any():
+            replaced = distinct(every[stale & (wanted > 0)])
+            self.superseded = int((self.index.find(replaced) < 0).sum())
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.ids)
+
+    @cached_property
+    def span_cells(self) -> Ints:
+        """For each span of each shard, the position of its cell in ``ids``, or -1."""
+        return self.index.find(all_spans(self.shards)["cell"])
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(self.ids, self.counts, all_spans(self.shards))
+        return Coverage(self.ids, self.counts, all_spans(self.shards), self.span_cells)
 
     @cached_property
     def failures(self) -> list[Standing]:
@@ -112,7 +123,7 @@ class Catalog:
 
     def check_consistent(self) -> None:
         """Refuse rows that share their cells' ids, yet were computed from different files."""
-        in_use = (self.plans[at] for at in np.unique(self.plan).tolist())
+        in_use = (self.plans[at] for at in np.flatnonzero(np.bincount(self.plan)))
         if conflict := self._learnt.conflict(
             code for plan in in_use for code in plan.code.values()
         ):
@@ -160,6 +171,15 @@ class Catalog:
         return dict(self.plans[self.plan[cell]].values(self.row[cell]))
 
 
+def _once_each(every: Ints, current: Ints, wanted: Ints) -> tuple[Ints, Ints]:
+    """Of each cell, in the order of first planning: its latest entry, and the most wanted of it."""
+    order = np.argsort(every[current])
+    starts = run_starts(every[current[order]])
+    first = np.argsort(np.minimum.reduceat(order, starts))
+    latest, most = (np.maximum.reduceat(x[order], starts)[first] for x in (current, wanted))
+    return latest, most
+
+
 def _adopt_later_names(plans: list[Plan]) -> None:
     """Format 1 called a user's task after its function or class, and not its config option."""
     names: dict[str, set[str]] = {}
@@ -172,9 +192,9 @@ def _adopt_later_names(plans: list[Plan]) -> None:
             later = names.get(plan.code[old].target, set())
             if len(later) == 1 and (new := min(later)) not in plan.tasks:
                 plan.tasks[new], plan.code[new] = plan.tasks.pop(old), plan.code.pop(old)
-                plan.parts = [
-                    part._replace(name=new, code=new) if part.code == old else part
-                    for part in plan.parts
+                plan.parts.blocks = [
+                    block._replace(name=new, code=new) if block.code == old else block
+                    for block in plan.parts.blocks
                 ]
 
 

@@ -1,17 +1,18 @@
 """The table of cells: every parameter under its config key."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.common.arrays import Ints
+from decisionsim.common.arrays import Bools, Ints
 from decisionsim.contract.params import show
 from decisionsim.results.catalog import Catalog
-from decisionsim.store.plan import APP_SEED, GROUPS, Part, Plan, cell_name
+from decisionsim.store.parts import Block, Parts, column_name, renumbered
+from decisionsim.store.plan import APP_SEED, GROUPS
 
 
 def _column(values: list[Any]) -> pa.Array:
@@ -25,67 +26,129 @@ def _column(values: list[Any]) -> pa.Array:
     return pa.array([None if value is None else show(value) for value in values], pa.string())
 
 
-def _completed(plans: Sequence[Plan]) -> list[Part]:
-    """All parts. One from before a parameter was added has it at the value that changes nothing."""
-    neutral = {name: values for plan in plans for name, values in plan.neutral.items()}
-    parts = [part for plan in plans for part in plan.parts]
-    for at, part in enumerate(parts if neutral else ()):
-        if added := {k: x for k, x in neutral.get(part.name, {}).items() if k not in part.values}:
-            parts[at] = part._replace(values=part.values | added)
-    return parts
+def _cell_names(ids: Ints) -> pa.Array:
+    """``cell_name`` of each."""
+    digits = pa.py_buffer(ids.astype(">u8").tobytes().hex().encode())
+    return pa.Array.from_buffers(pa.binary(16), len(ids), [None, digits]).cast(pa.string())
+
+
+class _Kind(NamedTuple):
+    """Parts with one name and the same columns. A column with one value has it for them all."""
+
+    name: str
+    parameters: Collection[str]  # as columns are named, but without the entries of dicts
+    columns: dict[str, list[Any]]
+
+
+class _Group:
+    """The cells' tasks, agents or environments. Cell i has ``row[i]`` of ``kinds[kind[i]]``.
+
+    Kinds are in the order of their first parts, and -1 is none.
+    """
+
+    def __init__(self, catalog: Catalog, name: str) -> None:
+        self.name = name
+        self.kinds: list[_Kind] = []
+        self.kind, self.row = np.full((2, len(catalog.ids)), -1, np.intc)
+        neutral = {name: x for plan in catalog.plans for name, x in plan.neutral.items()}
+        for at, plan in enumerate(catalog.plans):
+            cells = np.flatnonzero(catalog.plan == at)
+            used, part = renumbered(plan.cells[name][catalog.row[cells]], len(plan.parts))
+            kind, row = self._add(plan.parts.take(used), neutral)
+            self.kind[cells], self.row[cells] = np.r_[kind, -1][part], np.r_[row, -1][part]
+
+    def _add(self, parts: Parts, neutral: Mapping[str, dict[str, Any]]) -> tuple[Ints, Ints]:
+        """Returns each part's kind and row."""
+        kinds: list[_Kind] = []
+        kind, row = parts.order.copy(), parts.rows.copy()
+        for at, block in enumerate(parts.blocks):
+            # A part from before a parameter was added has it at the value that changes nothing.
+            for key, value in neutral.get(block.name, {}).items():
+                block.columns.setdefault(key, [value])
+            own = np.flatnonzero(parts.order == at)
+            flat = self._flattened(block, len(own))
+            kind[own], row[own] = len(kinds) + flat.order, flat.rows
+            parameters = {f"{self.name}.{key}" for key in block.columns}
+            kinds += [_Kind(each.name, parameters, each.columns) for each in flat.blocks]
+        order = np.argsort(np.unique(kind, return_index=True)[1])
+        kind = len(self.kinds) + np.argsort(order)[kind]
+        self.kinds += [kinds[at] for at in order]
+        return kind, row
+
+    def _flattened(self, block: Block, size: int) -> Parts:
+        """Under the columns' names. The dicts in one block may differ in their entries."""
+        if any(dict in set(map(type, column)) for column in block.columns.values()):
+            parts = map(block.part, range(size))
+            return Parts(part._replace(values=part.columns(self.name)) for part in parts)
+        columns = {column_name(self.name, key): x for key, x in block.columns.items()}
+        return Parts.of_blocks([block._replace(columns=columns)], np.zeros(size, np.intc))
+
+    def names(self) -> pa.Array:
+        return self._spread([[each.name] for each in self.kinds])
+
+    def columns(self) -> dict[str, pa.Array]:
+        keys = {key: None for each in self.kinds for key in each.columns}
+        return {k: self._spread([each.columns.get(k, [None]) for each in self.kinds]) for k in keys}
+
+    def _spread(self, columns: list[list[Any]]) -> pa.Array:
+        """From a column for each kind, a value for each cell."""
+        values: list[Any] = []
+        for column in columns:
+            values += column
+        sizes = np.array([*map(len, columns), 1], np.intc)
+        at = (sizes.cumsum(dtype=np.intc) - sizes)[self.kind] + self.row * (sizes > 1)[self.kind]
+        return _column([*values, None]).take(at)
+
+    def varying(self, rows: Sequence[int] | Ints) -> list[str]:
+        kind, row = self.kind[rows], self.row[rows]
+        used = renumbered(kind, len(self.kinds))[0]
+        names = Counter(self.kinds[at].name for at in used)
+        first: dict[str, Any] = {}
+        differing, entries = set[str](), Counter[tuple[str, str]]()
+        for at in used:
+            (name, parameters, columns), own = self.kinds[at], row[kind == at]
+            for key, column in columns.items():
+                chosen = own.data if len(column) > 1 else [0]
+                value = first.setdefault(key, column[chosen[0]])
+                if any(column[each] != value for each in chosen):
+                    differing.add(key)
+            entries.update((name, key) for key in columns if key not in parameters)
+        # An app's key or a dict's entry also varies if only some of a model's cells have it.
+        differing.update(key for (name, key), count in entries.items() if count < names[name])
+        return [*([self.name] if len(names) > 1 else []), *(k for k in first if k in differing)]
 
 
 class Cells:
-    """Row i describes cell i of the catalog. ``part[group][i]`` indexes ``parts``."""
+    """Row i of ``table`` describes cell i of the catalog."""
 
     def __init__(self, catalog: Catalog) -> None:
         self.ids = catalog.ids
-        self.parts = _completed(catalog.plans)
-        first_part = np.cumsum([0] + [len(plan.parts) for plan in catalog.plans])[catalog.plan]
+        self._groups = {name: _Group(catalog, name) for name in GROUPS}
+        columns = {name: group.names() for name, group in self._groups.items()}
+        for group in self._groups.values():
+            columns |= group.columns()  # an app may have a key named as a group
         first_row = np.cumsum([0] + [len(plan.cells) for plan in catalog.plans])[catalog.plan]
-        rows = np.concatenate([plan.cells for plan in catalog.plans])[first_row + catalog.row]
-        self.part = {g: np.where(rows[g] < 0, -1, rows[g] + first_part) for g in GROUPS}
-
-        self._columns: dict[int, dict[str, Any]] = {}
-        columns = dict.fromkeys(GROUPS)
-        for group in GROUPS:
-            used, which = np.unique(self.part[group], return_inverse=True)
-            parts = [self.parts[index] if index >= 0 else None for index in used.tolist()]
-            if columns[group] is None:  # unless an app has a key of that name
-                columns[group] = _column([part and part.name for part in parts]).take(which)
-            own: list[dict[str, Any]] = [part.columns(group) if part else {} for part in parts]
-            self._columns |= zip(used.tolist(), own, strict=True)
-            for key in {key: None for each in own for key in each}:
-                columns[key] = _column([each.get(key) for each in own]).take(which)
+        seeds = np.concatenate([plan.cells["seed"] for plan in catalog.plans])
+        self._seeds = seeds[first_row + catalog.row]
         self._seed = APP_SEED if "seed" in columns else "seed"
-        names = pa.array(list(map(cell_name, self.ids.tolist())), pa.string())
-        self.table = pa.table(columns | {self._seed: pa.array(rows["seed"]), "cell_id": names})
+        columns |= {self._seed: pa.array(self._seeds), "cell_id": _cell_names(self.ids)}
+        self.table = pa.table(columns)
 
     def of_task(self, task: str) -> Ints:
         """The rows of one task's cells."""
-        return np.flatnonzero(np.array(self.table["task"]) == task)
+        tasks = self._groups["task"]
+        return np.flatnonzero(np.array([each.name == task for each in tasks.kinds])[tasks.kind])
+
+    def have(self, key: str, rows: Ints) -> Bools:
+        """Which cells have a parameter, even if it is null. A habit has no search budget."""
+        have: Bools = self.table[key].is_valid().to_numpy()[rows]
+        if group := self._groups.get(key.partition(".")[0]):
+            declared = [key in each.parameters for each in group.kinds]
+            have |= np.array([*declared, False])[group.kind[rows]]
+        return have
 
     def varying(self, rows: Sequence[int] | Ints) -> list[str]:
         """The keys that differ among the cells, of ``rows``, that have them."""
-        keys = []
-        for group in GROUPS:
-            used = [index for index in np.unique(self.part[group][rows]).tolist() if index >= 0]
-            names = Counter(self.parts[index].name for index in used)
-            if len(names) > 1:
-                keys.append(group)
-            first: dict[str, Any] = {}
-            differing, entries = set[str](), Counter[tuple[str, str]]()
-            for index in used:
-                part, columns = self.parts[index], self._columns[index]
-                differing.update(k for k, x in columns.items() if first.setdefault(k, x) != x)
-                entries.update(
-                    (part.name, key)
-                    for key in columns
-                    if not key.startswith(f"{group}.") or key[len(group) + 1 :] not in part.values
-                )
-            # An app's key or a dict's entry also varies if only some of a model's cells have it.
-            differing.update(key for (name, key), count in entries.items() if count < names[name])
-            keys += [key for key in first if key in differing]
-        if len(np.unique(self.table[self._seed].to_numpy()[rows])) > 1:
-            keys.append(self._seed)
-        return keys
+        keys = [key for group in self._groups.values() for key in group.varying(rows)]
+        seeds = self._seeds[rows]
+        return [*keys, self._seed] if (seeds != seeds[:1]).any() else keys

@@ -82,8 +82,10 @@ class Estimates:
         self._unseen[at] = trials.unseen
 
     def columns(self) -> dict[str, Floats | Ints]:
-        low, high = intervals.student(self.mean, self.sem, self._df)
-        if (binary := self._binary & ~np.isnan(self.sem)).any():
+        low, high = np.full((2, len(self.mean)), np.nan)
+        if (known := ~np.isnan(self.sem)).any():  # exact cells have none, and need no scipy
+            low, high = intervals.student(self.mean, self.sem, self._df)
+        if (binary := self._binary & known).any():
             size, at = self.n.astype(float), binary & self.pools & (self.sem > 0)
             # As many independent zeros and ones as would give Student's width (Korn and Graubard).
             reach = intervals.critical_t(self._df[at]) * np.sqrt(self.sem**2 + self._unseen)[at]

@@ -4,8 +4,8 @@ import contextlib
 import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -14,8 +14,13 @@ import pyarrow.parquet as pq
 from decisionsim.results.summary import Tally
 from decisionsim.results.sweep import Results
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 WIDE_ROWS = 250_000
+MOST_CODED_CELLS = 20_000
 SUMMARY_FILES = ["summary.parquet", "summary.csv"]
+_TEXT = pa.string(), pa.large_string()
 
 
 def rows_file(table: str | None) -> str:
@@ -29,23 +34,29 @@ def _inert(rows: pa.Table) -> pa.Table:
     """Text that a spreadsheet would run as a formula gets an apostrophe."""
 
     def marked(texts: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(texts, r"^(\s*[=+@-])", r"'\1")
+        coded = pc.dictionary_encode(texts)  # few are distinct
+        safe = pc.replace_substring_regex(coded.dictionary, r"^(\s*[=+@-])", r"'\1")
+        return texts if safe.equals(coded.dictionary) else safe.take(coded.indices)
 
-    columns = [marked(x) if x.type in (pa.string(), pa.large_string()) else x for x in rows.columns]
+    columns = [marked(x.combine_chunks()) if x.type in _TEXT else x for x in rows.columns]
     return pa.table(columns, marked(pa.array(rows.column_names, pa.string())).to_pylist())
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    texts = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
+def write_csv(frame: "pd.DataFrame", path: Path) -> None:
+    from pandas.api.types import is_numeric_dtype
+
+    texts = [name for name in frame if not is_numeric_dtype(frame[name])]
     frame = frame.astype(dict.fromkeys(texts, "string")).rename(columns=str)
     pyarrow.csv.write_csv(_inert(pa.Table.from_pandas(frame, preserve_index=False)), path)
 
 
 def write_summary(pieces: Iterable[pa.Table], schema: pa.Schema, folder: Path) -> None:
     parquet, csv = (folder / name for name in SUMMARY_FILES)
+    repeating = [name for name in schema.names if name not in ("mean", "sem", "low", "high")]
+    header, options = _inert(schema.empty_table()).schema, pyarrow.csv.WriteOptions(batch_size=8192)
     with (
-        pq.ParquetWriter(parquet, schema) as first,
-        pyarrow.csv.CSVWriter(csv, _inert(schema.empty_table()).schema) as second,
+        pq.ParquetWriter(parquet, schema, use_dictionary=repeating) as first,
+        pyarrow.csv.CSVWriter(csv, header, write_options=options) as second,
     ):
         for piece in pieces:
             first.write_table(piece)
@@ -56,13 +67,15 @@ def write_rows(results: Results, table: str | None, path: Path, tallies: list[Ta
     """Stream a table into Parquet. The same pass feeds ``tallies``."""
     schema, cells = results.schema(table), results.cells.table
     # Text parameters go in as dictionaries, which is much faster, and come out as plain text.
-    columns = {
-        name: pc.dictionary_encode(column) if column.type == pa.string() else column
-        for name, column in zip(cells.column_names, cells.combine_chunks(), strict=True)
-    }
+    columns = {name: cells[name].combine_chunks() for name in cells.column_names}
+    distinct = {"cell_id"} if len(cells) > MOST_CODED_CELLS else set()
+    for name in columns.keys() - distinct:
+        if columns[name].type == pa.string():
+            columns[name] = pc.dictionary_encode(columns[name])
     fields = [pa.field(f.name, columns[f.name].type) if f.name in columns else f for f in schema]
     options = {"compression": "zstd", "store_schema": False, "write_batch_size": 65_536}
     repeating = [f.name for f in schema if f.name in columns or not pa.types.is_floating(f.type)]
+    repeating = [name for name in repeating if name not in distinct]
     with pq.ParquetWriter(path, pa.schema(fields), use_dictionary=repeating, **options) as writer:
         for task, cell, chunk in results.chunks(table):
             for tally in tallies:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Ints
-from decisionsim.results.cell_frames import cell_frame, group_numbers, has_key
+from decisionsim.results.cell_frames import cell_frame, group_numbers
 from decisionsim.results.loading import options
 from decisionsim.results.sweep import Results
 
@@ -60,7 +60,7 @@ class Matcher:
             self._level[key] = np.zeros(len(results.cells.ids), int)
             self._has[key] = np.zeros(len(results.cells.ids), bool)
             self._level[key][rows] = group_numbers(self.frame, [key])
-            self._has[key][rows] = has_key(results, rows, key)
+            self._has[key][rows] = results.cells.have(key, rows)
 
     def _levels(self, cells: Cells, key: str) -> set[int]:
         return set(self._level[key][cells].tolist())

@@ -2,18 +2,33 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from decisionsim.common import cli
-from decisionsim.results.cell_frames import group_numbers
-from decisionsim.results.summary import Summary
-from decisionsim.results.text import UNEVEN, entry, estimate
+from decisionsim.results.grouping import Grouping
+from decisionsim.results.levels import combined
+from decisionsim.results.long import Long
+from decisionsim.results.text import UNEVEN, estimate, shown
+from decisionsim.store.coverage import distinct
 
 SHOWN_ROWS = 60
 SHOWN_OUTPUTS = 3
 SHOWN_STEPS = 5
+
+_Row = dict[str, dict[str, Any]]
+"""For each output, its row of the summary."""
+
+
+@dataclass
+class _Table:
+    grouping: Grouping
+    outputs: list[str]
+    hidden: list[str]  # the other outputs, unless the user chose
+    rows: list[_Row]
+    more: int  # rows that are not printed
 
 
 class Printout:
@@ -21,61 +36,67 @@ class Printout:
 
     def __init__(self, show: Sequence[str] | None, order: Sequence[str]) -> None:
         self._show, self._order = show, {name: at for at, name in enumerate(order)}
-        self._tables: dict[tuple[str, ...], tuple[Summary, list[str]]] = {}
-        self._more: dict[tuple[str, ...], int] = {}
-        self._hidden: dict[tuple[str, ...], list[str]] = {}
+        self._tables: dict[tuple[str, ...], _Table] = {}
 
-    def add(self, piece: Summary) -> None:
-        frame = piece.frame
-        present = sorted(frame["output"].unique(), key=self._order.__getitem__)
+    def add(self, piece: Long) -> None:
+        names = [piece.outputs[at] for at in np.flatnonzero(np.bincount(piece.output))]
+        present = sorted(names, key=self._order.__getitem__)
         outputs = [x for x in self._show if x in present] if self._show else present[:SHOWN_OUTPUTS]
         if not outputs:
             return
-        frame, keys, name = frame[frame["output"].isin(outputs)], piece.by, (piece.task, "")
-        if "step" in frame:
-            steps = np.unique(frame["step"])
-            shown = steps[np.linspace(0, len(steps) - 1, SHOWN_STEPS).round().astype(int)]
-            frame, keys = frame[frame["step"].isin(shown)], [*keys, "step"]
-            name = piece.task, outputs[0].partition(".")[0]
-        row = group_numbers(frame, keys)
-        rows = int(row.max()) + 1
+        at = np.flatnonzero(np.isin(piece.outputs, outputs)[piece.output])
+        keys, name = [piece.group], (piece.grouping.task, "")
+        if (step := piece.numbers.get("step")) is not None:
+            steps = distinct(step[at])
+            steps = steps[np.linspace(0, len(steps) - 1, SHOWN_STEPS).round().astype(int)]
+            at = at[np.isin(step[at], steps)]
+            keys.append(np.searchsorted(steps, step))
+            name = piece.grouping.task, outputs[0].partition(".")[0]
+        row = combined((key[at] for key in keys), len(at))
+        count = int(row.max()) + 1
         if name in self._tables:
-            self._more[name] += rows
-        else:
-            frame = frame.assign(row=row)[row < SHOWN_ROWS]
-            self._tables[name] = piece._replace(by=keys, frame=frame), outputs
-            self._more[name] = max(rows - SHOWN_ROWS, 0)
-            self._hidden[name] = [] if self._show else present[SHOWN_OUTPUTS:]
+            self._tables[name].more += count
+            return
+        rows: list[_Row] = [{} for _ in range(min(count, SHOWN_ROWS))]
+        for number, each in zip(row[row < SHOWN_ROWS], at[row < SHOWN_ROWS], strict=True):
+            numbers = {key: column[each].item() for key, column in piece.numbers.items()}
+            rows[number][piece.outputs[piece.output[each]]] = numbers | {"group": piece.group[each]}
+        hidden = [] if self._show else present[SHOWN_OUTPUTS:]
+        self._tables[name] = _Table(piece.grouping, outputs, hidden, rows, count - len(rows))
 
     def print(self) -> None:
-        for name, (summary, outputs) in self._tables.items():
-            _print(summary, outputs)
-            if self._more[name]:
-                print(f"... and {self._more[name]:,} more groups, in summary.csv.")
-            if hidden := self._hidden[name]:
-                names = textwrap.shorten(", ".join(hidden), 200, placeholder=" ...")
+        for table in self._tables.values():
+            _print(table)
+            if table.more:
+                print(f"... and {table.more:,} more groups, in summary.csv.")
+            if table.hidden:
+                names = textwrap.shorten(", ".join(table.hidden), 200, placeholder=" ...")
                 print(f"Further outputs, for --show: {names}")
 
 
-def _print(summary: Summary, outputs: list[str]) -> None:
-    frame = summary.frame
-    one_n = frame.groupby("row")["n"].nunique().max() == 1
-    counts = [*(["n"] if one_n else []), *(["failed"] if frame["failed"].any() else [])]
+def _print(table: _Table) -> None:
+    grouping, entries = table.grouping, [each for row in table.rows for each in row.values()]
+    one_n = all(len({each["n"] for each in row.values()}) == 1 for row in table.rows)
+    steps = ["step"] if "step" in entries[0] else []
+    counts = [*(["n"] if one_n else []), *(["failed"] if any(x["failed"] for x in entries) else [])]
     rows = []
-    for _, group in frame.groupby("row"):
-        found = {row["output"]: _entry(row, with_n=not one_n) for _, row in group.iterrows()}
-        labels = [entry(group[key].iloc[0]) for key in summary.by]
-        numbers = [f"{group[name].iloc[0]:,}" for name in counts]
-        rows.append([*labels, *numbers, *(found.get(name, "") for name in outputs)])
-    title = f"{summary.task}: mean [95 % interval across {' or '.join(frame['across'].unique())}]"
-    if summary.averaged_over:
-        title += f", averaged over {', '.join(summary.averaged_over)}"
-    cli.print_table([*summary.by, *counts, *outputs], rows, title)
-    if frame["uneven"].any():
+    for row in table.rows:
+        first = next(iter(row.values()))
+        keys = [column[first["group"]].as_py() for column in grouping.keys.values()]
+        labels = map(shown, [*keys, *(first[name] for name in steps)])
+        found = {name: _entry(each, with_n=not one_n) for name, each in row.items()}
+        numbers = [f"{first[name]:,}" for name in counts]
+        rows.append([*labels, *numbers, *(found.get(name, "") for name in table.outputs)])
+    units = dict.fromkeys(grouping.units[grouping.unit[each["group"]]] for each in entries)
+    title = f"{grouping.task}: mean [95 % interval across {' or '.join(units)}]"
+    if grouping.averaged_over:
+        title += f", averaged over {', '.join(grouping.averaged_over)}"
+    cli.print_table([*grouping.keys, *steps, *counts, *table.outputs], rows, title)
+    if any(each["uneven"] for each in entries):
         print(f"* {UNEVEN}")
 
 
-def _entry(row: pd.Series, *, with_n: bool) -> str:
+def _entry(row: dict[str, Any], *, with_n: bool) -> str:
     text = estimate(row["mean"], row["low"], row["high"])
     if with_n:
         text += f" n={row['n']:,}"

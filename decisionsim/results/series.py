@@ -5,9 +5,9 @@ Memory follows cells times steps, and never the number of replicates.
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
@@ -15,14 +15,17 @@ from decisionsim.contract.task import Output
 from decisionsim.results import estimates
 from decisionsim.results.estimates import Rows
 from decisionsim.results.grouping import Grouping
-from decisionsim.results.summary import long_frame
+from decisionsim.results.long import Long
 from decisionsim.results.sweep import Results, slices
 from decisionsim.stats.moments import AnyMoments, floats, run_starts
-from decisionsim.store.coverage import Index
+from decisionsim.store.coverage import Index, distinct, ranges
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 STEP_BITS = 38  # a key holds the cell's row above them, and the step, made positive, in them
 ZERO = 2 ** (STEP_BITS - 1)
-MOST_STEPS = 300_000  # of all cells, in one frame
+MOST_STEPS = 300_000  # of all cells, in one piece
 
 
 def shown_name(output: str) -> str:
@@ -102,7 +105,10 @@ class Series:
                 estimates.add_to(moments[name], rows, name, output)
         return keys, moments
 
-    def frames(self, grouping: Grouping) -> Iterator[pd.DataFrame]:
+    def frames(self, grouping: Grouping) -> Iterator["pd.DataFrame"]:
+        return map(Long.frame, self.pieces(grouping))
+
+    def pieces(self, grouping: Grouping) -> Iterator[Long]:
         """The summary in pieces: a row per group, output and ``step``."""
         keys, moments = self._tally(grouping.rows)
         start, stop = (np.searchsorted(keys, (grouping.rows + end) << STEP_BITS) for end in (0, 1))
@@ -116,38 +122,37 @@ class Series:
         for low, high in slices(steps, MOST_STEPS):
             cells = np.arange(*np.searchsorted(grouping.layout.group, [low, high]))
             counts = (stop - start)[cells]
-            at = np.arange(counts.sum()) + np.repeat(
-                start[cells] - counts.cumsum() + counts, counts
-            )
+            at = ranges(start[cells], counts)
             if len(at):
                 part = {name: each.take(at) for name, each in moments.items()}
-                yield self._frame(grouping, cells.repeat(counts), keys[at], part, full)
+                yield self._piece(grouping, cells.repeat(counts), keys[at], part, full)
 
-    def _frame(
+    def _piece(
         self,
         grouping: Grouping,
         cell: Ints,
         keys: Ints,
         moments: Mapping[str, AnyMoments],
         full: Mapping[str, Floats],
-    ) -> pd.DataFrame:
+    ) -> Long:
         """``cell`` is each key's place in the grouping. ``full`` cells make a group's step even."""
         group_steps = (grouping.layout.group[cell] << STEP_BITS) + keys % 2**STEP_BITS
         order = np.argsort(group_steps, kind="stable")
-        distinct, group = np.unique(group_steps[order], return_inverse=True)
+        steps = distinct(group_steps)
+        group = np.searchsorted(steps, group_steps[order])
         layout, keys = grouping.layout.take(cell[order])._replace(group=group), keys[order]
 
         def read(places: Ints) -> Iterator[Rows]:
             index = Index(keys)
-            for rows in self._read(np.unique(keys[places] >> STEP_BITS)):
+            for rows in self._read(distinct(keys[places] >> STEP_BITS)):
                 yield rows._replace(cell=index.find(rows.cell))
 
         moments = {name: each.take(order) for name, each in moments.items()}
-        groups = estimates.estimate_groups(self.outputs, moments, layout, len(distinct), read)
-        labels = {"group": distinct >> STEP_BITS, "step": distinct % 2**STEP_BITS - ZERO}
+        groups = estimates.estimate_groups(self.outputs, moments, layout, len(steps), read)
+        labels = {"group": steps >> STEP_BITS, "step": steps % 2**STEP_BITS - ZERO}
         found = {}
         for name, each in groups.items():
             uneven = each.cells < full[name][labels["group"]]
             columns = {**labels, **each.columns(), "uneven": uneven}
             found[shown_name(name)] = {key: x[each.cells > 0] for key, x in columns.items()}
-        return long_frame(grouping, found)
+        return Long(grouping, found)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
 import pyarrow as pa
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.results.cell_frames import column_of, key_type
+from decisionsim.results.levels import column_of, key_type
 from decisionsim.results.loading import open_results
+from decisionsim.results.long import STATISTICS, Long
 from decisionsim.results.series import series_of, shown_name
-from decisionsim.results.summary import STATISTICS, Summary, Tally, numeric_outputs
+from decisionsim.results.summary import Tally, numeric_outputs
 from decisionsim.results.sweep import Folders, Plans, Results
 
 Names = str | Sequence[str] | None
@@ -62,18 +62,11 @@ class Summaries:
             types["step"] = pa.int64()
         self.schema = pa.schema([*pa.schema(types), *STATISTICS])
 
-    def __iter__(self) -> Iterator[Summary]:
+    def __iter__(self) -> Iterator[Long]:
         for tally, grouping, series in self._tasks:
-            yield (summary := tally.summary(grouping, self._outputs))
+            yield from tally.pieces(grouping, self._outputs)
             for each in series:
-                yield from (summary._replace(frame=frame) for frame in each.frames(grouping))
-
-    def table(self, piece: Summary) -> pa.Table:
-        frame: pd.DataFrame = piece.frame
-        columns = {"task": pa.repeat(piece.task, len(frame))}
-        columns |= {name: pa.array(frame[name], from_pandas=True) for name in frame}
-        arrays = [columns.get(name, pa.nulls(len(frame))) for name in self.schema.names]
-        return pa.table(arrays, self.schema.names).cast(self.schema)
+                yield from each.pieces(grouping)
 
 
 def summarise(
@@ -84,4 +77,4 @@ def summarise(
     check_keys(results, by)
     summarised(results, outputs)
     summaries = Summaries(results, [Tally.of(results, task) for task in results.tasks], by, outputs)
-    return pa.concat_tables(map(summaries.table, summaries))
+    return pa.concat_tables(piece.table(summaries.schema) for piece in summaries)

@@ -4,34 +4,31 @@ A group's unit is the outermost sampling axis that varies in it. Each unit count
 of its cells' means. Without such an axis each cell counts once, and the unit is the replicate.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from decisionsim.common.arrays import Ints
+from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.task import Output
 from decisionsim.results import estimates
-from decisionsim.results.cell_frames import cell_frame
 from decisionsim.results.grouping import Grouping
+from decisionsim.results.long import Long
 from decisionsim.results.sweep import Results
 
-STATISTICS = pa.schema(
-    {"output": pa.string(), "n": pa.int64()}
-    | dict.fromkeys(("mean", "sem", "low", "high"), pa.float64())
-    | {"across": pa.string(), "replicates": pa.int64(), "failed": pa.int64(), "uneven": pa.bool_()}
-)
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_GROUPS = 50_000  # in one piece of a summary
 
 
 class Summary(NamedTuple):
     task: str
     by: list[str]
     averaged_over: list[str]
-    frame: pd.DataFrame  # the columns of ``by``, then STATISTICS
+    frame: "pd.DataFrame"  # the columns of ``by``, then the statistics
 
 
 def numeric_outputs(results: Results, task: str) -> list[str]:
@@ -47,27 +44,6 @@ def check_numeric(results: Results, task: str, name: str) -> None:
     if name not in known:
         hint = suggest(name, known) if known else "it has none"
         raise InputError(f"{name} is not a numeric output of task={task}: {hint}")
-
-
-def long_frame(grouping: Grouping, found: Mapping[str, Mapping[str, NDArray[Any]]]) -> pd.DataFrame:
-    """A row per group and output, from each output's columns, of which one is ``group``."""
-    if not found:
-        return grouping.labels[:0].join(STATISTICS.empty_table().to_pandas())
-    parts = list(found.values())
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    output = np.repeat(np.arange(len(parts)), [len(part["group"]) for part in parts])
-    order = np.argsort(columns["group"], kind="stable")
-    columns = {name: values[order] for name, values in columns.items()}
-    group = columns.pop("group")
-    frame = grouping.labels.take(group).reset_index(drop=True)
-    frame = frame.assign(
-        output=pd.Series(list(found)).array.take(output[order]),
-        across=grouping.across.take(group),
-        failed=grouping.failed[group],
-        **columns,
-    )
-    others = [name for name in columns if name not in STATISTICS.names]
-    return frame[[*grouping.labels, *others, *STATISTICS.names]]
 
 
 class Tally:
@@ -115,8 +91,10 @@ class Tally:
         several = [each.squares[each.n > 2] for each in self.moments.values()]
         return any(map(len, several)) and not any(squares.any() for squares in several)
 
-    def means(self) -> pd.DataFrame:
+    def means(self) -> "pd.DataFrame":
         """A row per cell, indexed as the cell table: its parameters, and its outputs' means."""
+        from decisionsim.results.cell_frames import cell_frame
+
         keys = self.results.cells.table.column_names
         means = {k: np.where(m.n > 0, m.mean, np.nan)[self.rows] for k, m in self.moments.items()}
         return cell_frame(self.results, self.rows, keys).assign(**means)
@@ -126,21 +104,41 @@ class Tally:
         return Grouping(self.results, self.task, self.rows if rows is None else rows, by)
 
     def summary(self, grouping: Grouping, outputs: Sequence[str] | None = None) -> Summary:
+        frame = next(self.pieces(grouping, outputs, most=len(grouping) + 1)).frame()
+        return Summary(self.task, list(grouping.keys), grouping.averaged_over, frame)
+
+    def pieces(
+        self, grouping: Grouping, outputs: Sequence[str] | None = None, most: int | None = None
+    ) -> Iterator[Long]:
+        """The summary of ``most`` groups at a time."""
+        most = most or MOST_GROUPS
+        uneven = {
+            name: grouping.uneven(moments.n[grouping.rows] > 0)
+            for name, moments in self.moments.items()
+            if outputs is None or name in outputs
+        }
+        for first in range(0, max(len(grouping), 1), most):
+            yield self._piece(grouping, np.arange(first, min(first + most, len(grouping))), uneven)
+
+    def _piece(self, grouping: Grouping, groups: Ints, uneven: dict[str, Bools]) -> Long:
         """A group with no value of an output has no row for it, unless all its work failed."""
-        chosen = {k: v for k, v in self.outputs.items() if outputs is None or k in outputs}
-        moments = {name: self.moments[name].take(grouping.rows) for name in chosen}
-        place = np.zeros(len(self.results.cells.ids), int)
-        place[grouping.rows] = np.arange(len(grouping.rows))
+        first = groups[0] if len(groups) else 0
+        own = np.arange(*np.searchsorted(grouping.layout.group, [first, first + len(groups)]))
+        cells, layout = grouping.rows[own], grouping.layout.take(own)
+        layout = layout._replace(group=layout.group - first)
+        outputs = {name: self.outputs[name] for name in uneven}
+        moments = {name: self.moments[name].take(cells) for name in outputs}
 
         def read(places: Ints) -> Iterator[estimates.Rows]:
-            for rows in self.read(grouping.rows[places], list(chosen)):
+            place = np.zeros(len(self.results.cells.ids), int)
+            place[cells] = np.arange(len(cells))
+            for rows in self.read(cells[places], list(outputs)):
                 yield rows._replace(cell=place[rows.cell])
 
-        all_failed, found = grouping.is_empty & (grouping.failed > 0), {}
-        groups = estimates.estimate_groups(chosen, moments, grouping.layout, len(grouping), read)
-        for name, each in groups.items():
+        all_failed, found = grouping.is_empty[groups] & (grouping.failed[groups] > 0), {}
+        estimated = estimates.estimate_groups(outputs, moments, layout, len(groups), read)
+        for name, each in estimated.items():
             shown = np.flatnonzero((each.cells > 0) | all_failed)
-            columns = {**each.columns(), "uneven": grouping.uneven(moments[name].n > 0)}
-            found[name] = {"group": shown} | {key: x[shown] for key, x in columns.items()}
-        frame = long_frame(grouping, found)
-        return Summary(self.task, list(grouping.labels), grouping.averaged_over, frame)
+            columns = {"group": groups, **each.columns(), "uneven": uneven[name][groups]}
+            found[name] = {key: x[shown] for key, x in columns.items()}
+        return Long(grouping, found)

@@ -15,7 +15,9 @@ from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.task import Output
 from decisionsim.results.catalog import Catalog
 from decisionsim.results.cells import Cells
+from decisionsim.stats.moments import run_starts
 from decisionsim.store import rows, shards
+from decisionsim.store.coverage import distinct
 from decisionsim.store.plan import Plan
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ class Results:
         """Those of every plan with current cells of ``task``; the latest describes them."""
         if task not in self._outputs:
             outputs = self._outputs[task] = {}
-            for at in np.unique(self.catalog.plan[self.cells.of_task(task)])[::-1].tolist():
+            for at in distinct(self.catalog.plan[self.cells.of_task(task)])[::-1].tolist():
                 for name, output in self.catalog.plans[at].outputs(task).items():
                     if name in self.cells.table.column_names:  # an app returned one of its keys
                         name = f"result_{name}"
@@ -61,7 +63,7 @@ class Results:
     def cells_of(self, plan: Plan) -> Ints:
         """The rows of the cell table that a plan asked for."""
         at = self.catalog.index.find(plan.cells["id"][plan.cells["asked"] > 0])
-        return np.unique(at[at >= 0])
+        return distinct(at[at >= 0])
 
     def input(self, cell: int, name: str) -> Any:
         """The value of an input of the cell in row ``cell``."""
@@ -78,11 +80,16 @@ class Results:
         catalog, declared = self.catalog, shards.schema_of(self.outputs(task))
         # A user's task takes the name of its config option, so its rows may lie under any.
         is_users = self.plan_of(task).code[task].is_users
-        found = [shard for shard in catalog.shards if is_users or shard.task == task]
+        is_own = np.array([is_users or shard.task == task for shard in catalog.shards], bool)
+        position = np.full(len(catalog.ids) + 1, -1)
+        position[cells] = np.arange(len(cells))
+        span_cells = position[catalog.span_cells]
+        span_cells[~is_own.repeat([len(shard.spans) for shard in catalog.shards])] = -1
         keys = self.cells.table.column_names
         renamed = {key: f"result_{key}" for key in keys if f"result_{key}" in columns}
         stored = [*columns, *renamed]
-        for at, chunk in rows.stream(found, catalog.ids[cells], catalog.counts[cells], stored):
+        ids, counts = catalog.ids[cells], catalog.counts[cells]
+        for at, chunk in rows.stream(catalog.shards, ids, counts, stored, span_cells):
             chunk = chunk.rename_columns([renamed.get(name, name) for name in chunk.column_names])
             for name in columns:
                 if name not in chunk.column_names:  # an output added since this was stored
@@ -96,6 +103,8 @@ class Results:
     ) -> Iterator[tuple[Ints, pa.Table]]:
         """The same for columns of one further table, with a row for each of its rows."""
         for cell, chunk in self.stream(task, cells, columns):
+            if all(chunk[name].null_count == len(chunk) for name in columns):
+                continue
             sizes = [pc.list_value_length(chunk[name]).fill_null(0).to_numpy() for name in columns]
             for start, stop in slices(np.max(sizes, axis=0), rows.CHUNK_ROWS):
                 part = slice(start, stop)
@@ -182,7 +191,7 @@ class Results:
 
 def slices(cost: Ints, most: int) -> list[tuple[int, int]]:
     """Consecutive ranges of items that each cost about ``most``, or as much as one item does."""
-    starts = np.unique((np.cumsum(cost) - cost) // most, return_index=True)[1].tolist()
+    starts = run_starts((np.cumsum(cost) - cost) // most).tolist()
     return list(zip(starts, [*starts[1:], len(cost)], strict=False))
 
 

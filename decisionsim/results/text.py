@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from decisionsim.contract.params import show
+
+if TYPE_CHECKING:  # `aggregate` does without it
+    import pandas as pd
 
 UNEVEN = "averages over fewer settings than another row does, so the two do not compare."
 
@@ -27,18 +29,26 @@ def estimate(value: float, low: float = math.nan, high: float = math.nan) -> str
     return f"{value:z,.{decimals}f} [{low:z,.{decimals}f}, {high:z,.{decimals}f}]"
 
 
+def shown(value: object) -> str:
+    """A parameter's value."""
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else show(value)
+
+
 def entry(value: object) -> str:
-    """A parameter's value, or a table's entry."""
-    if pd.isna(value) is True:
-        return ""
-    value = value.item() if hasattr(value, "item") else value
-    return f"{value:.6g}" if isinstance(value, float) else show(value)
+    """The same, for an entry of a frame."""
+    return "" if _is_missing(value) else shown(value.item() if hasattr(value, "item") else value)
 
 
-def settings(cells: pd.DataFrame, most: int = 3) -> str:
+def _is_missing(value: object) -> bool:
+    from pandas import isna
+
+    return isna(value) is True
+
+
+def settings(cells: "pd.DataFrame", most: int = 3) -> str:
     """The first cells' parameters, as `` (a=1 b=2; a=3 b=2)``, or '' if they have none."""
     texts = [
-        " ".join(f"{k}={entry(v)}" for k, v in zip(cells, row, strict=True) if not pd.isna(v))
+        " ".join(f"{k}={entry(v)}" for k, v in zip(cells, row, strict=True) if not _is_missing(v))
         for row in cells[:most].itertuples(index=False)
     ]
     if not any(texts):
@@ -47,7 +57,7 @@ def settings(cells: pd.DataFrame, most: int = 3) -> str:
 
 
 def labels(
-    frame: pd.DataFrame,
+    frame: "pd.DataFrame",
     keys: Sequence[str],
     setting: Callable[[str, str], str] = lambda key, value: f"{key.split('.', 1)[-1]} {value}",
 ) -> list[str]:
@@ -59,7 +69,7 @@ def labels(
 
     @cache
     def label(*row: object) -> str:
-        names = (name(k, v) for k, v in zip(keys, row, strict=True) if not pd.isna(v))
+        names = (name(k, v) for k, v in zip(keys, row, strict=True) if not _is_missing(v))
         return ", ".join(names) or "null"
 
     rows = frame[list(keys)].itertuples(index=False) if keys else [()] * len(frame)

@@ -52,20 +52,25 @@ class Moments(_PerGroup):
         if not len(values):
             return
         first = run_starts(group)
-        n = np.diff(np.r_[first, len(values)])
+        if len(first) == len(values):  # one value each
+            self.merge(group, np.ones(1), values, np.zeros(1), (values == 0) | (values == 1))
+            return
+        n = np.diff(first, append=len(values))
         # Measured from a group's first value, equal values have exactly no variance.
         shifted = values - np.repeat(values[first], n)
         offset = np.add.reduceat(shifted, first) / n
-        squares = np.add.reduceat((shifted - np.repeat(offset, n)) ** 2, first)
-        binary = np.logical_and.reduceat((values == 0) | (values == 1), first)
+        shifted -= np.repeat(offset, n)
+        squares = np.add.reduceat(np.square(shifted, out=shifted), first)
+        if (binary := self.binary[group[first]]).any():
+            binary = np.logical_and.reduceat((values == 0) | (values == 1), first)
         self.merge(group[first], n, values[first] + offset, squares, binary)
 
     def merge(self, at: Ints, n: Floats, mean: Floats, squares: Floats, binary: Bools) -> None:
         """Chan's pairwise update of the groups ``at``."""
-        gap, share = mean - self.mean[at], n / np.maximum(self.n[at] + n, 1)
-        self.squares[at] += squares + gap**2 * self.n[at] * share
-        self.mean[at] += gap * share
-        self.n[at] += n
+        had, centre = self.n[at], self.mean[at]
+        gap, share = mean - centre, n / np.maximum(had + n, 1)
+        self.squares[at] += squares + gap**2 * had * share
+        self.mean[at], self.n[at] = centre + gap * share, had + n
         self.binary[at] &= binary
 
 

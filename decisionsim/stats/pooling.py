@@ -41,7 +41,8 @@ def _means(run: Ints, values: Floats) -> Moments:
 def across_units(layout: Layout, means: Floats, groups: int) -> Moments:
     """Per group, the moments of its units, each of which is the mean of its cells' means."""
     unit, moments = _runs(layout.group, layout.unit), Moments(groups)
-    moments.add(layout.group[run_starts(unit)], _means(unit, means).mean)
+    first = run_starts(unit)
+    moments.add(layout.group[first], means if len(first) == len(unit) else _means(unit, means).mean)
     return moments
 
 

@@ -22,6 +22,19 @@ def spans_in(cell: Ints, replicate: Ints) -> Records:
     return spans_of(cell[first], replicate[first], replicate[last] + 1)
 
 
+def distinct(values: Ints) -> Ints:
+    """Sorted. ``np.unique`` hashes first, which takes ten times as long."""
+    values = np.sort(values)
+    return values[np.r_[True, values[1:] != values[:-1]]] if len(values) else values
+
+
+def ranges(start: Ints, length: Ints) -> Ints:
+    """The numbers of many ranges, end to end."""
+    numbers: Ints = np.repeat(start - (length.cumsum() - length), length)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
 class Index:
     """Finds cell ids in a list of them."""
 
@@ -33,30 +46,36 @@ class Index:
         """The position of each id, or -1."""
         if not len(self._sorted):
             return np.full(len(ids), -1)
+        order = np.argsort(ids)  # in order, a million are found in a third of the time
+        ids, found = ids[order], np.empty(len(ids), np.int64)
         at = np.minimum(np.searchsorted(self._sorted, ids), len(self._sorted) - 1)
-        return np.where(self._sorted[at] == ids, self._order[at], -1)
+        found[order] = np.where(self._sorted[at] == ids, self._order[at], -1)
+        return found
 
 
 class Coverage:
     """How much of the first ``counts`` replicates of each cell ``spans`` cover.
 
     The cells' replicates are laid end to end on one line, a gap apart, so that merging and
-    complementing ranges are single array operations.
+    complementing ranges are single array operations. ``cell`` is each span's position in ``ids``,
+    if that is known already.
     """
 
-    def __init__(self, ids: Ints, counts: Ints, spans: Records) -> None:
+    def __init__(self, ids: Ints, counts: Ints, spans: Records, cell: Ints | None = None) -> None:
         self.counts = counts
         self.offsets = np.cumsum(counts + 1) - (counts + 1)
-        cell = Index(ids).find(spans["cell"])
-        spans, cell = spans[cell >= 0], cell[cell >= 0]
-        start = self.offsets[cell] + np.minimum(spans["start"], counts[cell])
-        stop = self.offsets[cell] + np.minimum(spans["stop"], counts[cell])
+        if cell is None:
+            cell = Index(ids).find(spans["cell"]) if len(spans) else np.empty(0, int)
+        ends, known = self.offsets + counts, cell >= 0
+        offset, end = self.offsets[cell[known]], ends[cell[known]]
+        start, stop = (np.minimum(offset + spans[side][known], end) for side in ("start", "stop"))
         stored = int((stop - start).sum())
 
-        ends = self.offsets + counts
-        start, stop = np.r_[start, ends], np.r_[stop, ends + 1]  # the gaps count as covered
-        order = np.argsort(start, kind="stable")
-        start, reach = start[order], np.r_[0, np.maximum.accumulate(stop[order])][:-1]
+        # The gaps count as covered. A hole is where all ranges that have started have stopped.
+        start, reach = np.r_[start, ends], np.r_[0, stop, ends + 1]
+        start.sort()
+        reach.sort()
+        reach = reach[:-1]
         holes = start > reach
         self.cell = np.searchsorted(self.offsets, reach[holes], side="right") - 1
         self.start = reach[holes] - self.offsets[self.cell]

@@ -140,9 +140,7 @@ class Folder:
         """Returns whether the file was there."""
         try:
             if path not in self._known and path not in self.damaged:
-                if verify:
-                    shards.checked_bytes(path)
-                self._known[path] = shards.describe(path)
+                self._known[path] = shards.describe(path, verify=verify)
         except FileNotFoundError:
             return False
         except DamagedShard:
@@ -228,4 +226,5 @@ def _foreign_file(root: Path) -> Path | None:
 
 
 def all_spans(found: list[Shard]) -> Records:
-    return np.concatenate([np.empty(0, SPAN), *(shard.spans for shard in found)])
+    # np.concatenate would compare the fields of each array, and copy them one by one.
+    return np.frombuffer(bytearray().join(shard.spans.tobytes() for shard in found), SPAN)

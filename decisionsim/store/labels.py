@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from decisionsim.contract.params import show
+from decisionsim.store.coverage import distinct
 from decisionsim.store.plan import GROUPS, Plan, cell_name
 
 SHOWN_RANGES = 12
@@ -21,8 +22,8 @@ class Labels:
     def _varying(self) -> set[str]:
         cells, first, keys = self._plan.cells, dict[str, object](), set()
         for group in GROUPS:
-            for index in np.unique(cells[group][cells[group] >= 0]).tolist():
-                part = self._plan.parts[index]
+            used = distinct(cells[group][cells[group] >= 0])
+            for part in self._plan.parts.take(used):
                 for key, value in (part.columns(group) | {group: part.name}).items():
                     if first.setdefault(key, value) != value:
                         keys.add(key)

@@ -19,10 +19,9 @@ import numpy as np
 from decisionsim.common.arrays import Bools, Records
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.task import Output
+from decisionsim.store.parts import BARE, Parts
 
 GROUPS = ("task", "agent", "env")
-BARE = "/"
-"""Begins the key of an app's value, whose column has no ``task.`` before its name."""
 APP_SEED = "sweep.seed"
 """The column of our seed, where an app has one of its own."""
 CELL = np.dtype(
@@ -40,30 +39,6 @@ CELL = np.dtype(
 )
 
 
-class Part(NamedTuple):
-    """A task, agent or environment with its values. ``code`` is a key of ``Plan.code``, or ''."""
-
-    name: str
-    values: dict[str, Any]
-    code: str
-    version: int = 1  # of a packaged agent or environment that has its own
-
-    def columns(self, group: str) -> dict[str, Any]:
-        """The values under their columns' names. Each entry of a dict is a column."""
-        columns: dict[str, Any] = {}
-        for key, value in self.values.items():
-            _add_column(columns, key[1:] if key[0] == BARE else f"{group}.{key}", value)
-        return columns
-
-
-def _add_column(columns: dict[str, Any], name: str, value: Any) -> None:
-    if isinstance(value, dict):
-        for key, entry in value.items():
-            _add_column(columns, f"{name}.{key}", entry)
-    else:
-        columns[name] = value
-
-
 class Precision(NamedTuple):
     """Double a cell's replicates until ``output``'s 95 % interval is narrower than ``width``."""
 
@@ -75,7 +50,7 @@ class Precision(NamedTuple):
 @dataclass(eq=False)
 class Plan:
     cells: Records
-    parts: list[Part]
+    parts: Parts
     code: dict[str, Code]  # a task's is under its name
     tasks: dict[str, dict[str, Any]]  # name to its outputs, sampling axes and description
     needs: dict[int, list[tuple[int, int, list[str]]]]  # cell to (cell, replicates, columns)
@@ -101,10 +76,10 @@ class Plan:
 
     @cached_property
     def id(self) -> str:
-        work = self.cells[np.argsort(self.cells["id"])]
+        order = np.argsort(self.cells["id"])
         sha = hashlib.sha256(repr(self.precision and tuple(self.precision)).encode())
         for column in ("id", "asked", "replicates"):
-            sha.update(work[column].tobytes())
+            sha.update(np.ascontiguousarray(self.cells[column])[order].data)
         return sha.hexdigest()[:8]
 
     @property
@@ -154,6 +129,7 @@ class Plan:
         apart = "cells", "follows", "places"
         header = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in apart}
         header["code"] = {key: code._replace(places={}) for key, code in self.code.items()}
+        header["parts"] = self.parts.to_json()
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("plan.json", json.dumps(header, separators=(",", ":")))
@@ -169,9 +145,10 @@ class Plan:
         """Raises ``ValueError`` for a damaged file."""
         with _archive(path) as archive:
             header = json.loads(archive.read("plan.json"))
-            cells = np.load(io.BytesIO(archive.read("cells.npy")), allow_pickle=False)
+            with archive.open("cells.npy") as member:
+                cells = np.lib.format.read_array(member, allow_pickle=False)
             follows, places = _optional(archive, "follows.json"), _optional(archive, "places.json")
-        header["parts"] = [Part(*part) for part in header["parts"]]
+        header["parts"] = Parts.from_json(header["parts"])
         header["code"] = {key: Code(*code) for key, code in header["code"].items()}
         header["needs"] = {int(index): needs for index, needs in header["needs"].items()}
         header["precision"] = header["precision"] and Precision(*header["precision"])

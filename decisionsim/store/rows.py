@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +10,22 @@ import pyarrow as pa
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import RunError
 from decisionsim.store import shards
-from decisionsim.store.coverage import Coverage, Index
+from decisionsim.store.coverage import Coverage, Index, ranges
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.shards import Shard
 
 CHUNK_ROWS = 500_000
+"""As many are sorted as one. More come in chunks a fifth as long, which stay in the CPU's cache."""
 CHUNK_BYTES = 50_000_000
+
+
+class _Runs(NamedTuple):
+    """Some rows, as runs of a cell's consecutive replicates."""
+
+    cell: Ints
+    place: Ints  # of the first, on the coverage's line
+    length: Ints
+    table: pa.Table
 
 
 class _Successors:
@@ -34,8 +45,9 @@ class _Successors:
         counts = np.zeros(len(ids), np.int64)
         np.maximum.at(counts, cell, shard.spans["stop"])
         gone = Coverage(ids, counts, shard.spans)
-        first = gone.offsets[cell] + shard.spans["start"] - (lengths.cumsum() - lengths)
-        wanted = np.repeat(first, lengths) + np.arange(lengths.sum())  # on the coverage's line
+        wanted = ranges(
+            gone.offsets[cell] + shard.spans["start"], lengths
+        )  # on the coverage's line
         for other in reversed(self._folders[place].shards()):
             both = Coverage(ids, counts, np.concatenate([other.spans, shard.spans]))
             is_inside = (both.done == Coverage(ids, counts, other.spans).done).all()
@@ -48,53 +60,77 @@ class _Successors:
 
 
 def stream(
-    found: list[Shard], ids: Ints, counts: Ints, columns: list[str] | None
+    found: list[Shard],
+    ids: Ints,
+    counts: Ints,
+    columns: list[str] | None,
+    span_cells: Ints | None = None,
 ) -> Iterator[tuple[Ints, pa.Table]]:
     """Chunks of the first ``counts`` replicates of cells ``ids``, with each row's index in ``ids``.
 
     A chunk is sorted by cell and replicate, so small results do not depend on how they were run.
+    ``span_cells`` has that index, or -1, for each span of each shard, if it is known already.
     """
     if not len(ids):
         return
-    index, coverage = Index(ids), Coverage(ids, counts, all_spans(found))
-    seen = np.zeros(int((counts + 1).sum()) if coverage.has_duplicates else 0, bool)
-    places: list[Ints] = []
-    tables: list[pa.Table] = []
+    if span_cells is None:
+        span_cells = Index(ids).find(all_spans(found)["cell"])
+    coverage = Coverage(ids, counts, all_spans(found), span_cells)
+    offsets, has_duplicates = coverage.offsets, coverage.has_duplicates
+    seen = np.zeros(int((counts + 1).sum()) if has_duplicates else 0, bool)
+    most = CHUNK_ROWS if coverage.done.sum() <= CHUNK_ROWS else CHUNK_ROWS // 5
+    held: list[_Runs] = []
     held_rows, held_bytes, successors = 0, 0, _Successors(found)
-    for shard in found:
-        cell = index.find(shard.spans["cell"])
-        if not ((cell >= 0) & (shard.spans["start"] < counts[cell])).any():
+    ends = np.cumsum([len(shard.spans) for shard in found], dtype=int)
+    for shard, cell in zip(found, np.split(span_cells, ends), strict=False):
+        start, stop = shard.spans["start"], shard.spans["stop"]
+        length = np.maximum(np.minimum(stop, counts[cell]) - start, 0) * (cell >= 0)
+        if not (wanted := int(length.sum())):
             continue
-        try:
-            table = shards.read(shard.path, columns)
-        except FileNotFoundError:
-            table = successors.rows_of(shard, columns)
-        cell = np.repeat(cell, shard.spans["stop"] - shard.spans["start"])
-        replicate = shards.integers(table["replicate"])
-        place = coverage.offsets[cell] + replicate
-        keep = (cell >= 0) & (replicate < counts[cell])
-        if coverage.has_duplicates:
-            keep[keep] = ~seen[place[keep]]
-            seen[place[keep]] = True
-        if not keep.all():
-            table, place = table.filter(keep), place[keep]
-        places.append(place)
-        tables.append(table)
-        held_rows, held_bytes = held_rows + len(place), held_bytes + table.nbytes
-        if held_rows >= CHUNK_ROWS or held_bytes >= CHUNK_BYTES:
-            yield _sorted(coverage, places, tables)
-            places, tables, held_rows, held_bytes = [], [], 0, 0
+        table, place = _read(shard, columns, successors), offsets[cell] + start
+        if wanted < len(table):
+            table = table.take(ranges((stop - start).cumsum() - (stop - start), length))
+        if has_duplicates:
+            place = ranges(place, length)
+            is_new = ~seen[place]
+            seen[place] = True
+            table, cell, place = table.filter(is_new), cell.repeat(length)[is_new], place[is_new]
+            length = np.ones(len(place), int)
+        held.append(_Runs(cell[length > 0], place[length > 0], length[length > 0], table))
+        held_rows, held_bytes = held_rows + len(table), held_bytes + table.get_total_buffer_size()
+        if held_rows >= most or held_bytes >= CHUNK_BYTES:
+            yield _sorted(held, ids)
+            held, held_rows, held_bytes = [], 0, 0
     if held_rows:
-        yield _sorted(coverage, places, tables)
+        yield _sorted(held, ids)
 
 
-def _sorted(
-    coverage: Coverage, places: list[Ints], tables: list[pa.Table]
-) -> tuple[Ints, pa.Table]:
-    place = np.concatenate(places)
-    order = np.argsort(place, kind="stable")
-    table = pa.concat_tables(tables, promote_options="permissive").combine_chunks().take(order)
-    return np.searchsorted(coverage.offsets, place[order], side="right") - 1, table
+def _read(shard: Shard, columns: list[str] | None, successors: _Successors) -> pa.Table:
+    """Without ``cell_id``, which the spans give at less cost."""
+    names = None if columns is None else ["replicate", *columns]
+    try:
+        table = shards.read(shard.path, names, verify=not shard.is_verified)
+    except FileNotFoundError:
+        table = successors.rows_of(shard, columns)
+    return table.remove_column(0) if table.field(0).name == "cell_id" else table
+
+
+def _sorted(held: list[_Runs], ids: Ints) -> tuple[Ints, pa.Table]:
+    *numbers, tables = zip(*held, strict=True)
+    cell, place, length = map(np.concatenate, numbers)
+    table, rows = pa.concat_tables(tables, promote_options="permissive"), None
+    if (place[1:] < place[:-1]).any():
+        order = np.argsort(place, kind="stable")
+        rows = pa.array(ranges((length.cumsum() - length)[order], length[order]))
+        cell, length = cell[order], length[order]
+
+    def in_order(column: pa.ChunkedArray) -> pa.Array:
+        if column.null_count == len(column):  # as an optional output often is
+            return pa.nulls(len(column), column.type)
+        return column if rows is None else column.take(rows)
+
+    columns = [ids[cell].repeat(length), *map(in_order, table.columns)]
+    return cell.repeat(length), pa.table(columns, ["cell_id", *table.column_names])
 
 
 def gather(

@@ -20,7 +20,7 @@ from decisionsim.common.arrays import Ints, Records
 from decisionsim.common.atomic import publish, reading
 from decisionsim.common.release import __version__
 from decisionsim.contract.task import Output
-from decisionsim.store.coverage import SPAN, Index, spans_in
+from decisionsim.store.coverage import SPAN, Index, distinct, spans_in
 
 _TYPES = {
     "float": pa.float64(),
@@ -49,6 +49,7 @@ class Shard(NamedTuple):
     task: str
     spans: Records
     origins: list[dict[str, Any]]  # the release, and the workers' hosts, libraries and seconds
+    is_verified: bool = False  # whether its bytes have matched their checksum
 
 
 def schema_of(outputs: dict[str, Output]) -> pa.Schema:
@@ -76,12 +77,6 @@ def merge_origins(origins: list[dict[str, Any]]) -> list[dict[str, Any]]:
         empty = each | {"seconds": 0.0}
         merged.setdefault(repr(empty), empty)["seconds"] += each["seconds"]
     return list(merged.values())
-
-
-def _distinct(ids: Ints) -> Ints:
-    """Sorted. ``np.unique`` hashes first, which takes ten times as long."""
-    ids = np.sort(ids)
-    return ids[np.r_[True, ids[1:] != ids[:-1]]] if len(ids) else ids
 
 
 def _totals(usage: Records, ids: Ints) -> Records:
@@ -114,7 +109,7 @@ def encode(
         "origins": json.dumps(merge_origins(origins)),
     }
     if len(usage):  # in the order of the cells' ids, which the spans give
-        totals = _totals(usage, _distinct(spans["cell"]))
+        totals = _totals(usage, distinct(spans["cell"]))
         metadata["usage"] = _packed(np.array([totals[name] for name in _MEASURES], "<f4"))
     rows = rows.combine_chunks().replace_schema_metadata(metadata)
     sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
@@ -137,13 +132,14 @@ def write(
     return path
 
 
-def describe(path: Path) -> Shard:
-    """Read a shard's metadata only."""
-    with reading(path), pa.OSFile(str(path)) as file:
+def describe(path: Path, *, verify: bool = False) -> Shard:
+    """Read a shard's metadata only, unless ``verify`` checks every byte."""
+    with reading(path), _opened(path, verify=verify) as file:
         try:
             metadata = pa.ipc.open_file(file).schema.metadata
             spans = _unpacked(metadata[b"spans"], SPAN)
-            return Shard(path, metadata[b"task"].decode(), spans, json.loads(metadata[b"origins"]))
+            task, origins = metadata[b"task"].decode(), json.loads(metadata[b"origins"])
+            return Shard(path, task, spans, origins, verify)
         except (ValueError, KeyError, TypeError, zlib.error, pa.ArrowException, OSError) as error:
             if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
                 raise
@@ -161,10 +157,10 @@ def usage_of(found: list[Shard]) -> Records:
             continue
         if text:
             measures = _unpacked(text, np.dtype("<f4")).reshape(len(_MEASURES), -1)
-            columns = [_distinct(shard.spans["cell"]), *measures]
+            columns = [distinct(shard.spans["cell"]), *measures]
             entries.append(np.rec.fromarrays(columns, USAGE))
     usage = np.concatenate(entries)
-    return _totals(usage, _distinct(usage["cell"][usage["replicates"] > 0]))
+    return _totals(usage, distinct(usage["cell"][usage["replicates"] > 0]))
 
 
 def checked_bytes(path: Path) -> bytes:
@@ -175,10 +171,15 @@ def checked_bytes(path: Path) -> bytes:
     return data
 
 
-def read(path: Path, columns: list[str] | None = None) -> pa.Table:
+def _opened(path: Path, *, verify: bool) -> pa.NativeFile:
+    return pa.BufferReader(checked_bytes(path)) if verify else pa.OSFile(str(path))
+
+
+def read(path: Path, columns: list[str] | None = None, *, verify: bool = True) -> pa.Table:
     """A shard's rows, with those of ``columns`` that it has."""
-    data = pa.py_buffer(checked_bytes(path))
+    with reading(path):
+        data = pa.py_buffer(checked_bytes(path) if verify else path.read_bytes())
     names = pa.ipc.open_file(data).schema.names
-    wanted = [i for i, name in enumerate(names) if i < 2 or columns is None or name in columns]
+    wanted = [i for i, name in enumerate(names) if columns is None or name in columns]
     options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
     return pa.ipc.open_file(data, options=options).read_all().replace_schema_metadata()

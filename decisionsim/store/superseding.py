@@ -5,7 +5,7 @@ follows if they used the same source in another state. Where no plan follows the
 merge, both states are kept, and their cells get a ``_version`` that names the state.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -13,7 +13,9 @@ import numpy as np
 
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.contents import text_digest
-from decisionsim.store.plan import GROUPS, Part, Plan
+from decisionsim.store.coverage import distinct
+from decisionsim.store.parts import Part, Parts
+from decisionsim.store.plan import GROUPS, Plan
 
 VERSION_KEY = "_version"
 State = frozenset[str]
@@ -26,14 +28,23 @@ class _Source(NamedTuple):
     state: State
 
 
+class _Model(NamedTuple):
+    """The parts of a plan that share their code."""
+
+    group: str
+    shown: Hashable  # the name that results show
+    source: _Source
+    parts: Ints
+
+
 class _Sources:
     """Those of one plan."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.files = [_file(key, digests, plan) for key, digests in plan.files.items()]
-        self.of_part = _part_sources(plan)
-        self.every = list(dict.fromkeys([*self.files, *self.of_part.values()]))
+        self.models = list(_models(plan))
+        self.every = list(dict.fromkeys([*self.files, *(each.source for each in self.models)]))
         self._by_key = {key: each for each in self.every for key in self._keys(each, plan)}
 
     @staticmethod
@@ -58,19 +69,21 @@ def _file(key: str, digests: list[str], plan: Plan) -> _Source:
     return _Source(label, key.removeprefix(label), frozenset(digests))
 
 
-def _part_sources(plan: Plan) -> dict[int, _Source]:
-    """By index. An agent or environment with no code of its own is named within its task."""
-    found = {}
+def _models(plan: Plan) -> Iterator[_Model]:
+    """An agent or environment with no code of its own is named within its task."""
+    blocks, order = plan.parts.blocks, plan.parts.order
     for group in GROUPS:
         used, first = np.unique(plan.cells[group], return_index=True)
-        for index, task in zip(used.tolist(), plan.cells["task"][first].tolist(), strict=True):
-            if index >= 0:
-                part = plan.parts[index]
-                code = plan.code[part.code or plan.parts[task].code]
-                detail = code.target.rpartition(".")[2] if part.code else f"{group}={part.name}"
-                state = code.version if part.code else str(part.version)
-                found[index] = _Source(code.target, detail, frozenset([state]))
-    return found
+        used, tasks = used[used >= 0], plan.cells["task"][first[used >= 0]]
+        pairs = order[used].astype(int) * len(blocks) + order[tasks]
+        for pair in distinct(pairs).tolist():
+            block, task = (blocks[at] for at in divmod(pair, len(blocks)))
+            code = plan.code[block.code or task.code]
+            detail = code.target.rpartition(".")[2] if block.code else f"{group}={block.name}"
+            state = code.version if block.code else str(block.version)
+            source = _Source(code.target, detail, frozenset([state]))
+            shown = (group, block.name) if block.code else source[:2]
+            yield _Model(group, shown, source, used[pairs == pair])
 
 
 class Currency:
@@ -106,7 +119,8 @@ class Currency:
         gone = frozenset().union(*(each.state for each in own.files))
         gone = gone.difference(*(state for each in own.files for state in latest[each]))
         old_part = np.zeros(len(plan.parts) + 1, bool)
-        old_part[[k for k, each in own.of_part.items() if each.state not in latest[each]]] = True
+        for model in own.models:
+            old_part[model.parts] = model.source.state not in latest[model.source]
         old_input = np.array([not gone.isdisjoint(each.values()) for each in plan.input_sets])
         stale: Bools = old_input[plan.cells["inputs"]]
         for group in GROUPS:
@@ -116,23 +130,21 @@ class Currency:
 
     def _label_sources(self) -> None:
         tags = [self._tags(at) for at in range(len(self._sources))]
-        distinct: dict[Hashable, set[str]] = {}
+        states: dict[Hashable, set[str]] = {}
         for shown, tag, _ in (entry for own in tags for entry in own):
-            distinct.setdefault(shown, set()).add(tag)
+            states.setdefault(shown, set()).add(tag)
         for at, own in enumerate(tags):
             for shown, tag, parts in own:
-                if len(distinct[shown]) > 1:
+                if len(states[shown]) > 1:
                     self._label(at, parts or self._parts_naming(at, tag.rpartition("#")[0]), tag)
 
     def _tags(self, at: int) -> list[tuple[Hashable, str, list[int]]]:
         """Of each source in use: the name that results show, its state in words, and its parts."""
         own, current = self._sources[at], self.labelled[at].cells[~self.stale[at]]
         parts: dict[tuple[Hashable, _Source], list[int]] = {}
-        for group in GROUPS:
-            for index in set(current[group].tolist()) - {-1}:
-                part, source = own.plan.parts[index], own.of_part[index]
-                shown = (group, part.name) if part.code else source[:2]
-                parts.setdefault((shown, source), []).append(index)
+        for model in own.models:
+            if indices := model.parts[np.isin(model.parts, current[model.group])].tolist():
+                parts.setdefault((model.shown, model.source), []).extend(indices)
         tags = [
             (shown, f"{source.name}#{min(source.state).rpartition('+')[2][:6]}", indices)
             for (shown, source), indices in parts.items()
@@ -150,11 +162,8 @@ class Currency:
 
     def _label(self, at: int, parts: Iterable[int], tag: str) -> None:
         plan = self.labelled[at] = copy(self.labelled[at])
-        plan.parts = list(plan.parts)
-        for index in parts:
-            values = plan.parts[index].values
-            joined = " ".join(filter(None, (values.get(VERSION_KEY), tag)))
-            plan.parts[index] = plan.parts[index]._replace(values=values | {VERSION_KEY: joined})
+        chosen = set(parts)
+        plan.parts = Parts(_tagged(x, tag) if k in chosen else x for k, x in enumerate(plan.parts))
 
     def _settle_lookalikes(self) -> None:
         """Cells that differ though all their columns agree, for a reason that no source shows."""
@@ -183,6 +192,11 @@ class Currency:
                 self._label(at, np.unique(plan.cells["task"]).tolist(), f"plan {plan.id}")
 
 
+def _tagged(part: Part, tag: str) -> Part:
+    joined = " ".join(filter(None, (part.values.get(VERSION_KEY), tag)))
+    return part._replace(values=part.values | {VERSION_KEY: joined})
+
+
 def _followers(plans: Sequence[Plan]) -> list[set[int]]:
     """For each plan, those that were given after it in a folder that held it."""
     after: list[set[int]] = [set() for _ in plans]
@@ -196,11 +210,14 @@ def _followers(plans: Sequence[Plan]) -> list[set[int]]:
 
 def _looks(plan: Plan) -> Ints:
     """A hash of each cell's columns."""
-
-    def look(part: Part) -> int:
-        return hash(f"{part.name}{part.values}")
-
-    parts = np.array([*map(look, plan.parts), 0], np.int64)
+    parts, order, rows = np.zeros(len(plan.parts) + 1, np.int64), plan.parts.order, plan.parts.rows
+    for at, block in enumerate(plan.parts.blocks):
+        heading = repr([block.name, *block.columns])
+        hashes = np.array([hash(heading)])
+        for column in block.columns.values():
+            hashes = hashes * 1_000_033 + np.array([hash(repr(value)) for value in column])
+        own = np.flatnonzero(order == at)
+        parts[own] = hashes[rows[own] % len(hashes)]
     looks: Ints = plan.cells["seed"].copy()
     for group in GROUPS:
         looks = looks * 1_000_003 + parts[plan.cells[group]]

@@ -72,7 +72,7 @@ def test_an_app_gives_what_hydra_gives_and_resumes(tmp_path, monkeypatch):
     )
     assert "nothing was missing" in cli(f"{APP} {' '.join(grid)} sweep.seed=3 replicates=2 out=out")
     plan = Folder("out").plans()[0]
-    held = json.dumps(plan.parts).encode() + b"".join(
+    held = json.dumps(list(plan.parts)).encode() + b"".join(
         base64.b64decode(x) for x in plan.inputs.values() if isinstance(x, str)
     )
     assert b"hunter2" not in held and str(tmp_path).encode() not in held

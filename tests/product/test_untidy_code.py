@@ -15,6 +15,7 @@ from support import cli, sweep
 import decisionsim
 from decisionsim.contract.seeding import kept_generators, seed_globals
 from decisionsim.grid import versions
+from decisionsim.store.parts import Parts
 
 pytestmark = pytest.mark.filterwarnings("ignore:Complete")
 KEEPS_GENERATORS = """
@@ -77,7 +78,7 @@ def as_format_1(folder, name):
             {name: header["tasks"][task]},
             {name: header["code"][task][:3]},
         )
-        header["parts"] = [[name, values, name] for _, values, *_ in header["parts"]]
+        header["parts"] = [[name, part.values, name] for part in Parts.from_json(header["parts"])]
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("plan.json", json.dumps(header | {"homes": {}}))
             archive.writestr("cells.npy", cells)

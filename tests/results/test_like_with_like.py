@@ -15,7 +15,7 @@ from decisionsim import InputError
 from decisionsim.reporting import Estimate, Sweep
 from decisionsim.results import estimates
 from decisionsim.store.folder import Folder
-from decisionsim.store.plan import BARE
+from decisionsim.store.parts import BARE
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unfinished", "error::RuntimeWarning")
 A, B = {"agent": "a"}, {"agent": "b"}
@@ -176,7 +176,7 @@ def test_intervals_stay_within_the_quantitys_range():
     assert summary(output="r")[["low", "high"]].to_numpy().tolist() == [[-1, 1]] * 2
     (row,) = decisionsim.compare("out", "hit", A, B).to_pylist()
     assert (row["low"], row["high"]) == (-1, 1)
-    assert Estimate.mean([10, 90]).within(0, 100) == (50, 0, 100)
+    assert Estimate.mean([10, 90]).within(0, 100)[:3] == (50, 0, 100)
 
 
 def test_a_weight_need_not_be_summarised():
@@ -287,8 +287,8 @@ def test_sobol_indices_name_why_they_are_missing():
 def test_cells_from_before_a_parameter_was_added_have_its_neutral_value():
     make_up("env.level=0,1 replicates=2", level_and_noise)
     (old,) = (folder := Folder("out")).plans()
-    for part in old.parts:
-        part.values.pop("added", None)
+    for block in old.parts.blocks:
+        block.columns.pop("added", None)
     old.neutral = {}
     folder.add_plan(old)
     make_up("env.added=5 replicates=2", level_and_noise)
@@ -303,7 +303,7 @@ def test_an_apps_key_may_have_the_name_of_a_statistic():
 
     make_up("agent=a,b task.x=1,2 replicates=3", fill)
     (plan,) = (folder := Folder("out")).plans()
-    for values in (part.values for part in plan.parts if "x" in part.values):
+    for values in (block.columns for block in plan.parts.blocks if "x" in block.columns):
         values[f"{BARE}n"] = values.pop("x")
     folder.add_plan(plan)
     assert summary("n")[["task.n", "n"]].to_numpy().tolist() == [[1, 3], [2, 3]]
