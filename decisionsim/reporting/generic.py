@@ -65,7 +65,7 @@ class Account:
     def _figures(self, summary: Summary) -> Iterator[Figure]:
         for name, output in self._tally.outputs.items():
             frame = summary.frame[summary.frame["output"] == name]
-            drawn, label = frame[frame["n"] > 0], layouts.axis_label(name, output)
+            drawn, label = frame[np.isfinite(frame["mean"])], layouts.axis_label(name, output)
             if not (keys := layouts.varying(drawn, summary.by)) or drawn["mean"].nunique() == 1:
                 continue
             for number, part in enumerate(layouts.grids(drawn, keys), 1):

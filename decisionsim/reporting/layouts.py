@@ -82,8 +82,9 @@ def combinations(frame: pd.DataFrame, keys: Sequence[str]) -> int:
 
 
 def is_numeric(column: pd.Series) -> bool:
+    """Whether its values have places on an axis, which an infinite one has not."""
     is_number = pd.api.types.is_numeric_dtype(column) and column.dtype != "boolean"
-    return bool(is_number and column.name != "seed")
+    return bool(is_number and column.name != "seed" and not column.isin([-np.inf, np.inf]).any())
 
 
 def roles(frame: pd.DataFrame, keys: Sequence[str], *, dashed: bool = True) -> Roles:

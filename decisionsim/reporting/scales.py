@@ -21,7 +21,7 @@ BESIDE_A_PANEL = 5.0  # the room that ticks and a label take, in font sizes
 
 def plain(value: float, _: object = None, *, digits: int = 5) -> str:
     """A tick's label, without Matplotlib's mathematical text."""
-    if value == 0 or 1e-3 <= abs(value) < 1e5:
+    if value == 0 or not math.isfinite(value) or 1e-3 <= abs(value) < 1e5:
         return f"{float(f'{value:z.{digits}g}'):.15g}".replace("-", "−")
     factor, power = f"{abs(value):.{digits - 1}e}".split("e")
     factor = "" if float(factor) == 1 else f"{float(factor):.15g}×"

@@ -144,6 +144,11 @@ def test_axes_over_decades(levels, scale):
     assert (axis.get_xscale(), axis.get_yscale() == "log") == (scale, scale != "linear")
 
 
+def test_an_infinite_level_is_shown():
+    (axis,) = layouts.grid_plot(grid(x=[1, 10, np.inf]), ["x"], "").axes
+    assert [label.get_text() for label in axis.get_xticklabels()] == ["1", "10", "inf"]
+
+
 def test_numbers_on_ticks():
     numbers = (0, -0.5, 1000, 1e-5, -2.5e7, 1.1e-4)
     assert list(map(plain, numbers)) == ["0", "−0.5", "1000", "10⁻⁵", "−2.5×10⁷", "1.1×10⁻⁴"]
