@@ -90,5 +90,4 @@ def test_path_measures():
     paths = [grid.walk(grid.start, moves) for moves in ("NNEE", "NNEE", "NENE")]
     assert measures.path_occupancy(grid, paths) == 6 / 8
     assert measures.path_distance(paths) == pytest.approx((0 + 4 + 4) / 3)
-    assert measures.path_dissimilarity(paths) == pytest.approx((0 + 4 / 6 + 4 / 6) / 3)
     assert measures.planning_benefit([100, 1000, 5000], [10, 14, 15]) == (4 + 2) / 2

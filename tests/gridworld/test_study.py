@@ -6,7 +6,7 @@ from naive_gridworld import World
 from support import sweep
 
 import decisionsim
-from decisionsim.reporting import Claim, Estimate, Note, Sweep
+from decisionsim.reporting import Estimate, Note, Sweep
 from decisionsim.studies.gridworld import clutter, routes, variants, yardsticks
 from decisionsim.studies.gridworld.data import Data
 from decisionsim.tasks.gridworld import generate_map
@@ -18,7 +18,8 @@ def test_priors_are_never_pooled_and_those_that_are_not_the_authors_are_named():
         grid = "env.entropy=0.5 env.map=range(3) agent.simulations=30 replicates=200"
         rows, data = sweep(f"{grid} agent.prior_visits={priors}"), Data(Sweep("out"))
         means = 100 * rows.groupby("agent.prior_visits")["survived"].mean()
-        (shown,) = means.index[np.isclose(means, next(clutter.survival(data)).data["mean"].iloc[0])]
+        curves = next(clutter.survival(data)).data.set_index("measure")
+        (shown,) = means.index[np.isclose(means, curves.loc["of_all", "mean"])]
         return shown, [table.data["agent.prior_visits"][0] for table in variants.priors(data)]
 
     assert reported("0,10") == (10, [10])
@@ -63,7 +64,8 @@ def test_the_path_figure_of_an_agent_counts_one_setting():
     prey = figure.data[figure.data["animal"] == "prey"]
     assert set(prey.loc[prey["value"] == 100, "x"]) == {7} and prey["value"].sum() == 1500
     count = int(rows.loc[rows["env.predator.chase"] == 0.2, "survived"].sum())
-    assert "chase 0.2" in figure.caption and figure.figure.axes[0].get_xlabel() == f"{count} paths"
+    assert "chase = 0.2" in figure.caption
+    assert figure.figure.axes[0].get_xlabel() == f"{count} paths"
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_the_path_figure_of_an_agent_counts_one_setting():
     ],
 )
 def test_the_answer_about_mid_clutter(over_low, over_high, answer):
-    assert answer in yardsticks._answer([Claim("", Estimate(*x)) for x in (over_low, over_high)])
+    assert answer in yardsticks._answer({"low": Estimate(*over_low), "high": Estimate(*over_high)})
 
 
 @pytest.mark.full
@@ -85,7 +87,9 @@ def test_a_strong_planners_lead_is_taken_on_the_spawns_that_both_agents_met():
     sweep(f"{grid} agent=pomcp agent.simulations=10 env.spawn=0,1")
     rows = sweep(f"{grid} agent=direct env.spawn=0,1,2")
     means = rows[rows["env.spawn"] < 2].pivot_table("survived", "env.entropy", "agent")
-    figure, _, note, *claims = yardsticks.strong_planner(Data(Sweep("out")))
+    figure, table, note = yardsticks.strong_planner(Data(Sweep("out")))
     lead = 100 * (means["pomcp"] - means["direct"]).to_numpy()
     np.testing.assert_allclose(figure.data["mean"], lead)
-    assert isinstance(note, Note) and claims[1].ours.value == pytest.approx(lead[1] - lead[2])
+    gaps = table.data.set_index(["measure", "clutter"])["mean"]
+    assert isinstance(note, Note)
+    assert gaps["lead", "mid minus high"] == pytest.approx(lead[1] - lead[2])

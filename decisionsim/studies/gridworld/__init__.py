@@ -1,20 +1,44 @@
 """The figures and claims of Mugan and MacIver (2020)."""
 
-from decisionsim.reporting import Findings, Sweep
-from decisionsim.studies.gridworld import aquatic, clutter, routes, terrain, variants, yardsticks
-from decisionsim.studies.gridworld.data import Data
+from decisionsim.reporting import Findings, Sweep, plots
+from decisionsim.studies.gridworld import (
+    aquatic,
+    clutter,
+    hybrid,
+    released,
+    routes,
+    short_sight,
+    terrain,
+    variants,
+    yardsticks,
+)
+from decisionsim.studies.gridworld.data import BUDGET, ENTROPY, RANGE, Data
 
 TITLE = "Predator and prey (Mugan and MacIver 2020)"
 CREDIT = (
     "After Ugurcan Mugan and Malcolm A. MacIver, Nature Communications 11, 3057. Published values "
     "are group means of the authors' figure data, with their 95 % margins. Only cells at the "
     "paper's settings enter its figures. Low, mid and high clutter are entropy 0 to 0.3, 0.4 to "
-    "0.6 and 0.7 to 0.9. Intervals are across maps on land, and across spawns in water."
+    "0.6 and 0.7 to 0.9. Intervals are across maps on land, and across spawns in water. Rows "
+    "marked 'as released' take the rules of the authors' code; the others take ours."
 )
+LABELS = {
+    **dict.fromkeys(("agent.simulations", "budget"), BUDGET),
+    **dict.fromkeys(("env.entropy", "entropy"), ENTROPY),
+    **dict.fromkeys(("env.visual_range", "range"), RANGE),
+    "survived": "Survival",
+    "timed_out": "Timeouts",
+    **{agent: agent.capitalize() for agent in ("planner", "habit", "hybrid")},
+    "pomcp": "Strong planner",
+    "direct": "Blind walk",
+    "optimal": "Best possible",
+}
 
 
 def findings(sweep: Sweep) -> Findings:
     data = Data(sweep)
+    if len(data.land("hybrid")):  # the agents of that figure get the clearest colours
+        plots.colours("agent", ["planner", "habit", *hybrid.NAMES.values()])
     sections = [
         variants.priors,
         aquatic.survival,
@@ -25,8 +49,12 @@ def findings(sweep: Sweep) -> Findings:
         terrain.measures,
         terrain.centrality,
         terrain.habitats,
-        variants.hybrid,
-        variants.short_sight,
+        hybrid.control,
+        hybrid.readings,
+        short_sight.findings,
+        released.in_water,
+        released.on_land,
+        released.rule_by_rule,
         variants.as_written,
         yardsticks.baselines,
         yardsticks.strong_planner,

@@ -4,24 +4,36 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
+from decisionsim.reporting import Claim, Figure, Finding, Table, plots
 from decisionsim.stats.inference import rank_tests
+from decisionsim.studies.gridworld import curves, published
 from decisionsim.studies.gridworld.data import (
     PERCENT,
     POINTS,
-    RANGE,
     SURVIVAL,
     Data,
     benefit,
+    largest,
     mean_gap,
     per_unit,
 )
 
 UNIT = ["range", "seed", "spawn"]
 BUDGETS = [1, 10, 100, 1000, 5000]
-# By the highest budget: the published value and its margin.
-RANGE_GAIN = {1000: (5.7, 1.3), 5000: (8.7, 1.1)}
-BUDGET_GAIN = {100: (0.46, 0.21), 1000: (4.45, 0.47), 5000: (5.59, 0.48)}
+WORLDS = {"range": published.RANGES, "spawn": 20}
+LIBRARY = {"library": [5000], "library_episodes": [100], "library_spawns": [20]}
+
+
+def _by_spawn(planner: pd.DataFrame, habit: pd.DataFrame) -> pd.DataFrame:
+    table = per_unit(planner, UNIT)
+    habits = 100 * habit.groupby(UNIT)["survived"].mean()
+    return table.assign(benefit=benefit(table, BUDGETS), habit=habits)
+
+
+def against_habit(planner: pd.DataFrame, habit: pd.DataFrame) -> pd.DataFrame:
+    """The curves of Fig. 2d."""
+    ours = curves.survival_curves({"planner": largest(planner), "habit": habit}, "range")
+    return curves.with_published(ours, "range", planner["budget"].max())
 
 
 def survival(data: Data) -> Iterator[Finding]:
@@ -31,65 +43,71 @@ def survival(data: Data) -> Iterator[Finding]:
     )
     if planner.empty:
         return
-    table = per_unit(planner, UNIT)
-    budgets, top = list(table), table.columns[-1]
-    table = table.assign(benefit=benefit(table), habit=100 * habit.groupby(UNIT)["survived"].mean())
-    table = table.reset_index()
-
-    curves = pd.concat(
-        plots.estimates(
-            table, ["range"], column, within=POINTS if column == "benefit" else PERCENT
-        ).assign(series=str(column))
-        for column in [*budgets, "habit", "benefit"]
-    ).dropna(subset="mean")
-    shown = {
-        "Planner, by simulations per move": list(map(str, budgets)),
-        "Planning benefit": ["benefit"],
-        "Habit against planning": [str(top), "habit"],
-    }
-    shown = {title: names for title, names in shown.items() if names[-1] in set(curves["series"])}
-    figure, axes = plots.panels(len(shown))
-    for axis, (title, names) in zip(axes, shown.items(), strict=True):
-        part, is_benefit = curves[curves["series"].isin(names)], names == ["benefit"]
-        plots.lines(
-            axis, part, "range", None if is_benefit else "series", [*map(str, budgets), "habit"]
-        )
-        label = "Gain per step in budget (points)" if is_benefit else SURVIVAL
-        axis.set(title=title, xlabel=RANGE, ylabel=label)
+    table = _by_spawn(planner, habit).reset_index()
+    by_budget = plots.estimates(planner, ["range", "budget"], "survived", 100, within=PERCENT)
+    gain = plots.estimates(table, ["range"], "benefit", within=POINTS).dropna(subset="mean")
+    figure, axes = plots.panels(2 if len(gain) else 1)
+    plots.lines(axes[0], by_budget, "budget", "range")
+    axes[0].set(ylabel=SURVIVAL, ylim=(0, None))
+    if len(gain):
+        plots.lines(axes[1], gain, "range")
+        axes[1].set(ylabel="Planning benefit (points)")
     plots.legend(figure)
-    caption = "Fig. 2a, b and d. Means with 95 % intervals across spawns."
-    yield Figure("aquatic_survival", "Survival in open water", caption, figure, curves)
+    caption = (
+        "Fig. 2a and b. Planning benefit is the mean gain in survival from one budget to the next. "
+        "Means with 95 % intervals across spawns."
+    )
+    shown = pd.concat([by_budget.assign(measure="survival"), gain.assign(measure="benefit")])
+    yield Figure("aquatic_survival", "Survival in open water", caption, figure, shown)
+
+    if len(habit):
+        figure, (axis,) = plots.panels(size=(4.6, 3))
+        curves.draw(axis, both := against_habit(planner, habit), "range")
+        plots.legend(figure)
+        budget = curves.simulations(planner["budget"].max())
+        caption = f"Fig. 2d, at {budget}. Means with 95 % intervals across spawns."
+        yield Figure("aquatic_habit", "Habit against planning in water", caption, figure, both)
 
     tests = rank_tests({f"range {r}": part["benefit"] for r, part in table.groupby("range")})
     if len(tests):
         caption = "Across spawns; pairs are corrected by Bonferroni's method."
         yield Table("aquatic_tests", "Planning benefit by visual range", caption, tests)
+    yield from claims(data, "Water", planner, habit, runs=10)
 
-    by_range = table.set_index(["seed", "spawn"]).groupby("range")
-    far, near = (by_range.get_group(r) if r in by_range.groups else table[:0] for r in (5, 1))
-    whole = set(table["range"]) == {1, 2, 3, 4, 5}
-    by_spawn = table.groupby(["seed", "spawn"]).mean(numeric_only=True)
-    yield Claim(
-        f"Water: survival at range 5 exceeds that at range 1, budget {top} (points)",
-        mean_gap(far[top] - near[top]),
-        *RANGE_GAIN.get(top, (None, 0)),
+
+def claims(
+    data: Data, rules: str, planner: pd.DataFrame, habit: pd.DataFrame, runs: int
+) -> Iterator[Claim]:
+    """``runs`` is the design's number of the habit's replicates."""
+    table = _by_spawn(planner, habit).reindex(columns=[1, 5000, "benefit", "habit"])
+    ranges = table.index.get_level_values("range")
+    far, near = (table[ranges == reach].droplevel("range") for reach in (5, 1))
+    lacks = data.sweep.lacks(planner, {"budget": BUDGETS, **WORLDS}, 100)
+    if data.prior_visits.get("aquatic", 10) != 10:
+        lacks = "the planner had other priors than the authors'"
+
+    def over_ranges(gaps: pd.Series) -> pd.Series:
+        return gaps.groupby(["seed", "spawn"]).mean()
+
+    yield published.RANGE_GAIN.claim(
+        f"{rules}: survival at range 5 exceeds that at range 1, budget 5,000 (points)",
+        mean_gap(far[5000] - near[5000]),
+        lacks,
     )
-    yield Claim(
-        f"Water: survival at budget {top} exceeds that at budget {budgets[0]} (points)",
-        mean_gap(by_spawn[top] - by_spawn[budgets[0]]) if len(budgets) > 1 else Estimate(),
-        *(BUDGET_GAIN.get(top, (None, 0)) if whole and budgets[0] == 1 else (None, 0)),
+    yield published.WATER_BUDGET_GAIN.claim(
+        f"{rules}: survival at budget 5,000 exceeds that at budget 1 (points)",
+        mean_gap(over_ranges(table[5000] - table[1])),
+        lacks,
     )
-    yield Claim(
-        "Water: planning benefit is greater at range 5 than at range 1 (points)",
+    yield published.RANGE_BENEFIT.claim(
+        f"{rules}: planning benefit is greater at range 5 than at range 1 (points)",
         mean_gap(far["benefit"] - near["benefit"]),
-        *((2.91, 0.49) if budgets == BUDGETS else (None, 0)),
+        lacks,
     )
-    comparable = whole and top == 5000 and (habit["library"] == 5000).all()
-    yield Claim(
-        "Water: habit does as well as planning at budget 5000 (planner minus habit, points)",
-        mean_gap(by_spawn[top] - by_spawn["habit"]) if comparable else Estimate(),
-        0.56,
-        0.85,
+    yield published.WATER_LEAD.claim(
+        f"{rules}: habit does as well as planning (planner minus habit, points)",
+        mean_gap(over_ranges(table[5000] - table["habit"])),
+        lacks or data.sweep.lacks(habit, {**LIBRARY, **WORLDS}, runs),
         direction=0,
-        resolution=3,
+        tolerance=3,
     )

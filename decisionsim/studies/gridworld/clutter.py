@@ -1,94 +1,73 @@
-"""Land: survival by clutter and budget, and habit against planning (Fig. 3)."""
+"""Land: survival by clutter and budget, and habit against planning (Fig. 3a, b and j)."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
+from decisionsim.reporting import Figure, Finding, Note, Table, plots
 from decisionsim.stats.inference import rank_tests
+from decisionsim.studies.gridworld import curves, published
 from decisionsim.studies.gridworld.data import (
-    ENTROPY,
+    HABIT_SIZE,
     MAP,
     PERCENT,
     POINTS,
-    SURVIVAL,
+    SPAWN,
     Data,
     by_clutter,
+    largest,
     mean_gap,
     per_map,
     per_unit,
 )
 
-PUBLISHED = {  # survival in per cent at entropy 0.0 to 0.9
-    100: (5.7, 8.4, 8.5, 10.8, 21.4, 20.9, 18.5, 12.4, 14.3, 17.9),
-    1000: (9.3, 12.4, 13.5, 14.8, 28.5, 30.5, 27.7, 15.9, 14.2, 22.8),
-    5000: (9.3, 13.0, 16.2, 18.7, 37.6, 39.5, 32.6, 17.0, 15.7, 23.1),
+MEASURES = {
+    "survived": "Survival, timeouts left out (%)",
+    "of_all": "Survival, of all episodes (%)",
+    "timed_out": "Timeouts (%)",
 }
-# Mid clutter minus low, and minus high: each a published value with its margin.
-SURVIVAL_PEAK = {
-    100: ((11.9, 3.0), (5.4, 4.1)),
-    1000: ((16.4, 4.0), (11.3, 5.2)),
-    5000: ((22.2, 5.0), (17.9, 5.9)),
-}
-BENEFIT_PEAK = (8.1, 2.3), (9.6, 3.2)
-BUDGET_GAIN = {1000: (5.1, 1.3), 5000: (8.4, 1.7)}
-LEAD = {"low": (3.0, 1.9), "mid": (27.6, 4.2), "high": (0.75, 3.6)}
-Published = tuple[float | None, float]
-"""A value, if there is one, and its margin."""
-UNKNOWN = (None, 0), (None, 0)
-
-
-def peak_claims(
-    frame: pd.DataFrame,
-    column: str | int,
-    what: str,
-    published: tuple[Published, Published] = UNKNOWN,
-    within: tuple[float, float] = POINTS,
-) -> Iterator[Claim]:
-    groups = by_clutter(frame, column)
-    for other, figures in zip(("low", "high"), published, strict=True):
-        ours = Estimate.difference(groups["mid"], groups[other]).within(*within)
-        yield Claim(f"Land: {what} is higher at mid than at {other} clutter", ours, *figures)
+OMNISCIENT = {"env.predator.omniscient": True}
 
 
 def survival(data: Data) -> Iterator[Finding]:
     if not data.budgets:
         return
-    maps, budgets, top = data.maps, data.budgets, data.budgets[-1]
-    timeouts = per_unit(data.land("planner"), MAP, "timed_out").reset_index()
-    curves = pd.concat(
-        plots.estimates(source, ["entropy"], budget, within=PERCENT).assign(
-            budget=budget, measure=measure
-        )
-        for measure, source in (("survived", maps), ("timed_out", timeouts))
-        for budget in budgets
+    maps, cells = data.maps, data.land("planner")
+    table = pd.concat(
+        plots.estimates(
+            per_unit(cells, MAP, measure).reset_index(), ["entropy"], budget, within=PERCENT
+        ).assign(budget=budget, measure=measure)
+        for measure in MEASURES
+        for budget in data.budgets
     )
-    gain = (
-        plots.estimates(maps, ["entropy"], "benefit", within=POINTS)
-        .assign(measure="benefit")
-        .dropna(subset="mean")
-    )
-    figure, axes = plots.panels(3 if len(gain) else 2)
-    for axis, measure, label in zip(
-        axes, ("survived", "timed_out"), (SURVIVAL, "Timeouts (%)"), strict=False
-    ):
-        plots.lines(axis, curves[curves["measure"] == measure], "entropy", "budget", budgets)
-        axis.set(xlabel=ENTROPY, ylabel=label)
-        axis.set_ylim(bottom=0)
-    if top in PUBLISHED:
+    gain = plots.estimates(maps, ["entropy"], "benefit", within=POINTS).dropna(subset="mean")
+    figure, axes = plots.panels(4 if len(gain) else 3, 2 if len(gain) else 3, size=(3.6, 2.3))
+    for axis, (measure, label) in zip(axes, MEASURES.items(), strict=False):
+        plots.lines(axis, table[table["measure"] == measure], "entropy", "budget")
+        axis.set(ylabel=label)
+    if (top := data.budgets[-1]) in published.ON_LAND:
         style = {"color": "black", "ls": ":", "label": f"{top}, published"}
-        axes[0].plot([level / 10 for level in range(10)], PUBLISHED[top], **style)
+        axes[0].plot(published.LEVELS, published.ON_LAND[top], **style)
+    for axis in axes[:3]:
+        axis.set_ylim(0, axes[0].get_ylim()[1] if axis is axes[1] else None)
     if len(gain):
-        plots.lines(axes[2], gain, "entropy")
-        axes[2].set(xlabel=ENTROPY, ylabel="Planning benefit (points)")
-    plots.legend(figure, "Simulations per move")
+        plots.lines(axes[3], gain, "entropy")
+        axes[3].set(ylabel="Planning benefit (points)")
+    plots.legend(figure)
     caption = (
-        "Fig. 3a and b, with timeouts apart from deaths. Means with 95 % intervals across maps."
+        "Fig. 3a and b. The authors leave timeouts out of survival (a), and the claims use that "
+        "measure. Planning benefit is its mean gain from one budget to the next. Means with 95 % "
+        "intervals across maps."
     )
-    yield Figure(
-        "clutter_survival", "Survival by clutter", caption, figure, pd.concat([curves, gain])
-    )
+    shown = pd.concat([table, gain.assign(measure="benefit")])
+    yield Figure("clutter_survival", "Survival by clutter", caption, figure, shown)
 
+    spawns = len(data.all_spawns("planner").drop_duplicates(SPAWN))
+    yield Note(
+        f"On land, {len(data.trapped):,} of {spawns:,} spawns are left out for every agent, "
+        "because the predator stayed within 2 cells of them in most of the best planner's "
+        f"episodes. The authors left out {published.TRAPPED_SPAWNS} of 1,000 as trapped."
+    )
     measured = {"survival": "planner", "planning benefit": "benefit"}
     tests = pd.concat(
         rank_tests(by_clutter(maps, c)).assign(measure=m) for m, c in measured.items()
@@ -97,60 +76,55 @@ def survival(data: Data) -> Iterator[Finding]:
         caption = "Across maps; pairs are corrected by Bonferroni's method."
         yield Table("clutter_tests", "Tests between levels of clutter", caption, tests)
 
-    whole = maps["entropy"].nunique() == 10 and budgets[0] == 100
-    yield Claim(
-        f"Land: survival at budget {top} exceeds that at budget {budgets[0]} (points)",
-        mean_gap(maps[top] - maps[budgets[0]]) if len(budgets) > 1 else Estimate(),
-        *(BUDGET_GAIN.get(top, (None, 0)) if whole else (None, 0)),
+    ends, lacks = maps.reindex(columns=[100, 5000]), data.planner_lacks(100, 1000, 5000)
+    yield published.BUDGET_GAIN.claim(
+        "Land: survival at budget 5,000 exceeds that at budget 100 (points)",
+        mean_gap(ends[5000] - ends[100]),
+        lacks,
     )
-    yield from peak_claims(
-        maps, top, f"survival at budget {top} (points)", SURVIVAL_PEAK.get(top, UNKNOWN)
-    )
-    published = BENEFIT_PEAK if budgets == list(PUBLISHED) else UNKNOWN
-    yield from peak_claims(maps, "benefit", "planning benefit (points)", published)
+    what = "Land: survival at budget 5,000 (points)"
+    yield from curves.peak_claims(maps, 5000, what, data.planner_lacks(5000))
+    yield from curves.peak_claims(maps, "benefit", "Land: planning benefit (points)", lacks)
 
 
 def habit_against_planning(data: Data) -> Iterator[Finding]:
-    if not data.budgets:
+    habit, omniscient = data.land("habit"), data.all_spawns("habit", OMNISCIENT)
+    if not data.budgets or habit.empty:
         return
-    maps, top = data.maps, data.budgets[-1]
-    omniscient = data.land("habit", {"env.predator.omniscient": True})
-    maps = maps.join(per_map(omniscient).rename("omniscient"), on=MAP)
-    names = {
-        "planner": f"planner, {top}",
-        "habit": "habit",
-        "omniscient": "habit, omniscient predator",
+    series = {
+        "planner": largest(data.land("planner")),
+        "habit": habit,
+        "Habit, omniscient predator": data.untrapped(omniscient),
     }
-    if maps["habit"].notna().any():
-        curves = pd.concat(
-            plots.estimates(maps, ["entropy"], column, within=PERCENT).assign(series=name)
-            for column, name in names.items()
-        ).dropna(subset="mean")
-        figure, (axis,) = plots.panels(size=(4.6, 3))
-        plots.lines(axis, curves, "entropy", "series")
-        axis.set(xlabel=ENTROPY, ylabel=SURVIVAL, ylim=(0, None))
-        plots.legend(figure)
-        caption = (
-            "Fig. 3j. In the authors' code the habit faces an omniscient predator and the planner "
-            "does not; here both face the same one unless it says otherwise."
-        )
-        yield Figure("clutter_habit", "Habit against planning", caption, figure, curves)
-
-    comparable = top == 5000 and (data.land("habit")["library"] == 5000).all()
-    lead = by_clutter(maps.assign(lead=maps["planner"] - maps["habit"]), "lead")
-    published = LEAD["mid"] if comparable else (None, 0)
-    yield Claim(
-        "Land: planning beats habit at mid clutter (points)", mean_gap(lead["mid"]), *published
+    table = curves.survival_curves(series, "entropy")
+    table = curves.with_published(table, "entropy", data.budgets[-1])
+    figure, (axis,) = plots.panels(size=(5.2, 3))
+    curves.draw(axis, table, "entropy", MEASURES["survived"])
+    plots.legend(figure)
+    caption = (
+        f"Fig. 3j, at {curves.simulations(data.budgets[-1])}. In the authors' code the habit "
+        "faces an omniscient predator and the planner does not. Here both face the same one, "
+        "unless the legend says otherwise. Means with 95 % intervals across maps."
     )
-    if maps["omniscient"].notna().any():
-        unfair = by_clutter(maps.assign(lead=maps["planner"] - maps["omniscient"]), "lead")["mid"]
-        text = "Land: the same, with an omniscient predator for the habit only (points)"
-        yield Claim(text, mean_gap(unfair), *published)
+    yield Figure("clutter_habit", "Habit against planning", caption, figure, table)
+
+    maps = data.maps.reindex(columns=[*MAP, "clutter", 5000, "habit"]).set_index(MAP)
+    lead = by_clutter(maps.assign(lead=maps[5000] - maps["habit"]), "lead")
+    lacks = data.planner_lacks(5000) or data.habit_lacks()
+    text = "Land: planning beats habit at mid clutter"
+    yield published.LEAD["mid"].claim(f"{text} (points)", mean_gap(lead["mid"]), lacks)
+    if len(omniscient):
+        unfair = maps.assign(lead=maps[5000] - per_map(data.untrapped(omniscient)))
+        yield published.LEAD["mid"].claim(
+            f"{text}, if only the habit's predator is omniscient (points)",
+            mean_gap(by_clutter(unfair, "lead")["mid"]),
+            lacks or data.lacks(omniscient, HABIT_SIZE, 10),
+        )
     for level in ("low", "high"):
-        yield Claim(
+        yield published.LEAD[level].claim(
             f"Land: habit is about as good at {level} clutter (planner minus habit, points)",
-            mean_gap(lead[level]) if comparable else Estimate(),
-            *LEAD[level],
+            mean_gap(lead[level]),
+            lacks,
             direction=0,
-            resolution=5,
+            tolerance=5,
         )

@@ -1,6 +1,6 @@
 """Picking the cells that each figure is about, and their means per map."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,61 +9,34 @@ import pandas as pd
 
 from decisionsim.common.arrays import Floats
 from decisionsim.reporting import Estimate, Sweep, at_setting
+from decisionsim.studies.gridworld.published import LEVELS
+from decisionsim.studies.gridworld.settings import PAPER, PRIOR_KEYS, PRIOR_VISITS, RELEASED_PLANNER
 from decisionsim.tasks.gridworld import measures
 from decisionsim.tasks.gridworld.maps import GridMap
-from decisionsim.tasks.gridworld.params import Believed
 
-SEARCH = {
-    "max_depth": 100,
-    "exploration": 100,
-    "tree_observation": "sighting",
-    "rollout": "random",
-    "temperature": 0,
-    "reuse_tree": False,
-    **{f"believes.{key}": None for key in Believed.fields()},
-}
-PAPER = {
-    "env.size": 15,
-    "env.layout": None,
-    "env.predator_start": None,
-    "env.spawn_exclusion": 4,
-    "env.max_steps": 200,
-    "env.discount": 0.95,
-    "env.predator.chase": 0.75,
-    "env.predator.sprint": 0.5,
-    "env.predator.omniscient": False,
-    "env.predator.pounce": False,
-    "env.predator.ties": "random",
-    "env.reward.turn": -1,
-    "env.reward.survived": 1000,
-    "env.reward.caught": -100,
-    "env.reward.wall": -25,
-    "task.image": None,
-    "agent.path": None,
-    "agent.may_wait": False,
-    "agent.tau_step": 0.001,
-    "agent.epsilon": 0.1,
-    **{f"agent.{within}{key}": x for key, x in SEARCH.items() for within in ("", "library.")},
-}
 PAPERS_AGENTS = ("planner", "habit", "hybrid")
-PRIOR_KEYS = ("agent.prior_visits", "agent.library.prior_visits")
-PRIOR_VISITS = {"terrestrial": (1, 10, 0), "aquatic": (10, 0)}
-"""The first that a folder has is used: the authors' value, release 0.1's default, or today's."""
 EPISODE_COLUMNS = ["outcome", "prey_path", "predator_path", "predator_x", "predator_y"]
 CLUTTER = ["low", "mid", "high"]
+MID_LEVELS = LEVELS[4:7]
 MAP = ["seed", "entropy", "map"]
+SPAWN = [*MAP, "spawn"]
 SHORT = {
     "env.entropy": "entropy",
     "env.map": "map",
     "env.spawn": "spawn",
     "env.visual_range": "range",
     "agent.simulations": "budget",
+    "agent.episodes": "episodes",
     "agent.library.simulations": "library",
+    "agent.library.episodes": "library_episodes",
+    "agent.library.spawns": "library_spawns",
     "agent.switch_back": "switch_back",
 }
-OUTPUTS = ["survived", "caught", "timed_out", "planned", "complexity", "morans_i", "ln_lacunarity"]
+HABIT_SIZE = {"library": [5000], "library_episodes": [50], "library_spawns": [5], "episodes": [50]}
+"""The design's. Of several sizes in a folder, the largest is shown."""
+OUTPUTS = ["survived", "timed_out", "planned", "predator_trapped", "complexity", "ln_lacunarity"]
 SURVIVAL, ENTROPY = "Survival (%)", "Clutter (entropy, bits)"
-RANGE = "Visual range (cells)"
+RANGE, BUDGET = "Visual range (cells)", "Simulations per move"
 PERCENT, POINTS = (0, 100), (-100, 100)
 """The ranges of a percentage and of a difference between two."""
 
@@ -78,7 +51,8 @@ def per_map(cells: pd.DataFrame, column: str = "survived") -> pd.Series:
 
 
 def by_clutter(frame: pd.DataFrame, column: str | int) -> dict[str, pd.Series]:
-    return {name: frame.loc[frame["clutter"] == name, column] for name in CLUTTER}
+    values = frame.reindex(columns=[column])[column]
+    return {name: values[frame["clutter"] == name] for name in CLUTTER}
 
 
 def with_clutter(frame: pd.DataFrame) -> pd.DataFrame:
@@ -91,6 +65,19 @@ def per_unit(cells: pd.DataFrame, unit: list[str], column: str = "survived") -> 
     """Per cent, with a row per unit and a column per budget."""
     table = cells.pivot_table(index=unit, columns="budget", values=column)
     return 100 * table.rename(columns=int).rename_axis(columns=None)
+
+
+def largest(cells: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    """The cells with the largest value of each key in turn, or of the budget."""
+    for key in keys or ["budget"]:
+        cells = cells[cells[key] == cells[key].max()] if cells[key].notna().any() else cells
+    return cells
+
+
+def without_timeouts(share: pd.Series, timed_out: pd.Series) -> pd.Series:
+    """The authors' survival on land: of the episodes that ended, and 0 if none did."""
+    ended = 1 - timed_out.fillna(0)
+    return (share / ended.where(ended > 0, 1)).clip(upper=1)
 
 
 class Paths(NamedTuple):
@@ -117,10 +104,8 @@ class Data:
     @cached_property
     def prior_visits(self) -> dict[str, int]:
         """For each environment with a search, the one setting that the figures are about."""
-        frame = at_setting(
-            self._cells.get("gridworld", pd.DataFrame(columns=["agent", "env"])), PAPER
-        )
-        chosen = {}
+        frame = self._cells.get("gridworld", pd.DataFrame(columns=["agent", "env"]))
+        frame, chosen = at_setting(frame, PAPER), {}
         for env, preferred in PRIOR_VISITS.items():
             present = frame[(frame["env"] == env) & frame["agent"].isin(PAPERS_AGENTS)]
             present = present.reindex(columns=list(PRIOR_KEYS))
@@ -133,20 +118,66 @@ class Data:
     ) -> pd.DataFrame:
         """Cells with results, at the paper's settings but for ``changes``; keys get short names."""
         frame = self._cells.get(task, pd.DataFrame(columns=["agent", "env", "seed"]))
-        priors = dict.fromkeys(PRIOR_KEYS, self.prior_visits.get(wanted.get("env", ""), 0))
-        frame = at_setting(frame, {**PAPER, **priors, **changes}).rename(columns=SHORT)
+        env = wanted.get("env", "terrestrial")
+        priors = dict.fromkeys(PRIOR_KEYS, self.prior_visits.get(env, PRIOR_VISITS[env][0]))
+        frame = at_setting(frame, {**PAPER, **priors, **changes})
+        # A cell from before a switch existed has it off.
+        needed = [k for k, value in changes.items() if value not in (None, PAPER.get(k))]
+        frame = frame[frame.reindex(columns=needed).notna().all(axis=1)].rename(columns=SHORT)
         frame = frame.assign(
             **{name: np.nan for name in [*SHORT.values(), *OUTPUTS] if name not in frame}
         )
         for key, value in wanted.items():
             frame = frame[frame[key].isna() if value is None else frame[key].isin([value])]
         frame = frame.dropna(subset="survived" if task == "gridworld" else "complexity")
-        if frame["library"].notna().any():  # of several libraries, the best planner's
-            frame = frame[frame["library"] == frame["library"].max()]
-        return frame
+        return largest(frame, *HABIT_SIZE)
 
-    def land(self, agent: str, changes: Mapping[str, Any] = {}) -> pd.DataFrame:
-        return self.cells("gridworld", changes, agent=agent, env="terrestrial", range=None)
+    def all_spawns(
+        self, agent: str, changes: Mapping[str, Any] = {}, **wanted: Any
+    ) -> pd.DataFrame:
+        """On land. ``survived`` is the authors' measure, and ``of_all`` also counts timeouts."""
+        wanted = {"agent": agent, "env": "terrestrial", "range": None} | wanted
+        cells = self.cells("gridworld", changes, **wanted)
+        ended = without_timeouts(cells["survived"], cells["timed_out"])
+        return cells.assign(of_all=cells["survived"], survived=ended)
+
+    def land(self, agent: str, changes: Mapping[str, Any] = {}, **wanted: Any) -> pd.DataFrame:
+        return self.untrapped(self.all_spawns(agent, changes, **wanted))
+
+    @cached_property
+    def trapped(self) -> pd.MultiIndex:
+        """Spawns from which the predator does not get away in most of the best planner's games."""
+        cells = self.all_spawns("planner")
+        cells = largest(cells if len(cells) else self.all_spawns("planner", RELEASED_PLANNER))
+        return pd.MultiIndex.from_frame(cells.loc[cells["predator_trapped"] > 0.5, SPAWN])
+
+    def untrapped(self, cells: pd.DataFrame) -> pd.DataFrame:
+        return cells[~pd.MultiIndex.from_frame(cells[SPAWN]).isin(list(self.trapped))]
+
+    def lacks(
+        self,
+        cells: pd.DataFrame,
+        design: Mapping[str, Any] = {},
+        replicates: int = 50,
+        levels: Sequence[float] = LEVELS,
+    ) -> str:
+        """How cells of ``all_spawns`` fall short of the design on land."""
+        worlds = {"entropy": levels, "map": 20, "spawn": 5}
+        for key, values in design.items():
+            cells = cells[cells[key].isin(values)] if cells[key].isin(values).any() else cells
+        if self.prior_visits.get("terrestrial", 1) != 1:
+            return "the planner had other priors than the authors'"
+        return self.sweep.lacks(cells, {**design, **worlds}, replicates)
+
+    def planner_lacks(self, *budgets: int, levels: Sequence[float] = LEVELS) -> str:
+        return self.lacks(self.all_spawns("planner"), {"budget": budgets}, levels=levels)
+
+    def habit_lacks(self, levels: Sequence[float] = LEVELS) -> str:
+        return self.lacks(self.all_spawns("habit"), HABIT_SIZE, 10, levels)
+
+    @cached_property
+    def terrain_lacks(self) -> str:
+        return self.sweep.lacks(self.terrain, {"entropy": LEVELS, "map": 20})
 
     @cached_property
     def budgets(self) -> list[int]:
@@ -154,9 +185,14 @@ class Data:
 
     @cached_property
     def terrain(self) -> pd.DataFrame:
+        """Moran's I is taken from the map, because release 0.1 stored it with other weights."""
         frame = self.cells("terrain").drop_duplicates(MAP)
-        largest = frame["complexity"].max() or 1  # on empty maps it is 0
-        return with_clutter(frame.assign(complexity=frame["complexity"] / largest))
+        most = frame["complexity"].max() or 1  # on empty maps it is 0
+        fields = (measures.eigencentrality(self.grid(cell)) for cell in frame.index)
+        clustering = np.fromiter(map(measures.morans_i, fields), float)
+        return with_clutter(
+            frame.assign(complexity=frame["complexity"] / most, morans_i=clustering)
+        )
 
     @cached_property
     def maps(self) -> pd.DataFrame:
@@ -164,7 +200,7 @@ class Data:
         planner = per_unit(self.land("planner"), MAP)
         frame = planner.assign(
             planner=planner[self.budgets[-1]] if self.budgets else np.nan,
-            benefit=benefit(planner),
+            benefit=benefit(planner, [100, 1000, 5000]),
             habit=per_map(self.land("habit")),
         )
         terrain = self.terrain[[*MAP, "complexity", "morans_i", "ln_lacunarity"]]
@@ -191,27 +227,24 @@ class Data:
     @cached_property
     def best_planner(self) -> dict[tuple[int, float, int], pd.DataFrame]:
         """Its cells on land, by map."""
-        cells = self.land("planner")
-        return dict(list(cells[cells["budget"] == cells["budget"].max()].groupby(MAP)))
+        return dict(list(largest(self.land("planner")).groupby(MAP)))
+
+    def occupancy(self, cells: pd.DataFrame) -> float:
+        """Per cent of a map's free cells that lie on a surviving path, if there is one."""
+        share = measures.path_occupancy(self.grid(cells.index[0]), self.paths(cells).prey)
+        return 100 * share or np.nan
 
     @cached_property
     def routes(self) -> pd.DataFrame:
-        """``maps``, with measures of the best planner's surviving paths."""
-        rows = []
-        for key, cells in self.best_planner.items():
-            grid, prey = self.grid(cells.index[0]), self.paths(cells).prey
-            rows.append(
-                (
-                    *key,
-                    100 * measures.path_occupancy(grid, prey),
-                    100 * measures.path_dissimilarity(prey),
-                )
-            )
-        return self.maps.merge(pd.DataFrame(rows, columns=[*MAP, "occupancy", "dissimilarity"]))
+        """``maps``, with the best planner's path occupancy."""
+        rows = [(*key, self.occupancy(cells)) for key, cells in self.best_planner.items()]
+        return self.maps.merge(pd.DataFrame(rows, columns=[*MAP, "occupancy"]))
 
 
-def benefit(survival: pd.DataFrame) -> Floats | float:
-    """Each row's planning benefit, from a column per budget."""
+def benefit(survival: pd.DataFrame, design: list[int]) -> Floats | float:
+    """Each row's planning benefit, from a column per budget: those of ``design``, or else all."""
+    if set(design) <= set(survival):
+        survival = survival[design]
     if survival.shape[1] < 2:
         return np.nan
     return measures.planning_benefit(list(survival), survival.to_numpy(float))

@@ -1,4 +1,4 @@
-"""Where the animals go: heat maps of paths, and how varied these are (Figs. 2c, 3d-h, 4a)."""
+"""Where the animals go: heat maps of paths, and how varied these are (Figs. 2c, 3d-i, 4a)."""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
 
 from decisionsim.common.arrays import Floats
 from decisionsim.reporting import Figure, Finding, labels, plots
-from decisionsim.studies.gridworld.clutter import UNKNOWN, peak_claims
+from decisionsim.studies.gridworld.curves import peak_claims
 from decisionsim.studies.gridworld.data import (
-    ENTROPY,
     EPISODE_COLUMNS,
     MAP,
     PERCENT,
@@ -26,12 +26,15 @@ from decisionsim.tasks.gridworld.maps import GridMap
 EXAMPLE_ENTROPIES = (0.0, 0.2, 0.5, 0.7, 0.9)
 MOST_AGENTS = 6
 WORLD_KEYS = ("seed", "env.size", "env.layout", "env.entropy", "env.map")
-OCCUPANCY_PEAK = (12.8, 5.5), (34.8, 7.3)
+OCCUPANCY = "Free cells on a surviving path (%)"
+MOST_COMPARED = 200
+"""Of one spawn's surviving paths, which are compared in pairs."""
 
 
 def draw_map(axis: Axes, grid: GridMap, values: Floats, colours: str, top: float) -> AxesImage:
     shown = np.ma.masked_where(measures.blocked_cells(grid), values)
-    palette = colormaps[colours].with_extremes(bad="0.6")
+    lighter = colormaps[colours](np.linspace(0, 0.8, 256))  # so that no value looks like a wall
+    palette = ListedColormap(lighter).with_extremes(bad="black")
     image = axis.imshow(shown, origin="lower", cmap=palette, vmin=0, vmax=top)
     for cell, marker, size in ((grid.start, "o", 5), (grid.goal, "*", 9)):
         axis.plot(
@@ -56,26 +59,32 @@ def examples(frame: pd.DataFrame) -> list[tuple[int, float, int]]:
     )
 
 
-def _heat_maps(
+def heat_maps(
     name: str, title: str, source: str, worlds: Mapping[str, tuple[GridMap, Paths]]
 ) -> Figure:
     count, tables = len(worlds), []
     figure, axes = plots.panels(2 * count, count, size=(1.9, 1.9))
     for row, (animal, colours) in enumerate((("prey", "Blues"), ("predator", "Oranges"))):
         own = axes[row * count : (row + 1) * count]
-        for axis, (label, (grid, both)) in zip(own, worlds.items(), strict=True):
-            paths = both[row]
-            share = 100 * measures.path_use(grid, paths) / max(len(paths), 1)
-            image = draw_map(axis, grid, share, colours, 100)
-            axis.set(title="" if row else label, xlabel=f"{len(paths):,} paths")
+        shares = [
+            100 * measures.path_use(grid, both[row]) / max(len(both[row]), 1)
+            for grid, both in worlds.values()
+        ]
+        top = max(*(share.max() for share in shares), 1)
+        for axis, share, (label, (grid, both)) in zip(own, shares, worlds.items(), strict=True):
+            image, paths = draw_map(axis, grid, share, colours, top), len(both[row])
+            axis.set(title="" if row else label, xlabel=f"{paths:,} path{'s' * (paths != 1)}")
             tables.append(as_rows(share, world=label, animal=animal))
-        own[0].set_ylabel("Predator, when it caught" if row else "Prey, when it survived")
-        figure.colorbar(image, ax=own, label="Paths through cell (%)", shrink=0.85)
-    caption = f"{source}. Circle: start. Star: goal. Grey: blocked."
-    return Figure(name, title, caption, figure, pd.concat(tables))
+        own[0].set_ylabel("Predator, captures" if row else "Prey, escapes")
+        figure.colorbar(image, ax=own, label="Paths (%)", shrink=0.85)
+    caption = (
+        f"{source}. The share of paths that pass through each cell: the prey's when it survived, "
+        "and the predator's when it caught it. Circle: start. Star: goal. Black: blocked."
+    )
+    return Figure(name, title, caption, figure, pd.concat(tables), letters=False)
 
 
-def _planners(data: Data, worlds: Mapping[str, pd.DataFrame]) -> dict[str, tuple[GridMap, Paths]]:
+def of_planners(data: Data, worlds: Mapping[str, pd.DataFrame]) -> dict[str, tuple[GridMap, Paths]]:
     return {name: (data.grid(x.index[0]), data.paths(x)) for name, x in worlds.items()}
 
 
@@ -84,7 +93,7 @@ def in_water(data: Data) -> Iterator[Finding]:
     cells = cells[cells["budget"] == cells.groupby("range")["budget"].transform("max")]
     if worlds := {f"Range {reach}": part for reach, part in list(cells.groupby("range"))[:5]}:
         source = "Fig. 2c, at the highest budget"
-        yield _heat_maps("aquatic_paths", "Paths in open water", source, _planners(data, worlds))
+        yield heat_maps("aquatic_paths", "Paths in open water", source, of_planners(data, worlds))
 
 
 def on_land(data: Data) -> Iterator[Finding]:
@@ -93,26 +102,44 @@ def on_land(data: Data) -> Iterator[Finding]:
     routes = data.routes
     worlds = {f"Entropy {key[1]:g}": data.best_planner[key] for key in examples(routes)}
     if worlds:
-        source = "Figs. 3d-f and 4a, at the highest budget"
-        yield _heat_maps("clutter_paths", "Paths on land", source, _planners(data, worlds))
-    figure, axes = plots.panels(2)
+        source = "Figs. 3d to g and 4a, at the highest budget"
+        yield heat_maps("clutter_paths", "Paths on land", source, of_planners(data, worlds))
+    maps = routes.join(_habit_distances(data), on=MAP)
     shown = {
-        "occupancy": "Cells on a surviving path (%)",
-        "dissimilarity": "Edges not in common (%)",
+        "occupancy": ("Planner", OCCUPANCY, PERCENT),
+        "distance": ("Habit", "Distance between surviving paths (edges)", (0, np.inf)),
     }
-    curves = [
-        plots.estimates(routes, ["entropy"], name, within=PERCENT).assign(measure=name)
-        for name in shown
-    ]
-    for axis, curve, label in zip(axes, curves, shown.values(), strict=True):
-        plots.lines(axis, curve, "entropy")
-        axis.set(xlabel=ENTROPY, ylabel=label, ylim=(0, None))
-    caption = "Fig. 3g and h: path occupancy and path dissimilarity, with intervals across maps."
-    yield Figure(
-        "clutter_variety", "Variety of surviving paths", caption, figure, pd.concat(curves)
+    shown = {name: each for name, each in shown.items() if maps[name].notna().any()}
+    if not shown:
+        return
+    figure, axes = plots.panels(len(shown))
+    tables = []
+    for axis, (name, (title, label, limits)) in zip(axes, shown.items(), strict=True):
+        tables.append(plots.estimates(maps, ["entropy"], name, within=limits).assign(measure=name))
+        plots.lines(axis, tables[-1], "entropy")
+        axis.set(title=title, ylabel=label, ylim=(0, None))
+    caption = (
+        "Fig. 3h and i. The distance between two of the habit's paths is the number of steps "
+        "between cells that only one of them takes. Means with 95 % intervals across maps."
     )
-    published = OCCUPANCY_PEAK if data.budgets[-1] == 5000 else UNKNOWN
-    yield from peak_claims(routes, "occupancy", "path occupancy (points)", published)
+    title = "Variety of surviving paths"
+    yield Figure("clutter_variety", title, caption, figure, pd.concat(tables))
+    lacks = data.planner_lacks(5000)
+    yield from peak_claims(maps, "occupancy", "Land: path occupancy (points)", lacks)
+    what = "Land: the distance between the habit's paths (edges)"
+    yield from peak_claims(maps, "distance", what, data.habit_lacks(), plots.UNBOUNDED)
+
+
+def _habit_distances(data: Data) -> pd.Series:
+    """Between the habit's surviving paths from one spawn; the mean for each map."""
+    cells = data.land("habit").assign(distance=np.nan)
+    if len(cells) and "surviving_paths" in data.sweep.outputs("gridworld"):
+        runs = data.sweep.frame(["surviving_paths"], cells=cells.index.to_numpy()).dropna()
+        for cell, own in runs.groupby("cell")["surviving_paths"]:
+            grid, moves = data.grid(cell), " ".join(own).split()[:MOST_COMPARED]
+            walked = {each: grid.walk(grid.start, each) for each in set(moves)}
+            cells.loc[cell, "distance"] = measures.path_distance([walked[each] for each in moves])
+    return cells.groupby(MAP)["distance"].mean()
 
 
 def by_agent(data: Data) -> Iterator[Finding]:
@@ -139,7 +166,7 @@ def by_agent(data: Data) -> Iterator[Finding]:
                 settings.append(f"{name} at {labels(part[:1], fixed)[0]}")
     if worlds:
         source = "; ".join(["One map, with its spawns pooled", *settings])
-        yield _heat_maps("agent_paths", "Paths by agent", source, worlds)
+        yield heat_maps("agent_paths", "Paths by agent", source, worlds)
 
 
 def _most_shared_map(cells: pd.DataFrame) -> pd.DataFrame:

@@ -4,8 +4,9 @@ A cell is a transition point when the gradient of eigencentrality is steeper the
 before and the cell after. There, a rise of more than epsilon starts planning and a fall ends it.
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -43,7 +44,7 @@ class Systems(NamedTuple):
     arbiter: Arbiter
 
 
-SCALES = {"max": np.max, "length": np.linalg.norm, "sd": np.std}
+SCALES: dict[str, Callable[[Floats], Any]] = {"max": np.max, "length": np.linalg.norm, "sd": np.std}
 """What "normalized" may mean: eigencentrality is divided by one of these of itself."""
 
 

@@ -1,5 +1,7 @@
 """Measures of maps and of paths. Arrays over a map are indexed ``[y, x]``."""
 
+import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 
@@ -108,30 +110,12 @@ def path_occupancy(grid: GridMap, paths: Iterable[Sequence[int]]) -> float:
     return float(np.count_nonzero(path_use(grid, paths)) / grid.blocked.count(False))
 
 
-def _edge_counts(paths: Collection[Sequence[int]]) -> tuple[Floats, Floats]:
-    """For each pair of paths, the edges that only one of them has, and those that either has."""
-    numbers: dict[frozenset[int], int] = {}
-    edges = [
-        [numbers.setdefault(frozenset(edge), len(numbers)) for edge in pairwise(path)]
-        for path in paths
-    ]
-    uses = np.zeros((len(paths), len(numbers)), np.float32)
-    for row, used in zip(uses, edges, strict=True):
-        row[used] = 1
-    (first, second), sizes = np.triu_indices(len(paths), 1), uses.sum(axis=1)
-    common = (uses @ uses.T)[first, second]
-    either = sizes[first] + sizes[second] - common
-    return either - common, either
-
-
-def path_dissimilarity(paths: Collection[Sequence[int]]) -> float:
-    """The mean, over pairs of paths, of the share of their edges that are not in common."""
-    return float(np.divide(*_edge_counts(paths)).mean(dtype=float)) if len(paths) > 1 else np.nan
-
-
 def path_distance(paths: Collection[Sequence[int]]) -> float:
-    """The mean, over pairs of paths, of the edges to add or remove to make one into the other."""
-    return float(_edge_counts(paths)[0].mean(dtype=float)) if len(paths) > 1 else np.nan
+    """The mean, over pairs of paths, of the number of edges that only one of the two has."""
+    if (count := len(paths)) < 2:
+        return np.nan
+    uses = Counter(edge for path in paths for edge in set(map(frozenset, pairwise(path))))
+    return sum(used * (count - used) for used in uses.values()) / math.comb(count, 2)
 
 
 def planning_benefit(budgets: Sequence[int], survival: ArrayLike) -> Floats:
