@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decisionsim.common import cli
+from decisionsim.common.collection import no_collection
 from decisionsim.common.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -90,6 +91,7 @@ def _task_or_words(task: Any) -> dict[str, Any]:
 class PlannedSweep:
     """A command that has been planned, and has not yet touched its folder."""
 
+    @no_collection()
     def __init__(
         self,
         words: Sequence[str],

@@ -1,6 +1,7 @@
 """The program of a worker process. Its arguments are two open files: its channel and its board."""
 
 import faulthandler
+import gc
 import logging
 import os
 import pickle
@@ -9,8 +10,12 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
+from decisionsim.common.collection import no_collection
 from decisionsim.engine.signals import STOPPING
 from decisionsim.engine.watch import Board
+
+MANY_PIECES = 1_000
+"""Such batches set off full collections, which should not go through all the libraries' objects."""
 
 
 def _outlive_signals(received: list[int]) -> None:
@@ -58,11 +63,16 @@ def main() -> None:
     faulthandler.register(signal.SIGUSR1, shared, all_threads=False)
     _show_log_records()
 
-    from decisionsim.engine.worker import Worker
+    with no_collection():
+        from decisionsim.engine.worker import Worker
 
-    worker = Worker(Board(shared), os.dup(sys.stderr.fileno()))
+    worker, has_frozen = Worker(Board(shared), os.dup(sys.stderr.fileno())), False
     while True:
         batch, before = pickle.loads(channel.recv_bytes()), _children_seconds()
+        if len(batch.pieces) > MANY_PIECES and not has_frozen:
+            has_frozen = True
+            gc.collect()
+            gc.freeze()
         answer = worker.run(batch)
         if signals and _children_seconds() > before:
             os._exit(1)  # the signal may have cut a subprocess short, so the rows are not safe

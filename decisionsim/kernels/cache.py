@@ -8,6 +8,7 @@ versions); it is renamed into place whole, and carries a checksum.
 
 import contextlib
 import hashlib
+import importlib
 import inspect
 import pickle
 import secrets
@@ -21,6 +22,7 @@ import numba
 import numpy as np
 from numba.core import compiler, serialize, types
 from numba.core.caching import NullCache
+from numba.core.runtime import rtsys
 
 from decisionsim.common.atomic import publish
 from decisionsim.common.cache import cache_folder
@@ -74,7 +76,10 @@ class KernelCache(NullCache):  # type: ignore[misc]
         checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
-        target_context.refresh()
+        # Machine code needs only the runtime and the symbols that ``hashing`` registers. numba's
+        # ``refresh`` would import its whole library and scipy's BLAS, which takes 0.4 s.
+        importlib.import_module("numba.cpython.hashing")
+        rtsys.initialize(target_context)
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:

@@ -54,6 +54,17 @@ def test_a_second_process_compiles_nothing_until_a_callee_changes(modules):
     assert answer(call(1)) == ["10", "1"]
 
 
+@pytest.mark.long
+def test_a_cached_kernel_runs_without_the_rest_of_numba():
+    Path("rich_kernel.py").write_text(
+        "import numpy as np\nfrom decisionsim.kernels.jit import kernel\n@kernel\n"
+        "def f(x):\n    return hash(x) % 1000, np.zeros(2).size, np.random.rand() < 1"
+    )
+    script = "from rich_kernel import f; print(*f('text'), len(f.stats.cache_misses))"
+    first, second = (answer(python(script, PYTHONHASHSEED="1")) for _ in range(2))
+    assert (first[:3], first[3], second[3]) == (second[:3], "1", "0")
+
+
 def test_a_half_written_entry_is_not_served(modules):
     answer(call(1))
     (entry,) = Path("cache/kernels").glob("*/*")
