@@ -20,7 +20,7 @@ from decisionsim.studies.gridworld.data import (
 
 UNIT = ["range", "seed", "spawn"]
 BUDGETS = [1, 10, 100, 1000, 5000]
-WORLDS = {"range": published.RANGES, "spawn": 20}
+WORLDS: dict[str, int | list[int]] = {"range": published.RANGES, "spawn": 20}
 LIBRARY = {"library": [5000], "library_episodes": [100], "library_spawns": [20]}
 
 

@@ -162,7 +162,7 @@ class Data:
         levels: Sequence[float] = LEVELS,
     ) -> str:
         """How cells of ``all_spawns`` fall short of the design on land."""
-        worlds = {"entropy": levels, "map": 20, "spawn": 5}
+        worlds: dict[str, Any] = {"entropy": levels, "map": 20, "spawn": 5}
         for key, values in design.items():
             cells = cells[cells[key].isin(values)] if cells[key].isin(values).any() else cells
         if self.prior_visits.get("terrestrial", 1) != 1:

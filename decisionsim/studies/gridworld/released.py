@@ -130,7 +130,9 @@ def _steps(data: Data) -> Steps:
         planner = data.all_spawns("planner", shared, budget=size["library"])
         return planner, data.all_spawns("habit", shared | own, **size)
 
-    planner, habit = pair(shared := {}, own := {})
+    shared: settings.Setting = {}
+    own: settings.Setting = {}
+    planner, habit = pair(shared, own)
     of_all = planner.assign(survived=planner["of_all"])
     steps = {
         f"Our rules, at {size['library']:,.0f} simulations": (of_all, habit),

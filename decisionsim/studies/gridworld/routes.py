@@ -127,7 +127,7 @@ def on_land(data: Data) -> Iterator[Finding]:
     lacks = data.planner_lacks(5000)
     yield from peak_claims(maps, "occupancy", "Land: path occupancy (points)", lacks)
     what = "Land: the distance between the habit's paths (edges)"
-    yield from peak_claims(maps, "distance", what, data.habit_lacks(), plots.UNBOUNDED)
+    yield from peak_claims(maps, "distance", what, data.habit_lacks(), (-np.inf, np.inf))
 
 
 def _habit_distances(data: Data) -> pd.Series:
