@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from decisionsim.reporting import Sweep, labels
+from decisionsim.reporting import Sweep
+from decisionsim.results.text import labels
 
 BY_PERSON = ["setting", "model", "who"]
 PLANET_COLUMNS = [
