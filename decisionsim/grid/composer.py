@@ -107,7 +107,7 @@ class Composer:
         )
 
     def options(self, group: str) -> list[str]:
-        return self._loader.get_group_options(group)
+        return self._loader.repository.get_group_options(group)  # the loader would copy it first
 
     def is_users(self, group: str, option: str) -> bool:
         return any((folder / group / f"{option}.yaml").is_file() for folder in self.folders)
