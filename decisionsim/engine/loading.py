@@ -53,21 +53,19 @@ def fingerprint(name: str, code: Code) -> str:
 
 def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -> Cell:
     """``classes`` holds the plan's loaded code; ``built`` remembers parts between cells."""
-    task = classes[spec.task.code]
-    names = task, spec.agent and spec.agent.name, spec.env and spec.env.name
-    if names not in built:
-        agent, env = (
-            _class_of(spec.agent, task.agents, classes),
-            _class_of(spec.env, task.envs, classes),
-        )
-        built[names] = task.kinds(agent, env)
-    agent, env = built[names]
-    parts = (
-        _made(spec.task, task, built),
-        _made(spec.agent, agent, built),
-        _made(spec.env, env, built),
+    _, task, agent, env, seed, inputs, _ = spec
+    names = task.code, agent and agent.name, env and env.name
+    if (kinds := built.get(names)) is None:
+        kind = classes[task.code]
+        chosen = _class_of(agent, kind.agents, classes), _class_of(env, kind.envs, classes)
+        kinds = built[names] = kind, *kind.kinds(*chosen)
+    return Cell(
+        _made(task, kinds[0], built),
+        _made(agent, kinds[1], built),
+        _made(env, kinds[2], built),
+        seed,
+        inputs,
     )
-    return Cell(*parts, spec.seed, spec.inputs)
 
 
 def _class_of(part: Part | None, listed: Sequence[type[Params]], classes: dict[str, Any]) -> Any:

@@ -120,8 +120,9 @@ class Schedule:
             return self._alone.popleft()
         pieces: list[Piece] = []
         room, most = replicates or seconds, replicates or min(MAX_PIECES, 1 + 4 * self._pieces_seen)
+        costs = self.cost.data
         while room > 0 and len(pieces) < most and (span := self._next()):
-            cost = 1 if replicates else float(self.cost[span[0]]) or self._typical
+            cost = 1 if replicates else costs[span[0]] or self._typical
             if pieces and cost > seconds and not replicates:  # the others would wait for it
                 self._returned.appendleft(span)
                 break
@@ -158,6 +159,7 @@ class Schedule:
     def finished(self, pieces: list[Piece], result: Result) -> None:
         """Note a worker's answer, and take back what it left undone."""
         undone, total, self.runs_together = [], 0, result.ran_together
+        left, costs, measured = self.left.data, self.cost.data, self._measured
         for (cell, start, stop, _, _), reached, seconds in zip(
             pieces, result.reached, result.seconds, strict=True
         ):
@@ -165,13 +167,13 @@ class Schedule:
                 undone.append((cell, reached, stop))
             if count := reached - start:
                 total += count
-                self.left[cell] -= count
+                left[cell] -= count
                 # A larger sample replaces the last, which may have included set-up.
-                weight = self._measured[cell] if count < self._measured[cell] else 0
-                self.cost[cell] = max((seconds + weight * self.cost[cell]) / (weight + count), 1e-9)
-                self._measured[cell] = weight + count
+                weight = measured[cell] if count < measured[cell] else 0
+                costs[cell] = max((seconds + weight * costs[cell]) / (weight + count), 1e-9)
+                measured[cell] = weight + count
             elif seconds:  # a long call raised: begin with one replicate, or it would again
-                self._measured[cell] = 0
+                measured[cell] = 0
         self._printing.update(call.cell for call, _ in result.printed)
         self._free([piece.cell for piece in pieces])
         self._returned.extendleft(reversed(undone))

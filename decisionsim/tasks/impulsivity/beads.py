@@ -36,8 +36,12 @@ def _chance_correct(game: BeadsGame, seen: int, blue: int) -> float:
 
 
 @kernel
-def _expect(game: BeadsGame, draws: Bools) -> tuple[float, float, float, float]:
-    """Push state probabilities forward: the mean reward, its SD, the draws and the accuracy."""
+def _expect(game: BeadsGame) -> tuple[float, float, float, float, float]:
+    """The mean reward, its SD, the draws, the accuracy and the agent's value of the start.
+
+    It pushes the states' probabilities forward.
+    """
+    values, draws = solve(game)  # here, since handing arrays to Python costs more than solving
     mass = np.zeros(game.max_draws + 2)
     mass[0], mean, squares, drawn, right = 1.0, 0.0, 0.0, 0.0, 0.0
     for seen in range(game.max_draws + 1):
@@ -52,7 +56,8 @@ def _expect(game: BeadsGame, draws: Bools) -> tuple[float, float, float, float]:
                 mean += here * (correct * win + (1 - correct) * lose)
                 squares += here * (correct * win**2 + (1 - correct) * lose**2)
                 drawn, right = drawn + here * seen, right + here * correct
-    return mean, math.sqrt(max(squares - mean**2, 0.0)), drawn, min(right, 1.0)
+    start = max(values[0, 0, 0], values[0, 0, 1], values[0, 0, 2])
+    return mean, math.sqrt(max(squares - mean**2, 0.0)), drawn, min(right, 1.0), start
 
 
 @helper
@@ -120,19 +125,18 @@ def rows(cell: Cell, replicates: range) -> Rows:
         last_draw_value=-math.inf if agent.last_draw_value is None else agent.last_draw_value,
         last_tie_is_error=env.last_tie == "error",
     )
-    values, draws = solve(game)
     columns: dict[str, Any]
     if cell.task.exact:
-        names = ("mean_reward", "sd_reward", "mean_draws", "accuracy")
-        columns = {name: [x] for name, x in zip(names, _expect(game, draws), strict=True)}
-        columns["u0"] = [max(values[0, 0].tolist())]
+        names = ("mean_reward", "sd_reward", "mean_draws", "accuracy", "u0")
+        columns = {name: [x] for name, x in zip(names, _expect(game), strict=True)}
     else:
+        draws = solve(game)[1]
         drawn, right = _simulate(
             game, draws, env.n_trials, cell.agent_stream(), replicates.start, len(replicates)
         )
         reward = right * env.r_correct + (1 - right) * env.r_error - drawn * env.c_draw
         columns = {"mean_reward": reward, "mean_draws": drawn, "accuracy": right}
     if cell.task.sequence:
-        trace = _trace(cell.task.sequence, values, draws)
+        trace = _trace(cell.task.sequence, *solve(game))
         columns |= {f"trace.{name}": [column] * len(replicates) for name, column in trace.items()}
     return columns
