@@ -9,8 +9,12 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core.base import BaseContext
+from numba.core.compiler import Compiler
 
+from decisionsim.common.collection import no_collection
+from decisionsim.common.sources import is_ours
 from decisionsim.kernels.cache import KernelCache, closure_digest
+from decisionsim.kernels.inlining import HelperCompiler
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.vectors import I32, Vector, blend, call, common, convert
 
@@ -30,6 +34,7 @@ def kernel(function: _F) -> _F:
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     if not numba.config.DISABLE_JIT and os.path.isfile(function.__code__.co_filename):
         dispatcher._cache = KernelCache(function)
+        dispatcher.compile = no_collection()(dispatcher.compile)
     return cast(_F, dispatcher)
 
 
@@ -41,7 +46,9 @@ def helper(function: _F) -> _F:
     """
     _name_closure(function)
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return cast(_F, numba.njit(_nrt=False, forceinline=True, **options)(function))
+    compiler = HelperCompiler if is_ours(function.__module__) else Compiler
+    jit = numba.njit(_nrt=False, forceinline=True, pipeline_class=compiler, **options)
+    return cast(_F, jit(function))
 
 
 def select(condition: object, if_true: _T, if_false: _T) -> _T:
