@@ -18,6 +18,7 @@ from decisionsim.solvers.planner import new_planners, planner_at
 from decisionsim.tasks.gridworld import jobs, planner
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
 from decisionsim.tasks.gridworld.model import ANY_PARTICLE, PACKAGED
+from decisionsim.tasks.gridworld.rules import ALL_OFF
 
 BLOCK_THREADS = 64
 MEMORY_SHARE = 0.8
@@ -61,6 +62,8 @@ def arguments(work: Work, seconds: float, free_bytes: int, place: Any) -> Any:
     ``place(shape, dtype, values)`` makes an array, filled with ``values`` unless they are None.
     """
     queue, settings = jobs.queue_of(work), jobs.settings_of(work)
+    rules = queue.game.rules._replace(variants=queue.game.rules.variants or ALL_OFF)
+    queue = queue._replace(game=queue.game._replace(rules=rules))  # a GPU takes no None
     one = new_planners(settings, ANY_PARTICLE, 1, word=planner.WORD, vectors=False)
     room = MEMORY_SHARE * free_bytes - _bytes(queue)
     threads = min(len(queue.jobs), int(room // _bytes(jobs.slots_of(one, queue))))

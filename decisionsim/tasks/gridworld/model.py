@@ -106,8 +106,12 @@ def _step_to(
 ) -> Transition:
     world, rules = lookup(game.worlds, before.map), game.rules
     dice, moved = throw_in_lanes(rules.odds, rng), (facing, prey)
-    guess, first, second = hunt(world, rules, game.hides, before, before.sight, moved, dice)
-    is_caught, has_survived = ending(rules, prey, game.goal, before.predator, first, second)
+    guess, first, second = hunt(
+        world, rules.variants, game.hides, before, before.sight, moved, dice
+    )
+    is_caught, has_survived = ending(
+        rules.variants, prey, game.goal, before.predator, first, second
+    )
     after = Particle(before.map, prey, facing, second, guess, lookup(world.sight, prey, second))
     return _result(game, after, is_caught, has_survived)
 

@@ -31,7 +31,14 @@ from decisionsim.tasks.gridworld.model import (
 )
 from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena, Search
 from decisionsim.tasks.gridworld.prey import UNSEEN, Behaviour, Percept, Surroundings
-from decisionsim.tasks.gridworld.rules import SURE, State, first_guess, prey_sees, rules_of
+from decisionsim.tasks.gridworld.rules import (
+    SURE,
+    State,
+    first_guess,
+    prey_sees,
+    remembered,
+    rules_of,
+)
 from decisionsim.tasks.gridworld.world import World, build_world
 
 TRIES_PER_PARTICLE = 4
@@ -162,7 +169,8 @@ def _observe_for(model: GenerativeModel) -> Callable[..., None]:
             belief.clear(planner)
         scattered = max(counts.scattered, int(not kept))
         if view.leaked_predator != UNSEEN:
-            guess = view.leaked_guess if game.rules.lingers else view.leaked_guess % SURE
+            is_sure, cell = divmod(view.leaked_guess, SURE)
+            guess = remembered(game.rules.variants, uint64(cell), is_sure)
             _add(memory, view, view.leaked_predator, guess)
             scattered -= 1
         _scatter(memory, world, view, scattered, rng)

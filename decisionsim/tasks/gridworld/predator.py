@@ -24,8 +24,10 @@ from decisionsim.tasks.gridworld.rules import (
     TIMEOUT,
     Rules,
     State,
+    has_unsafe_goal,
     predator_sees,
     remembered,
+    slows_when_lost,
     sprint_chance,
     track,
 )
@@ -68,19 +70,19 @@ def turn_with(own_hunt: Callable[..., int]) -> Callable[..., tuple[State, int, u
         prey, predator, guess = uint64(world.move[action, state.prey]), state.predator, state.guess
         if prey == predator:
             return State(prey, action, predator, guess), CAUGHT, predator
-        if prey == world.goal and not rules.unsafe_goal:
+        if prey == world.goal and not has_unsafe_goal(rules.variants):
             return State(prey, action, predator, guess), SURVIVED, predator
 
         sees = bool(predator_sees(world, prey, predator))
         sight, roll = uint64(world.sight[state.prey, predator]), uint64(random.below(rng, ROLLS))
-        guess, is_sure = track(world, rules, state, sight, (action, prey), roll)
+        guess, is_sure = track(world, rules.variants, state, sight, (action, prey), roll)
         predator = midway = step(theta, world, _pursuit(predator, guess, sees, False), rng)
-        may_sprint = midway != prey and (is_sure or not rules.slows_when_lost)
+        may_sprint = midway != prey and (is_sure or not slows_when_lost(rules.variants))
         if may_sprint and random.uniform(rng) < sprint_chance(rules):
             predator = step(theta, world, _pursuit(midway, guess, sees, True), rng)
         if predator == prey:
             return State(prey, action, prey, prey), CAUGHT, midway
-        after = State(prey, action, predator, remembered(rules, guess, is_sure))
+        after = State(prey, action, predator, remembered(rules.variants, guess, is_sure))
         return after, SURVIVED if prey == world.goal else TIMEOUT, midway
 
     return turn

@@ -6,7 +6,6 @@
 4. If it now sees the prey, the guess becomes the true cell. That matters only if the prey is
    hidden on the next turn, so it is applied then, which saves a look-up.
 
-The switches of ``Rules`` give the variants in the authors' code, each behind ``rarely``.
 ``hunt`` and ``ending`` have no branch on the state, so they also compile for lanes of states.
 Cells, actions and rolls are ``uint64`` throughout, which spares numba's test for negative indices.
 """
@@ -17,7 +16,7 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import foresee, helper, rarely, select
+from decisionsim.kernels.jit import foresee, helper, select
 from decisionsim.kernels.lanes import Lanes, lookup, unsigned
 from decisionsim.kernels.masks import one_of_four
 from decisionsim.tasks.gridworld.dice import Dice, Odds, odds_of
@@ -47,14 +46,23 @@ class State(NamedTuple):
     guess: uint64
 
 
-class Rules(NamedTuple):
-    odds: Odds
+class Variants(NamedTuple):
+    """Rules of the paper's text or its authors' code that are off by default."""
+
     pounce: bool
     lingers: bool
     slows_when_lost: bool
     bars_return: bool
     barred_step_chases: bool  # which kind of second step may not return
     unsafe_goal: bool
+
+
+ALL_OFF = Variants(*[False] * len(Variants._fields))
+
+
+class Rules(NamedTuple):
+    odds: Odds
+    variants: Variants | None  # None if all are off; numba then compiles none of their code
     leak: bool
     max_steps: int
     discount: float
@@ -66,14 +74,17 @@ class Rules(NamedTuple):
 
 def rules_of(env: Arena) -> Rules:
     reward, predator = env.reward, env.predator
-    return Rules(
-        odds_of(predator),
+    variants = Variants(
         predator.pounce,
         predator.lingers,
         not predator.sprints_when_lost,
         predator.no_return != "none",
         predator.no_return == "chase",
         not env.safe_goal,
+    )
+    return Rules(
+        odds_of(predator),
+        variants if any(variants) else None,
         env.leak,
         env.max_steps,
         env.discount,
@@ -82,6 +93,16 @@ def rules_of(env: Arena) -> Rules:
         reward.caught,
         reward.survived,
     )
+
+
+@helper
+def slows_when_lost(variants: Variants | None) -> bool:
+    return variants is not None and variants.slows_when_lost
+
+
+@helper
+def has_unsafe_goal(variants: Variants | None) -> bool:
+    return variants is not None and variants.unsafe_goal
 
 
 @helper
@@ -168,13 +189,18 @@ def _pounced(
 
 @helper
 def track(
-    world: World, rules: Rules, before: Any, sight: Lanes, moved: tuple[Lanes, Lanes], roll: Lanes
+    world: World,
+    variants: Variants | None,
+    before: Any,
+    sight: Lanes,
+    moved: tuple[Lanes, Lanes],
+    roll: Lanes,
 ) -> tuple[Lanes, Lanes]:
     """The predator's guess once the prey has moved, and whether it is sure of it, or lost."""
     action, prey = moved
     last = foresee(sight & PREDATOR_SEES != 0, before.prey, before.guess)
     is_seen = sight >> SEEN_AFTER_SHIFT & bit_of(action) != 0
-    if rarely(rules.lingers):
+    if variants is not None and variants.lingers:
         was_sure, last = (sight & PREDATOR_SEES != 0) | (last >= SURE), unsigned(last & SURE - 1)
         stays = was_sure & (lookup(world.sight, last, before.predator) & PREDATOR_SEES != 0)
         hidden = select(stays, last, lookup(world.steps, roll, last))
@@ -183,9 +209,9 @@ def track(
 
 
 @helper
-def remembered(rules: Rules, guess: Lanes, is_sure: Lanes) -> Lanes:
+def remembered(variants: Variants | None, guess: Lanes, is_sure: Lanes) -> Lanes:
     """The guess as a state holds it."""
-    if rarely(rules.lingers):
+    if variants is not None and variants.lingers:
         return select(is_sure, unsigned(guess + SURE), guess)
     return guess
 
@@ -193,7 +219,7 @@ def remembered(rules: Rules, guess: Lanes, is_sure: Lanes) -> Lanes:
 @helper
 def hunt(
     world: World,
-    rules: Rules,
+    variants: Variants | None,
     hides: bool,
     before: Any,
     sight: Lanes,
@@ -208,29 +234,29 @@ def hunt(
     prey, cell = moved[1], before.predator
     guess, is_sure = prey, prey == prey
     if hides:
-        guess, is_sure = track(world, rules, before, sight, moved, dice.guess)
+        guess, is_sure = track(world, variants, before, sight, moved, dice.guess)
     first = _step(world, cell, guess, dice.first_chases, dice.first)
-    if rarely(rules.pounce):
+    if variants is not None and variants.pounce:
         first = _pounced(world, cell, first, prey, dice.first_chases, dice.first)
     chases = dice.second_chases
     second = _step(world, first, guess, chases, dice.second)
-    if rarely(rules.bars_return):
+    if variants is not None and variants.bars_return:
         onward = _step_onward(world, cell, first, guess, chases, dice.second)
-        second = select(unsigned(chases) == unsigned(rules.barred_step_chases), onward, second)
-    if rarely(rules.pounce):
+        second = select(unsigned(chases) == unsigned(variants.barred_step_chases), onward, second)
+    if variants is not None and variants.pounce:
         second = _pounced(world, first, second, prey, chases, dice.second)
-    if rarely(rules.slows_when_lost):
+    if slows_when_lost(variants):
         second = select(is_sure, second, first)
-    return remembered(rules, guess, is_sure), first, second
+    return remembered(variants, guess, is_sure), first, second
 
 
 @helper
 def ending(
-    rules: Rules, prey: Lanes, goal: uint64, before: Lanes, first: Lanes, second: Lanes
+    variants: Variants | None, prey: Lanes, goal: uint64, before: Lanes, first: Lanes, second: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Whether the prey is caught, and whether it has survived, given the predator's three cells."""
     is_reached, has_arrived = (first == prey) | (second == prey), (prey == goal) & (prey != before)
-    if rarely(rules.unsafe_goal):
+    if has_unsafe_goal(variants):
         return (prey == before) | is_reached, has_arrived & (first != prey) & (second != prey)
     return (prey == before) | (is_reached & (prey != goal)), has_arrived
 
@@ -242,8 +268,10 @@ def turn(
     """The next state, the outcome, and where the predator's first step took it."""
     prey, predator = lookup(world.move, action, state.prey), state.predator
     sight = lookup(world.sight, state.prey, predator)
-    guess, first, second = hunt(world, rules, world.hides, state, sight, (action, prey), dice)
-    is_caught, has_survived = ending(rules, prey, world.goal, predator, first, second)
+    guess, first, second = hunt(
+        world, rules.variants, world.hides, state, sight, (action, prey), dice
+    )
+    is_caught, has_survived = ending(rules.variants, prey, world.goal, predator, first, second)
     if has_survived or prey == predator:  # the predator's steps no longer matter
         return State(prey, action, predator, guess), CAUGHT if is_caught else SURVIVED, predator
     if is_caught:
