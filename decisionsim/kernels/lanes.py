@@ -68,10 +68,9 @@ def places(rows: Numbers, row: int) -> Lanes:
     return unsigned(row)
 
 
-@helper
-def wide_place(rows: Numbers, lane: np.uint64) -> np.uint64:
-    """Where a row of 32-bit items keeps the one that belongs to ``lane`` of 16-bit rows."""
-    return (lane >> np.uint64(1)) + (lane & np.uint64(1)) * np.uint64(rows.shape[1] // 2)
+def wide_places(width: int) -> list[int]:
+    """Where a row of 32-bit items keeps the one that belongs to each lane of 16-bit rows."""
+    return [lane // 2 + lane % 2 * width // 2 for lane in range(width)]
 
 
 def largest(value: Lanes) -> Lanes:

@@ -1,8 +1,8 @@
 """Many searches in lock step: one step of the model for all of them, on vector instructions.
 
 A single search is a chain of dependent loads that ends in a mispredicted branch. Here each search
-has a lane. All lanes take a step at once, whether in the tree or below it; then those that ended
-back up and start their next simulation, and those in the tree descend. A search gives the same
+has a lane. All lanes take a step at once, whether in the tree or below it; then those in the tree
+descend, and those that ended back up and start their next simulation. A search gives the same
 result as under ``search_for``, whatever its lane and its companions.
 
 The model's ``step`` and ``rollout`` must be ``lanewise``, and must accept every state that ``step``
@@ -28,7 +28,7 @@ from decisionsim.kernels.lanes import (
     prefetch,
     single,
     store,
-    wide_place,
+    wide_places,
 )
 from decisionsim.kernels.records import Record, aligned, record
 from decisionsim.kernels.states import State, numbers, pack, unpack
@@ -56,11 +56,13 @@ def new_lockstep(width: int, like: State) -> Records:
         ("observation", np.uint16, row),
         ("node", np.uint32, width),  # where the lane is in its tree
         ("depth", np.uint32, width),  # nodes passed
+        ("place", np.uint8, width),  # of the lane in rows of 32-bit items
         ("in_tree", np.uint64),  # a bit for each lane that is
         ("busy", np.uint64),  # and for each that is searching
         ("finished", np.uint64),  # and for each whose search is over
     ]
     lockstep: Records = aligned((1,), record(fields))
+    lockstep["place"] = wide_places(width)
     return lockstep
 
 
@@ -76,7 +78,7 @@ def _enter(lanes: Lockstep, lane: uint64, planner: Workspace, number: uint64) ->
 
 @helper
 def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
-    status, place = planner.status[0], wide_place(lanes.rng, lane)
+    status, place = planner.status[0], lanes.place[lane]
     state, lanes.rng[0, place] = pomcp.begin_simulation(planner)
     pack(lanes.state[:, lane], state)
     lanes.left[0, lane], lanes.depth[lane] = status.horizon, 0
@@ -89,7 +91,7 @@ def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None
 
 @helper
 def _end_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
-    status, place = planner.status[0], wide_place(lanes.rng, lane)
+    status, place = planner.status[0], lanes.place[lane]
     pomcp.note(planner, lanes.depth[lane], lanes.node[lane], lanes.reward[0, place])
     depth = lanes.depth[lane] + (lanes.in_tree >> lane & uint64(1))  # else that note is void
     steps = status.horizon - lanes.left[0, lane]
@@ -128,7 +130,7 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
 
     @helper
     def descend(theta: Theta, lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
-        number, place = lanes.node[lane], wide_place(lanes.rng, lane)
+        number, place = lanes.node[lane], lanes.place[lane]
         pomcp.note(planner, lanes.depth[lane], number, lanes.reward[0, place])
         lanes.depth[lane] += 1
         node, observation = lookup(planner.tree, number), lanes.observation[0, lane]
@@ -172,14 +174,14 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
         while not lanes.finished:
             ended = step_all(theta, lanes, planners.like, discount) & lanes.busy
             descending = lanes.in_tree & ~ended
-            while ended:
-                lane = lowest_bit(ended)
-                ended &= ended - uint64(1)
-                _end_simulation(lanes, lane, planner_at(planners, lane))
             while descending:
                 lane = lowest_bit(descending)
                 descending &= descending - uint64(1)
                 descend(theta, lanes, lane, planner_at(planners, lane))
+            while ended:
+                lane = lowest_bit(ended)
+                ended &= ended - uint64(1)
+                _end_simulation(lanes, lane, planner_at(planners, lane))
         lane = lowest_bit(lanes.finished)
         lanes.finished ^= uint64(1) << lane
         return uint64(lane)

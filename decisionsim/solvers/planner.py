@@ -7,7 +7,7 @@ import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.kernels.jit import helper
-from decisionsim.kernels.records import Whole, aligned, record
+from decisionsim.kernels.records import CACHE_LINE, Whole, aligned, record
 from decisionsim.kernels.states import State, numbers
 from decisionsim.solvers.tree import exploration_weights, node_type
 
@@ -51,7 +51,8 @@ STATUS = record(
         ("seed", np.uint64),  # of the next simulation
         ("ties", np.uint64),  # a linear congruential generator, for breaking them
         ("rng", np.uint64, (1,)),  # the generator that the model is given
-    ]
+    ],
+    padded_to=2 * CACHE_LINE,
 )
 STEP = record([("node", np.uint32), ("reward", np.float32)])
 

@@ -54,7 +54,7 @@ def _layout(actions: int, width: int, slots: int, link: type) -> np.dtype[Any]:
         ("observation", np.uint32),  # that led here
         ("child", link, (actions, slots)),  # [action, observation % slots]; 0 for none
         ("sibling", link, 2),  # children that share a slot, by the observation's further bits
-        ("action", link),  # for the next simulation
+        ("action", np.uint32),  # for the next simulation
     ]
     return record(fields, padded_to=CACHE_LINE if record(fields).itemsize < CACHE_LINE else 0)
 
