@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.views import Kind, kind_of
 
@@ -311,10 +312,13 @@ class Task(Params):
         """Whether ``cell`` goes to ``run_together``, beside the other such cells of a batch."""
         return self.uses_gpu(cell)
 
-    def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
+    def run_together(
+        self, work: Sequence[tuple[Cell, range]], seconds: float, efforts: Sequence[Efforts]
+    ) -> list[Rows]:
         """Compute many cells side by side, starting no replicate after about ``seconds``.
 
-        Each answer holds the first replicates of its range: all of them, some, or none.
+        Each answer holds the first replicates of its range: all of them, some, or none. What the
+        task notes in ``efforts`` for the others comes back with them, to whichever worker.
         """
         return [self.run(cell, replicates, ()) for cell, replicates in work]
 

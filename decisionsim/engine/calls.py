@@ -15,6 +15,7 @@ from decisionsim.common.sources import is_ours
 from decisionsim.contract import seeding
 from decisionsim.contract.code.frozen import FINDER, Code
 from decisionsim.contract.code.watch import the_watch
+from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import CONTENT, Cell, Rows, Task
 from decisionsim.engine.ledger import Read
 from decisionsim.engine.messages import CellSpec
@@ -103,11 +104,15 @@ class Caller:
         return rows
 
     def run_together(
-        self, work: list[tuple[Cell, range]], specs: list[CellSpec], seconds: float
+        self,
+        work: list[tuple[Cell, range]],
+        specs: list[CellSpec],
+        seconds: float,
+        efforts: list[Efforts],
     ) -> list[Rows]:
         paths = [path for cell, _ in work for path in self._checked_paths(cell)]
         with self.watching(_code_names(specs), paths):
-            answers: list[Rows] = work[0][0].task.run_together(work, seconds)
+            answers: list[Rows] = work[0][0].task.run_together(work, seconds, efforts)
         return answers
 
     def _generators(self, cell: Cell) -> list[tuple[str, Any]]:

@@ -11,6 +11,7 @@ from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus
 from decisionsim.engine.batches import Batcher, fingerprints
+from decisionsim.engine.begun import Begun
 from decisionsim.engine.blame import Blame
 from decisionsim.engine.flights import Flight, Flights
 from decisionsim.engine.ledger import FirstResults, Ledger
@@ -35,8 +36,11 @@ BATCH_SECONDS = 1.0, 10.0
 SECONDS_PER_WORKER = 0.004
 """Batches grow with the pool, so that the driver handles a bounded number each second."""
 TAIL_SECONDS = 0.02
-TOGETHER_SECONDS = 12.0, 18.0
-"""Replicates that run side by side fill their lanes only in long batches: the aim and limit."""
+TOGETHER_SECONDS = 5.0
+"""A batch of replicates that run side by side returns after so long, with some only begun."""
+TOGETHER_WORK = 14.0, 24.0
+"""It holds more work than that, to keep its lanes full: the seconds that are still to do, and the
+most with those already done."""
 WATCH_SECONDS = 0.25
 SPARE_REPLICATES = 4
 """For each worker. With fewer left, a helper would mostly repeat what is running."""
@@ -65,6 +69,7 @@ class Driver:
         self._ledger = Ledger(folder, plan)
         self._answers = FirstResults(plan)
         self._labels = Labels(plan)
+        self._begun = Begun()
         self._missing = self._schedule.left.copy()  # per cell, at the last look
         self._has_news = True  # since the last look at the folder
         self._results_matter = False  # whether they can bring further work
@@ -154,7 +159,7 @@ class Driver:
         if not (has_room or is_stuck):
             return False
         held = schedule.held_cells if schedule.has_held_work or not has_room else []
-        seconds = (TOGETHER_SECONDS if schedule.runs_together else BATCH_SECONDS)[0]
+        seconds = (TOGETHER_WORK if schedule.runs_together else BATCH_SECONDS)[0]
         is_extended = share.extend(seconds, self._ids[held], only_own=not has_room)
         self._has_news |= is_extended
         return is_extended
@@ -190,8 +195,9 @@ class Driver:
         # Batches shrink toward the end, so that the workers finish together.
         target = min(seconds, max(schedule.seconds_left / (2 * workers), TAIL_SECONDS))
         if schedule.runs_together:
-            aim, seconds = TOGETHER_SECONDS
-            self._writer.allow_for(seconds)
+            seconds, (fresh, most) = TOGETHER_SECONDS, TOGETHER_WORK
+            self._writer.allow_for(most)
+            aim = min(fresh + self._begun.seconds, most)
             target = min(aim, max(schedule.seconds_left / workers, BATCH_SECONDS[0]))
         target = min(target, self._plan.timeout or target)
         if is_held_work:
@@ -202,7 +208,8 @@ class Driver:
         else:
             pieces = schedule.take(target)
         limit = BATCH_SECONDS[1] if self._is_on_gpu else min(seconds, 2 * target)
-        batch = self._batcher.batch(pieces, limit)._replace(timeout=self._plan.timeout)
+        batch = self._batcher.batch(pieces, limit)
+        batch = batch._replace(timeout=self._plan.timeout, efforts=self._begun.take(pieces))
         self._flights.start(batch, is_held_work=is_held_work)
         self._answers.expect(batch)
         self._pool.submit(batch)
@@ -252,6 +259,7 @@ class Driver:
         flight = self._flights.land(batch, answer if isinstance(answer, Result) else None)
         self._has_news = True
         if isinstance(answer, Result):
+            self._begun.add(batch, answer)
             self._store(flight, flight.own_part(answer))
         elif not self._stop.signal:
             self._investigate(flight, answer)

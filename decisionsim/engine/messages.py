@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Records
 from decisionsim.contract.code.frozen import Code
+from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import Input
 from decisionsim.engine.watch import Call, Death, Running
 from decisionsim.store.failures import Failure
@@ -68,6 +69,7 @@ class Batch(NamedTuple):
     code: dict[str, Code]
     fingerprints: dict[str, str]  # of the model code that the command was given with
     timeout: float | None = None  # a call that lasts longer ends its worker
+    efforts: Mapping[int, Efforts] = {}  # by position, for pieces that an earlier batch began
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _batch_from, (list(zip(*self.pieces, strict=True)), *self[1:])
@@ -89,6 +91,7 @@ class Result(NamedTuple):
     columns: Mapping[str, Mapping[str, str]] = {}  # by task, for those that learn theirs
     libraries: Mapping[str, str] = {}
     ran_together: bool = False  # whether most pieces went to a task's ``run_together``
+    efforts: Mapping[int, Efforts] = {}  # by position, for replicates that were only begun
 
 
 class Refusal(NamedTuple):

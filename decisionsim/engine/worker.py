@@ -15,6 +15,7 @@ from decisionsim.common.errors import RunError
 from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.common.privacy import Redactor
 from decisionsim.common.provenance import libraries
+from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import Cell, Output, Rows, Task
 from decisionsim.engine import capture
 from decisionsim.engine.calls import Caller, is_plumbing
@@ -68,6 +69,7 @@ class Worker:
             reads=self.caller.finish(),
             libraries=self._libraries(),
             ran_together=2 * len(together) > len(batch.pieces),
+            efforts=job.efforts,
         )
 
     def _libraries(self) -> dict[str, str]:
@@ -91,6 +93,7 @@ class _Job:
         self._failures: list[tuple[Call, Failure]] = []
         self._kinds_of_failure: dict[tuple[Any, ...], Failure] = {}
         self._printed: list[tuple[Call, str]] = []
+        self.efforts: dict[int, Efforts] = {}
         self._room = MAX_BATCH_ROWS
         self._deadline = time.monotonic() + batch.seconds
 
@@ -136,27 +139,37 @@ class _Job:
                     by_task.setdefault(cell.task, {})[position] = cell, replicates
         for work in by_task.values():
             self._board.begin()
+            specs = [self._specs[position] for position in work]
+            efforts = [dict(self._batch.efforts.get(position, {})) for position in work]
+            earlier = _seconds_in(efforts)
             try:
-                self._share_out(
-                    work,
-                    self._caller.run_together(
-                        list(work.values()),
-                        [self._specs[position] for position in work],
-                        self._batch.seconds,
-                    ),
+                answers = self._caller.run_together(
+                    list(work.values()), specs, self._batch.seconds, efforts
                 )
+                unnoted = self._board.seconds() - (_seconds_in(efforts) - earlier)
+                self._share_out(work, answers, efforts, max(unnoted, 0))
             except Exception:
                 work.clear()  # in their turn, only the replicates at fault will fail
             capture.take(self._output)  # it belongs to no one replicate
         return {position for work in by_task.values() for position in work}
 
-    def _share_out(self, work: dict[int, tuple[Cell, range]], answers: list[Rows]) -> None:
+    def _share_out(
+        self,
+        work: dict[int, tuple[Cell, range]],
+        answers: list[Rows],
+        efforts: list[Efforts],
+        unnoted: float,
+    ) -> None:
+        """A row costs the seconds of its effort, and an equal part of the ``unnoted`` ones."""
         counts = [len(next(iter(rows.values()), ())) for rows in answers]
-        cost, megabytes = self._board.seconds() / sum(counts), self._peak.take()
-        for (position, (_, asked)), count, rows in zip(work.items(), counts, answers, strict=True):
-            if count:
-                self._keep(position, asked[:count], rows)
-                self._seconds[position], self._megabytes[position] = count * cost, megabytes
+        cost, megabytes = unnoted / max(sum(counts), 1), self._peak.take()
+        for position, count, rows, begun in zip(work, counts, answers, efforts, strict=True):
+            if done := work[position][1][:count]:
+                self._keep(position, done, rows)
+                noted = sum(begun.pop(number).seconds for number in done if number in begun)
+                self._seconds[position], self._megabytes[position] = noted + count * cost, megabytes
+            if begun:
+                self.efforts[position] = begun
 
     def run_in_turn(self, skip: set[int]) -> None:
         for position, piece in enumerate(self._batch.pieces):
@@ -250,6 +263,10 @@ class _Job:
                     return []
         half = len(chunks) // 2
         return self._convert(chunks[:half], outputs) + self._convert(chunks[half:], outputs)
+
+
+def _seconds_in(efforts: list[Efforts]) -> float:
+    return sum(effort.seconds for each in efforts for effort in each.values())
 
 
 def _may_run_together(kind: Any) -> bool:

@@ -1,8 +1,9 @@
 """Searches in lock step give the rows of a single search, whatever runs beside them."""
 
+import pickle
 import platform
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 from scipy import stats
 from support import cell_of, sweep
 
+from decisionsim.engine import driver
+from decisionsim.engine.begun import Begun
 from decisionsim.kernels.jit import kernel
 from decisionsim.kernels.lanes import digit, draw
 from decisionsim.tasks.gridworld import dice, play, together
@@ -46,6 +49,10 @@ def mixed_work(variant, size=9):
     ]
 
 
+def in_one_batch(work):
+    return together.run_together(work, 1e9, [{} for _ in work])
+
+
 def assert_as_alone(work, answers):
     for (cell, replicates), rows in zip(work, answers, strict=True):
         alone = play.rows(cell, replicates, ())
@@ -55,21 +62,21 @@ def assert_as_alone(work, answers):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_lanes_give_the_rows_of_the_plain_episode_loop(variant):
     work = mixed_work(variant)
-    assert_as_alone(work, together.run_together(work, 1e9))
+    assert_as_alone(work, in_one_batch(work))
 
 
 @pytest.mark.parametrize(
     ("width", "size"),
     [
-        pytest.param(32, 9, marks=pytest.mark.long),
-        *(pytest.param(*x, marks=pytest.mark.full) for x in ((8, 9), (64, 9), (16, 20), (16, 40))),
+        pytest.param(16, 9, marks=pytest.mark.long),
+        *(pytest.param(*x, marks=pytest.mark.full) for x in ((8, 9), (64, 9), (32, 20), (32, 40))),
     ],
 )
 def test_every_width_and_layout_gives_them(width, size, monkeypatch):
     monkeypatch.setattr(together, "WIDTH", width)
     for variant in VARIANTS:
         work = mixed_work(variant, size)
-        assert_as_alone(work, together.run_together(work, 1e9))
+        assert_as_alone(work, in_one_batch(work))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's instruction sets")
@@ -104,12 +111,42 @@ def test_a_walled_in_predator_stays_where_it_is():
     assert_as_alone([(cell, range(200))], [rows])
 
 
-def test_a_batch_out_of_time_leaves_a_prefix_of_each_cell(monkeypatch):
+@pytest.mark.parametrize("variant", ["", "agent.reuse_tree=true"])
+def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, monkeypatch):
+    """Batches with no time at all take the cells in any order, so maps and lanes change."""
     monkeypatch.setattr(together, "STEPS_PER_CALL", 1)
-    cell = cell_of("agent.simulations=5 env.max_steps=9")
-    first, second = together.run_together([(cell, range(100)), (cell, range(100, 110))], 0)
-    assert 0 < len(first["steps"]) < 100 and not second
-    assert_as_alone([(cell, range(len(first["steps"])))], [first])
+    work, chance = mixed_work(variant), random.Random(1)
+    work = [(cell, range(asked.start, 40)) for cell, asked in work]
+    left, efforts = [asked for _, asked in work], [{} for _ in work]
+    found, most_begun = [defaultdict(list) for _ in work], 0
+    while waiting := [at for at, asked in enumerate(left) if asked]:
+        batch = chance.sample(waiting, chance.randint(1, len(waiting)))
+        efforts = pickle.loads(pickle.dumps(efforts))
+        answers = together.run_together(
+            [(work[at][0], left[at]) for at in batch], 0, [efforts[at] for at in batch]
+        )
+        for at, rows in zip(batch, answers, strict=True):
+            count = len(rows.get("steps", ()))
+            assert all(efforts[at].pop(number).seconds > 0 for number in left[at][:count])
+            left[at] = left[at][count:]
+            for name, values in rows.items():
+                found[at][name] += list(values)
+        begun = [effort for each in efforts for effort in each.values() if effort.state.occupant]
+        most_begun = max(most_begun, len(begun))
+    assert most_begun == 0 if variant else most_begun > together.WIDTH
+    assert_as_alone(work, found)
+
+
+def test_a_sweep_hands_begun_episodes_on(monkeypatch):
+    monkeypatch.setattr(driver, "TOGETHER_SECONDS", 0.0)
+    taken, take = [], Begun.take
+    monkeypatch.setattr(Begun, "take", lambda *x: taken.append(take(*x)) or taken[-1])
+    world = "env.entropy=0.8 env.max_steps=40 agent.simulations=1000"
+    frame = sweep(f"{world} replicates=100 backend.workers=2").sort_values("replicate")
+    assert any(any(batch.values()) for batch in taken)
+    (rows,) = in_one_batch([(cell_of(world), range(100))])
+    for name in ("prey_path", "predator_path", "simulated_steps"):
+        assert list(frame[name]) == list(rows[name])
 
 
 @kernel

@@ -22,7 +22,7 @@ from decisionsim.tasks.gridworld import planner, play
 from decisionsim.tasks.gridworld.episode import EPISODE, Trial, open_episode, take_turn, view_of
 from decisionsim.tasks.gridworld.model import Game, game_of
 from decisionsim.tasks.gridworld.placement import spawn_of
-from decisionsim.tasks.gridworld.rules import State, rules_of
+from decisionsim.tasks.gridworld.rules import TIMEOUT, State, rules_of
 from decisionsim.tasks.gridworld.world import build_world
 
 Work = Sequence[tuple[Cell, range]]
@@ -58,6 +58,10 @@ class Queue(NamedTuple):
     prey_moves: Ints  # [job, turn]
     predator_moves: Ints  # [job, turn, 2]
     no_beliefs: Floats  # no rows
+
+    @property
+    def log(self) -> tuple[Records, Ints, Ints]:
+        return self.episodes, self.prey_moves, self.predator_moves
 
 
 class Slots(NamedTuple):
@@ -127,12 +131,12 @@ def slots_of(planners: Workspace, queue: Queue) -> Slots:
 
 
 def answers(work: Work, queue: Queue) -> list[Rows]:
-    """Jobs are taken in order and always finished, so each cell has its first replicates."""
-    found, first = [], 0
+    """Each cell's replicates, up to the first that is not over."""
+    episodes, found, first = queue.episodes[:, 0], [], 0
+    is_over = (episodes["outcome"] != TIMEOUT) | (episodes["steps"] == queue.game.rules.max_steps)
     for cell, replicates in work:
-        steps = queue.episodes["steps"][first : first + len(replicates)]
-        done = slice(first, first + np.count_nonzero(steps))
-        played = queue.episodes[done, 0].copy()
+        done = slice(first, first + is_over[first : first + len(replicates)].cumprod().sum())
+        played = episodes[done].copy()
         played["offset"] = np.arange(len(played)) * cell.env.max_steps
         moves = queue.prey_moves[done].ravel(), queue.predator_moves[done].reshape(-1, 2)
         found.append(play.episode_rows(cell, played, *moves) if len(played) else {})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.tasks.gridworld import placement
@@ -71,14 +72,16 @@ class Gridworld(Task):
     def runs_together(self, cell: Cell) -> bool:
         return is_packaged_search(cell)
 
-    def run_together(self, work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
+    def run_together(
+        self, work: Sequence[tuple[Cell, range]], seconds: float, efforts: Sequence[Efforts]
+    ) -> list[Rows]:
         if self.device == "cuda":
             from decisionsim.tasks.gridworld import gpu
 
             return gpu.run_together(work, seconds)
         from decisionsim.tasks.gridworld import together
 
-        return together.run_together(work, seconds)
+        return together.run_together(work, seconds, efforts)
 
     def replay(
         self, cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows

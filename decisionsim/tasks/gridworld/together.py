@@ -2,25 +2,26 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 import numpy as np
 from numpy import uint64
 
-from decisionsim.common.arrays import Records
+from decisionsim.common.arrays import Floats, Records
+from decisionsim.contract.efforts import Effort, Efforts
 from decisionsim.contract.setup_cache import shared_setup
-from decisionsim.contract.task import Cell, Rows
+from decisionsim.contract.task import Cell, Input, Rows
 from decisionsim.kernels.jit import kernel
 from decisionsim.kernels.lanes import count_bits, lowest_bit
 from decisionsim.kernels.records import record
 from decisionsim.solvers.lockstep import lockstep_for, new_lockstep
 from decisionsim.solvers.planner import SearchSettings, Workspace, new_planners, workspace_bytes
-from decisionsim.tasks.gridworld import jobs, planner, play
+from decisionsim.tasks.gridworld import jobs, pausing, planner, play
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
-from decisionsim.tasks.gridworld.maps import grid_of
 from decisionsim.tasks.gridworld.model import ANY_PARTICLE, FOR_LANES
 
-WIDTH = 16
-FEW = 4
+WIDTH = 32
+FEW = 8
 """So few searches are faster one after another than in lanes that are mostly idle."""
 MAX_WORKSPACE_BYTES = 100_000_000
 STEPS_PER_CALL = 20_000_000
@@ -31,6 +32,7 @@ PROGRESS = record(
         ("limit", np.int64),  # jobs that may be started
         ("free", np.uint64),  # a bit for each slot without an episode
         ("ready", np.uint64),  # and for each that waits to start its next search
+        ("pauses", np.bool_),  # whether those go on waiting
     ]
 )
 
@@ -43,12 +45,13 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
     lanes, progress, planners = lockstep[0], progresses[0], slots.planners
     while steps > 0:
         if progress.free and progress.started < progress.limit:
-            lane = lowest_bit(progress.free)
-            jobs.start(queue, slots, lane, progress.started)
+            if not queue.episodes[progress.started, 0].steps:  # else an earlier batch began it
+                lane = lowest_bit(progress.free)
+                jobs.start(queue, slots, lane, progress.started)
+                progress.free ^= uint64(1) << lane
+                progress.ready |= uint64(1) << lane
             progress.started += 1
-            progress.free ^= uint64(1) << lane
-            progress.ready |= uint64(1) << lane
-        elif progress.ready:
+        elif progress.ready and not progress.pauses:
             lane = lowest_bit(progress.ready)
             progress.ready ^= uint64(1) << lane
             alone = len(slots.slots) - np.int64(count_bits(progress.free)) <= FEW
@@ -76,35 +79,87 @@ def _planners(settings: SearchSettings, count: int) -> Workspace:
     return new_planners(settings, ANY_PARTICLE, count, word=planner.WORD)
 
 
-def _run(work: Work, deadline: float) -> list[Rows]:
-    queue, settings = jobs.queue_of(work), jobs.settings_of(work)
-    count = _lanes_that_fit(settings)
-    slots = jobs.slots_of(_planners(settings, count), queue)
-    lockstep = new_lockstep(WIDTH, ANY_PARTICLE)
-    progress = np.array([(0, len(queue.jobs), 2**count - 1, 0)], PROGRESS)
-    while _play(queue, slots, lockstep, progress, STEPS_PER_CALL):
-        if time.perf_counter() > deadline:
-            progress["limit"] = progress["started"]
-    return jobs.answers(work, queue)
+class _Run:
+    """Work that shares a queue, from where earlier batches left it."""
+
+    def __init__(self, work: Work, efforts: Sequence[Efforts]) -> None:
+        settings = jobs.settings_of(work)
+        count = _lanes_that_fit(settings)
+        self._work, self._can_pause = work, not settings.reuse_tree  # kept trees are too large
+        self._queue = jobs.queue_of(work)
+        self._slots = jobs.slots_of(_planners(settings, count), self._queue)
+        self._progress = np.array([(0, len(self._queue.jobs), 2**count - 1, 0, False)], PROGRESS)
+        self._efforts = efforts
+        self._firsts = np.cumsum([0, *(len(replicates) for _, replicates in work)])
+        self._restore(count)
+
+    def _restore(self, lanes: int) -> None:
+        """Episodes for which no lane is left stay as they are, for a later batch."""
+        lane = 0
+        for position, (_, asked) in enumerate(self._work):
+            efforts, first = self._efforts[position], self._firsts[position]
+            for replicate in filter(asked.__contains__, efforts):
+                (log, occupant), index = efforts[replicate].state, first + replicate - asked.start
+                pausing.restore_log(self._queue, index, log)
+                if occupant and lane < lanes:
+                    pausing.restore_occupant(self._queue, self._slots, index, lane, occupant)
+                    lane += 1
+        self._progress["ready"] = 2**lane - 1
+        self._progress["free"] ^= self._progress["ready"]
+
+    def play(self, deadline: float) -> list[Rows]:
+        queue, progress = self._queue, self._progress
+        lockstep, before = new_lockstep(WIDTH, ANY_PARTICLE), queue.episodes[:, 0].copy()
+        _play(queue, self._slots, lockstep, progress, 0)  # compiling is no episode's cost
+        began = time.perf_counter()
+        while _play(queue, self._slots, lockstep, progress, STEPS_PER_CALL):
+            if time.perf_counter() > deadline:
+                progress["limit"], progress["pauses"] = progress["started"], self._can_pause
+        seconds, answers = time.perf_counter() - began, jobs.answers(self._work, queue)
+        steps = queue.episodes["simulated_steps"][:, 0] - before["simulated_steps"]
+        self._note(answers, steps * (seconds / max(steps.sum(), 1)))
+        return answers
+
+    def _note(self, answers: list[Rows], seconds: Floats) -> None:
+        """Add each job's ``seconds`` to its effort, and save those that have no row yet."""
+        waiting = [lane for lane in range(WIDTH) if int(self._progress["ready"][0]) >> lane & 1]
+        lanes = {int(self._slots.slots["job"][lane]): lane for lane in waiting}
+        advanced = np.flatnonzero(seconds)
+        positions = np.searchsorted(self._firsts, advanced, "right") - 1
+        for index, position in zip(advanced.tolist(), positions.tolist(), strict=True):
+            number, efforts = index - int(self._firsts[position]), self._efforts[position]
+            replicate, state = self._work[position][1][number], None
+            if number >= len(answers[position].get("steps", ())):
+                state = pausing.saved(self._queue, self._slots, index, lanes.get(index))
+            earlier = efforts[replicate].seconds if replicate in efforts else 0
+            efforts[replicate] = Effort(earlier + seconds[index], state)
 
 
 def _size_class(cell: Cell) -> int:
     return _lanes_that_fit(planner.settings_of(cell.agent, cell.env))
 
 
-def _shortness(cell: Cell) -> tuple[int, int]:
-    """Large searches and dense maps start first, and short episodes fill the lanes at the end."""
-    return -cell.agent.simulations, -grid_of(cell.inputs["map"]).text.count("#")
+def _in_order(work: Work, positions: list[int]) -> list[int]:
+    """Map by map, so that few tables are in use at once, and on each the large searches first."""
+    by_map: dict[Input, list[int]] = {}
+    for position in positions:
+        by_map.setdefault(work[position][0].inputs["map"], []).append(position)
+    return [
+        position
+        for each in by_map.values()
+        for position in sorted(each, key=lambda at: -work[at][0].agent.simulations)
+    ]
 
 
-def run_together(work: Work, seconds: float) -> list[Rows]:
+def run_together(work: Work, seconds: float, efforts: Sequence[Efforts]) -> list[Rows]:
     deadline = time.perf_counter() + seconds
     answers: list[Rows] = [{}] * len(work)
     most = max(1, play.LOG_TURNS // max(cell.env.max_steps for cell, _ in work) // len(work))
-    for positions in jobs.groups(work, _size_class):
-        positions.sort(key=lambda position: _shortness(work[position][0]))
+    for group in jobs.groups(work, _size_class):
+        positions = _in_order(work, group)
         share = [(work[position][0], work[position][1][:most]) for position in positions]
-        for position, rows in zip(positions, _run(share, deadline), strict=True):
+        found = _Run(share, [efforts[position] for position in positions]).play(deadline)
+        for position, rows in zip(positions, found, strict=True):
             answers[position] = rows
         if time.perf_counter() > deadline:
             break
@@ -114,7 +169,7 @@ def run_together(work: Work, seconds: float) -> list[Rows]:
 def rows(cell: Cell, replicates: range) -> Rows:
     most, parts = max(1, play.LOG_TURNS // cell.env.max_steps), []
     for first in range(0, len(replicates), most):
-        parts += _run([(cell, replicates[first : first + most])], math.inf)
+        parts += _Run([(cell, replicates[first : first + most])], [{}]).play(math.inf)
     if len(parts) == 1:
         return parts[0]
     return {name: [value for part in parts for value in part[name]] for name in parts[0]}
