@@ -63,11 +63,8 @@ class Claim:
     tolerance: float | None = None
     source: str = ""
     lacks: str = ""
-    resolution: float | None = None
 
     def __post_init__(self) -> None:
-        if self.resolution is not None:
-            object.__setattr__(self, "tolerance", self.resolution)
         problem = None
         if not isinstance(self.ours, Estimate):
             problem = "ours must be an Estimate, such as Estimate.mean(values)"

@@ -20,12 +20,11 @@ from decisionsim.reporting.legends import legend as legend
 from decisionsim.reporting.palette import GREY as GREY
 from decisionsim.reporting.palette import INK as INK
 from decisionsim.reporting.palette import MARKERS as MARKERS
-from decisionsim.reporting.palette import PREFERRED, Mark
+from decisionsim.reporting.palette import Mark
 from decisionsim.reporting.scales import log_scale as log_scale
 from decisionsim.reporting.scales import log_y as log_y
 from decisionsim.results.text import entry
 
-COLOURS = (*PREFERRED[:6], "#000000", "#999999")
 DASHES = ("-", "--", ":", "-.")
 MOST_MARKERS = 20
 
@@ -239,11 +238,11 @@ def diverging(values: ArrayLike, *, compress: bool = False) -> Mapping[str, Any]
 
 
 def against_truth(
-    axis: Axes, true: pd.Series, found: pd.Series, title: str, colour: str | int = INK
+    axis: Axes, true: pd.Series, found: pd.Series, title: str, colour: str = INK
 ) -> float:
     """A scatter with the line of equality. Returns Pearson's r, which the title shows."""
     r = float(true.corr(found)) if min(true.nunique(), found.nunique()) > 1 else np.nan
-    axis.plot(true, found, "o", color=colour if isinstance(colour, str) else INK, ms=3, alpha=0.6)
+    axis.plot(true, found, "o", color=colour, ms=3, alpha=0.6)
     axis.axline((true.mean(), true.mean()), slope=1, color="black", lw=0.7)
     axis.set_title(f"{title}, r = {r:.2f}" if np.isfinite(r) else title)
     return r

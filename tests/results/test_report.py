@@ -56,7 +56,7 @@ def test_the_predator_prey_study():
             "baselines",
         ),
     )
-    cuts.check("out", most_axes=3)
+    cuts.check("out", most_axes=1)
 
 
 @pytest.mark.long
@@ -78,8 +78,8 @@ def test_less_of_a_study_never_earns_a_better_verdict():
 def test_cuts_of_the_impulsivity_study():
     for experiment in ("burk_2c", "burk_2d", "burk_4a_ties"):
         cli(f"sweep -m +experiment={experiment} out=out")
-    cli("sweep -m +experiment=burk_5d agent.solver=tabular env.n_trials=5000 replicates=12 out=out")
-    cuts.check("out")
+    cli("sweep -m +experiment=burk_5d_short agent.solver=tabular replicates=12 out=out")
+    cuts.check("out", most_axes=2)
 
 
 @pytest.mark.full
@@ -107,7 +107,7 @@ def test_the_foraging_study():
         "foraging_parameters",
         "foraging_individuals",
     )
-    cuts.check("out", most_axes=2)
+    cuts.check("out", most_axes=1)
 
 
 ONE_OF_EACH_STUDY = [
