@@ -34,7 +34,7 @@ def simulate(people=200, trials=72):
             values[arms[side]] += alpha * (feedback - values[arms[side]])
             rows.append((person, trial, *arms, side, feedback))
     columns = ["ppt", "trial", "arm_left", "arm_right", "response", "feedback"]
-    pd.DataFrame(rows, columns=columns).to_csv("200.csv", index=False)
+    pd.DataFrame(rows, columns=columns).to_csv(f"{people}.csv", index=False)
 
 
 def ours(size, options=""):

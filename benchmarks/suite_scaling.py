@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import cells, command, cpu, measure
+from timing import against_release, cells, command, cpu, measure
 
 from decisionsim.tasks.foraging.participants import EXAMPLE
 
@@ -26,27 +26,25 @@ API = "import decisionsim as d; d.run('task=beads env.q=0.6,0.7', 'api'); d.summ
 def figures():
     cold = os.environ | {"DECISIONSIM_CACHE_DIR": str(Path("cache").absolute())}
     for number, task in enumerate(TASKS):
-        times = [
-            command(f"sweep task={task} out={run}{number}", env=cold).wall
-            for run in ("cold", "warm")
-        ]
-        yield (
-            f"task={task.split()[0]} at its defaults",
-            "{:.1f} s cold, {:.1f} s warm".format(*times),
-            "",
-        )
+        for run in ("cold", "warm"):
+            yield against_release(
+                f"task={task.split()[0]} at its defaults, {run}",
+                f"sweep task={task} out={run}{number}/FOLDER",
+                "8 s" if (task, run) == ("gridworld", "cold") else "",
+                DECISIONSIM_CACHE_DIR=cold["DECISIONSIM_CACHE_DIR"],
+            )
     for verb in (
         "list",
-        "status warm0",
-        "aggregate warm0",
-        "report warm0",
-        "resume warm0",
-        "replay warm0 seed=0 0",
+        "status warm0/ours",
+        "aggregate warm0/ours",
+        "report warm0/ours",
+        "resume warm0/ours",
+        "replay warm0/ours seed=0 0",
     ):
-        yield verb.split()[0], f"{command(verb, env=cold).wall:.1f} s wall", ""
+        yield verb.split()[0], str(command(verb, env=cold)), ""
     yield (
         "run and summarise, from Python",
-        f"{measure([sys.executable, '-c', API], env=cold).wall:.1f} s wall",
+        str(measure([sys.executable, "-c", API], env=cold)),
         "",
     )
 
@@ -83,12 +81,3 @@ def figures():
             f"task.simulations=5 out=fit{count}"
         )
         yield f"{count:,} participants, a small search each", str(cost), ""
-    for count in (100, 1000):
-        grid = f"task=beads task.exact=true env.q=range(0.5,1,0.0005) env.c_draw=range({count})"
-        yield (
-            f"{1000 * count:,} cells: sweep",
-            str(command(f"sweep -m {grid} out=cells{count}")),
-            "",
-        )
-        for verb in ("status", "aggregate", "report"):
-            yield f"  {verb}", str(command(f"{verb} cells{count}")), ""

@@ -55,7 +55,7 @@ class Cost(NamedTuple):
     largest: float  # peak of its largest process
 
     def __str__(self):
-        return f"{self.wall:.1f} s wall, {self.cpu:.1f} s, {self.megabytes:.0f} MB"
+        return f"{self.cpu:.1f} s ({self.wall:.1f} wall), {self.megabytes:.0f} MB"
 
 
 def measure(words, **options):
@@ -82,6 +82,26 @@ def measure(words, **options):
 def command(line, **options):
     verb, *words = shlex.split(line)
     return measure([sys.executable, "-m", f"decisionsim.{verb}", *words], **options)
+
+
+def released(line, **variables):
+    """The same command in the checkout that DECISIONSIM_BASELINE names, if it names one."""
+    if baseline := os.environ.get("DECISIONSIM_BASELINE"):
+        return command(line, env=os.environ | variables | {"PYTHONPATH": baseline})
+
+
+def against_release(what, line, goal="", repeats=1, **variables):
+    """A row for ``run.py``: the median cost of ``line``, in which FOLDER is each run's own."""
+    pairs = [
+        (
+            command(line.replace("FOLDER", f"ours{n or ''}"), env=os.environ | variables),
+            released(line.replace("FOLDER", f"released{n or ''}"), **variables),
+        )
+        for n in range(repeats)
+    ]
+    ours, theirs = sorted(pairs, key=lambda pair: pair[0].cpu)[repeats // 2]
+    beside = f"0.1.0: {theirs}, so {ours.cpu / theirs.cpu:.2f} times" if theirs else ""
+    return what, str(ours), "; ".join(filter(None, (goal and f"goal: {goal}", beside)))
 
 
 def task_seconds(folder):
