@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from decisionsim.common.privacy import Redactor
 from decisionsim.contract.task import digest
 from decisionsim.results.catalog import Catalog
+from decisionsim.results.cells import Cells
 
 _PLACEMENT = re.compile(r"[+~]*(sweep\.)?(backend|out|hydra\.(launcher|job|run))(\.[^=]*)?(=|$)")
 
@@ -21,7 +22,7 @@ def public_command(words: list[str]) -> list[str]:
     return [without_paths(word) for word in words if not _PLACEMENT.match(word)]
 
 
-def public_cells(cells: pa.Table) -> pa.Table:
+def make_public(cells: Cells) -> None:
     """A parameter that is an absolute path keeps its last name, and a digest of the rest."""
     redact = Redactor()
 
@@ -32,13 +33,15 @@ def public_cells(cells: pa.Table) -> pa.Table:
             return value
         return f"{short}@{digest(value)[:6]}"
 
-    for at, field in enumerate(cells.schema):
+    def converted(values: pa.Array) -> pa.Array:
+        texts = values if values.type == pa.string() else pc.list_flatten(values)
+        if all(public(text) == text for text in pc.unique(texts).to_pylist()):
+            return values
+        return pa.array(list(map(public, values.to_pylist())), values.type)
+
+    for field in cells.schema:
         if "." in field.name and field.type in (pa.string(), pa.list_(pa.string())):
-            texts = cells[at] if field.type == pa.string() else pc.list_flatten(cells[at])
-            if any(public(text) != text for text in pc.unique(texts).to_pylist()):
-                values = list(map(public, cells[at].to_pylist()))
-                cells = cells.set_column(at, field, pa.array(values, field.type))
-    return cells
+            cells.convert(field.name, converted)
 
 
 def held_data(catalog: Catalog) -> str:

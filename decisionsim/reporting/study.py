@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.reporting.findings import Finding
-from decisionsim.reporting.privacy import public_cells, public_command
+from decisionsim.reporting.privacy import make_public, public_command
 from decisionsim.results.series import series_of, shown_name
 from decisionsim.results.summaries import Names, check_keys, listed, summarised
 from decisionsim.results.summary import Tally
@@ -37,7 +37,7 @@ class Sweep(Results):
 
     def __init__(self, folders: Folders, plan: Plans = None) -> None:
         super().__init__(folders, plan)
-        self.cells.table = public_cells(self.cells.table)
+        make_public(self.cells)
         for each in self.catalog.plans:
             each.command = public_command(each.command)
 
@@ -54,7 +54,7 @@ class Sweep(Results):
             for name in self.outputs(task)
             for shown in (shown_name(name), name.rpartition(".")[2])
         }
-        return [*self.cells.table.column_names, *outputs]
+        return [*self.cells.schema.names, *outputs]
 
     def has_value(self, text: str) -> bool:
         """Whether some key of some cell has this text as its value."""

@@ -1,12 +1,14 @@
 """The table of cells: every parameter under its config key."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.contract.params import show
@@ -15,7 +17,7 @@ from decisionsim.store.parts import Block, Parts, column_name, renumbered
 from decisionsim.store.plan import APP_SEED, GROUPS
 
 
-def _column(values: list[Any]) -> pa.Array:
+def _typed(values: list[Any]) -> pa.Array:
     """Two agents may use one key for different types; then all values become text."""
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) < 2 or kinds in ({int, float}, {list, tuple}):
@@ -30,6 +32,11 @@ def _cell_names(ids: Ints) -> pa.Array:
     """``cell_name`` of each."""
     digits = pa.py_buffer(ids.astype(">u8").tobytes().hex().encode())
     return pa.Array.from_buffers(pa.binary(16), len(ids), [None, digits]).cast(pa.string())
+
+
+class _Column(NamedTuple):
+    values: pa.Array
+    places: Callable[[Ints], Ints]  # of some cells' values
 
 
 class _Kind(NamedTuple):
@@ -83,21 +90,26 @@ class _Group:
         columns = {column_name(self.name, key): x for key, x in block.columns.items()}
         return Parts.of_blocks([block._replace(columns=columns)], np.zeros(size, np.intc))
 
-    def names(self) -> pa.Array:
-        return self._spread([[each.name] for each in self.kinds])
+    def names(self) -> _Column:
+        return self._column([[each.name] for each in self.kinds])
 
-    def columns(self) -> dict[str, pa.Array]:
+    def columns(self) -> dict[str, _Column]:
         keys = {key: None for each in self.kinds for key in each.columns}
-        return {k: self._spread([each.columns.get(k, [None]) for each in self.kinds]) for k in keys}
+        return {k: self._column([each.columns.get(k, [None]) for each in self.kinds]) for k in keys}
 
-    def _spread(self, columns: list[list[Any]]) -> pa.Array:
-        """From a column for each kind, a value for each cell."""
+    def _column(self, columns: list[list[Any]]) -> _Column:
+        """From a list for each kind."""
         values: list[Any] = []
-        for column in columns:
+        for column in [*columns, [None]]:
             values += column
         sizes = np.array([*map(len, columns), 1], np.intc)
-        at = (sizes.cumsum(dtype=np.intc) - sizes)[self.kind] + self.row * (sizes > 1)[self.kind]
-        return _column([*values, None]).take(at)
+        first, varies = sizes.cumsum(dtype=np.intc) - sizes, sizes > 1
+
+        def places(rows: Ints) -> Ints:
+            kind = self.kind[rows]
+            return first[kind] + self.row[rows] * varies[kind]
+
+        return _Column(_typed(values), places)
 
     def varying(self, rows: Sequence[int] | Ints) -> list[str]:
         kind, row = self.kind[rows], self.row[rows]
@@ -131,8 +143,34 @@ class Cells:
         seeds = np.concatenate([plan.cells["seed"] for plan in catalog.plans])
         self._seeds = seeds[first_row + catalog.row]
         self._seed = APP_SEED if "seed" in columns else "seed"
-        columns |= {self._seed: pa.array(self._seeds), "cell_id": _cell_names(self.ids)}
-        self.table = pa.table(columns)
+        columns[self._seed] = _Column(pa.array(self._seeds), lambda rows: rows)
+        columns["cell_id"] = _Column(_cell_names(self.ids), lambda rows: rows)
+        self._columns = columns
+        self.schema = pa.schema({key: column.values.type for key, column in columns.items()})
+        tasks = self._groups["task"]
+        kinds = pc.unique(pa.array(tasks.kind)).to_pylist()
+        self.tasks = list(dict.fromkeys(tasks.kinds[at].name for at in kinds))
+
+    @cached_property
+    def table(self) -> pa.Table:
+        """Made only if asked for: most parameters are the same in every cell."""
+        return pa.table({key: self.take(key, np.arange(len(self.ids))) for key in self._columns})
+
+    def convert(self, key: str, function: Callable[[pa.Array], pa.Array]) -> None:
+        """Replace each value of ``key`` by another of the same type."""
+        values, places = self._columns[key]
+        self._columns[key] = _Column(function(values), places)
+        vars(self).pop("table", None)
+
+    def take(self, key: str, rows: Ints) -> pa.Array:
+        values, places = self._columns[key]
+        return values.take(places(np.asarray(rows, int)))
+
+    def coded(self, key: str) -> Callable[[Ints], pa.Array]:
+        """``take`` for one key, giving a dictionary of its values."""
+        values, places = self._columns[key]
+        coded = pc.dictionary_encode(values)
+        return lambda rows: coded.take(places(rows))
 
     def of_task(self, task: str) -> Ints:
         """The rows of one task's cells."""
@@ -141,7 +179,7 @@ class Cells:
 
     def have(self, key: str, rows: Ints) -> Bools:
         """Which cells have a parameter, even if it is null. A habit has no search budget."""
-        have: Bools = self.table[key].is_valid().to_numpy()[rows]
+        have: Bools = self.take(key, rows).is_valid().to_numpy(zero_copy_only=False)
         if group := self._groups.get(key.partition(".")[0]):
             declared = [key in each.parameters for each in group.kinds]
             have |= np.array([*declared, False])[group.kind[rows]]

@@ -26,7 +26,7 @@ def _digest(path: Path) -> str:
 def _rows_digest(results: Results) -> str:
     """Equal for two readings of a sweep that give the same table of replicates."""
     catalog = results.catalog
-    names = results.cells.table.column_names, sorted({k for p in catalog.plans for k in p.files})
+    names = results.cells.schema.names, sorted({k for p in catalog.plans for k in p.files})
     sha = hashlib.sha256(repr(names).encode())
     for array in (catalog.ids, catalog.coverage.done):
         sha.update(array.tobytes())

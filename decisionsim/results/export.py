@@ -2,15 +2,18 @@
 
 import contextlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from decisionsim.common.arrays import Ints
 from decisionsim.results.summary import Tally
 from decisionsim.results.sweep import Results
 
@@ -65,14 +68,17 @@ def write_summary(pieces: Iterable[pa.Table], schema: pa.Schema, folder: Path) -
 
 def write_rows(results: Results, table: str | None, path: Path, tallies: list[Tally]) -> None:
     """Stream a table into Parquet. The same pass feeds ``tallies``."""
-    schema, cells = results.schema(table), results.cells.table
-    # Text parameters go in as dictionaries, which is much faster, and come out as plain text.
-    columns = {name: cells[name].combine_chunks() for name in cells.column_names}
-    distinct = {"cell_id"} if len(cells) > MOST_CODED_CELLS else set()
-    for name in columns.keys() - distinct:
-        if columns[name].type == pa.string():
-            columns[name] = pc.dictionary_encode(columns[name])
-    fields = [pa.field(f.name, columns[f.name].type) if f.name in columns else f for f in schema]
+    schema, cells = results.schema(table), results.cells
+    distinct = {"cell_id"} if len(cells.ids) > MOST_CODED_CELLS else set()
+    columns: dict[str, Callable[[Ints], pa.Array]] = {}
+    for field in cells.schema:
+        # Text goes in as a dictionary, which is much faster, and comes out as plain text.
+        is_coded = field.type == pa.string() and field.name not in distinct
+        columns[field.name] = (
+            cells.coded(field.name) if is_coded else partial(cells.take, field.name)
+        )
+    none = np.empty(0, int)
+    fields = [f.with_type(columns[f.name](none).type) if f.name in columns else f for f in schema]
     options = {"compression": "zstd", "store_schema": False, "write_batch_size": 65_536}
     repeating = [f.name for f in schema if f.name in columns or not pa.types.is_floating(f.type)]
     repeating = [name for name in repeating if name not in distinct]
@@ -82,8 +88,8 @@ def write_rows(results: Results, table: str | None, path: Path, tallies: list[Ta
                 if tally.task == task:
                     tally.add(cell, chunk)
             for first in range(0, len(cell), WIDE_ROWS):
-                at, part = pa.array(cell[first : first + WIDE_ROWS]), chunk.slice(first, WIDE_ROWS)
-                arrays = [columns[n].take(at) if n in columns else part[n] for n in schema.names]
+                at, part = cell[first : first + WIDE_ROWS], chunk.slice(first, WIDE_ROWS)
+                arrays = [columns[n](at) if n in columns else part[n] for n in schema.names]
                 writer.write_table(pa.Table.from_arrays(arrays, schema=writer.schema))
 
 

@@ -25,13 +25,13 @@ def column_of(key: str) -> str:
 
 def key_type(results: Results, key: str) -> pa.DataType:
     """Of a key in a summary, where a list is text."""
-    kind = results.cells.table.schema.field(key).type
+    kind = results.cells.schema.field(key).type
     return pa.string() if pa.types.is_nested(kind) else kind
 
 
 def key_values(results: Results, rows: Ints, key: str) -> pa.Array:
     """A parameter of some cells, in its ``key_type``."""
-    values = results.cells.table[key].combine_chunks().take(pa.array(rows, pa.int64()))
+    values = results.cells.take(key, rows)
     if values.type == key_type(results, key):
         return values
     return pa.array([None if x is None else show(x) for x in values.to_pylist()], pa.string())

@@ -64,7 +64,7 @@ def rows_where(results: Results, wanted: Mapping[str, Any] | pc.Expression) -> I
 
 
 def one_task(results: Results, rows: Ints) -> str:
-    tasks = pc.unique(results.cells.table["task"].take(pa.array(rows, pa.int64()))).to_pylist()
+    tasks = pc.unique(results.cells.take("task", rows)).to_pylist()
     if len(tasks) != 1:
         raise InputError(f"the filter must leave cells of one task, but leaves {len(tasks)} tasks")
     return str(tasks[0])
@@ -87,11 +87,11 @@ def load(
     schema = read = results.schema(table, columns)
     cells = None
     if isinstance(filter, Mapping):
-        parameters = {k: v for k, v in filter.items() if k in results.cells.table.column_names}
+        parameters = {k: v for k, v in filter.items() if k in results.cells.schema.names}
         others = {key: value for key, value in filter.items() if key not in parameters}
         cells = rows_where(results, parameters)
         filter = _expression(results, table, others) if others else None
-    elif filter is not None and _binds(filter, results.cells.table.schema):
+    elif filter is not None and _binds(filter, results.cells.schema):
         cells, filter = rows_where(results, filter), None
     if filter is not None:
         used = [name for name in results.schema(table).names if name in str(filter)]

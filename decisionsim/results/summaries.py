@@ -23,7 +23,7 @@ def listed(names: Names) -> list[str] | None:
 
 
 def check_keys(results: Results, by: Sequence[str] | None) -> None:
-    names = results.cells.table.column_names
+    names = results.cells.schema.names
     for key in by or ():
         if key not in names:
             raise InputError(f"cannot group by {key}: {suggest(key, names)}")

@@ -21,7 +21,7 @@ from decisionsim.results.sweep import Results
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_GROUPS = 50_000  # in one piece of a summary
+MOST_GROUPS = 25_000  # in one piece of a summary
 
 
 class Summary(NamedTuple):
@@ -95,7 +95,7 @@ class Tally:
         """A row per cell, indexed as the cell table: its parameters, and its outputs' means."""
         from decisionsim.results.cell_frames import cell_frame
 
-        keys = self.results.cells.table.column_names
+        keys = self.results.cells.schema.names
         means = {k: np.where(m.n > 0, m.mean, np.nan)[self.rows] for k, m in self.moments.items()}
         return cell_frame(self.results, self.rows, keys).assign(**means)
 

@@ -34,7 +34,7 @@ class Results:
         self.catalog.check_consistent()
         self.cells = Cells(self.catalog)
         self._outputs: dict[str, dict[str, Output]] = {}
-        self.tasks: list[str] = pc.unique(self.cells.table["task"]).to_pylist()
+        self.tasks: list[str] = self.cells.tasks
 
     def plan_of(self, task: str) -> Plan:
         """The latest plan with ``task``, which describes its current outputs."""
@@ -46,7 +46,7 @@ class Results:
             outputs = self._outputs[task] = {}
             for at in distinct(self.catalog.plan[self.cells.of_task(task)])[::-1].tolist():
                 for name, output in self.catalog.plans[at].outputs(task).items():
-                    if name in self.cells.table.column_names:  # an app returned one of its keys
+                    if name in self.cells.schema.names:  # an app returned one of its keys
                         name = f"result_{name}"
                     if (outputs.setdefault(name, output).type, output.type) == ("int", "float"):
                         outputs[name] = output
@@ -85,7 +85,7 @@ class Results:
         position[cells] = np.arange(len(cells))
         span_cells = position[catalog.span_cells]
         span_cells[~is_own.repeat([len(shard.spans) for shard in catalog.shards])] = -1
-        keys = self.cells.table.column_names
+        keys = self.cells.schema.names
         renamed = {key: f"result_{key}" for key in keys if f"result_{key}" in columns}
         stored = [*columns, *renamed]
         ids, counts = catalog.ids[cells], catalog.counts[cells]
@@ -127,7 +127,7 @@ class Results:
         return pa.schema(types)
 
     def schema(self, table: str | None = None, columns: Sequence[str] | None = None) -> pa.Schema:
-        fields = [*self.cells.table.schema, pa.field("replicate", pa.int64())]
+        fields = [*self.cells.schema, pa.field("replicate", pa.int64())]
         schema = pa.schema([*fields, *self.output_schema(table)])
         for name in columns or ():
             if name not in schema.names:
@@ -166,8 +166,8 @@ class Results:
 
     def widen(self, cell: Ints, chunk: pa.Table, schema: pa.Schema) -> pa.Table:
         """A chunk with its cells' parameters beside it, as ``schema`` lists them."""
-        at, own = pa.array(cell), set(chunk.column_names)
-        arrays = [chunk[n] if n in own else self.cells.table[n].take(at) for n in schema.names]
+        own = set(chunk.column_names)
+        arrays = [chunk[n] if n in own else self.cells.take(n, cell) for n in schema.names]
         return pa.Table.from_arrays(arrays, schema=schema)
 
     def frame(

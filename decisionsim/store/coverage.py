@@ -8,6 +8,9 @@ SPAN = np.dtype([("cell", "<u8"), ("start", "<i8"), ("stop", "<i8")])
 """Replicates ``start`` to ``stop`` - 1 of a cell."""
 
 
+_AT_ONCE = 100_000
+
+
 def spans_of(cell: Ints, start: Ints, stop: Ints) -> Records:
     spans = np.empty(len(cell), SPAN)
     spans["cell"], spans["start"], spans["stop"] = cell, start, stop
@@ -47,9 +50,10 @@ class Index:
         if not len(self._sorted):
             return np.full(len(ids), -1)
         order = np.argsort(ids)  # in order, a million are found in a third of the time
-        ids, found = ids[order], np.empty(len(ids), np.int64)
-        at = np.minimum(np.searchsorted(self._sorted, ids), len(self._sorted) - 1)
-        found[order] = np.where(self._sorted[at] == ids, self._order[at], -1)
+        found = np.empty(len(ids), np.int64)
+        for some in np.array_split(order, len(ids) // _AT_ONCE + 1):
+            at = np.minimum(np.searchsorted(self._sorted, ids[some]), len(self._sorted) - 1)
+            found[some] = np.where(self._sorted[at] == ids[some], self._order[at], -1)
         return found
 
 
@@ -66,15 +70,19 @@ class Coverage:
         self.offsets = np.cumsum(counts + 1) - (counts + 1)
         if cell is None:
             cell = Index(ids).find(spans["cell"]) if len(spans) else np.empty(0, int)
-        ends, known = self.offsets + counts, cell >= 0
-        offset, end = self.offsets[cell[known]], ends[cell[known]]
-        start, stop = (np.minimum(offset + spans[side][known], end) for side in ("start", "stop"))
-        stored = int((stop - start).sum())
+        if not len(ids):
+            spans, cell = spans[:0], cell[:0]
+
+        def on_line(side: str, gaps: Ints) -> Ints:
+            places = np.minimum(spans[side], counts[cell]) + self.offsets[cell]
+            line: Ints = np.concatenate([places[cell >= 0], gaps])
+            line.sort()
+            return line
 
         # The gaps count as covered. A hole is where all ranges that have started have stopped.
-        start, reach = np.r_[start, ends], np.r_[0, stop, ends + 1]
-        start.sort()
-        reach.sort()
+        start = on_line("start", self.offsets + counts)
+        reach = on_line("stop", np.r_[0, self.offsets + counts + 1])
+        stored = int((reach[1:] - start).sum()) - len(counts)
         reach = reach[:-1]
         holes = start > reach
         self.cell = np.searchsorted(self.offsets, reach[holes], side="right") - 1

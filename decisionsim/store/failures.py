@@ -76,6 +76,8 @@ class Standing(NamedTuple):
 
 def standing(failed: Sequence[Failed], ids: Ints, coverage: Coverage) -> list[Standing]:
     """The latest failure of each replicate that is still missing, by cell and number."""
+    if not failed:
+        return []
     stored = spans(failed)
     cell = Index(ids).find(stored["cell"])
     known = np.flatnonzero(cell >= 0)

@@ -94,6 +94,7 @@ def test_load_picks_tables_columns_rows_and_plans(folder):
 def test_streaming_in_small_chunks_changes_nothing(folder, monkeypatch):
     rows, summary = decisionsim.load(folder), decisionsim.summarise(folder).to_pandas()
     monkeypatch.setattr(stored_rows, "CHUNK_ROWS", 10)
+    monkeypatch.setattr("decisionsim.results.summary.MOST_GROUPS", 2)
     assert decisionsim.load(folder).equals(rows)
     pd.testing.assert_frame_equal(decisionsim.summarise(folder).to_pandas(), summary)
 
