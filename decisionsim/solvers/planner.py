@@ -27,7 +27,9 @@ class SearchSettings(NamedTuple):
 
     @property
     def nodes(self) -> int:
-        return (self.simulations + 1) * (self.max_steps if self.reuse_tree else 1) + 1
+        """A kept node comes a step nearer the root with each search, and then goes."""
+        searches = min(self.max_steps, self.max_depth + 1) if self.reuse_tree else 1
+        return (self.simulations + 1) * searches + 1
 
 
 STATUS = record(
@@ -58,11 +60,12 @@ STEP = record([("node", np.uint32), ("reward", np.float32)])
 
 
 class Workspace(NamedTuple):
-    """From ``new_planners``, the last four arrays have a first axis with a row for each."""
+    """From ``new_planners``, the last five arrays have a first axis with a row for each."""
 
     like: State  # any state, for its type
     weights: Floats  # [node visits] UCB1's weight on exploration
     tree: Records  # [node]; 0 is unused, so that it can mean "none"
+    numbers: Ints  # [node] room for renumbering a kept tree, if one is kept
     trail: Records  # [depth] a STEP for each node of the current simulation
     particles: Ints  # [side, particle, number] packed states: the belief, and room for the next
     status: Records  # one STATUS
@@ -90,6 +93,7 @@ def new_planners(
         like,
         exploration_weights(settings.exploration, settings.nodes),
         aligned((count, settings.nodes), node),
+        np.empty((count, settings.nodes if settings.reuse_tree else 1), np.uint32),
         np.empty((count, settings.max_depth + 1), STEP),
         np.zeros((count, 2, settings.particles, len(numbers(like))), word),
         status,
@@ -106,7 +110,7 @@ def workspace_bytes(
 ) -> int:
     node = node_type(settings.actions, settings.observations, settings.nodes, vectors=True)
     belief = 2 * settings.particles * numbers_in_state * word_bytes
-    return settings.nodes * (node.itemsize + 4) + belief + settings.max_depth * STEP.itemsize
+    return settings.nodes * (node.itemsize + 8) + belief + settings.max_depth * STEP.itemsize
 
 
 @helper
@@ -115,6 +119,7 @@ def planner_at(planners: Workspace, index: Whole) -> Workspace:
         planners.like,
         planners.weights,
         planners.tree[index],
+        planners.numbers[index],
         planners.trail[index],
         planners.particles[index],
         planners.status[index],

@@ -131,10 +131,12 @@ def forget(planner: Workspace) -> None:
 def advance(planner: Workspace, action: Whole, observation: Whole) -> None:
     """After a real step, keep the subtree that matches it, or nothing."""
     status = planner.status[0]
-    if status.reuse_tree and status.root:
-        status.root = child_of(planner, planner.tree[status.root], action, observation)
-    else:
-        status.root = 0
+    root, status.root = status.root, 0
+    if status.reuse_tree and root:
+        child = child_of(planner, planner.tree[root], action, observation)
+        if child:
+            status.nodes = tree.keep_below(planner.tree, child, status.nodes, planner.numbers)
+            status.root = 1
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from decisionsim.common.arrays import Floats, Records
+from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import (
     Lanes,
@@ -187,3 +187,32 @@ def attach(tree: Records, parent: Node, observation: uint64, new: uint64) -> Non
     while rarely(links[side]):
         links, side, turns = tree[links[side]].sibling[:], turns & unsigned(1), turns >> unsigned(1)
     links[side] = new
+
+
+@helper
+def keep_below(tree: Records, root: uint64, count: uint64, numbers: Ints) -> uint64:
+    """Of the first ``count`` nodes, move the subtree of ``root`` to the front. Returns its end.
+
+    A link always leads to a later node, so one pass finds the subtree and a second moves it.
+    """
+    tree[root].sibling[0] = tree[root].sibling[1] = numbers[0] = 0
+    for old in range(root, count):
+        numbers[old] = old == root
+    end = uint64(1)
+    for old in range(root, count):
+        if numbers[old]:
+            numbers[old], end = end, end + uint64(1)
+            for link in tree[old].child.flat:
+                numbers[link] = link != 0
+            for link in tree[old].sibling:
+                numbers[link] = link != 0
+    for old in range(root, count):
+        if numbers[old]:
+            tree[numbers[old]] = tree[old]
+            node = tree[numbers[old]]
+            for action in range(len(node.child)):
+                for slot in range(node.child.shape[1]):
+                    node.child[action, slot] = numbers[node.child[action, slot]]
+            for side in range(2):
+                node.sibling[side] = numbers[node.sibling[side]]
+    return end

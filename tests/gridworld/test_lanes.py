@@ -111,7 +111,7 @@ def test_a_walled_in_predator_stays_where_it_is():
     assert_as_alone([(cell, range(200))], [rows])
 
 
-@pytest.mark.parametrize("variant", ["", "agent.reuse_tree=true"])
+@pytest.mark.parametrize("variant", ["", "agent.reuse_tree=true agent.tree_observation=cell"])
 def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, monkeypatch):
     """Batches with no time at all take the cells in any order, so maps and lanes change."""
     monkeypatch.setattr(together, "STEPS_PER_CALL", 1)
@@ -133,7 +133,7 @@ def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, monkeypatc
                 found[at][name] += list(values)
         begun = [effort for each in efforts for effort in each.values() if effort.state.occupant]
         most_begun = max(most_begun, len(begun))
-    assert most_begun == 0 if variant else most_begun > together.WIDTH
+    assert most_begun > together.WIDTH
     assert_as_alone(work, found)
 
 

@@ -75,7 +75,7 @@ def arguments(work: Work, seconds: float, free_bytes: int, place: Any) -> Any:
 
     slots = jobs.slots_of(one._replace(status=one.status.repeat(threads, axis=0)), queue)
     slots = _each_array(slots, copy)
-    rooms = {name: getattr(one, name) for name in ("tree", "trail", "particles")}
+    rooms = {name: getattr(one, name) for name in ("tree", "numbers", "trail", "particles")}
     planners = slots.planners._replace(
         **{name: place((threads, *x.shape[1:]), x.dtype, None) for name, x in rooms.items()}
     )

@@ -30,6 +30,7 @@ class Occupant(NamedTuple):
     counts: Records
     status: Records
     belief: Ints
+    tree: Records  # as far as it is kept
 
 
 class Saved(NamedTuple):
@@ -42,10 +43,11 @@ def saved(queue: Queue, slots: Slots, index: int, lane: int | None) -> Saved:
     log = Log(*(rows[index].copy() for rows in queue.log))
     if lane is None:
         return Saved(log, None)
-    status = slots.planners.status[lane].copy()
+    status = slots.planners.status[lane]
     belief = slots.planners.particles[lane, status["side"][0], : status["particles"][0]]
-    occupant = Occupant(slots.slots[[lane]], slots.counts[lane].copy(), status, belief.copy())
-    return Saved(log, occupant)
+    tree = slots.planners.tree[lane, : status["nodes"][0] if status["root"][0] else 0]
+    held = slots.slots[[lane]], slots.counts[lane], status, belief, tree
+    return Saved(log, Occupant(*(each.copy() for each in held)))
 
 
 def restore_log(queue: Queue, index: int, log: Log) -> None:
@@ -61,3 +63,6 @@ def restore_occupant(queue: Queue, slots: Slots, index: int, lane: int, occupant
     belief = planners.particles[lane, occupant.status["side"][0], : len(occupant.belief)]
     np.copyto(belief, occupant.belief)
     belief[:, _MAP] = number
+    # By field, because a batch with larger searches has wider links.
+    for name in set(occupant.tree.dtype.names or ()) - {"padding"}:
+        planners.tree[name][lane, : len(occupant.tree)] = occupant.tree[name]

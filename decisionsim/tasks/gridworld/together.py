@@ -24,15 +24,16 @@ WIDTH = 32
 FEW = 8
 """So few searches are faster one after another than in lanes that are mostly idle."""
 MAX_WORKSPACE_BYTES = 100_000_000
+MAX_KEPT_BYTES = 320_000_000
+"""With kept trees, which seldom touch a tenth of the room that they might need."""
 STEPS_PER_CALL = 20_000_000
 """The kernel returns after about so many, for a look at the clock."""
 PROGRESS = record(
     [
         ("started", np.int64),  # jobs
-        ("limit", np.int64),  # jobs that may be started
         ("free", np.uint64),  # a bit for each slot without an episode
         ("ready", np.uint64),  # and for each that waits to start its next search
-        ("pauses", np.bool_),  # whether those go on waiting
+        ("pauses", np.bool_),  # whether no search is to start
     ]
 )
 
@@ -44,7 +45,7 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
     """Play on for about ``steps`` simulated turns. Returns whether any work is left."""
     lanes, progress, planners = lockstep[0], progresses[0], slots.planners
     while steps > 0:
-        if progress.free and progress.started < progress.limit:
+        if progress.free and progress.started < len(queue.jobs) and not progress.pauses:
             if not queue.episodes[progress.started, 0].steps:  # else an earlier batch began it
                 lane = lowest_bit(progress.free)
                 jobs.start(queue, slots, lane, progress.started)
@@ -71,7 +72,8 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
 
 def _lanes_that_fit(settings: SearchSettings) -> int:
     each = workspace_bytes(settings, len(ANY_PARTICLE), np.dtype(planner.WORD).itemsize)
-    return max(1, min(MAX_WORKSPACE_BYTES // each, WIDTH))
+    room = MAX_KEPT_BYTES if settings.reuse_tree else MAX_WORKSPACE_BYTES
+    return max(1, min(room // each, WIDTH))
 
 
 @shared_setup
@@ -85,11 +87,9 @@ class _Run:
     def __init__(self, work: Work, efforts: Sequence[Efforts]) -> None:
         settings = jobs.settings_of(work)
         count = _lanes_that_fit(settings)
-        self._work, self._can_pause = work, not settings.reuse_tree  # kept trees are too large
-        self._queue = jobs.queue_of(work)
+        self._work, self._efforts, self._queue = work, efforts, jobs.queue_of(work)
         self._slots = jobs.slots_of(_planners(settings, count), self._queue)
-        self._progress = np.array([(0, len(self._queue.jobs), 2**count - 1, 0, False)], PROGRESS)
-        self._efforts = efforts
+        self._progress = np.array([(0, 2**count - 1, 0, False)], PROGRESS)
         self._firsts = np.cumsum([0, *(len(replicates) for _, replicates in work)])
         self._restore(count)
 
@@ -114,7 +114,7 @@ class _Run:
         began = time.perf_counter()
         while _play(queue, self._slots, lockstep, progress, STEPS_PER_CALL):
             if time.perf_counter() > deadline:
-                progress["limit"], progress["pauses"] = progress["started"], self._can_pause
+                progress["pauses"] = True
         seconds, answers = time.perf_counter() - began, jobs.answers(self._work, queue)
         steps = queue.episodes["simulated_steps"][:, 0] - before["simulated_steps"]
         self._note(answers, steps * (seconds / max(steps.sum(), 1)))
