@@ -131,6 +131,13 @@ def _facets(
     return figure, dict(zip(axes, parts, strict=True))
 
 
+def _over_decades(frame: pd.DataFrame) -> bool:
+    """A least mean that cannot be told from 0 spans nothing."""
+    least = frame.iloc[int(np.nanargmin(frame["mean"]))]
+    is_positive = np.fmin(least["mean"], least["low"]) > 1e-14 * frame["mean"].max()
+    return bool(is_positive) and scales.spans_decades(frame["mean"], scales.DECADES)
+
+
 def series_plot(frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: str) -> Figure:
     """Lines against a numeric ``x``, and bars against any other."""
     series = role.colours[0] if role.colours else None
@@ -138,13 +145,13 @@ def series_plot(frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: s
         frame, series = frame.assign(_series=labels(frame, role.colours)), "_series"
     order = list(frame.sort_values(role.colours)[series].unique()) if series else []
     figure, parts = _facets(frame, role.panels, label)
-    over_decades = scales.spans_decades(frame["mean"], scales.DECADES) and frame["mean"].all()
+    over_decades = _over_decades(frame)
     for axis, part in parts.items():
         if is_numeric(frame[x]):
             plots.lines(axis, part, x, series, order, dashes=next(iter(role.dashes), None))
         else:
             names = list(frame[x].unique())
-            style: Any = {"categories": names, "dots": bool(over_decades)}
+            style: Any = {"categories": names, "dots": over_decades}
             is_named = not series and x in ("agent", "env") and len(names) <= MOST_SERIES
             plots.bars(axis, part, x, series, order, quantity=x if is_named else None, **style)
         axis.set_xlabel(x_label)
@@ -156,7 +163,7 @@ def series_plot(frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: s
 
 def _heat_colours(means: pd.Series) -> Mapping[str, Any]:
     low, high = means.min(), means.max()
-    if low > 0 and scales.spans_decades(means, scales.DECADES):
+    if low > 1e-14 * high and scales.spans_decades(means, scales.DECADES):
         return {"norm": LogNorm(low, high)}
     if min(-low, high) > 0.1 * (high - low):
         return plots.diverging(means.to_numpy(float))
@@ -167,6 +174,11 @@ def _heat_plot(frame: pd.DataFrame, x: str, y: str, panels: list[str], label: st
     figure, parts = _facets(frame, panels, "", sharey=False)
     colours = _heat_colours(frame["mean"])
     images = [plots.heat_map(axis, part, x, y, "mean", **colours) for axis, part in parts.items()]
+    for axis, part in parts.items():
+        if np.ptp(part["mean"]) <= 1e-9 * np.ptp(frame["mean"]):  # one colour says too little
+            text = f"{scales.plain(round(part['mean'].iloc[0], 12), digits=3)} throughout"
+            box = {"color": "white", "pad": 2}
+            axis.text(0.5, 0.5, text, transform=axis.transAxes, ha="center", bbox=box)
     figure.colorbar(images[0], ax=list(parts), label=label, aspect=15 + 2 * len(parts))
     return figure
 
@@ -189,7 +201,7 @@ def _ranked_plot(frame: pd.DataFrame, keys: list[str], label: str) -> Figure:
     axis.plot(frame["mean"], places, "o", color=plots.INK)
     axis.set_yticks(places, names)
     axis.set(xlabel=label, ylim=(-0.7, len(frame) - 0.3))
-    if scales.spans_decades(frame["mean"], scales.DECADES) and frame["mean"].all():
+    if _over_decades(frame):
         plots.log_scale(axis, frame["mean"].to_numpy(float))
     return figure
 

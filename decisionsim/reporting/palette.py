@@ -114,5 +114,8 @@ class Palette:
             return unused[0]
         colours, seen = _candidates()
         from_all = _nearest(seen[:1], _seen(used)[:1]) / APART_IN_A_REPORT
-        from_neighbours = _nearest(seen, _seen(beside)) / APART_IN_A_FIGURE
+        from_neighbours = np.minimum(  # with full colour vision, twice as far
+            _nearest(seen, _seen(beside)), _nearest(seen[:1], _seen(beside)[:1]) / 2
+        )
+        from_neighbours /= APART_IN_A_FIGURE
         return colours[int(np.minimum(from_all, from_neighbours).clip(max=1).argmax())]

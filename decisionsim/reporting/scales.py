@@ -123,7 +123,8 @@ def log_scale(axis: Axes, values: Sequence[float] | Floats) -> None:
 
 def log_y(axes: Sequence[Axes]) -> None:
     """Logarithmic y axes for all these panels, if their lines are positive and span decades."""
-    drawn = [np.asarray(line.get_ydata(), float) for axis in axes for line in axis.lines]
+    lines = [line for axis in axes for line in axis.lines if line.get_marker() != "_"]  # no caps
+    drawn = [np.asarray(line.get_ydata(), float) for line in lines]
     values = np.concatenate([[], *drawn])
     if spans_decades(values, DECADES) and not (values == 0).any():
         for axis in axes:

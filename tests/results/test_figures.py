@@ -140,8 +140,10 @@ def test_line_styles_are_in_the_legend_and_mean_one_thing():
 )
 def test_axes_over_decades(levels, scale):
     frame = grid(x=levels)
-    (axis,) = layouts.grid_plot(frame.assign(mean=frame["x"] ** 2 + 1e-8), ["x"], "").axes
+    frame = frame.assign(mean=frame["x"] ** 2 + 1e-8, low=np.nan, high=np.nan)
+    (axis,) = layouts.grid_plot(frame, ["x"], "").axes
     assert (axis.get_xscale(), axis.get_yscale() == "log") == (scale, scale != "linear")
+    assert layouts.grid_plot(frame.assign(low=-1), ["x"], "").axes[0].get_yscale() == "linear"
 
 
 def test_an_infinite_level_is_shown():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import ListedColormap
 
+from decisionsim.common.arrays import Ints
 from decisionsim.reporting import Figure, Finding, Sweep, plots
 from decisionsim.studies.food.data import (
     FOODS,
@@ -37,7 +38,7 @@ def worlds(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
         axis.imshow(kind, colours, vmin=0, vmax=2, origin="lower", extent=extent, resample=False)
         axis.set(title=world, xlabel="Column (step)", ylabel="Row (agent)")
         y, x = np.indices(kind.shape)
-        columns = {"x": x + 1, "y": y, "worse": worse, "better": better}
+        columns: dict[str, Ints] = {"x": x + 1, "y": y, "worse": worse, "better": better}
         tables.append(pd.DataFrame({"env": world} | {k: np.ravel(v) for k, v in columns.items()}))
     tile = {"ls": "", "marker": "s", "ms": 8, "mec": plots.GREY, "mew": 0.5}
     plots.legend(figure, "Foods on the menu", {k: tile | {"mfc": v} for k, v in MENUS.items()})
