@@ -37,7 +37,7 @@ def worlds(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
         extent = (0.5, size - 0.5, -0.5, size - 0.5)
         axis.imshow(kind, colours, vmin=0, vmax=2, origin="lower", extent=extent, resample=False)
         axis.set(title=world, xlabel="Column (step)", ylabel="Row (agent)")
-        y, x = np.indices(kind.shape)
+        y, x = np.meshgrid(range(size), range(size - 1), indexing="ij")
         columns: dict[str, Ints] = {"x": x + 1, "y": y, "worse": worse, "better": better}
         tables.append(pd.DataFrame({"env": world} | {k: np.ravel(v) for k, v in columns.items()}))
     tile = {"ls": "", "marker": "s", "ms": 8, "mec": plots.GREY, "mew": 0.5}
