@@ -18,6 +18,7 @@ from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.history import without_repeats
 from decisionsim.store.learnt import Learnt
 from decisionsim.store.plan import Plan
+from decisionsim.store.rows import Stock
 from decisionsim.store.superseding import Currency
 
 
@@ -83,6 +84,14 @@ class Catalog:
     @cached_property
     def coverage(self) -> Coverage:
         return Coverage(self.ids, self.counts, all_spans(self.shards), self.span_cells)
+
+    def stock(self, cells: Ints, is_read: list[bool]) -> Stock:
+        """Of some cells, in the shards for which ``is_read`` is true."""
+        position = np.full(len(self.ids) + 1, -1, np.intc)
+        position[cells] = np.arange(len(cells))
+        span_cells, sizes = position[self.span_cells], [len(each.spans) for each in self.shards]
+        span_cells[~np.array(is_read, bool).repeat(sizes)] = -1
+        return Stock(span_cells, int(self.coverage.done[cells].sum()), self.coverage.has_duplicates)
 
     @cached_property
     def failures(self) -> list[Standing]:

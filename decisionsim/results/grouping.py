@@ -19,6 +19,24 @@ if TYPE_CHECKING:
 REPLICATES = "replicates"
 
 
+def _laid_out(
+    group: Ints, unit: Ints, counts: Ints, seeds: Ints | None, others: list[Ints]
+) -> tuple[Ints, Layout]:
+    """The cells' order, and their layout. ``seeds`` and ``others`` are levels of what varies."""
+    if seeds is None:
+        setting: Ints = np.arange(len(group), dtype=np.intc)
+        seed: Ints = np.zeros(len(group), np.intc)
+    else:
+        setting, seed = combined(others, len(group)), combined([group, seeds], len(group))
+        seed = seed - np.searchsorted(group[firsts(seed)], group)  # from 0 in each group
+    order = np.lexsort((setting, unit, group))
+    group, seed = group[order], seed[order]
+    starts = run_starts(group)
+    longest = np.maximum.reduceat(counts[order], starts)[group]
+    trials = (np.maximum.reduceat(seed, starts)[group] + 1) * longest
+    return order, Layout(group, unit[order], setting[order], seed * longest, trials)
+
+
 class Grouping:
     """``by`` defaults to all axes that vary but the sampling axes.
 
@@ -32,31 +50,21 @@ class Grouping:
         sampling = [key for key in results.sampling_axes(task) if key in varying]
         self.by = [key for key in varying if key not in sampling] if by is None else list(by)
         self.averaged_over = [key for key in varying if key not in self.by]
-        values = {key: key_values(results, rows, key) for key in (*self.by, *self.averaged_over)}
-        levels = {key: ranks(column) for key, column in values.items()}
+        levels = {k: ranks(key_values(results, rows, k)) for k in (*self.by, *self.averaged_over)}
         group = combined((levels[key] for key in self.by), len(rows))
         first = firsts(group)
-        self.keys = {column_of(key): values[key].take(first) for key in self.by}
+        self.keys = {column_of(key): key_values(results, rows[first], key) for key in self.by}
 
         self.units = [REPLICATES, *reversed(sampling)]
-        self.unit, unit = np.zeros(len(first), int), np.full(len(rows), -1)
+        self.unit, unit = np.zeros(len(first), np.intc), np.full(len(rows), -1, np.intc)
         for number, key in enumerate(reversed(sampling), 1):  # the outermost has the last word
             level = levels[key]
             varies = np.bincount(group, level != level[first][group]) > 0
             self.unit[varies], unit = number, np.where(varies[group], level, unit)
 
-        setting: Ints = np.arange(len(rows))
-        seed: Ints = np.zeros(len(rows), int)
-        if "seed" in self.averaged_over:
-            setting = combined((levels[key] for key in varying if key != "seed"), len(rows))
-            seed = combined([group, levels["seed"]], len(rows))
-            seed = seed - np.searchsorted(group[firsts(seed)], group)  # from 0 in each group
-        longest, seeds = np.zeros((2, len(first)), int)
-        np.maximum.at(longest, group, results.catalog.counts[rows])
-        np.maximum.at(seeds, group, seed + 1)
-        order = np.lexsort((setting, unit, group))
-        trials = seed * longest[group], (seeds * longest)[group]
-        self.layout = Layout(group, unit, setting, *trials).take(order)
+        others = [levels[key] for key in varying if key != "seed"]
+        seeds = levels["seed"] if "seed" in self.averaged_over else None
+        order, self.layout = _laid_out(group, unit, results.catalog.counts[rows], seeds, others)
         self.rows = rows[order]
         self._levels = {key: levels[key][order] for key in self.averaged_over}
 

@@ -40,7 +40,7 @@ def key_values(results: Results, rows: Ints, key: str) -> pa.Array:
 def ranks(values: pa.Array) -> Ints:
     """Each value's place among the distinct ones, from 0. Null comes last."""
     coded = pc.dictionary_encode(values, null_encoding="encode")
-    rank = pc.rank(coded.dictionary, tiebreaker="dense").to_numpy().astype(int) - 1
+    rank = pc.rank(coded.dictionary, tiebreaker="dense").to_numpy().astype(np.intc) - 1
     return np.asarray(rank[coded.indices.to_numpy()])
 
 

@@ -80,16 +80,13 @@ class Results:
         catalog, declared = self.catalog, shards.schema_of(self.outputs(task))
         # A user's task takes the name of its config option, so its rows may lie under any.
         is_users = self.plan_of(task).code[task].is_users
-        is_own = np.array([is_users or shard.task == task for shard in catalog.shards], bool)
-        position = np.full(len(catalog.ids) + 1, -1)
-        position[cells] = np.arange(len(cells))
-        span_cells = position[catalog.span_cells]
-        span_cells[~is_own.repeat([len(shard.spans) for shard in catalog.shards])] = -1
+        is_own = [is_users or shard.task == task for shard in catalog.shards]
+        stock = catalog.stock(cells, is_own)
         keys = self.cells.schema.names
         renamed = {key: f"result_{key}" for key in keys if f"result_{key}" in columns}
         stored = [*columns, *renamed]
         ids, counts = catalog.ids[cells], catalog.counts[cells]
-        for at, chunk in rows.stream(catalog.shards, ids, counts, stored, span_cells):
+        for at, chunk in rows.stream(catalog.shards, ids, counts, stored, stock):
             chunk = chunk.rename_columns([renamed.get(name, name) for name in chunk.column_names])
             for name in columns:
                 if name not in chunk.column_names:  # an output added since this was stored

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -144,7 +144,8 @@ class Plan:
     def read(cls, path: Path) -> "Plan":
         """Raises ``ValueError`` for a damaged file."""
         with _archive(path) as archive:
-            header = json.loads(archive.read("plan.json"))
+            # An axis's values recur all along the columns, and each is then one object.
+            header = json.loads(archive.read("plan.json"), parse_float=lru_cache(10_000)(float))
             with archive.open("cells.npy") as member:
                 cells = np.lib.format.read_array(member, allow_pickle=False)
             follows, places = _optional(archive, "follows.json"), _optional(archive, "places.json")

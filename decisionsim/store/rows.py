@@ -19,6 +19,14 @@ CHUNK_ROWS = 500_000
 CHUNK_BYTES = 50_000_000
 
 
+class Stock(NamedTuple):
+    """What some shards hold of some cells. A caller that knows it spares ``stream`` the search."""
+
+    span_cells: Ints  # for each span of each shard, its cell's position, or -1
+    rows: int
+    has_duplicates: bool  # it may be true although they have none
+
+
 class _Runs(NamedTuple):
     """Some rows, as runs of a cell's consecutive replicates."""
 
@@ -59,26 +67,29 @@ class _Successors:
         raise RunError(f"{shard.path} was moved while being read: repeat the command")
 
 
+def _stock(found: list[Shard], ids: Ints, counts: Ints) -> Stock:
+    spans = all_spans(found)
+    coverage = Coverage(ids, counts, spans, span_cells := Index(ids).find(spans["cell"]))
+    return Stock(span_cells, int(coverage.done.sum()), coverage.has_duplicates)
+
+
 def stream(
     found: list[Shard],
     ids: Ints,
     counts: Ints,
     columns: list[str] | None,
-    span_cells: Ints | None = None,
+    stock: Stock | None = None,
 ) -> Iterator[tuple[Ints, pa.Table]]:
     """Chunks of the first ``counts`` replicates of cells ``ids``, with each row's index in ``ids``.
 
     A chunk is sorted by cell and replicate, so small results do not depend on how they were run.
-    ``span_cells`` has that index, or -1, for each span of each shard, if it is known already.
     """
     if not len(ids):
         return
-    if span_cells is None:
-        span_cells = Index(ids).find(all_spans(found)["cell"])
-    coverage = Coverage(ids, counts, all_spans(found), span_cells)
-    offsets, has_duplicates = coverage.offsets, coverage.has_duplicates
+    span_cells, total, has_duplicates = stock or _stock(found, ids, counts)
+    offsets = np.cumsum(counts + 1) - (counts + 1)
     seen = np.zeros(int((counts + 1).sum()) if has_duplicates else 0, bool)
-    most = CHUNK_ROWS if coverage.done.sum() <= CHUNK_ROWS else CHUNK_ROWS // 5
+    most = CHUNK_ROWS if total <= CHUNK_ROWS else CHUNK_ROWS // 5
     held: list[_Runs] = []
     held_rows, held_bytes, successors = 0, 0, _Successors(found)
     ends = np.cumsum([len(shard.spans) for shard in found], dtype=int)
