@@ -11,10 +11,6 @@ class Begun:
     def __init__(self) -> None:
         self._efforts: dict[int, Efforts] = {}  # by cell
 
-    @property
-    def seconds(self) -> float:
-        return sum(effort.seconds for each in self._efforts.values() for effort in each.values())
-
     def add(self, batch: Batch, result: Result) -> None:
         for position, efforts in result.efforts.items():
             self._efforts.setdefault(batch.pieces[position].cell, {}).update(efforts)

@@ -38,9 +38,8 @@ SECONDS_PER_WORKER = 0.004
 TAIL_SECONDS = 0.02
 TOGETHER_SECONDS = 5.0
 """A batch of replicates that run side by side returns after so long, with some only begun."""
-TOGETHER_WORK = 14.0, 24.0
-"""It holds more work than that, to keep its lanes full: the seconds that are still to do, and the
-most with those already done."""
+TOGETHER_WORK = 24.0
+"""It holds so many seconds of work, begun or not, to keep its lanes full."""
 WATCH_SECONDS = 0.25
 SPARE_REPLICATES = 4
 """For each worker. With fewer left, a helper would mostly repeat what is running."""
@@ -159,7 +158,7 @@ class Driver:
         if not (has_room or is_stuck):
             return False
         held = schedule.held_cells if schedule.has_held_work or not has_room else []
-        seconds = (TOGETHER_WORK if schedule.runs_together else BATCH_SECONDS)[0]
+        seconds = TOGETHER_WORK if schedule.runs_together else BATCH_SECONDS[0]
         is_extended = share.extend(seconds, self._ids[held], only_own=not has_room)
         self._has_news |= is_extended
         return is_extended
@@ -195,10 +194,9 @@ class Driver:
         # Batches shrink toward the end, so that the workers finish together.
         target = min(seconds, max(schedule.seconds_left / (2 * workers), TAIL_SECONDS))
         if schedule.runs_together:
-            seconds, (fresh, most) = TOGETHER_SECONDS, TOGETHER_WORK
-            self._writer.allow_for(most)
-            aim = min(fresh + self._begun.seconds, most)
-            target = min(aim, max(schedule.seconds_left / workers, BATCH_SECONDS[0]))
+            seconds = TOGETHER_SECONDS
+            self._writer.allow_for(TOGETHER_WORK)
+            target = min(TOGETHER_WORK, max(schedule.seconds_left / workers, BATCH_SECONDS[0]))
         target = min(target, self._plan.timeout or target)
         if is_held_work:
             pieces = schedule.take_held(target)

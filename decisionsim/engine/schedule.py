@@ -20,6 +20,8 @@ from decisionsim.store.coverage import Coverage
 PROBES = 32
 """Cells from all over the grid that go first."""
 LEAST_PIECE_SECONDS = 0.005
+TOGETHER_GROWTH = 4
+"""Replicates that run side by side are faster the fewer cells, and so tables, they belong to."""
 MAX_PIECES = 5_000
 
 _Span = tuple[int, int, int]  # as a Call, but quicker to make
@@ -80,7 +82,7 @@ class Schedule:
                     yield cell, start, stop
             order = np.flatnonzero(self._first < self._end)
             order = order[~np.isin(order, list(self._dropped))]
-            gain *= 2
+            gain *= TOGETHER_GROWTH if self.runs_together else 2
 
     def _next(self) -> _Span | None:
         while span := (self._returned.popleft() if self._returned else next(self._fresh, None)):
