@@ -177,7 +177,8 @@ def test_intervals_stay_within_the_quantitys_range():
     assert summary(output="r")[["low", "high"]].to_numpy().tolist() == [[-1, 1]] * 2
     (row,) = decisionsim.compare("out", "hit", A, B).to_pylist()
     assert (row["low"], row["high"]) == (-1, 1)
-    assert Estimate.mean([10, 90]).within(0, 100)[:3] == (50, 0, 100)
+    share = Estimate.mean([10, 90]).within(0, 100)
+    assert (share.value, share.low, share.high) == (50, 0, 100)
 
 
 def test_a_weight_need_not_be_summarised():
