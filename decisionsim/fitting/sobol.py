@@ -1,20 +1,43 @@
 """Points that cover the unit cube evenly."""
 
+import io
 import warnings
+from contextlib import suppress
+from zipfile import BadZipFile
 
 import numpy as np
 
 from decisionsim.common.arrays import Floats
+from decisionsim.common.atomic import publish
+from decisionsim.common.cache import cache_folder
 from decisionsim.contract.setup_cache import shared_setup
+
+MOST_KEPT = 100_000
+"""Numbers in a set that is kept on disk: importing scipy.stats is a quarter of a small fit."""
 
 
 @shared_setup
 def sobol_points(dimensions: int, count: int) -> Floats:
     """``[point, axis]``: points 1 to ``count`` of the unscrambled sequence. None is on a face."""
-    from scipy.stats import qmc
-
     if dimensions == 0:
         return np.empty((count, 0))
+    kept = cache_folder() / "sobol" / f"{dimensions}x{count}.npz"  # a zip has a checksum
+    with (
+        suppress(OSError, ValueError, EOFError, BadZipFile),
+        np.load(io.BytesIO(kept.read_bytes())) as stored,
+    ):
+        return np.asarray(stored["points"])
+    points = _drawn(dimensions, count)
+    if points.size <= MOST_KEPT:
+        np.savez(buffer := io.BytesIO(), points=points)
+        with suppress(OSError):
+            publish(kept, buffer.getvalue())
+    return points
+
+
+def _drawn(dimensions: int, count: int) -> Floats:
+    from scipy.stats import qmc
+
     with warnings.catch_warnings(action="ignore"):  # scipy would rather have a power of 2
         points: Floats = qmc.Sobol(dimensions, scramble=False).random(count + 1)[1:]
     return points

@@ -37,6 +37,12 @@ def _cell_names(ids: Ints) -> pa.Array:
 class _Column(NamedTuple):
     values: pa.Array
     places: Callable[[Ints], Ints]  # of some cells' values
+    cells: int
+
+    def take(self, rows: Ints) -> pa.Array:
+        if len(rows) > self.cells:  # as for replicates: each cell's place is then found once
+            return self.take(np.arange(self.cells)).take(rows)
+        return self.values.take(self.places(rows))
 
 
 class _Kind(NamedTuple):
@@ -109,7 +115,7 @@ class _Group:
             kind = self.kind[rows]
             return first[kind] + self.row[rows] * varies[kind]
 
-        return _Column(_typed(values), places)
+        return _Column(_typed(values), places, len(self.kind))
 
     def varying(self, rows: Sequence[int] | Ints) -> list[str]:
         kind, row = self.kind[rows], self.row[rows]
@@ -143,8 +149,11 @@ class Cells:
         seeds = np.concatenate([plan.cells["seed"] for plan in catalog.plans])
         self._seeds = seeds[first_row + catalog.row]
         self._seed = APP_SEED if "seed" in columns else "seed"
-        columns[self._seed] = _Column(pa.array(self._seeds), lambda rows: rows)
-        columns["cell_id"] = _Column(_cell_names(self.ids), lambda rows: rows)
+        for key, values in (
+            (self._seed, pa.array(self._seeds)),
+            ("cell_id", _cell_names(self.ids)),
+        ):
+            columns[key] = _Column(values, lambda rows: rows, len(values))
         self._columns = columns
         self.schema = pa.schema({key: column.values.type for key, column in columns.items()})
         tasks = self._groups["task"]
@@ -158,19 +167,16 @@ class Cells:
 
     def convert(self, key: str, function: Callable[[pa.Array], pa.Array]) -> None:
         """Replace each value of ``key`` by another of the same type."""
-        values, places = self._columns[key]
-        self._columns[key] = _Column(function(values), places)
+        self._columns[key] = self._columns[key]._replace(values=function(self._columns[key].values))
         vars(self).pop("table", None)
 
     def take(self, key: str, rows: Ints) -> pa.Array:
-        values, places = self._columns[key]
-        return values.take(places(np.asarray(rows, int)))
+        return self._columns[key].take(np.asarray(rows, int))
 
     def coded(self, key: str) -> Callable[[Ints], pa.Array]:
         """``take`` for one key, giving a dictionary of its values."""
-        values, places = self._columns[key]
-        coded = pc.dictionary_encode(values)
-        return lambda rows: coded.take(places(rows))
+        column = self._columns[key]
+        return column._replace(values=pc.dictionary_encode(column.values)).take
 
     def of_task(self, task: str) -> Ints:
         """The rows of one task's cells."""

@@ -12,6 +12,7 @@ from decisionsim import InputError, Params, param
 from decisionsim.contract.task import Cell
 from decisionsim.grid.axes import flatten
 from decisionsim.grid.composer import Composer
+from decisionsim.tasks.gridworld.task import Gridworld
 
 
 def column(overrides, key, composer=None):
@@ -36,7 +37,13 @@ def test_cells_equal_hydras_own_composition():
             tree = OmegaConf.to_container(compose("config", [f"{k}={cell[k]}" for k in axes]))
             expected = flatten({group: tree[group] for group in ("agent", "env")})
             found = {k: v for k, v in cell.items() if k.startswith(("agent", "env"))}
-            unset = dict.fromkeys(found)  # an optional parameter may be in no file
+            unset = {  # a parameter with a default may be in no file
+                f"{group}.{key}": field.default
+                for group, kinds in (("agent", Gridworld.agents), ("env", Gridworld.envs))
+                for kind in kinds
+                if kind.name == cell[group]
+                for key, field in kind.fields().items()
+            }
             assert unset | {k.removesuffix(".name"): v for k, v in expected.items()} == found
 
 
