@@ -1,4 +1,4 @@
-"""Pausing the garbage collector."""
+"""Holding the garbage collector back."""
 
 import gc
 from collections.abc import Iterator
@@ -15,3 +15,14 @@ def no_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def rare_collection() -> Iterator[None]:
+    """For work that leaves many cycles behind, such as compiling: collecting took a seventh."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
