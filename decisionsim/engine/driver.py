@@ -241,7 +241,7 @@ class Driver:
         note, left = "", self._schedule.seconds_left / max(self._pool.size, 1)
         if overdue and (call := overdue[0].call):
             note = running_line(self._labels.of(call.cell), call, overdue[0].seconds, len(overdue))
-        self._progress.update(self._settled, self._total, left, note)
+        self._progress.update(self._settled, self._total, left, note, self._flights.is_compiling)
         if not self._stop.signal and (flight := self._flights.to_interrupt(self._pool.size)):
             assert flight.call
             self._pool.interrupt(flight.batch, flight.call)

@@ -35,6 +35,7 @@ class Flight:
     call: Call | None = None  # the one that it was last seen in
     began: float = 0.0  # of that call
     is_interrupted: bool = False
+    is_compiling: bool = False
 
     @property
     def seconds(self) -> float:
@@ -93,6 +94,10 @@ class Flights:
     def stalled(self) -> list[Flight]:
         return list(self._stalled.values())
 
+    @property
+    def is_compiling(self) -> bool:
+        return any(flight.is_compiling for flight in self._all.values())
+
     def spans(self) -> list[tuple[int, int, int]]:
         return [piece[:3] for flight in self._all.values() for piece in flight.pieces]
 
@@ -102,6 +107,7 @@ class Flights:
     def hear(self, batch: Batch, running: Running) -> None:
         flight, call = self._all[id(batch)], running.call
         flight.call, flight.began = call, time.monotonic() - running.seconds
+        flight.is_compiling = running.is_compiling
         if call and running.seconds > max(STALL_SECONDS, batch.seconds):
             self._stalled[id(batch)] = flight
             if self.is_overdue(flight):

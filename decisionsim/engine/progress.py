@@ -11,6 +11,7 @@ from decisionsim.store.labels import numbered
 LOG_SECONDS = 60
 FIRST_NOTE_SECONDS = 5
 """An overdue replicate is logged this soon after it is noticed."""
+COMPILING = "compiling, which only a first run needs"
 
 
 def duration(seconds: float) -> str:
@@ -46,9 +47,12 @@ class Progress:
             self._task = self._bar.add_task("", total=None, text="")
             self._bar.start()
 
-    def update(self, done: int, total: int, seconds_left: float, note: str = "") -> None:
+    def update(
+        self, done: int, total: int, seconds_left: float, note: str = "", is_compiling: bool = False
+    ) -> None:
         """A ``note`` on an overdue replicate replaces the estimate, which it has made void."""
-        text = note or (f"about {duration(seconds_left)} left" if seconds_left < math.inf else "")
+        estimate = f"about {duration(seconds_left)} left" if seconds_left < math.inf else ""
+        text = note or (COMPILING if is_compiling else estimate)
         if self._bar:
             self._bar.update(self._task, completed=done, total=total, text=text)
             return

@@ -30,6 +30,7 @@ class Running(NamedTuple):
 
     call: Call | None
     seconds: float
+    is_compiling: bool = False
 
 
 class Death(NamedTuple):
@@ -76,8 +77,8 @@ class Board:
             pass
         began, stopped, *call = _STATE.unpack(state)
         if not began or call[0] < 0:
-            return Running(None, 0.0)
-        return Running(Call(*call), (stopped or time.monotonic()) - began)
+            return Running(None, 0.0, bool(stopped))
+        return Running(Call(*call), (stopped or time.monotonic()) - began, bool(stopped))
 
     def close(self) -> None:
         self._memory.close()

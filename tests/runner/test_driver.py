@@ -1,15 +1,19 @@
 """The driver against simulated workers, which meet every kind of trouble in a random order."""
 
 import random
+import tempfile
 
 import pyarrow as pa
 import pytest
 from support import plan
 
 from decisionsim.engine import driver
-from decisionsim.engine.messages import Result
+from decisionsim.engine.flights import Flights
+from decisionsim.engine.messages import Batch, Result
+from decisionsim.engine.progress import Progress
+from decisionsim.engine.schedule import Schedule
 from decisionsim.engine.signals import Stop
-from decisionsim.engine.watch import Call, Death, Running
+from decisionsim.engine.watch import BOARD_BYTES, Board, Call, Death, Running
 from decisionsim.store.failures import Failure
 from decisionsim.store.folder import Folder, all_spans
 
@@ -115,3 +119,18 @@ def test_each_replicate_is_stored_once_or_fails_alone(made, seed, monkeypatch):
     assert replicates(all_spans(folder.shards()).tolist()) == sorted(set(every) - set(bad))
     if not made.timeout and "slow" not in kinds:  # a slow replicate may wait behind a hang
         assert pool.hanging_at_the_end == [len(every) - len(bad) - 2]
+
+
+def test_the_progress_line_says_when_a_worker_compiles(capsys, monkeypatch):
+    with tempfile.TemporaryFile() as file:
+        file.truncate(BOARD_BYTES)
+        board, flights = Board(file.fileno()), Flights(Schedule(1), waits_for_first=False)
+        batch, progress = Batch([], [], 1.0, {}, {}), Progress()
+        monkeypatch.setattr(progress, "_is_inline", True)
+        flights.start(batch, is_held_work=False)
+        for change, shown in ((board.pause, "; compiling"), (board.resume, "; about 9.0 s left")):
+            board.begin()
+            change()
+            flights.hear(batch, board.read())
+            progress.update(0, 5, 9.0, is_compiling=flights.is_compiling)
+            assert shown in capsys.readouterr().out
