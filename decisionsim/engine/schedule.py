@@ -9,6 +9,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 import numpy as np
 
@@ -161,7 +162,8 @@ class Schedule:
     def finished(self, pieces: list[Piece], result: Result) -> None:
         """Note a worker's answer, and take back what it left undone."""
         undone, total, self.runs_together = [], 0, result.ran_together
-        left, costs, measured = self.left.data, self.cost.data, self._measured
+        left, measured = self.left.data, self._measured
+        costs = cast("memoryview[float]", self.cost.data)
         for (cell, start, stop, _, _), reached, seconds in zip(
             pieces, result.reached, result.seconds, strict=True
         ):

@@ -113,7 +113,7 @@ class _Group:
 
         def places(rows: Ints) -> Ints:
             kind = self.kind[rows]
-            return first[kind] + self.row[rows] * varies[kind]
+            return np.asarray(first[kind] + self.row[rows] * varies[kind])
 
         return _Column(_typed(values), places, len(self.kind))
 
