@@ -9,10 +9,23 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Bools, Floats, Ints
 
+_BLOCK = 30_000
+"""Values taken at once. Longer temporary arrays miss the cache, and cost a fresh page of memory."""
+
 
 def run_starts(keys: Ints) -> Ints:
     """Where each run of equal keys begins."""
     return np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
+
+
+def _deviations(values: Floats, n: Ints) -> tuple[Floats, Floats]:
+    """Of runs of ``n`` values: the mean less the first value, and the squared deviations' sum."""
+    first = n.cumsum() - n
+    # Measured from a group's first value, equal values have exactly no variance.
+    shifted = values[: first[-1] + n[-1]] - values[first].repeat(n)
+    offset = np.add.reduceat(shifted, first) / n
+    shifted -= offset.repeat(n)
+    return offset, np.add.reduceat(np.square(shifted, out=shifted), first)
 
 
 class _PerGroup(ABC):
@@ -56,11 +69,10 @@ class Moments(_PerGroup):
             self.merge(group, np.ones(1), values, np.zeros(1), (values == 0) | (values == 1))
             return
         n = np.diff(first, append=len(values))
-        # Measured from a group's first value, equal values have exactly no variance.
-        shifted = values - np.repeat(values[first], n)
-        offset = np.add.reduceat(shifted, first) / n
-        shifted -= np.repeat(offset, n)
-        squares = np.add.reduceat(np.square(shifted, out=shifted), first)
+        offset, squares = np.empty((2, len(first)))
+        blocks = [*run_starts(first // _BLOCK).tolist(), len(first)]
+        for at in map(slice, blocks, blocks[1:]):
+            offset[at], squares[at] = _deviations(values[first[at][0] :], n[at])
         if (binary := self.binary[group[first]]).any():
             binary = np.logical_and.reduceat((values == 0) | (values == 1), first)
         self.merge(group[first], n, values[first] + offset, squares, binary)
