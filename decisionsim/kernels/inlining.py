@@ -12,6 +12,8 @@ from numba.core.compiler import Compiler
 
 
 class _ForLinking(JITCodeLibrary):  # type: ignore[misc]
+    _final_module: llvm.ModuleRef
+
     def _optimize_final_module(self) -> None:
         return
 

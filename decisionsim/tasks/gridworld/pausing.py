@@ -4,6 +4,7 @@ An episode can keep its lane for ten seconds. If each batch played its episodes 
 stand mostly idle for a third of its time.
 """
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,8 @@ def saved(queue: Queue, slots: Slots, index: int, lane: int | None) -> Saved:
     status = slots.planners.status[lane]
     belief = slots.planners.particles[lane, status["side"][0], : status["particles"][0]]
     tree = slots.planners.tree[lane, : status["nodes"][0] if status["root"][0] else 0]
-    held = slots.slots[[lane]], slots.counts[lane], status, belief, tree
-    return Saved(log, Occupant(*(each.copy() for each in held)))
+    occupant = Occupant(slots.slots[[lane]], slots.counts[lane], status, belief, tree)
+    return Saved(log, deepcopy(occupant))
 
 
 def restore_log(queue: Queue, index: int, log: Log) -> None:

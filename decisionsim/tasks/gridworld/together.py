@@ -26,6 +26,8 @@ FEW = 8
 MAX_WORKSPACE_BYTES = 100_000_000
 MAX_KEPT_BYTES = 320_000_000
 """With kept trees, which seldom touch a tenth of the room that they might need."""
+LEAST_SHARE = 0.2
+"""Of a batch's time, before it may return for more work."""
 STEPS_PER_CALL = 20_000_000
 """The kernel returns after about so many, for a look at the clock."""
 PROGRESS = record(
@@ -107,13 +109,15 @@ class _Run:
         self._progress["ready"] = 2**lane - 1
         self._progress["free"] ^= self._progress["ready"]
 
-    def play(self, deadline: float) -> list[Rows]:
+    def play(self, earliest: float, latest: float) -> list[Rows]:
+        """Between those times, it pauses as soon as it lacks the work to fill its lanes."""
         queue, progress = self._queue, self._progress
         lockstep, before = new_lockstep(WIDTH, ANY_PARTICLE), queue.episodes[:, 0].copy()
         _play(queue, self._slots, lockstep, progress, 0)  # compiling is no episode's cost
         began = time.perf_counter()
         while _play(queue, self._slots, lockstep, progress, STEPS_PER_CALL):
-            if time.perf_counter() > deadline:
+            is_thin = int(progress["free"][0]).bit_count() >= FEW
+            if time.perf_counter() > (earliest if is_thin else latest):
                 progress["pauses"] = True
         seconds, answers = time.perf_counter() - began, jobs.answers(self._work, queue)
         steps = queue.episodes["simulated_steps"][:, 0] - before["simulated_steps"]
@@ -152,13 +156,14 @@ def _in_order(work: Work, positions: list[int]) -> list[int]:
 
 
 def run_together(work: Work, seconds: float, efforts: Sequence[Efforts]) -> list[Rows]:
-    deadline = time.perf_counter() + seconds
+    began = time.perf_counter()
+    earliest, deadline = began + LEAST_SHARE * seconds, began + seconds
     answers: list[Rows] = [{}] * len(work)
     most = max(1, play.LOG_TURNS // max(cell.env.max_steps for cell, _ in work) // len(work))
     for group in jobs.groups(work, _size_class):
         positions = _in_order(work, group)
         share = [(work[position][0], work[position][1][:most]) for position in positions]
-        found = _Run(share, [efforts[position] for position in positions]).play(deadline)
+        found = _Run(share, [efforts[position] for position in positions]).play(earliest, deadline)
         for position, rows in zip(positions, found, strict=True):
             answers[position] = rows
         if time.perf_counter() > deadline:
@@ -169,7 +174,7 @@ def run_together(work: Work, seconds: float, efforts: Sequence[Efforts]) -> list
 def rows(cell: Cell, replicates: range) -> Rows:
     most, parts = max(1, play.LOG_TURNS // cell.env.max_steps), []
     for first in range(0, len(replicates), most):
-        parts += _Run([(cell, replicates[first : first + most])], [{}]).play(math.inf)
+        parts += _Run([(cell, replicates[first : first + most])], [{}]).play(math.inf, math.inf)
     if len(parts) == 1:
         return parts[0]
     return {name: [value for part in parts for value in part[name]] for name in parts[0]}
