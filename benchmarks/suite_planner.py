@@ -24,12 +24,12 @@ from decisionsim.tasks.pomdp import pilot
 from decisionsim.tasks.pomdp.adapter import ACTIONS, problem_of
 
 SIMULATIONS = 5000
-MAPS, REPLICATES = random.Random(0).sample(range(20), 2), 8
 GRID = (
-    f"env.entropy=range(0,1,0.1) env.map={MAPS[0]},{MAPS[1]} agent.simulations=100,1000,5000 "
-    "env.spawn=range(5) agent.prior_visits=1"
+    f"env.entropy=range(0,1,0.1) env.map={random.Random(0).randrange(20)} env.spawn=range(5) "
+    "agent.simulations=100,1000,5000 agent.prior_visits=1"
 )
-SHARE = len(MAPS) / 20 * REPLICATES / 50
+"""One of each level's 20 maps."""
+SMALL = "env.entropy=0.2,0.5 env.spawn=range(5) agent.prior_visits=1"
 
 
 def gridworld_rate(searches):
@@ -94,22 +94,38 @@ def swept(name, overrides, **options):
 
 
 def sweeps():
-    small = "env.entropy=0.2,0.5 env.spawn=range(5) agent.prior_visits=1 replicates=20"
-    for name, overrides in (("small", small), ("grid", f"{GRID} replicates={REPLICATES}")):
-        cost, steps = swept(name, overrides)
+    """The release searches one episode at a time, so fewer replicates give its cost of a step."""
+    for name, overrides, ours, theirs in (("small", SMALL, 20, 20), ("grid", GRID, 50, 15)):
+        cost, steps = swept(name, f"{overrides} replicates={ours}")
         beside = "set DECISIONSIM_BASELINE"
         if baseline := os.environ.get("DECISIONSIM_BASELINE"):
-            old, old_steps = swept(
-                f"old_{name}", overrides, env=os.environ | {"PYTHONPATH": baseline}
-            )
+            env = os.environ | {"PYTHONPATH": baseline}
+            old, old_steps = swept(f"old_{name}", f"{overrides} replicates={theirs}", env=env)
             ratio = old.cpu / old_steps / (cost.cpu / steps)
             beside = f"baseline: {old.cpu:.1f} s for {old_steps:.2e}, so {ratio:.2f} times a step"
-        what = "a small sweep" if name == "small" else f"{SHARE:.1%} of the terrestrial grid"
+        what = "a small sweep" if name == "small" else "a twentieth of the terrestrial grid"
+        beside += "" if name == "small" else "; target: 2.5"
         yield what, f"{cost.cpu:.1f} s for {steps:.2e} steps", beside
-    yield "  projected core-hours for all of it", f"{cost.cpu / SHARE / 3600:.2f}", "target: 0.6"
+    yield "  projected core-hours for all of it", f"{20 * cost.cpu / 3600:.2f}", "target: 0.6"
     yield "  its largest process", f"{cost.largest:.0f} MB", "target: 500 MB"
+
+
+def step_cost(size):
+    grid = cells(f"env.size={size} env.entropy=0.5 env.spawn=range(8) env.max_steps=10")
+    work, run = [(cell, range(8)) for cell in grid], grid[0].task.run_together
+    steps = sum(rows["simulated_steps"].sum() for rows in run(work, 1e9, [{} for _ in work]))
+    return 1e9 * best(lambda: run(work, 1e9, [{} for _ in work]), 3) / steps
+
+
+def sizes():
+    small = step_cost(15)
+    for size in (31, 64):
+        cost, target = step_cost(size), "; target: 2" if size == 64 else ""
+        beside = f"{cost / small:.1f} times the {small:.1f} ns at 15 x 15{target}"
+        yield f"a simulated step at {size} x {size}", f"{cost:.1f} ns", beside
 
 
 def figures():
     yield from searches()
+    yield from sizes()
     yield from sweeps()
