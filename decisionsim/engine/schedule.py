@@ -21,7 +21,7 @@ from decisionsim.store.coverage import Coverage
 PROBES = 32
 """Cells from all over the grid that go first."""
 LEAST_PIECE_SECONDS = 0.005
-TOGETHER_GROWTH = 4
+TOGETHER_GROWTH = 8
 """Replicates that run side by side are faster the fewer cells, and so tables, they belong to."""
 MAX_PIECES = 5_000
 

@@ -6,7 +6,8 @@ descend, and those that ended back up and start their next simulation. A search 
 result as under ``search_for``, whatever its lane and its companions.
 
 The model's ``step`` and ``rollout`` must be ``lanewise``, and must accept every state that ``step``
-returns, because an idle lane goes on stepping. It has no ``leaf``.
+returns and give an observation in range for it, because an idle lane goes on stepping. It has no
+``leaf``.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from numpy import uint64
 
 from decisionsim.common.arrays import Records
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper
+from decisionsim.kernels.jit import helper, rarely
 from decisionsim.kernels.lanes import (
     is_lanewise,
     load,
@@ -32,8 +33,8 @@ from decisionsim.kernels.lanes import (
 )
 from decisionsim.kernels.records import Record, aligned, record
 from decisionsim.kernels.states import State, numbers, pack, unpack
-from decisionsim.solvers import belief, pomcp
-from decisionsim.solvers.model import GenerativeModel, Theta
+from decisionsim.solvers import belief, pomcp, tree
+from decisionsim.solvers.model import GenerativeModel, ModelError, Theta
 from decisionsim.solvers.planner import Workspace, planner_at
 
 Lockstep = Record
@@ -114,27 +115,31 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
     (begin_search, expand), simulate = pomcp.growth_for(model), pomcp.simulations_for(model)
 
     @helper
-    def step_all(theta: Theta, lanes: Lockstep, like: State, discount: float) -> uint64:
+    def step_all(theta: Theta, lanes: Lockstep, like: State, status: Record) -> uint64:
         """Returns a mask of the lanes that ended. The tree will overrule some next actions."""
         state, action = unpack(lanes.state, like), load(lanes.action, 0)
         state, observation, reward, done = step(theta, state, action, lanes.rng)
+        if rarely(mask_of(observation >= status.observations)):
+            raise ModelError(pomcp.BAD_OBSERVATION)
         weight, left = load(lanes.weight, 0), load(lanes.left, 0) - 1
         pack(lanes.state, state)
         store(lanes.observation, 0, observation)
         store(lanes.reward, 0, reward)
         store(lanes.total, 0, load(lanes.total, 0) + weight * single(reward))
-        store(lanes.weight, 0, weight * discount)
+        store(lanes.weight, 0, weight * status.discount)
         store(lanes.left, 0, left)
         store(lanes.action, 0, rollout(theta, state, lanes.rng))
         return uint64(mask_of(done | (left == 0)))
 
     @helper
-    def descend(theta: Theta, lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
+    def descend(
+        theta: Theta, lanes: Lockstep, lane: uint64, planner: Workspace, shared: bool
+    ) -> None:
         number, place = lanes.node[lane], lanes.place[lane]
         pomcp.note(planner, lanes.depth[lane], number, lanes.reward[0, place])
         lanes.depth[lane] += 1
         node, observation = lookup(planner.tree, number), lanes.observation[0, lane]
-        child = pomcp.child_of(planner, node, node.action, observation)
+        child = tree.child_of(planner.tree, node, node.action, uint64(observation), shared)
         if child:
             _enter(lanes, lane, planner, child)
         else:
@@ -170,14 +175,15 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
     @helper
     def wait(theta: Theta, planners: Workspace, lanes: Lockstep) -> uint64:
         """Search until a lane is ready for ``pomcp.decide``, and return it."""
-        discount = planners.status[0, 0].discount
+        status = planners.status[0, 0]  # for the settings that all lanes share
+        shared = status.shares_slots
         while not lanes.finished:
-            ended = step_all(theta, lanes, planners.like, discount) & lanes.busy
+            ended = step_all(theta, lanes, planners.like, status) & lanes.busy
             descending = lanes.in_tree & ~ended
             while descending:
                 lane = lowest_bit(descending)
                 descending &= descending - uint64(1)
-                descend(theta, lanes, lane, planner_at(planners, lane))
+                descend(theta, lanes, lane, planner_at(planners, lane), shared)
             while ended:
                 lane = lowest_bit(ended)
                 ended &= ended - uint64(1)

@@ -161,14 +161,12 @@ def growth_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..
     ask = ask_rows if is_lanewise(legal, prior) else ask_each
 
     @helper
-    def offer(theta: Theta, planner: Workspace, node: tree.Node, state: State) -> None:
+    def offer(
+        theta: Theta, planner: Workspace, node: tree.Node, state: State, weight: float | None
+    ) -> None:
         """Give ``node`` the actions of ``state``. Those that it has already keep their values."""
         ask(theta, node, state)
-        if rarely(
-            not tree.choose_next(
-                node, lookup(planner.weights, node.total), roll(planner) >> uint64(16)
-            )
-        ):
+        if rarely(not tree.choose_next(node, weight, roll(planner) >> uint64(16))):
             raise ModelError("no action is legal in a state that is not done")
 
     @helper
@@ -181,7 +179,8 @@ def growth_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..
         if not status.root or status.nodes + uint64(status.simulations) > len(planner.tree):
             status.root, status.nodes = 1, 2
             tree.clear(planner.tree[1], 0)
-        offer(theta, planner, planner.tree[status.root], belief.particle(planner, 0))
+        root = planner.tree[status.root]
+        offer(theta, planner, root, belief.particle(planner, 0), planner.weights[root.total])
 
     @helper
     def expand(
@@ -192,7 +191,7 @@ def growth_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..
         status.nodes += uint64(1)
         tree.attach(planner.tree, parent, uint64(observation), new)
         tree.clear(planner.tree[new], observation)
-        offer(theta, planner, planner.tree[new], state)
+        offer(theta, planner, planner.tree[new], state, None)
 
     return begin_search, expand
 

@@ -112,13 +112,16 @@ def clear(node: Node, observation: Whole) -> None:
 
 
 @helper
-def _scores(node: Node, row: int, weight: float) -> Lanes:
-    """UCB1. An untried action scores infinity."""
-    return load(node.value, row) + weight / single(math.sqrt(load(node.visits, row)))
+def _scores(node: Node, row: int, weight: float | None) -> Lanes:
+    """UCB1. An untried action scores infinity. A new node has no ``weight``, and no bonus."""
+    visits = load(node.visits, row)
+    if weight is None:
+        return select(visits == 0, single(np.inf), load(node.value, row))
+    return load(node.value, row) + weight / single(math.sqrt(visits))
 
 
 @helper
-def choose_next(node: Node, weight: float, roll: uint64) -> bool:
+def choose_next(node: Node, weight: float | None, roll: uint64) -> bool:
     """Set ``node.action`` to the best, ties broken by 16 random bits. False if it has none."""
     rows, width = node.value.shape
     top, ties = largest(_scores(node, 0, weight)), unsigned(0)
