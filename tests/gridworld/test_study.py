@@ -65,7 +65,7 @@ def test_the_path_figure_of_an_agent_counts_one_setting():
     assert set(prey.loc[prey["value"] == 100, "x"]) == {7} and prey["value"].sum() == 1500
     count = int(rows.loc[rows["env.predator.chase"] == 0.2, "survived"].sum())
     assert "chase = 0.2" in figure.caption
-    assert figure.figure.axes[0].get_xlabel() == f"{count} paths"
+    assert figure.figure.axes[0].get_xlabel() == f"n = {count}"
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,7 @@ def survival(data: Data) -> Iterator[Finding]:
     axes[0].set(ylabel=SURVIVAL, ylim=(0, None))
     if len(gain):
         plots.lines(axes[1], gain, "range")
+        axes[1].axhline(0, color="black", lw=0.6)
         axes[1].set(ylabel="Planning benefit (points)")
     plots.legend(figure)
     caption = (

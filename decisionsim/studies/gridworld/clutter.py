@@ -52,6 +52,7 @@ def survival(data: Data) -> Iterator[Finding]:
         axis.set_ylim(0, axes[0].get_ylim()[1] if axis is axes[1] else None)
     if len(gain):
         plots.lines(axes[3], gain, "entropy")
+        axes[3].axhline(0, color="black", lw=0.6)
         axes[3].set(ylabel="Planning benefit (points)")
     plots.legend(figure)
     caption = (

@@ -73,13 +73,13 @@ def heat_maps(
         top = max(*(share.max() for share in shares), 1)
         for axis, share, (label, (grid, both)) in zip(own, shares, worlds.items(), strict=True):
             image, paths = draw_map(axis, grid, share, colours, top), len(both[row])
-            axis.set(title="" if row else label, xlabel=f"{paths:,} path{'s' * (paths != 1)}")
+            axis.set(title="" if row else label, xlabel=f"n = {paths:,}")
             tables.append(as_rows(share, world=label, animal=animal))
         own[0].set_ylabel("Predator, captures" if row else "Prey, escapes")
         figure.colorbar(image, ax=own, label="Paths (%)", shrink=0.85)
     caption = (
-        f"{source}. The share of paths that pass through each cell: the prey's when it survived, "
-        "and the predator's when it caught it. Circle: start. Star: goal. Black: blocked."
+        f"{source}. The share of the n paths that pass through each cell: the prey's when it "
+        "survived, and the predator's when it caught it. Circle: start. Star: goal. Black: blocked."
     )
     return Figure(name, title, caption, figure, pd.concat(tables), letters=False)
 
@@ -100,9 +100,11 @@ def on_land(data: Data) -> Iterator[Finding]:
     if not data.budgets:
         return
     routes = data.routes
-    worlds = {f"Entropy {key[1]:g}": data.best_planner[key] for key in examples(routes)}
+    worlds = {f"{key[1]:g} bits": data.best_planner[key] for key in examples(routes)}
     if worlds:
-        source = "Figs. 3d to g and 4a, at the highest budget"
+        source = (
+            "Figs. 3d to g and 4a, at the highest budget, on one map for each clutter (entropy)"
+        )
         yield heat_maps("clutter_paths", "Paths on land", source, of_planners(data, worlds))
     maps = routes.join(_habit_distances(data), on=MAP)
     shown = {
