@@ -6,8 +6,8 @@ DECISIONSIM_BASELINE names a checkout of the release to compare the grid with.
 """
 
 import os
-import random
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import own_pomdps
@@ -24,11 +24,9 @@ from decisionsim.tasks.pomdp import pilot
 from decisionsim.tasks.pomdp.adapter import ACTIONS, problem_of
 
 SIMULATIONS = 5000
-GRID = (
-    f"env.entropy=range(0,1,0.1) env.map={random.Random(0).randrange(20)} env.spawn=range(5) "
-    "agent.simulations=100,1000,5000 agent.prior_visits=1"
-)
-"""One of each level's 20 maps."""
+MAPS = 15, 18, 16, 4, 2, 6, 17, 7, 14, 3
+"""Of each level's 20 maps, the one whose simulated steps are nearest to their mean."""
+GRID = "cells=maps.csv env.spawn=range(5) agent.simulations=100,1000,5000 agent.prior_visits=1"
 SMALL = "env.entropy=0.2,0.5 env.spawn=range(5) agent.prior_visits=1"
 
 
@@ -95,7 +93,9 @@ def swept(name, overrides, **options):
 
 def sweeps():
     """The release searches one episode at a time, so fewer replicates give its cost of a step."""
-    for name, overrides, ours, theirs in (("small", SMALL, 20, 20), ("grid", GRID, 50, 15)):
+    rows = (f"{level / 10},{number}\n" for level, number in enumerate(MAPS))
+    Path("maps.csv").write_text("env.entropy,env.map\n" + "".join(rows))
+    for name, overrides, ours, theirs in (("small", SMALL, 20, 20), ("grid", GRID, 50, 10)):
         cost, steps = swept(name, f"{overrides} replicates={ours}")
         beside = "set DECISIONSIM_BASELINE"
         if baseline := os.environ.get("DECISIONSIM_BASELINE"):

@@ -82,7 +82,7 @@ class Batcher:
         _place(parts := plan.parts.take(used), plan)
         inputs = {at: self._inputs[at] for at in distinct(found["inputs"]).tolist()}
         needed = {
-            position: [answer(*need) for need in plan.needs[cells[position]]]
+            position: [answer(*need) for need in plan.needs.get(cells[position], ())]
             for position in np.flatnonzero(found["stage"]).tolist()
         }
         return CellSpecs(found, parts, inputs, needed)
