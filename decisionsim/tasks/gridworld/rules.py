@@ -152,9 +152,16 @@ def _step(world: World, cell: Lanes, guess: Lanes, chases: Lanes, roll: Lanes) -
 
 
 @helper
-def _appeal(target: Lanes, cell: Lanes, origin: Lanes, chases: Lanes, gain: Lanes) -> Lanes:
-    is_open = (target != cell) & (target != origin)
-    return select(is_open, select(chases, unsigned(gain), unsigned(1)), unsigned(0))
+def _appeal(is_open: Lanes, chases: Lanes, gain: Lanes) -> Lanes:
+    return select(is_open != 0, select(chases, unsigned(gain), unsigned(1)), unsigned(0))
+
+
+@helper
+def _way_to(neighbour: Lanes, cell: Lanes, exits: Lanes) -> Lanes:
+    """The bit of the action from ``cell`` to ``neighbour``. The exits tell E from N at width 1."""
+    up = select((neighbour == cell + 1) & (exits & 2 != 0), unsigned(2), unsigned(1))
+    down = select((neighbour + 1 == cell) & (exits & 8 != 0), unsigned(8), unsigned(4))
+    return select(neighbour > cell, up, select(neighbour < cell, down, unsigned(0)))
 
 
 @helper
@@ -162,13 +169,13 @@ def _step_onward(
     world: World, origin: Lanes, cell: Lanes, guess: Lanes, chases: Lanes, roll: Lanes
 ) -> Lanes:
     """``_step`` with ``origin`` closed. In a dead end the predator stays."""
+    exits = lookup(world.exits, cell)
+    exits = unsigned(exits & (_way_to(origin, cell, exits) ^ 15))
     # How far the guess lies to the east and to the north, plus MAX_SIZE.
-    east = unsigned(lookup(world.x, guess)) + MAX_SIZE - unsigned(lookup(world.x, cell))
-    north = unsigned(lookup(world.y, guess)) + MAX_SIZE - unsigned(lookup(world.y, cell))
-    n = _appeal(lookup(world.move, 0, cell), cell, origin, chases, north)
-    e = _appeal(lookup(world.move, 1, cell), cell, origin, chases, east)
-    s = _appeal(lookup(world.move, 2, cell), cell, origin, chases, 2 * MAX_SIZE - north)
-    w = _appeal(lookup(world.move, 3, cell), cell, origin, chases, 2 * MAX_SIZE - east)
+    offset = unsigned(lookup(world.yx, guess) + unsigned(0x101 * MAX_SIZE) - lookup(world.yx, cell))
+    east, north = unsigned(offset & 0xFF), unsigned(offset >> 8)
+    n, s = _appeal(exits & 1, chases, north), _appeal(exits & 4, chases, 2 * MAX_SIZE - north)
+    e, w = _appeal(exits & 2, chases, east), _appeal(exits & 8, chases, 2 * MAX_SIZE - east)
     along, across = select(n > s, n, s), select(e > w, e, w)
     top = select(along > across, along, across)
     best = unsigned(n == top) + 2 * unsigned(e == top) + 4 * unsigned(s == top)

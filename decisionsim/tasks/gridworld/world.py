@@ -65,6 +65,7 @@ def _layout(most: int) -> np.dtype[Any]:
         ("hides", np.bool_),  # whether the predator can ever lose sight of the prey
         ("x", np.int16, room),  # [cell]
         ("y", np.int16, room),
+        ("yx", np.uint16, room),  # both in one look-up, a byte each
         ("exits", np.uint8, room),  # [cell] actions that meet no wall
         ("homeward", np.uint8, room),  # [cell] actions on a shortest path to the goal
         ("to_goal", np.int16, room),  # [cell] moves on a shortest path; -1 where there is none
@@ -120,6 +121,7 @@ def _fill(worlds: Records, blocked: Bools, to_goal: Ints, reach: int, omniscient
     world = worlds[0]
     for cell in range(world.cells):
         world.y[cell], world.x[cell] = divmod(cell, world.width)
+        world.yx[cell] = world.y[cell] << 8 | world.x[cell]
         world.to_goal[cell] = to_goal[cell]
         if not blocked[cell]:
             world.free_cells[world.free_count] = cell
