@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from decisionsim.common.compiling import BEFORE_KERNELS
 from decisionsim.common.errors import RunError
 from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.common.privacy import Redactor
@@ -47,6 +48,12 @@ class Worker:
         self._sees_compiling = False
         self._versions: tuple[int, dict[str, str]] = 0, {}
         forget_pandas()
+        BEFORE_KERNELS.append(self._watch_compiling)
+
+    def _watch_compiling(self) -> None:
+        if not self._sees_compiling:
+            self._sees_compiling = True
+            pause_while_compiling(self.board)
 
     def run(self, batch: Batch) -> Result | Refusal:
         try:
@@ -56,9 +63,8 @@ class Worker:
 
     def _run(self, batch: Batch) -> Result:
         classes = self._models.of(batch)
-        if not self._sees_compiling and (batch.timeout or "numba" in sys.modules):
-            self._sees_compiling = True
-            pause_while_compiling(self.board)
+        if batch.timeout or "numba" in sys.modules:
+            self._watch_compiling()
         capture.take(self.output)  # what an import prints was shown when the sweep was planned
         self.peak.take()
         job = _Job(self, batch, classes)

@@ -1,6 +1,11 @@
 """The driver against simulated workers, which meet every kind of trouble in a random order."""
 
+import contextlib
+import os
+import pty
 import random
+import subprocess
+import sys
 import tempfile
 
 import pyarrow as pa
@@ -134,3 +139,19 @@ def test_the_progress_line_says_when_a_worker_compiles(capsys, monkeypatch):
             flights.hear(batch, board.read())
             progress.update(0, 5, 9.0, is_compiling=flights.is_compiling)
             assert shown in capsys.readouterr().out
+
+
+@pytest.mark.long
+def test_a_first_run_in_a_terminal_says_that_it_compiles():
+    ours, theirs = pty.openpty()
+    env = os.environ | {"DECISIONSIM_CACHE_DIR": "empty", "TERM": "xterm", "COLUMNS": "200"}
+    words = [sys.executable, "-m", "decisionsim.sweep", "backend.workers=1", "out=out"]
+    with subprocess.Popen(words, env=env, stderr=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # the sweep has ended
+            while b"compiling" not in shown and (more := os.read(ours, 4096)):
+                shown += more
+        process.terminate()
+        os.close(ours)
+    assert b"compiling" in shown
