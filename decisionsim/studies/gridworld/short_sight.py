@@ -72,7 +72,7 @@ def findings(data: Data) -> Iterator[Finding]:
     far, near = (maps[maps["sight"] == sight] for sight in (UNLIMITED, "5"))
     at_five = _on(chosen, data.all_spawns("planner", range=5))
     at_five = at_five.assign(chosen=at_five.groupby(MAP).ngroup())
-    design = {"budget": [5000], "chosen": len(chosen), "spawn": 5}
+    design: dict[str, int | list[int]] = {"budget": [5000], "chosen": len(chosen), "spawn": 5}
     lacks = data.planner_lacks(5000, levels=MID_LEVELS)
     lacks = lacks or data.sweep.lacks(at_five, design, 50)
     yield SHORT_SIGHT.claim(
