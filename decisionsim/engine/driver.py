@@ -62,7 +62,7 @@ class Driver:
         self._open_pool, self._resources = open_pool, ExitStack()
         self._ids: Ints = plan.cells["id"]
         self._writer = Writer(folder)
-        self._schedule = Schedule(len(plan.cells))
+        self._schedule = Schedule(plan.cells["inputs"])
         self._flights = Flights(self._schedule, waits_for_first=bool(share and share.is_restart))
         self._blame = Blame(self._schedule)
         self._ledger = Ledger(folder, plan)

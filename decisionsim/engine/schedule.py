@@ -29,7 +29,9 @@ _Span = tuple[int, int, int]  # as a Call, but quicker to make
 
 
 class Schedule:
-    def __init__(self, cells: int) -> None:
+    def __init__(self, inputs: Ints) -> None:
+        """``inputs`` has a number for each cell, the same for those that read the same."""
+        self._inputs, cells = inputs, len(inputs)
         self.probes: list[int] = []
         self.left = np.zeros(cells, np.int64)  # replicates not settled, those in flight included
         self.cost = np.zeros(cells)  # seconds a replicate; 0 until measured
@@ -84,6 +86,8 @@ class Schedule:
             order = np.flatnonzero(self._first < self._end)
             order = order[~np.isin(order, list(self._dropped))]
             gain *= TOGETHER_GROWTH if self.runs_together else 2
+            if self.runs_together:  # a batch then needs few tables, whatever the axes' order
+                order = order[np.argsort(self._inputs[order], kind="stable")]
 
     def _next(self) -> _Span | None:
         while span := (self._returned.popleft() if self._returned else next(self._fresh, None)):

@@ -129,7 +129,8 @@ def test_each_replicate_is_stored_once_or_fails_alone(made, seed, monkeypatch):
 def test_the_progress_line_says_when_a_worker_compiles(capsys, monkeypatch):
     with tempfile.TemporaryFile() as file:
         file.truncate(BOARD_BYTES)
-        board, flights = Board(file.fileno()), Flights(Schedule(1), waits_for_first=False)
+        board = Board(file.fileno())
+        flights = Flights(Schedule([0]), waits_for_first=False)
         batch, progress = Batch([], [], 1.0, {}, {}), Progress()
         monkeypatch.setattr(progress, "_is_inline", True)
         flights.start(batch, is_held_work=False)

@@ -43,7 +43,7 @@ def test_coverage_agrees_with_sets(counts, spans):
 @given(counts, spans, st.randoms(use_true_random=False))
 def test_the_schedule_hands_out_each_missing_replicate_once(counts, spans, chance):
     coverage, _ = coverage_of(counts, spans)
-    schedule, done = Schedule(len(counts)), []
+    schedule, done = Schedule(np.zeros(len(counts), int)), []
     schedule.add(coverage)
     while len(coverage.cell) and (pieces := schedule.take(1.0)):
         # A worker may run out of time anywhere after its first replicate.
@@ -54,6 +54,17 @@ def test_the_schedule_hands_out_each_missing_replicate_once(counts, spans, chanc
         )
     assert sorted(done) == replicates(coverage.cell, coverage.start, coverage.stop)
     assert not schedule.left.any()
+
+
+def test_cells_that_run_side_by_side_go_out_input_by_input():
+    inputs, handed_out = np.tile([0, 1, 2], 4), []
+    schedule = Schedule(inputs)
+    schedule.add(coverage_of([5] * len(inputs), [])[0])
+    while pieces := schedule.take(1.0):
+        handed_out += [int(inputs[piece.cell]) for piece in pieces if piece.start]
+        result = Result({}, [piece.stop for piece in pieces], [0.01] * len(pieces), [], "")
+        schedule.finished(pieces, result._replace(ran_together=True))
+    assert handed_out == [0] * 4 + [1] * 4 + [2] * 4
 
 
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=20), st.integers(1, 9), st.booleans())
