@@ -110,9 +110,7 @@ def _troubled(catalog: Catalog, chosen: int | None) -> tuple[int, int]:
 @cli.command
 def main(arguments: list[str]) -> int:
     parser = cli.Parser("debug", __doc__)
-    parser.add_argument("folder")
-    parser.add_argument("cell", nargs="?")
-    parser.add_argument("replicate", nargs="?", type=int)
+    parser.add_replicate()
     parser.add_argument("--pdb", action="store_true", help="debug an error or Ctrl-C on the spot")
     parser.add_argument("--frozen", action="store_true", help="the plan's code, without your edits")
     options = parser.parse_intermixed_args(arguments)

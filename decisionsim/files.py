@@ -52,9 +52,7 @@ def _unpacked(folder: Path, name: str, content: bytes) -> Path:
 @cli.command
 def main(arguments: list[str]) -> int:
     parser = cli.Parser("files", __doc__)
-    parser.add_argument("folder")
-    parser.add_argument("cell", nargs="?")
-    parser.add_argument("replicate", nargs="?", type=int)
+    parser.add_replicate()
     parser.add_argument("--to", metavar="DIR", help="by default, files/ in the sweep folder")
     options = parser.parse_intermixed_args(arguments)
     paths = files(options.folder, options.cell, options.replicate, to=options.to)

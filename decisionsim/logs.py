@@ -60,9 +60,7 @@ def logs(folder: str | Path, cell: str | None = None, replicate: int | None = No
 @cli.command
 def main(arguments: list[str]) -> int:
     parser = cli.Parser("logs", __doc__)
-    parser.add_argument("folder")
-    parser.add_argument("cell", nargs="?")
-    parser.add_argument("replicate", nargs="?", type=int)
+    parser.add_replicate()
     options = parser.parse_args(arguments)
     rows = logs(options.folder, options.cell, options.replicate).to_pylist()
     for row in rows:

@@ -33,6 +33,12 @@ class Parser(argparse.ArgumentParser):
         help = "a folder of further YAML options; may be repeated"
         self.add_argument("-cd", "--config-dir", action="append", default=[], help=help)
 
+    def add_replicate(self) -> None:
+        """A folder and, if the user narrows it, a cell and one of its replicates."""
+        self.add_argument("folder")
+        self.add_argument("cell", nargs="?")
+        self.add_argument("replicate", nargs="?", type=int)
+
     def add_folders(self) -> None:
         self.add_argument("folders", nargs="+", metavar="FOLDER")
         help = "only this plan: its id from status, or latest; may be repeated"
