@@ -84,8 +84,20 @@ class Board:
         self._memory.close()
 
 
-def pause_while_compiling(board: Board) -> None:
-    """numba's compiling is no replicate's fault, so it counts toward no time limit or cost."""
+class CompilerWatch(NamedTuple):
+    """numba's compiling is no replicate's fault, so it counts toward no time limit or cost.
+
+    In ``sys.meta_path``, this learns of numba as it is imported, which most workers never do.
+    """
+
+    board: Board
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "numba.core.dispatcher":
+            _pause_while_compiling(self.board)
+
+
+def _pause_while_compiling(board: Board) -> None:
     from numba.core import event
 
     class Listener(event.Listener):  # type: ignore[misc]

@@ -1,5 +1,6 @@
 """The worker: a batch goes in, rows come out. It touches no sweep folder."""
 
+import importlib
 import math
 import socket
 import sys
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.common.compiling import BEFORE_KERNELS
 from decisionsim.common.errors import RunError
 from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.common.privacy import Redactor
@@ -24,7 +24,7 @@ from decisionsim.engine.columns import Chunk, check_shape, table_of
 from decisionsim.engine.loading import LoadedCode, build_cell
 from decisionsim.engine.memory import Peak
 from decisionsim.engine.messages import Batch, Piece, Refusal, Result
-from decisionsim.engine.watch import Board, Call, pause_while_compiling
+from decisionsim.engine.watch import Board, Call, CompilerWatch
 from decisionsim.store.failures import Failure
 from decisionsim.store.shards import USAGE
 
@@ -45,15 +45,9 @@ class Worker:
         self.board, self.output, self.peak = board, output, Peak()
         self.caller = Caller()
         self._models = LoadedCode(self.caller)
-        self._sees_compiling = False
         self._versions: tuple[int, dict[str, str]] = 0, {}
         forget_pandas()
-        BEFORE_KERNELS.append(self._watch_compiling)
-
-    def _watch_compiling(self) -> None:
-        if not self._sees_compiling:
-            self._sees_compiling = True
-            pause_while_compiling(self.board)
+        sys.meta_path.insert(0, CompilerWatch(board))
 
     def run(self, batch: Batch) -> Result | Refusal:
         try:
@@ -63,8 +57,8 @@ class Worker:
 
     def _run(self, batch: Batch) -> Result:
         classes = self._models.of(batch)
-        if batch.timeout or "numba" in sys.modules:
-            self._watch_compiling()
+        if batch.timeout:
+            importlib.import_module("numba")  # or the first replicate might pay for it
         capture.take(self.output)  # what an import prints was shown when the sweep was planned
         self.peak.take()
         job = _Job(self, batch, classes)

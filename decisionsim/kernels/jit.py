@@ -12,7 +12,6 @@ from numba.core.base import BaseContext
 from numba.core.compiler import Compiler
 
 from decisionsim.common.collection import rare_collection
-from decisionsim.common.compiling import BEFORE_KERNELS
 from decisionsim.common.sources import is_ours
 from decisionsim.kernels.cache import KernelCache, closure_digest
 from decisionsim.kernels.inlining import HelperCompiler
@@ -21,9 +20,6 @@ from decisionsim.kernels.vectors import I32, Vector, blend, call, common, conver
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
-
-for _call in BEFORE_KERNELS:
-    _call()
 
 
 def _name_closure(function: Any) -> None:
