@@ -110,7 +110,7 @@ def unlisted_files(results: Results, folder: Path) -> Iterator[str]:
             if is_plain and columns[:3] == ["task", "agent", "env"] and "replicate" in columns:
                 yield name
     with contextlib.suppress(OSError, pa.ArrowException):
-        summary, text = pq.read_table(folder / "summary.parquet"), io.BytesIO()
+        summary, text = pq.ParquetFile(folder / "summary.parquet").read(), io.BytesIO()
         last = ["output", "n", "mean", "sem", "low", "high", "across", "replicates"]
         if summary.column_names[-8:] == last and not summary.schema.metadata:
             yield "summary.parquet"

@@ -86,6 +86,7 @@ class Results:
         renamed = {key: f"result_{key}" for key in keys if f"result_{key}" in columns}
         stored = [*columns, *renamed]
         ids, counts = catalog.ids[cells], catalog.counts[cells]
+        is_prefix = np.array_equal(cells, np.arange(len(cells)))
         for at, chunk in rows.stream(catalog.shards, ids, counts, stored, stock):
             chunk = chunk.rename_columns([renamed.get(name, name) for name in chunk.column_names])
             for name in columns:
@@ -93,7 +94,7 @@ class Results:
                     chunk = chunk.append_column(
                         name, pa.nulls(len(chunk), declared.field(name).type)
                     )
-            yield cells[at], chunk
+            yield at if is_prefix else cells[at], chunk
 
     def stream_table(
         self, task: str, cells: Ints, columns: list[str]

@@ -110,38 +110,40 @@ def stream(
         held.append(_Runs(cell[length > 0], place[length > 0], length[length > 0], table))
         held_rows, held_bytes = held_rows + len(table), held_bytes + table.get_total_buffer_size()
         if held_rows >= most or held_bytes >= CHUNK_BYTES:
-            yield _sorted(held, ids)
+            yield _sorted(held, ids, offsets)
             held, held_rows, held_bytes = [], 0, 0
     if held_rows:
-        yield _sorted(held, ids)
+        yield _sorted(held, ids, offsets)
 
 
 def _read(shard: Shard, columns: list[str] | None, successors: _Successors) -> pa.Table:
-    """Without ``cell_id``, which the spans give at less cost."""
-    names = None if columns is None else ["replicate", *columns]
     try:
-        table = shards.read(shard.path, names, verify=not shard.is_verified)
+        return shards.read(shard.path, columns, verify=not shard.is_verified)
     except FileNotFoundError:
-        table = successors.rows_of(shard, columns)
-    return table.remove_column(0) if table.field(0).name == "cell_id" else table
+        return successors.rows_of(shard, columns)
 
 
-def _sorted(held: list[_Runs], ids: Ints) -> tuple[Ints, pa.Table]:
+def _sorted(held: list[_Runs], ids: Ints, offsets: Ints) -> tuple[Ints, pa.Table]:
+    """The runs give ``cell_id`` and ``replicate``, at less cost than reading them."""
     *numbers, tables = zip(*held, strict=True)
     cell, place, length = map(np.concatenate, numbers)
     table, rows = pa.concat_tables(tables, promote_options="permissive"), None
     if (place[1:] < place[:-1]).any():
         order = np.argsort(place, kind="stable")
         rows = pa.array(ranges((length.cumsum() - length)[order], length[order]))
-        cell, length = cell[order], length[order]
+        cell, place, length = cell[order], place[order], length[order]
 
     def in_order(column: pa.ChunkedArray) -> pa.Array:
         if column.null_count == len(column):  # as an optional output often is
             return pa.nulls(len(column), column.type)
         return column if rows is None else column.take(rows)
 
-    columns = [ids[cell].repeat(length), *map(in_order, table.columns)]
-    return cell.repeat(length), pa.table(columns, ["cell_id", *table.column_names])
+    known = {
+        "cell_id": ids[cell].repeat(length),
+        "replicate": ranges(place - offsets[cell], length),
+    }
+    read = {name: in_order(table[name]) for name in table.column_names if name not in known}
+    return cell.astype(np.int64).repeat(length), pa.table(known | read)
 
 
 def gather(

@@ -112,7 +112,8 @@ def encode(
         totals = _totals(usage, distinct(spans["cell"]))
         metadata["usage"] = _packed(np.array([totals[name] for name in _MEASURES], "<f4"))
     rows = rows.combine_chunks().replace_schema_metadata(metadata)
-    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_file(sink, rows.schema, options=options) as writer:
         writer.write_table(rows)
     return sink.getvalue()
@@ -176,10 +177,11 @@ def _opened(path: Path, *, verify: bool) -> pa.NativeFile:
 
 
 def read(path: Path, columns: list[str] | None = None, *, verify: bool = True) -> pa.Table:
-    """A shard's rows, with those of ``columns`` that it has."""
+    """A shard's rows, with those of ``columns`` that it has or, failing all, their numbers."""
     with reading(path):
         data = pa.py_buffer(checked_bytes(path) if verify else path.read_bytes())
     names = pa.ipc.open_file(data).schema.names
     wanted = [i for i, name in enumerate(names) if columns is None or name in columns]
+    wanted = wanted or [names.index("replicate")]
     options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
     return pa.ipc.open_file(data, options=options).read_all().replace_schema_metadata()
