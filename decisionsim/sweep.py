@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decisionsim.common import cli
-from decisionsim.common.collection import no_collection
+from decisionsim.common.collection import no_collection, rare_collection
 from decisionsim.common.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -183,6 +183,7 @@ def _parser() -> cli.Parser:
 
 
 @cli.command
+@rare_collection()
 def main(arguments: list[str]) -> int:
     options, script = _parser().parse_intermixed_args(arguments), None
     if options.app:

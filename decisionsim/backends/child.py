@@ -66,6 +66,8 @@ def main() -> None:
     with no_collection():
         from decisionsim.engine.worker import Worker
 
+        gc.freeze()
+
     worker, has_frozen = Worker(Board(shared), os.dup(sys.stderr.fileno())), False
     while True:
         batch, before = pickle.loads(channel.recv_bytes()), _children_seconds()

@@ -1,7 +1,9 @@
 """What the commands share: argument parsing, exit codes and printing."""
 
 import argparse
+import atexit
 import functools
+import gc
 import io
 import os
 import shlex
@@ -53,6 +55,7 @@ def command(function: Callable[[list[str]], int]) -> Callable[..., int]:
     def main(arguments: list[str] | None = None) -> int:
         # Commands do no linear algebra, and starting its threads costs more than some of them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        atexit.register(gc.freeze)  # or Python ends by searching every library for cycles
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show
             sys.stdout.reconfigure(errors="backslashreplace")
         try:

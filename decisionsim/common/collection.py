@@ -19,7 +19,7 @@ def no_collection() -> Iterator[None]:
 
 @contextmanager
 def rare_collection() -> Iterator[None]:
-    """For work that leaves many cycles behind, such as compiling: collecting took a seventh."""
+    """For work that may leave many cycles behind. Collecting took a seventh of compiling."""
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000, 20, 100)
     try:
