@@ -87,8 +87,8 @@ def _compute(caller: Caller, cell: Cell, spec: CellSpec, number: int) -> dict[st
     replicates = range(number, number + 1)
     rows = caller.run(cell, spec, replicates)
     check_shape(rows, cell.task.outputs, 1)
-    table = table_of([Chunk(0, spec.id, replicates, rows)], cell.task.outputs)
-    return dict(table.drop_columns(["cell_id", "replicate"]).to_pylist()[0])
+    table = table_of([Chunk(1, rows)], cell.task.outputs)
+    return {name: values[0] for name, values in table.to_pydict().items()}
 
 
 def _troubled(catalog: Catalog, chosen: int | None) -> tuple[int, int]:

@@ -23,11 +23,11 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract import hints
 from decisionsim.contract.params import Field, Params
 from decisionsim.contract.returned import Learner
-from decisionsim.contract.seeding import generator, seed_of
+from decisionsim.contract.seeding import generator, seed_of, shared_generator
 from decisionsim.contract.task import Cell, Output, Rows, Task
 
 _RANDOMNESS: dict[str, Callable[[Cell, int], Any]] = {
-    "rng": lambda cell, number: generator(cell.shared_stream, number),
+    "rng": lambda cell, number: shared_generator(cell.shared_stream, number),
     "agent_rng": lambda cell, number: generator(cell.own_stream, number),
     "seed": lambda cell, number: seed_of(cell.own_stream, number),
 }

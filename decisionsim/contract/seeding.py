@@ -7,6 +7,7 @@ variable. Left alone, each worker would start them alike and repeat the others' 
 import random
 import sys
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
@@ -18,12 +19,39 @@ _DEEPEST, _MOST_MEMBERS = 5, 1_000
 _GOLDEN = 0x9E3779B1
 
 
+def _entropy(key: int, replicate: int) -> Any:
+    if 2**32 <= key < 2**64 and 0 <= replicate < 2**32:  # numpy's own words, in half the time
+        return np.array([key & 0xFFFFFFFF, key >> 32, replicate], np.uint32)
+    return [key, replicate]
+
+
 def generator(key: int, replicate: int) -> np.random.Generator:
     """numpy's generator for one replicate of a stream, such as ``cell.world_stream()``."""
-    entropy: Any = [key, replicate]
-    if 2**32 <= key < 2**64 and 0 <= replicate < 2**32:  # numpy's own words, in half the time
-        entropy = np.array([key & 0xFFFFFFFF, key >> 32, replicate], np.uint32)
-    return np.random.Generator(np.random.PCG64(entropy))
+    return np.random.Generator(np.random.PCG64(_entropy(key, replicate)))
+
+
+class _SharedSeeds(np.random.SeedSequence):
+    """Remembers the state that it gave, which takes most of the time of making a generator."""
+
+    _given: Any = None, None
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        if self._given[0] != (n_words, dtype):
+            self._given = (n_words, dtype), super().generate_state(n_words, dtype)
+        return self._given[1].copy()
+
+
+@lru_cache(maxsize=4096)
+def _shared_seeds(key: int, replicate: int) -> _SharedSeeds:
+    return _SharedSeeds(_entropy(key, replicate))
+
+
+def shared_generator(key: int, replicate: int) -> np.random.Generator:
+    """``generator``, but quicker for a stream that many cells take in turn."""
+    seeds = _shared_seeds(key, replicate)
+    if seeds.n_children_spawned:  # an earlier cell has changed it
+        return generator(key, replicate)
+    return np.random.Generator(np.random.PCG64(seeds))
 
 
 def seed_of(key: int, replicate: int) -> int:

@@ -8,7 +8,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
@@ -121,7 +121,7 @@ class Input:
         return isinstance(other, Input) and self.digest == other.digest
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Cell:
     """One point of the grid. ``agent`` is ``None`` for a task without agents."""
 
@@ -129,7 +129,15 @@ class Cell:
     agent: Any
     env: Any
     seed: int
-    inputs: Mapping[str, Input] = field(default_factory=dict)
+    inputs: Mapping[str, Input]
+
+    def __init__(
+        self, task: Any, agent: Any, env: Any, seed: int, inputs: Mapping[str, Input] | None = None
+    ) -> None:
+        # A frozen dataclass's own takes three times as long, and every cell is made twice.
+        own = self.__dict__
+        own["task"], own["agent"], own["env"], own["seed"] = task, agent, env, seed
+        own["inputs"] = {} if inputs is None else inputs
 
     def reading(self, **inputs: Input) -> "Cell":
         """This cell with inputs attached."""

@@ -31,6 +31,8 @@ class _CellFacts(NamedTuple):
     """What all the calls of one cell share."""
 
     cell: Cell
+    modules: int  # how many were imported when ``kept`` was looked for
+    kept: list[tuple[str, Any]]  # generators in users' variables
     names: set[str]  # of users' code
     excused: tuple[str, ...]
     texts: list[str]  # parameters that may name files
@@ -79,12 +81,11 @@ class Caller:
         task: Task = cell.task
         if not self._users:
             return task.run(cell, replicates, spec.needed)
-        if not self._last or self._last.cell is not cell:
-            names = {x.code for x in (spec.task, spec.agent, spec.env) if x} & self._users.keys()
-            excused = self._excused(self._checked_paths(cell)) if cell.inputs else self._own_files
-            self._last = _CellFacts(cell, names, excused, _dotted_texts(cell))
-        _, names, excused, texts = self._last
-        is_several, kept = len(replicates) > 1, self._generators(cell)
+        facts = self._last
+        if facts is None or facts.cell is not cell or facts.modules != len(sys.modules):
+            facts = self._last = self._facts(cell, spec)
+        _, _, kept, names, excused, texts = facts
+        is_several = len(replicates) > 1
         if is_several and _kinds(cell) in self._singly:
             raise DrawsGlobally
         seeding.seed_globals(cell.own_stream, replicates.start, kept)
@@ -103,6 +104,11 @@ class Caller:
             raise DrawsGlobally
         return rows
 
+    def _facts(self, cell: Cell, spec: CellSpec) -> _CellFacts:
+        names = {x.code for x in (spec.task, spec.agent, spec.env) if x} & self._users.keys()
+        excused = self._excused(self._checked_paths(cell)) if cell.inputs else self._own_files
+        return _CellFacts(cell, *self._generators(cell), names, excused, _dotted_texts(cell))
+
     def run_together(
         self,
         work: list[tuple[Cell, range]],
@@ -115,14 +121,14 @@ class Caller:
             answers: list[Rows] = work[0][0].task.run_together(work, seconds, efforts)
         return answers
 
-    def _generators(self, cell: Cell) -> list[tuple[str, Any]]:
+    def _generators(self, cell: Cell) -> tuple[int, list[tuple[str, Any]]]:
         """Looked for again whenever a module has been imported."""
         kind = type(cell.task)
         if self._kept.get(kind, (0,))[0] != len(sys.modules):
             modules = [vars(sys.modules[name]) for name in FINDER.loaders if name in sys.modules]
             own = getattr(getattr(kind, "function", kind.run), "__globals__", {})
             self._kept[kind] = len(sys.modules), seeding.kept_generators([own, *modules])
-        return self._kept[kind][1]
+        return self._kept[kind]
 
     def _checked_paths(self, cell: Cell) -> list[Path]:
         """The cell's ``Path`` parameters, which must hold what they held for the plan."""

@@ -10,22 +10,21 @@ import pyarrow as pa
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import suggest
 from decisionsim.contract.task import Output, Rows
-from decisionsim.store.coverage import ranges
 from decisionsim.store.shards import schema_of
 
 
 class Chunk(NamedTuple):
-    """The answer of one call of a task's ``run``."""
+    """The columns of ``size`` replicates."""
 
-    position: int  # of its piece in the batch
-    cell_id: int
-    replicates: range
+    size: int
     rows: Rows
 
 
-def check_shape(rows: Rows, outputs: Mapping[str, Output], count: int) -> None:
-    if not isinstance(rows, (dict, Mapping)):
+def check_shape(rows: Rows, outputs: Mapping[str, Output], count: int) -> bool:
+    """Returns whether all the columns are lists."""
+    if type(rows) is not dict and not isinstance(rows, Mapping):
         raise TypeError(f"run must return a mapping of output columns, not {type(rows).__name__}")
+    are_lists = True
     for name, column in rows.items():
         if name not in outputs:
             raise ValueError(f"{name} is not a declared output: {suggest(name, outputs)}")
@@ -33,27 +32,25 @@ def check_shape(rows: Rows, outputs: Mapping[str, Output], count: int) -> None:
             continue
         if isinstance(column, str) or not hasattr(column, "__len__") or len(column) != count:
             raise ValueError(f"the output {name} needs one value for each of {count} replicates")
+        are_lists = False
+    return are_lists
 
 
 def table_of(chunks: Sequence[Chunk], outputs: Mapping[str, Output]) -> pa.Table:
     """Whole batches are converted at once: per cell, that would cost more than a quick cell."""
-    schema = schema_of(dict(outputs))
-    _, ids, replicates, answers = zip(*chunks, strict=True)
-    counts, starts = np.array(list(map(len, replicates))), np.array([x.start for x in replicates])
-    arrays = [pa.array(np.array(ids, np.uint64).repeat(counts)), pa.array(ranges(starts, counts))]
+    schema, arrays = schema_of(dict(outputs)), {}
+    counts, answers = zip(*chunks, strict=True)
     returned = set().union(*answers)
     table_lengths: dict[str, Any] = {}
     for name, output in outputs.items():
         kind = schema.field(name).type
         given = [rows.get(name) for rows in answers] if name in returned else []
-        columns = [column for column in given if column is not None]
-        if 0 < len(columns) < len(answers):
-            absent = np.repeat([column is None for column in given], counts)
-        else:
-            absent = np.full(counts.sum(), not columns)
         try:
-            if "." in name:
-                items, sizes = _items(columns)
+            if all(column is None for column in given):
+                array = values = pa.nulls(sum(counts), kind)
+            elif "." in name:
+                absent = np.repeat([column is None for column in given], counts)
+                items, sizes = _items([column for column in given if column is not None])
                 lengths = np.zeros(len(absent), np.int32)
                 lengths[~absent] = sizes
                 _check_lengths(table_lengths, name.partition(".")[0], lengths, absent)
@@ -61,15 +58,16 @@ def table_of(chunks: Sequence[Chunk], outputs: Mapping[str, Output]) -> pa.Table
                 offsets = pa.array(np.r_[0, lengths.cumsum()], pa.int32())
                 array = pa.ListArray.from_arrays(offsets, values, mask=pa.array(absent))
             else:
+                gap: Any = np.nan if output.is_number else None
+                pairs = zip(given, counts, strict=True)
+                columns = [np.full(count, gap) if x is None else x for x, count in pairs]
                 array = values = _values(columns, kind, output)
-                if absent.any():
-                    array = values.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
         except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
             raise ValueError(f"the output {name} is not of type {output.type}: {error}") from None
         if not output.optional and (array.null_count or values.null_count):
             raise ValueError(f"the output {name} is missing, None or NaN, but is not optional")
-        arrays.append(array)
-    return pa.Table.from_arrays(arrays, schema=schema)
+        arrays[name] = array
+    return pa.table(arrays)
 
 
 def _items(columns: list[Any]) -> tuple[list[Any], list[int]]:
@@ -119,4 +117,4 @@ def _values(columns: list[Any], kind: pa.DataType, output: Output) -> pa.Array:
     array = pa.array(values, mask=missing if missing.any() else None)
     if output.type == "bool" and values.dtype.kind == "f":
         array = array.cast(pa.int64())  # refuses fractions
-    return array.cast(kind)
+    return array if array.type == kind else array.cast(kind)  # a cast imports pyarrow.compute

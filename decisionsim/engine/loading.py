@@ -55,38 +55,40 @@ def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -
     """``classes`` holds the plan's loaded code; ``built`` remembers parts between cells."""
     _, task, agent, env, seed, inputs, _ = spec
     names = task.code, agent and agent.name, env and env.name
-    if (kinds := built.get(names)) is None:
+    if (found := built.get(names)) is None:
         kind = classes[task.code]
         chosen = _class_of(agent, kind.agents, classes), _class_of(env, kind.envs, classes)
-        kinds = built[names] = kind, *kind.kinds(*chosen)
-    return Cell(
-        _made(task, kinds[0], built),
-        _made(agent, kinds[1], built),
-        _made(env, kinds[2], built),
-        seed,
-        inputs,
-    )
+        kinds = kind, *kind.kinds(*chosen)
+        found = built[names] = [built.setdefault(each, _Made(each)) for each in kinds]
+    tasks, agents, envs = found
+    return Cell(tasks.of(task), agent and agents.of(agent), env and envs.of(env), seed, inputs)
 
 
 def _class_of(part: Part | None, listed: Sequence[type[Params]], classes: dict[str, Any]) -> Any:
     return part and (classes.get(part.code) or next(k for k in listed if k.name == part.name))
 
 
-def _made(part: Part | None, kind: Kind, built: dict[Any, Any]) -> Any:
-    """Planning checked the values, so only those that JSON has changed are converted again."""
-    if part is None:
-        return None
-    if (made := built.get((id(part), kind))) is None:
-        # A value that many parts share is one object, so it is converted once.
-        given, values = built.get(kind, ({}, {}))
-        values = values.copy()
-        for key, field in kind.fields().items():
-            value = part.values.get(key, field.neutral)
-            if key not in given or value is not given[key]:
-                values[key] = value if type(value) is field.type else field.check(key, value)
-        built[kind] = part.values, values
-        made = built[id(part), kind] = kind.assemble(values)
-    return made
+class _Made:
+    """The instances of one kind, each made once."""
+
+    def __init__(self, kind: Kind) -> None:
+        self._kind = kind
+        self._instances: dict[int, Any] = {}  # by the id() of their parts
+        self._given: dict[str, Any] = {}  # the last part's values
+        self._values: dict[str, Any] = {}  # the same, converted
+
+    def of(self, part: Part) -> Any:
+        """Planning checked the values, so only those that JSON has changed are converted again."""
+        if (made := self._instances.get(at := id(part))) is None:
+            # A value that many parts share is one object, so it is converted once.
+            given, values = self._given, self._values.copy()
+            for key, field in self._kind.fields().items():
+                value = part.values.get(key, field.neutral)
+                if key not in given or value is not given[key]:
+                    values[key] = value if type(value) is field.type else field.check(key, value)
+            self._given, self._values = part.values, values
+            made = self._instances[at] = self._kind.assemble(values)
+        return made
 
 
 class LoadedCode:

@@ -83,8 +83,9 @@ class Schedule:
                     quota -= stop - start
                     given[cell] += stop - start
                     yield cell, start, stop
-            order = np.flatnonzero(self._first < self._end)
-            order = order[~np.isin(order, list(self._dropped))]
+            has_more = self._first < self._end
+            has_more[list(self._dropped)] = False
+            order = np.flatnonzero(has_more)
             gain *= TOGETHER_GROWTH if self.runs_together else 2
             if self.runs_together:  # a batch then needs few tables, whatever the axes' order
                 order = order[np.argsort(self._inputs[order], kind="stable")]

@@ -6,7 +6,6 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,10 @@ from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.common.privacy import Redactor
 from decisionsim.common.provenance import libraries
 from decisionsim.contract.efforts import Efforts
-from decisionsim.contract.task import Cell, Output, Rows, Task
+from decisionsim.contract.task import Cell, Rows, Task
 from decisionsim.engine import capture
+from decisionsim.engine.answers import Answers
 from decisionsim.engine.calls import Caller, is_plumbing
-from decisionsim.engine.columns import Chunk, check_shape, table_of
 from decisionsim.engine.loading import LoadedCode, build_cell
 from decisionsim.engine.memory import Peak
 from decisionsim.engine.messages import Batch, Piece, Refusal, Result
@@ -28,8 +27,8 @@ from decisionsim.engine.watch import Board, Call, CompilerWatch
 from decisionsim.store.failures import Failure
 from decisionsim.store.shards import USAGE
 
-MAX_BATCH_ROWS = 200_000
-MAX_BATCH_TEXT = 8_000_000
+MAX_BATCH_BYTES = 8_000_000
+"""Of rows and printed text. A batch that has so many returns early."""
 MAX_CALL_ROWS = 50_000
 CALL_GROWTH = 8
 TRACEBACKS = 20
@@ -86,7 +85,7 @@ class _Job:
         self._batch, self._classes, self._caller = batch, classes, worker.caller
         self._specs = batch.cells.listed
         self._built: dict[Any, Any] = {}
-        self._chunks: dict[str, list[Chunk]] = {}
+        self._answers: dict[str, Answers] = {}  # by task
         self._reached = [piece.start for piece in batch.pieces]
         self._seconds = [0.0] * len(batch.pieces)
         self._megabytes = [0.0] * len(batch.pieces)
@@ -94,19 +93,16 @@ class _Job:
         self._kinds_of_failure: dict[tuple[Any, ...], Failure] = {}
         self._printed: list[tuple[Call, str]] = []
         self.efforts: dict[int, Efforts] = {}
-        self._room = MAX_BATCH_ROWS
+        self._room = MAX_BATCH_BYTES
         self._deadline = time.monotonic() + batch.seconds
 
     def _cell(self, position: int) -> Cell:
         return build_cell(self._specs[position], self._classes, self._built)
 
-    def _keep(self, position: int, replicates: range, rows: Rows) -> None:
-        spec = self._specs[position]
-        check_shape(rows, self._classes[spec.task.code].outputs, len(replicates))
-        chunk = Chunk(position, spec.id, replicates, rows)
-        self._chunks.setdefault(spec.task.code, []).append(chunk)
-        self._reached[position] = replicates.stop
-        self._room -= len(replicates)
+    def _answers_of(self, task: str) -> Answers:
+        if task not in self._answers:
+            self._answers[task] = Answers(self._classes[task].outputs)
+        return self._answers[task]
 
     def _fail(self, position: int, replicates: range, error: BaseException) -> None:
         frames = error.__traceback__
@@ -156,16 +152,18 @@ class _Job:
     def _share_out(
         self,
         work: dict[int, tuple[Cell, range]],
-        answers: list[Rows],
+        returned: list[Rows],
         efforts: list[Efforts],
         unnoted: float,
     ) -> None:
         """A row costs the seconds of its effort, and an equal part of the ``unnoted`` ones."""
-        counts = [len(next(iter(rows.values()), ())) for rows in answers]
+        counts = [len(next(iter(rows.values()), ())) for rows in returned]
         cost, megabytes = unnoted / max(sum(counts), 1), self._peak.take()
-        for position, count, rows, begun in zip(work, counts, answers, efforts, strict=True):
+        for position, count, rows, begun in zip(work, counts, returned, efforts, strict=True):
             if done := work[position][1][:count]:
-                self._keep(position, done, rows)
+                answers = self._answers_of(self._specs[position].task.code)
+                self._room -= answers.add(position, done, rows)
+                self._reached[position] = done.stop
                 noted = sum(begun.pop(number).seconds for number in done if number in begun)
                 self._seconds[position], self._megabytes[position] = noted + count * cost, megabytes
             if begun:
@@ -187,49 +185,49 @@ class _Job:
         Calls grow as their cost becomes known. One that raises is repeated in halves, until a
         single replicate is to blame.
         """
+        row, first, stop, size, singly = piece
         try:
-            cell = self._cell(position)
+            cell, spec = self._cell(position), self._specs[position]
         except Exception as error:
-            self._fail(position, range(piece.start, piece.stop), error)
+            self._fail(position, range(first, stop), error)
             return True
-        most = 1 if piece.singly or cell.task.one_replicate_per_call else MAX_CALL_ROWS
-        size, suspect_until = piece.chunk, 0
-        while (first := self._reached[position]) < piece.stop:
-            replicates = range(first, min(piece.stop, first + size, first + most))
-            has_rows = self._call(position, cell, replicates)
-            seconds, text = self._board.seconds(), capture.take(self._output)
+        board, answers, suspect_until = self._board, self._answers_of(spec.task.code), 0
+        most = 1 if singly or cell.task.one_replicate_per_call else MAX_CALL_ROWS
+        size = size if size < most else most
+        while first < stop:
+            end = first + size if first + size < stop else stop
+            replicates, taken = range(first, end), 0
+            board.begin(row, first, end)
+            try:
+                taken = answers.add(position, replicates, self._caller.run(cell, spec, replicates))
+                self._reached[position] = end
+            except BaseException as error:
+                if len(replicates) == 1:
+                    self._fail(position, replicates, error)
+            seconds, text = board.seconds(), capture.take(self._output)
             self._seconds[position] += seconds
+            self._room -= taken
             if text and self._reached[position] > first:
-                self._printed.append((Call(piece.cell, first, replicates.stop), text))
-                self._room -= len(text) * MAX_BATCH_ROWS // MAX_BATCH_TEXT
-            left = self._deadline - time.monotonic()
+                self._printed.append((Call(row, first, end), text))
+                self._room -= len(text)
+            left, first = self._deadline - time.monotonic(), self._reached[position]
             if left < 0 or self._room <= 0:
                 return False
-            if not has_rows:
+            if not taken:
                 size = max(1, len(replicates) // 2)
-                suspect_until = replicates.stop if len(replicates) > 1 else 0
+                suspect_until = end if len(replicates) > 1 else 0
             elif text:
                 size = 1  # so that what a replicate prints has its own number
-            elif most > 1 and replicates.stop >= suspect_until:
+            elif most > 1 and suspect_until <= end < stop:
                 room = min(left, (self._batch.timeout or math.inf) / 4) / max(seconds, 1e-9)
-                size = max(1, int(len(replicates) * min(room, CALL_GROWTH)))
-        return True
-
-    def _call(self, position: int, cell: Cell, replicates: range) -> bool:
-        self._board.begin(self._batch.pieces[position].cell, replicates.start, replicates.stop)
-        try:
-            rows = self._caller.run(cell, self._specs[position], replicates)
-            self._keep(position, replicates, rows)
-        except BaseException as error:
-            if len(replicates) == 1:
-                self._fail(position, replicates, error)
-            return False
+                growth = min(room, self._room / taken, CALL_GROWTH)
+                size = min(max(1, int(len(replicates) * growth)), most)
         return True
 
     def finish(self) -> Result:
         tables, columns = {}, {}
-        for task, chunks in self._chunks.items():
-            if converted := self._convert(chunks, self._classes[task].outputs):
+        for task, answers in self._answers.items():
+            if converted := answers.tables(self._batch.cells.cells["id"], self._fail):
                 tables[task] = pa.concat_tables(converted)
                 if (learner := self._classes[task].learner) and learner.columns is not None:
                     columns[task] = learner.columns
@@ -251,19 +249,6 @@ class _Job:
             columns,
         )
 
-    def _convert(self, chunks: list[Chunk], outputs: Mapping[str, Output]) -> list[pa.Table]:
-        """The chunks as tables. A replicate that does not convert is found by halving."""
-        try:
-            return [table_of(chunks, outputs)]
-        except ValueError as error:
-            if len(chunks) == 1:
-                whole, chunks = chunks[0], _halves(chunks[0])
-                if not chunks:
-                    self._fail(whole.position, whole.replicates, error.with_traceback(None))
-                    return []
-        half = len(chunks) // 2
-        return self._convert(chunks[:half], outputs) + self._convert(chunks[half:], outputs)
-
 
 def _seconds_in(efforts: list[Efforts]) -> float:
     return sum(effort.seconds for each in efforts for effort in each.values())
@@ -273,14 +258,3 @@ def _may_run_together(kind: Any) -> bool:
     """Whether a class overrides either hook. Cells of other tasks are spared the question."""
     hooks = "runs_together", "uses_gpu"
     return issubclass(kind, Task) and any(getattr(kind, x) is not getattr(Task, x) for x in hooks)
-
-
-def _halves(chunk: Chunk) -> list[Chunk]:
-    """None of a single replicate."""
-    if not (half := len(chunk.replicates) // 2):
-        return []
-    rows = {k: x if isinstance(x, np.ndarray) else list(x) for k, x in chunk.rows.items()}
-    return [
-        chunk._replace(replicates=chunk.replicates[cut], rows={k: x[cut] for k, x in rows.items()})
-        for cut in (slice(half), slice(half, None))
-    ]

@@ -17,7 +17,7 @@ from decisionsim.store.printed import Printed
 FLUSH_SECONDS = 20.0
 LOST_SECONDS = 30.0
 """Of a worker's time, at most, by a kill: its batch in flight, and rows that wait to be written."""
-FLUSH_BYTES = 32_000_000
+FLUSH_BYTES = 16_000_000
 CELL_TEXT = 1_000_000
 ALL_TEXT = 100_000_000
 """Characters of output that a driver keeps. Failed replicates have as much again of their own."""
@@ -89,7 +89,8 @@ class Writer:
                 np.concatenate(self._usage),
             )
             self._folder.add_shard(task, rows, self._origins[task], usage)
-            del self._tables[task], self._origins[task]
+            del self._tables[task], self._origins[task], rows
+            pa.default_memory_pool().release_unused()  # or it keeps several shards' worth
         if self._failed:
             self._folder.add_failures(self._failed)
         self._usage, self._failed = [], []

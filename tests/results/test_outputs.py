@@ -35,11 +35,11 @@ def test_outputs_that_do_not_fit_together_are_refused(outputs, message):
 def test_a_large_optional_integer_is_exact(gap):
     outputs = {"x": Output("int", optional=True), "t.x": Output("int", optional=True)}
     rows = {"x": [BIG, gap, -BIG], "t.x": [[BIG, gap], [], np.array([BIG])]}
-    table = table_of([Chunk(0, 1, range(3), rows)], outputs)
+    table = table_of([Chunk(3, rows)], outputs)
     assert table["x"].to_pylist() == [BIG, None, -BIG]
     assert table["t.x"].to_pylist() == [[BIG, None], [], [BIG]]
 
 
 def test_a_value_outside_the_declared_range_is_refused():
     with pytest.raises(ValueError, match="outside -1 to 1"):
-        table_of([Chunk(0, 1, range(1), {"r": [1.5]})], {"r": Output("float", min=-1, max=1)})
+        table_of([Chunk(1, {"r": [1.5]})], {"r": Output("float", min=-1, max=1)})
