@@ -126,6 +126,8 @@ def _read_each(
 @lowers(prefetch)
 def _prefetch(kind: types.Type, _: types.Type) -> Lowering:
     def emit(context: BaseContext, builder: ir.IRBuilder, array: ir.Value, index: ir.Value) -> None:
+        if builder.module.triple.startswith("nvptx"):  # a GPU runs other threads meanwhile
+            return
         address = builder.bitcast(
             address_of(context, builder, kind, array, [index]), cgutils.voidptr_t
         )

@@ -18,10 +18,13 @@ Rng = Any
 GENERATOR = record([("rng", np.uint64, (1,))])
 """A generator as a record's field, whose length is known when compiling."""
 
+STRIDE = 0x9E3779B97F4A7C15
+"""2**64 over the golden ratio."""
+
 
 @helper
 def advance(state: uint64) -> uint64:
-    return state + uint64(0x9E3779B97F4A7C15)
+    return state + uint64(STRIDE)
 
 
 @helper

@@ -7,6 +7,7 @@ from numpy import uint64
 
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
+from decisionsim.kernels.lanes import prefetch
 from decisionsim.kernels.records import Whole
 from decisionsim.kernels.states import State, pack, unpack
 from decisionsim.solvers.model import GenerativeModel, ModelError, Theta
@@ -14,6 +15,8 @@ from decisionsim.solvers.planner import Workspace
 
 ANYTHING = -1
 """In place of an observation: keep a particle whatever it shows."""
+_AHEAD = uint64(8 * random.STRIDE % 2**64)
+"""The filter sends for a particle eight draws early: a search has pushed most out of the cache."""
 
 
 @helper
@@ -84,6 +87,7 @@ def filter_for(model: GenerativeModel) -> Callable[..., int]:
             if kept >= wanted:
                 break
             position = random.advance(position)
+            prefetch(planner.particles[status.side], drawn_index(planner, position + _AHEAD))
             before = particle(planner, drawn_index(planner, position))
             state, shown, _, done = step(theta, before, action, status.rng)
             put_next(planner, kept, state)

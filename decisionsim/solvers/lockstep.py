@@ -19,7 +19,7 @@ from numpy import uint64
 
 from decisionsim.common.arrays import Records
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper, rarely
+from decisionsim.kernels.jit import helper, rarely, select
 from decisionsim.kernels.lanes import (
     is_lanewise,
     load,
@@ -27,6 +27,7 @@ from decisionsim.kernels.lanes import (
     lowest_bit,
     mask_of,
     prefetch,
+    short,
     single,
     store,
     wide_places,
@@ -34,7 +35,7 @@ from decisionsim.kernels.lanes import (
 from decisionsim.kernels.records import Record, aligned, record
 from decisionsim.kernels.states import State, numbers, pack, unpack
 from decisionsim.solvers import belief, pomcp, tree
-from decisionsim.solvers.model import GenerativeModel, ModelError, Theta
+from decisionsim.solvers.model import GenerativeModel, Theta
 from decisionsim.solvers.planner import Workspace, planner_at
 
 Lockstep = Record
@@ -43,19 +44,20 @@ Lockstep = Record
 _IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
 
 
-def new_lockstep(width: int, like: State) -> Records:
+def new_lockstep(width: int, planners: Workspace) -> Records:
     """An array of one record, for ``width`` lanes: a power of two from 4 to 64."""
-    row = 1, width
+    row, slots = (1, width), planners.tree.dtype["child"].shape[1]
     fields = [
         ("rng", np.uint32, row),
         ("reward", np.float32, row),
         ("total", np.float32, row),  # the rollout's return so far
         ("weight", np.float32, row),  # its discount so far; 0 in the tree
-        ("state", np.uint16, (len(numbers(like)), width)),
+        ("children", np.uint32, (slots, width)),  # of the lane's node, by its next action
+        ("child", np.uint32, row),  # the one of them that the step led to
+        ("state", np.uint16, (len(numbers(planners.like)), width)),
         ("action", np.uint16, row),  # the next
         ("left", np.uint16, row),  # steps to the horizon
         ("observation", np.uint16, row),
-        ("node", np.uint32, width),  # where the lane is in its tree
         ("depth", np.uint32, width),  # nodes passed
         ("place", np.uint8, width),  # of the lane in rows of 32-bit items
         ("in_tree", np.uint64),  # a bit for each lane that is
@@ -68,13 +70,59 @@ def new_lockstep(width: int, like: State) -> Records:
 
 
 @helper
+def _take_lane(mask: uint64) -> tuple[uint64, uint64]:
+    """A lane of the mask, and the mask without it."""
+    return lowest_bit(mask), mask & mask - uint64(1)
+
+
+@helper
 def _enter(lanes: Lockstep, lane: uint64, planner: Workspace, number: uint64) -> None:
     """Put a lane on a node, and send for the nodes that it may reach next."""
-    node = lookup(planner.tree, number)
-    action = node.action
-    lanes.node[lane], lanes.action[0, lane] = number, action
+    node, place = lookup(planner.tree, number), lanes.place[lane]
+    action = lanes.action[0, lane] = node.action
+    lookup(planner.trail, lanes.depth[lane]).node = number
     for slot in range(node.child.shape[1]):
-        prefetch(planner.tree, lookup(node.child, action, slot))
+        child = lanes.children[slot, place] = lookup(node.child, action, slot)
+        prefetch(planner.tree, child)
+
+
+@helper
+def _node_of(lanes: Lockstep, lane: uint64, planner: Workspace) -> tree.Node:
+    return lookup(planner.tree, lookup(planner.trail, lanes.depth[lane]).node)
+
+
+@helper
+def _note_reward(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
+    lookup(planner.trail, lanes.depth[lane]).reward = lanes.reward[0, lanes.place[lane]]
+
+
+@helper
+def _find_children(
+    lanes: Lockstep, planners: Workspace, descending: uint64, shared: bool
+) -> uint64:
+    """Set ``lanes.child``, and return a mask of the descending lanes that have none.
+
+    Picking from ``lanes.children`` spares each lane three dependent loads: 6 % of the time.
+    """
+    observation, child = load(lanes.observation, 0), load(lanes.children, 0)
+    for slot in range(1, len(lanes.children)):
+        child = select(observation == slot, load(lanes.children, slot), child)
+    store(lanes.child, 0, child)
+    searching = descending if shared else uint64(0)
+    while rarely(searching):
+        lane, searching = _take_lane(searching)
+        planner = planner_at(planners, lane)
+        node, seen = _node_of(lanes, lane, planner), lanes.observation[0, lane]
+        lanes.child[0, lanes.place[lane]] = pomcp.child_of(planner, node, node.action, seen)
+    return descending & mask_of(short(load(lanes.child, 0) == 0) != 0)
+
+
+@helper
+def _descend(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
+    child = lookup(lanes.child, 0, lanes.place[lane])
+    _note_reward(lanes, lane, planner)
+    lanes.depth[lane] += 1
+    _enter(lanes, lane, planner, child)
 
 
 @helper
@@ -93,7 +141,7 @@ def _begin_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None
 @helper
 def _end_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
     status, place = planner.status[0], lanes.place[lane]
-    pomcp.note(planner, lanes.depth[lane], lanes.node[lane], lanes.reward[0, place])
+    _note_reward(lanes, lane, planner)
     depth = lanes.depth[lane] + (lanes.in_tree >> lane & uint64(1))  # else that note is void
     steps = status.horizon - lanes.left[0, lane]
     pomcp.back_up(planner, depth, lanes.total[0, place], steps, False)
@@ -119,8 +167,7 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
         """Returns a mask of the lanes that ended. The tree will overrule some next actions."""
         state, action = unpack(lanes.state, like), load(lanes.action, 0)
         state, observation, reward, done = step(theta, state, action, lanes.rng)
-        if rarely(mask_of(observation >= status.observations)):
-            raise ModelError(pomcp.BAD_OBSERVATION)
+        pomcp.check_observation(status, observation)
         weight, left = load(lanes.weight, 0), load(lanes.left, 0) - 1
         pack(lanes.state, state)
         store(lanes.observation, 0, observation)
@@ -132,20 +179,12 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
         return uint64(mask_of(done | (left == 0)))
 
     @helper
-    def descend(
-        theta: Theta, lanes: Lockstep, lane: uint64, planner: Workspace, shared: bool
-    ) -> None:
-        number, place = lanes.node[lane], lanes.place[lane]
-        pomcp.note(planner, lanes.depth[lane], number, lanes.reward[0, place])
+    def leave_tree(theta: Theta, lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
+        node, state = _node_of(lanes, lane, planner), unpack(lanes.state[:, lane], planner.like)
+        expand(theta, planner, node, lanes.observation[0, lane], state)
+        _note_reward(lanes, lane, planner)
         lanes.depth[lane] += 1
-        node, observation = lookup(planner.tree, number), lanes.observation[0, lane]
-        child = tree.child_of(planner.tree, node, node.action, uint64(observation), shared)
-        if child:
-            _enter(lanes, lane, planner, child)
-        else:
-            expand(theta, planner, node, observation, unpack(lanes.state[:, lane], planner.like))
-            lanes.weight[0, place] = 1
-            lanes.in_tree ^= uint64(1) << lane
+        lanes.weight[0, lanes.place[lane]] = 1
 
     @helper
     def submit(
@@ -168,7 +207,7 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
         lanes.busy |= uint64(1) << lane
         _begin_simulation(lanes, lane, planner)
         if is_first:  # an idle lane needs a state and an action that the model accepts
-            for idle in range(len(lanes.node)):
+            for idle in range(len(lanes.depth)):
                 pack(lanes.state[:, idle], unpack(lanes.state[:, lane], planner.like))
                 lanes.action[0, idle] = lanes.action[0, lane]
 
@@ -179,17 +218,19 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
         shared = status.shares_slots
         while not lanes.finished:
             ended = step_all(theta, lanes, planners.like, status) & lanes.busy
+            leaving = _find_children(lanes, planners, lanes.in_tree & ~ended, shared)
+            lanes.in_tree ^= leaving
             descending = lanes.in_tree & ~ended
+            while leaving:
+                lane, leaving = _take_lane(leaving)
+                leave_tree(theta, lanes, lane, planner_at(planners, lane))
             while descending:
-                lane = lowest_bit(descending)
-                descending &= descending - uint64(1)
-                descend(theta, lanes, lane, planner_at(planners, lane), shared)
+                lane, descending = _take_lane(descending)
+                _descend(lanes, lane, planner_at(planners, lane))
             while ended:
-                lane = lowest_bit(ended)
-                ended &= ended - uint64(1)
+                lane, ended = _take_lane(ended)
                 _end_simulation(lanes, lane, planner_at(planners, lane))
-        lane = lowest_bit(lanes.finished)
-        lanes.finished ^= uint64(1) << lane
+        lane, lanes.finished = _take_lane(lanes.finished)
         return uint64(lane)
 
     return submit, wait

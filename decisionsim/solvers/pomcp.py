@@ -15,8 +15,8 @@ from numpy import uint64
 
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely
-from decisionsim.kernels.lanes import is_lanewise, lookup, places, single
-from decisionsim.kernels.records import Whole
+from decisionsim.kernels.lanes import Lanes, is_lanewise, lookup, mask_of, places, single, unsigned
+from decisionsim.kernels.records import Record, Whole
 from decisionsim.kernels.states import State
 from decisionsim.solvers import belief, tree
 from decisionsim.solvers.model import (
@@ -65,10 +65,15 @@ def note(planner: Workspace, depth: Whole, node: Whole, reward: float) -> None:
 
 
 @helper
+def check_observation(status: Record, observation: Lanes) -> None:
+    if rarely(mask_of(unsigned(observation) >= status.observations)):
+        raise ModelError(BAD_OBSERVATION)
+
+
+@helper
 def child_of(planner: Workspace, node: tree.Node, action: Whole, observation: Whole) -> uint64:
     status = planner.status[0]
-    if rarely(uint64(observation) >= status.observations):
-        raise ModelError(BAD_OBSERVATION)
+    check_observation(status, observation)
     return tree.child_of(planner.tree, node, action, uint64(observation), status.shares_slots)
 
 

@@ -112,7 +112,7 @@ class _Run:
     def play(self, earliest: float, latest: float) -> list[Rows]:
         """Between those times, it pauses as soon as it lacks the work to fill its lanes."""
         queue, progress = self._queue, self._progress
-        lockstep, before = new_lockstep(WIDTH, ANY_PARTICLE), queue.episodes[:, 0].copy()
+        lockstep, before = new_lockstep(WIDTH, self._slots.planners), queue.episodes[:, 0].copy()
         _play(queue, self._slots, lockstep, progress, 0)  # compiling is no episode's cost
         began = time.perf_counter()
         while _play(queue, self._slots, lockstep, progress, STEPS_PER_CALL):
