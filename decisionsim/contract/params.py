@@ -61,6 +61,7 @@ class Params:
     """What it is called in configs and results: the class's name in lower case, unless set."""
 
     def __init_subclass__(cls) -> None:
+        _declare_new_defaults(cls)
         cls.name = vars(cls).get("name") or cls.__name__.lower()
         for name in inspect.get_annotations(cls).keys() & vars(cls).keys():
             _allow_mutable_default(cls, name)
@@ -115,6 +116,19 @@ def checked(
 def is_missing(value: Any) -> bool:
     """Whether no value was given, or Hydra's ``???`` for one that must be."""
     return value is MISSING or (isinstance(value, str) and value == "???")
+
+
+def _declare_new_defaults(cls: type) -> None:
+    """A dataclass would ignore ``discount = 1.0`` for a parameter that it inherits."""
+    inherited: dict[str, Any] = {}
+    for base in filter(dataclasses.is_dataclass, reversed(cls.__mro__[1:])):
+        inherited |= {field.name: field.metadata for field in dataclasses.fields(base)}
+    for name, value in list(vars(cls).items()):
+        is_plain = name not in inspect.get_annotations(cls) and not hasattr(value, "__get__")
+        if name in inherited and is_plain:
+            cls.__annotations__[name] = typing.get_type_hints(cls)[name]
+            if not isinstance(value, dataclasses.Field):
+                setattr(cls, name, dataclasses.field(default=value, metadata=inherited[name]))
 
 
 def _allow_mutable_default(cls: type, name: str) -> None:
