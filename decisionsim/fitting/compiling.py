@@ -2,6 +2,7 @@
 
 import builtins
 import dis
+import hashlib
 import inspect
 import linecache
 import re
@@ -13,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from decisionsim.common.errors import InputError
-from decisionsim.common.sources import PACKAGE
+from decisionsim.common.sources import PACKAGE, is_library
 from decisionsim.kernels.cache import closure_digest
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+?) \((\d+)\)')
@@ -49,11 +51,38 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     copy.__qualname__, copy.__module__ = function.__qualname__, function.__module__
     if function.__closure__:  # functions from one factory must differ in symbol
         copy.__qualname__ += f"_{closure_digest(function)}"
+    copy.__qualname__ += f"_{_constants_digest(copy)}"
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     jitted: Callable[..., Any] = numba.njit(
         _nrt=True, boundscheck=True, forceinline=True, **options
     )(copy)
     return jitted
+
+
+def _constants_digest(function: types.FunctionType) -> str:
+    """numba freezes the globals that a function reads, which may have come from a data file."""
+    names, codes = set[str](), [function.__code__]
+    for code in codes:
+        names.update(code.co_names)
+        codes += [each for each in code.co_consts if inspect.iscode(each)]
+    spaces, found = [function.__globals__], [*(function.__defaults__ or ())]
+    for space in spaces:
+        for value in (space[name] for name in sorted(names & space.keys())):
+            if not inspect.ismodule(value):
+                found.append(value)
+            elif not is_library(getattr(value, "__file__", None) or "<frozen>"):
+                spaces += [vars(value)] if all(vars(value) is not each for each in spaces) else []
+    return hashlib.sha256(repr(_frozen(tuple(found))).encode()).hexdigest()[:16]
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_frozen(part) for part in value]
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    if isinstance(value, int | float | complex | str | np.generic):
+        return value
+    return getattr(getattr(value, "py_func", None), "__qualname__", None)
 
 
 def _is_authors(function: types.FunctionType) -> bool:
