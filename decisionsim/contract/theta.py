@@ -1,14 +1,17 @@
 """Parameters and tables as one record, which compiled functions know as ``theta``."""
 
+import inspect
 import math
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
 from decisionsim.common.arrays import Records
-from decisionsim.common.errors import InputError
+from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import Field, Params
 
 
@@ -42,6 +45,39 @@ def theta_of(params: Params, tables: Mapping[str, Any] = {}) -> Records:
             field = field[name]
         field[0] = value
     return thetas
+
+
+@contextmanager
+def unchanged(params: Params, thetas: Records) -> Iterator[None]:
+    """Refuse and undo writes into ``theta``, which would reach whatever replicate came next."""
+    live = np.asarray(thetas).view(np.uint8)
+    before = live.copy()
+    try:
+        yield
+        if not np.array_equal(live, before):
+            raise InputError(
+                f"{type(params).__name__} writes into theta, which all episodes share: keep what "
+                "changes in the state or the memory, and copy a table before you change it"
+            )
+    finally:
+        live[:] = before
+
+
+@cache
+def refuse_uncalled(kind: type, called: tuple[str, ...]) -> None:
+    """A method written for compiling, under another name than these, is a slip: none calls it."""
+    used = [getattr(kind, name, None) for name in called]
+    for base in kind.__mro__:
+        for name, member in vars(base).items():
+            function = getattr(member, "__func__", member)
+            if name in called or name.startswith("_") or not inspect.isfunction(function):
+                continue
+            takes = set(inspect.getargs(function.__code__).args)
+            if "theta" in takes and takes & {"state", "view"} and function not in used:
+                raise InputError(
+                    f"{base.__name__}.{name} would never be called: {suggest(name, called)} "
+                    "(a helper of yours belongs outside the class)"
+                )
 
 
 def _is_numeric(value: object) -> bool:

@@ -4,6 +4,7 @@ A generator is a ``uint64`` array of length one, so helpers can advance it in pl
 the state in a local instead, and call ``advance`` and ``mix`` themselves.
 """
 
+import random as python_random
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,14 @@ def uniform(rng: Rng) -> float:
 def halves(word: uint64) -> tuple[uint64, uint64]:
     """Two numbers of 32 bits."""
     return word >> uint64(32), word & uint64(0xFFFFFFFF)
+
+
+@helper
+def seed_globals(word: uint64) -> None:
+    """Seed ``np.random`` and Python's ``random``, from which a user's kernel may draw."""
+    high, low = halves(word)
+    np.random.seed(np.uint32(high))
+    python_random.seed(int(np.uint32(low)))
 
 
 @helper

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
+from numba.core.imputils import lower_cast
 
 from decisionsim.common.arrays import Ints, Numbers
 from decisionsim.kernels.primitives import Lowering, lowers
@@ -136,6 +137,25 @@ def _unpack(row: types.Type, like: types.Type) -> Lowering:
         return _assembled(context, builder, result, read)
 
     return result(row, like), emit
+
+
+def _unify(first: types.Type, context: Any, second: types.Type) -> types.Type | None:
+    """Let one branch give ``State(0, 0)`` and another ``State(0.5, 0)``, as with plain tuples."""
+    if getattr(second, "instance_class", None) is not first.instance_class:
+        return None
+    parts = [context.unify_pairs(*pair) for pair in zip(first, second, strict=True)]
+    return None if None in parts else types.BaseTuple.from_types(parts, first.instance_class)
+
+
+def _widen(
+    context: BaseContext, builder: ir.IRBuilder, kind: types.Type, to: types.Type, value: ir.Value
+) -> ir.Value:
+    parts = zip(cgutils.unpack_tuple(builder, value, len(kind)), kind, to, strict=True)
+    return context.make_tuple(builder, to, [context.cast(builder, *part) for part in parts])
+
+
+types.BaseNamedTuple.unify = _unify
+lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)(_widen)
 
 
 def _holds(like: types.Type, state: types.Type) -> bool:

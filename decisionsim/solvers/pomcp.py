@@ -94,6 +94,8 @@ def back_up(planner: Workspace, depth: Whole, value: float, steps: Whole, of_bes
             _next(ties),
         )
         if rarely(of_best):
+            if rarely(not abs(value) <= single(LARGEST_RETURN)):  # the best would hide it
+                break
             handed_up = tree.best_total(node)
             tree.add_return(node, value)
             value = single(tree.best_total(node) - handed_up)

@@ -62,7 +62,8 @@ def _layout(actions: int, width: int, slots: int, link: type) -> np.dtype[Any]:
 def exploration_weights(exploration: float, visits: int) -> Floats:
     """``exploration * sqrt(ln(N + 1))`` for each N, kept above 0 so that untried actions win."""
     weights = exploration * np.sqrt(np.log1p(np.arange(visits + 1)))
-    return np.maximum(weights, 1e-10).astype(np.float32)
+    least = max(1e-10 * min(exploration or 1, 1), 1e-37)  # rewards may be tiny
+    return np.maximum(weights, least).astype(np.float32)
 
 
 @helper

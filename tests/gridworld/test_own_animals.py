@@ -30,6 +30,8 @@ class Walker(Prey):
     @staticmethod
     def act(theta, visits, world, view, rng):
         visits[view.cell + theta.margin] += 1
+        if theta.wrong_turn == -2:
+            theta.wrong_turn = -1
         if view.turn == theta.wrong_turn or visits[view.cell] > 1:
             return 4
         return toward_goal(world, view.cell)
@@ -58,6 +60,12 @@ class Tiring(Learner):
 
 class Idle(Prey):
     pass
+
+
+class Misspelt(Planner):
+    @staticmethod
+    def rollout(theta, world, view, rng):
+        return 0
 
 
 class Uncompilable(Prey):
@@ -164,6 +172,8 @@ def test_a_learner_keeps_its_memory_within_a_replicate_only():
         ("agent=walker agent.wrong_turn=2", 1, "must return 0, 1, 2 or 3"),
         ("agent=walker agent.margin=225", 1, "IndexError"),
         ("agent=uncompilable", 1, "`return view.goal`"),
+        ("agent=animals.Misspelt", 2, "did you mean roll_out?"),
+        ("agent=walker agent.wrong_turn=-2", 1, "Walker writes into theta"),
         ("agent=idle", 2, "has no act method"),
         ("agent=optimal env=stalker env.entropy=0", 2, "solved for the packaged predator"),
     ],

@@ -108,3 +108,43 @@ class Blurred(Rounded):
 
 class Uncounted(Rounded):
     actions = None
+
+
+class Misspelt(Rounded):
+    @staticmethod
+    def roll_out(theta, state, rng):
+        return 0
+
+
+class Hall(NamedTuple):
+    is_open: bool
+    walked: float
+
+
+class Untidy(Pomdp):
+    """Walk up to two doors, and go through one. Its branches give numbers of differing types."""
+
+    spends: bool = param("take the prize out of the table", default=False)
+    discount = 1
+    actions, observations = 2, 1
+
+    def tables(self):
+        return {"prize": np.array([5, 1], np.uint8)}
+
+    @staticmethod
+    def initial(theta, rng):
+        return Hall(np.random.random() < 0.5, 0.0)
+
+    @staticmethod
+    def step(theta, state, action, rng):
+        if not state.walked:
+            return Hall(state.is_open, 0.5), False, 0, 0
+        if action == 0 and not state.is_open:
+            raise ValueError("the door is shut")
+        if theta.spends:
+            theta.prize[action] = 0
+        return Hall(True, 1), 0, theta.prize[action], True
+
+    @staticmethod
+    def legal(theta, state, action):
+        return 1 if action == 1 or not state.walked else state.is_open

@@ -8,10 +8,29 @@ from typing import Literal
 
 import numpy as np
 import pytest
-from support import assert_mean, cli, compute, status, sweep
+from support import assert_mean, cell_of, cli, compute, status, sweep
 
 from decisionsim import InputError, Params
 from decisionsim.contract.theta import theta_of
+
+PAID = """
+import numpy as np
+from decisionsim import Pomdp
+
+PAY = np.loadtxt("pay.txt")
+
+def pay(action):
+    return PAY[action]
+
+class Paid(Pomdp):
+    actions, observations = 1, 1
+
+    def initial(theta, rng):
+        return 0.5
+
+    def step(theta, state, action, rng):
+        return state, 0, pay(action), True
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +57,8 @@ def run(env, overrides="", replicates=1):
     ],
 )
 def test_a_bad_model_fails_with_its_fault(fault, message, at):
-    for search in ("agent.exploration=1 agent.simulations=1", "agent.simulations=200"):
+    unpiloted = "agent.exploration=1 agent.backup=mean agent.simulations=1"
+    for search in (unpiloted, "agent.simulations=200"):
         with pytest.raises(InputError, match=f"Faulty.*({message})"):
             run("Faulty", f"env.fault={fault} env.at={at} {search}")
     assert run("Faulty", "agent.simulations=200")["total_reward"][0] == 6
@@ -65,7 +85,51 @@ def test_it_tells_many_observations_apart_and_keeps_fractions_in_states(search):
 
 def test_the_exploration_follows_the_scale_of_the_rewards():
     assert run("Faulty")["exploration"] == [1]
-    assert run("Safe", "env.price=1000")["exploration"] == [1010]
+    assert run("Safe", "env.price=1000 agent.backup=mean")["exploration"] == [1010]
+
+
+@pytest.mark.parametrize("fault", ["nan", "huge"])
+def test_the_best_action_does_not_hide_a_bad_reward(fault):
+    """Only the tree reaches the last step, and the planner would learn to step around it."""
+    search = "agent.backup=best agent.exploration=1 agent.simulations=50"
+    with pytest.raises(InputError, match="not a finite number"):
+        run("Faulty", f"env.max_steps=2 agent.believes.fault={fault} agent.believes.at=1 {search}")
+
+
+def test_an_inherited_parameter_takes_a_plain_new_default():
+    assert cell_of("task=pomdp env=problems.Untidy").env.discount == 1
+    assert "at most 1" in cli("sweep task=pomdp env=problems.Untidy env.discount=2 out=o", code=2)
+
+
+@pytest.mark.full
+def test_the_agent_sees_which_actions_are_legal_and_imagines_no_others():
+    """The first door is open half the time. Its prize is 5, and the second door's is 1."""
+    rows = run("Untidy", "task.trace=true", 400)
+    assert {tuple(each) for each in rows["trace.reward"]} == {(0, 5), (0, 1)}
+    assert_mean(rows["total_reward"], 3)
+
+
+@pytest.mark.full
+def test_draws_from_numpys_global_generator_belong_to_their_replicate():
+    cell = cell_of("task=pomdp env=problems.Untidy agent.simulations=20")
+    whole, part = (cell.task.run(cell, range(first, 40), ())["total_reward"] for first in (0, 10))
+    assert list(whole[10:]) == list(part) == list(run("Untidy", "", 40)["total_reward"][10:])
+
+
+@pytest.mark.full
+def test_a_write_into_theta_is_refused():
+    with pytest.raises(InputError, match="Untidy writes into theta"):
+        run("Untidy", "env.spends=true")
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:Complete")
+def test_a_constant_from_a_data_file_is_never_stale():
+    grid = "task=pomdp env=paid.Paid agent.simulations=5 replicates=1"
+    Path("paid.py").write_text(PAID)
+    for pay in (2, 7):
+        Path("pay.txt").write_text(f"{pay} 0")
+        assert list(sweep(grid, env={})["total_reward"]) == [pay]
 
 
 def test_an_exhausted_belief_is_refilled_and_counted():
@@ -93,6 +157,7 @@ def test_a_planner_takes_only_actions_that_the_world_offers():
     ("overrides", "message"),
     [
         ("env=problems.Uncounted", "Uncounted.actions=None is not allowed"),
+        ("env=problems.Misspelt", "roll_out would never be called: did you mean rollout?"),
         ("env=problems.Faulty env.max_steps=0", "env.max_steps=0 is not allowed"),
         ("env=tiger agent.believes.acuracy=0.5", "agent.believes.accuracy"),
         ("env=tiger agent.believes.accuracy=2", "at most 1"),

@@ -4,7 +4,6 @@ The prey's functions get a ``Percept`` and never the ``State``, so none can read
 unless ``env.leak`` gives it away.
 """
 
-import random as python_random
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -167,13 +166,6 @@ def _seed(rng: random.Rng, key: int, replicate: int, number: int, run_length: in
 
 
 @helper
-def _seed_globals(bits: uint64) -> None:
-    high, low = random.halves(bits)
-    np.random.seed(np.uint32(high))
-    python_random.seed(int(np.uint32(low)))
-
-
-@helper
 def _leave_globals(bits: uint64) -> None:
     return
 
@@ -220,7 +212,7 @@ def episode_loop(
         policy.observe or _nothing,
     )
     effort, belief = policy.effort or _no_effort, policy.belief or _no_belief
-    seed_globals = _seed_globals if is_own else _leave_globals
+    seed_globals = random.seed_globals if is_own else _leave_globals
 
     @helper
     def play_episode(

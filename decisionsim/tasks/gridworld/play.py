@@ -10,6 +10,7 @@ from decisionsim.common.arrays import Ints, Records
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.task import Cell, Rows
+from decisionsim.contract.theta import unchanged
 from decisionsim.fitting.compiling import compiled, explained
 from decisionsim.tasks.gridworld import maps, predator
 from decisionsim.tasks.gridworld.episode import EPISODE, Animals, Trial, episode_loop
@@ -52,7 +53,9 @@ def play(cell: Cell, replicates: range, needed: Sequence[Rows], *, beliefs: bool
         random.seed(trial.agent_key)
     with explained(own[0] if own else type(prey)):
         loop = episode_loop(policy_of(prey, env), predator.turn_of(type(env)), bool(own))
-        loop(worlds, trial, _animals(prey, setting))
+        animals = _animals(prey, setting)
+        with unchanged(prey, animals.prey_theta), unchanged(env, animals.predator_theta):
+            loop(worlds, trial, animals)
     return trial
 
 

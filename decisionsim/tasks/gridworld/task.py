@@ -6,6 +6,7 @@ from typing import Literal
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
+from decisionsim.contract.theta import refuse_uncalled
 from decisionsim.tasks.gridworld import placement
 from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner, Pomcp
 from decisionsim.tasks.gridworld.params import Aquatic, Arena, Terrestrial
@@ -51,6 +52,8 @@ class Gridworld(Task):
         cell = placement.with_map(cell, read)
         placement.check_spawn(cell)
         cell.agent.check(cell)
+        refuse_uncalled(cell.agent.__class__, ("begin", "act", "observe", "hunt", "roll_out"))
+        refuse_uncalled(cell.env.__class__, ("hunt",))
         return (cell,)
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:

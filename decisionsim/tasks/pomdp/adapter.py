@@ -14,18 +14,35 @@ from decisionsim.kernels.jit import helper, rarely
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.records import Whole
 from decisionsim.kernels.states import State, conform
-from decisionsim.solvers.model import GenerativeModel, ModelError, Theta, Transition, always_legal
+from decisionsim.solvers.model import (
+    GenerativeModel,
+    ModelError,
+    Theta,
+    Transition,
+    always_legal,
+    any_legal_action,
+)
 from decisionsim.solvers.pomcp import LARGEST_RETURN
-from decisionsim.tasks.pomdp.model import Pomdp
+from decisionsim.tasks.pomdp.model import FUNCTIONS, Pomdp
 
-ACTIONS = "action_count"
-"""The table that is added to every ``theta``."""
+ACTIONS, REPEATED = "action_count", "repeated_action"
+"""The tables that are added to every ``theta``."""
 
 
 class CompiledPomdp(NamedTuple):
     model: GenerativeModel
     initial: Callable[..., Any]
     refill: Callable[..., Any] | None
+
+    def with_rollouts(self, *, repeating: bool) -> "CompiledPomdp":
+        """Its rollouts repeat ``theta.repeated_action``, or else are random."""
+        rollout = _repeat if repeating else None
+        return self._replace(model=self.model._replace(rollout=rollout, leaf=None))
+
+
+@helper
+def _repeat(theta: Theta, state: State, rng: random.Rng) -> int:
+    return int(theta.repeated_action)
 
 
 def whole(number: Whole) -> int:
@@ -42,14 +59,9 @@ def _whole(kind: types.Type) -> Lowering:
 
 @cache
 def problem_of(kind: type[Pomdp]) -> CompiledPomdp:
-    own = {
-        name: compiled(getattr(kind, name))
-        for name in ("initial", "step", "legal", "prior", "rollout", "leaf", "refill")
-        if kind.defines(name)
-    }
-    model = GenerativeModel(
-        _step(own["step"]), own.get("legal", always_legal), leaf=own.get("leaf")
-    )
+    own = {name: compiled(getattr(kind, name)) for name in FUNCTIONS if kind.defines(name)}
+    legal = _legal(own["legal"]) if "legal" in own else always_legal
+    model = GenerativeModel(_step(own["step"], legal), legal, leaf=own.get("leaf"))
     if "prior" in own:
         model = model._replace(prior=_prior(own["prior"], model.legal))
     if "rollout" in own:
@@ -57,9 +69,22 @@ def problem_of(kind: type[Pomdp]) -> CompiledPomdp:
     return CompiledPomdp(model, own["initial"], own.get("refill"))
 
 
-def _step(own: Callable[..., Any]) -> Callable[..., Any]:
+def _legal(own: Callable[..., Any]) -> Callable[..., Any]:
+    @helper
+    def legal(theta: Theta, state: State, action: int) -> bool:
+        return bool(own(theta, state, action))
+
+    return legal
+
+
+def _step(own: Callable[..., Any], legal: Callable[..., Any]) -> Callable[..., Any]:
+    any_legal = any_legal_action(legal)
+
     @helper
     def step(theta: Theta, state: State, action: int, rng: random.Rng) -> Transition:
+        """A planner may have chosen ``action`` for another state. A legal one then stands in."""
+        if rarely(not legal(theta, state, action)):
+            action = any_legal(theta, state, theta.action_count, rng)
         following, observation, reward, done = own(theta, state, action, rng)
         return conform(following, state), whole(observation), np.float64(reward), bool(done)
 

@@ -35,8 +35,13 @@ class Pomcp(Params):
         max=MAX_SIMULATIONS,
     )
     backup: Literal["mean", "best"] | None = param(
-        "what a node is worth: its mean return, or its best action's; null is the problem's choice",
+        "what a node is worth: its mean return, or its best action's; null suits the problem",
         default=None,
+    )
+    rollout: Literal["random"] | None = param(
+        "random plays any legal action below the tree; null suits the problem",
+        default=None,
+        neutral=None,
     )
     temperature: float = param(
         "temperature of the softmax over action values; 0 takes the best", default=0.0, min=0
@@ -50,9 +55,6 @@ class Pomcp(Params):
             return problem.max_steps if problem.discount else 1
         depth = math.ceil(math.log(NEGLIGIBLE_WEIGHT) / math.log(problem.discount))
         return min(depth, problem.max_steps)
-
-    def backs_up_best(self, problem: Pomdp) -> bool:
-        return (self.backup or problem.backup) == "best"
 
     @property
     def belief_size(self) -> int:

@@ -8,26 +8,23 @@ import numpy as np
 
 from decisionsim.common.arrays import Records
 from decisionsim.common.errors import InputError
-from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Cell, Rows
-from decisionsim.contract.theta import theta_of
+from decisionsim.contract.theta import unchanged
 from decisionsim.fitting.compiling import explained
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import Record, record
 from decisionsim.kernels.states import State, UnfitState, conform
 from decisionsim.solvers import belief, pomcp, tree
-from decisionsim.solvers.model import ModelError, Theta, any_legal_action
-from decisionsim.solvers.planner import SearchSettings, Workspace, new_planner, workspace_bytes
-from decisionsim.tasks.pomdp import pilot
-from decisionsim.tasks.pomdp.adapter import ACTIONS, CompiledPomdp, problem_of
-from decisionsim.tasks.pomdp.agent import Pomcp, believed
+from decisionsim.solvers.model import ModelError, Theta, always_legal, any_legal_action
+from decisionsim.solvers.planner import Workspace
+from decisionsim.tasks.pomdp.adapter import REPEATED, CompiledPomdp
+from decisionsim.tasks.pomdp.agent import believed
 from decisionsim.tasks.pomdp.model import Pomdp
+from decisionsim.tasks.pomdp.preparation import prepared, theta_for
 
 TRIES_PER_PARTICLE = 16
 MAX_LOGGED_STEPS = 1_000_000
-BOLDER = 3
-"""Exploring lowers a node's mean but not its best value, so Bellman backups can afford more."""
 EPISODE = record(
     [
         ("discounted_return", np.float64),
@@ -113,7 +110,20 @@ def _belief_for(problem: CompiledPomdp) -> tuple[Callable[..., None], Callable[.
 def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
     initial, step, legal = problem.initial, problem.model.step, problem.model.legal
     search, any_legal = pomcp.search_for(problem.model), any_legal_action(legal)
-    begin, observe = _belief_for(problem)
+    (begin, observe), has_rules = _belief_for(problem), legal is not always_legal
+
+    @helper
+    def see_offer(world: Theta, state: State, imagined: Theta, planner: Workspace) -> None:
+        """The agent sees which actions are legal. Keep the particles that agree, if any do."""
+        kept = 0
+        for index in range(belief.size(planner)):
+            particle, agrees = belief.particle(planner, index), True
+            for action in range(world.action_count):
+                agrees &= legal(imagined, particle, action) == legal(world, state, action)
+            belief.put_next(planner, kept, particle)
+            kept += agrees
+        if kept:
+            belief.take_next(planner, kept)
 
     @helper
     def on_offer(world: Theta, state: State, planner: Workspace, rng: random.Rng) -> int:
@@ -142,10 +152,13 @@ def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
             episode, history = log.episodes[index], log.steps[index % len(log.steps)]
             random.seed(world_rng, keys[0], first + index)
             random.seed(agent_rng, keys[1], first + index)
+            random.seed_globals(random.mix(world_rng[0]))
             state, weight = conform(initial(world, world_rng), planner.like), 1.0
             pomcp.forget(planner)
             begin(imagined, planner, agent_rng)
             for now in range(world.max_steps):
+                if has_rules:
+                    see_offer(world, state, imagined, planner)
                 action, simulated = search(imagined, planner, world.max_steps - now, agent_rng)
                 if not legal(world, state, action):
                     action = on_offer(world, state, planner, agent_rng)
@@ -168,41 +181,6 @@ def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
     return play
 
 
-def _settings(agent: Pomcp, imagined: Pomdp, exploration: float) -> SearchSettings:
-    return SearchSettings(
-        int(imagined.actions),
-        int(imagined.observations),
-        agent.simulations,
-        agent.belief_size,
-        agent.depth_in(imagined),
-        exploration,
-        imagined.discount,
-        agent.temperature,
-        agent.reuse_tree,
-        imagined.max_steps,
-        agent.backs_up_best(imagined),
-    )
-
-
-def planner_bytes(agent: Pomcp, imagined: Pomdp) -> int:
-    return workspace_bytes(_settings(agent, imagined, 0))
-
-
-@shared_setup
-def _theta(problem: Pomdp) -> Records:
-    return theta_of(problem, {**problem.tables(), ACTIONS: int(problem.actions)})
-
-
-@shared_setup
-def _planner(agent: Pomcp, imagined: Pomdp) -> tuple[Workspace, float]:
-    problem, thetas = problem_of(type(imagined)), _theta(imagined)
-    like, exploration = pilot.first_state(problem, thetas), agent.exploration
-    if exploration is None:
-        exploration = pilot.exploration(problem, thetas, like, agent.depth_in(imagined))
-        exploration *= BOLDER if agent.backs_up_best(imagined) else 1
-    return new_planner(_settings(agent, imagined, exploration), like), exploration
-
-
 def rows(cell: Cell, replicates: range) -> Rows:
     world: Pomdp = cell.env
     imagined = believed(cell.agent, world)
@@ -218,15 +196,17 @@ def rows(cell: Cell, replicates: range) -> Rows:
     keys = cell.world_stream(), cell.agent_stream()
     try:
         with explained(type(world)):
-            planner, exploration = _planner(cell.agent.original(), imagined)
-            play = _kernel_for(problem_of(type(world)))
-            play(_theta(world), _theta(imagined), planner, log, keys, replicates.start)
+            problem, planner, repeated, used = prepared(cell.agent.original(), imagined)
+            worlds, beliefs = theta_for(world), theta_for(imagined)
+            beliefs[REPEATED] = repeated
+            with unchanged(world, worlds), unchanged(imagined, beliefs):
+                _kernel_for(problem)(worlds, beliefs, planner, log, keys, replicates.start)
     except (ModelError, UnfitState) as error:
         raise InputError(f"{name}: {error}") from None
     except IndexError as error:
         raise InputError(f"{name} read or wrote outside an array: {error}") from error
     columns: dict[str, Any] = {name: log.episodes[name] for name in EPISODE.names or ()}
-    columns["exploration"] = [exploration] * count
+    columns |= {key: [value] * count for key, value in used.items()}
     if cell.task.trace:
         log.steps["value"][np.isinf(log.steps["value"])] = np.nan
         traces = [row[:steps] for row, steps in zip(log.steps, columns["steps"], strict=True)]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # these import numba
     from decisionsim.solvers.model import Theta
 
 MAX_STEPS = 100_000
+FUNCTIONS = "initial", "step", "legal", "prior", "rollout", "leaf", "refill"
 
 
 class Pomdp(Params):
@@ -32,8 +33,8 @@ class Pomdp(Params):
     observations: ClassVar[Any] = None
     """Likewise."""
 
-    backup: ClassVar[str] = "mean"
-    """The default of ``agent.backup``. ``"best"`` learns sooner if rollouts are not noisy."""
+    backup: ClassVar[str | None] = None
+    """The default of ``agent.backup``. Without one, the planner chooses by the rollouts."""
 
     def tables(self) -> Mapping[str, Any]:
         """Arrays or numbers to compute once, in Python, and read as ``theta.NAME``."""
@@ -51,12 +52,12 @@ class Pomdp(Params):
 
     @staticmethod
     def legal(theta: Theta, state: State, action: int) -> bool:
-        """Whether ``action`` can be taken. It should follow from what the agent has seen."""
+        """Whether ``action`` can be taken. The agent sees which actions can."""
         return True
 
     @staticmethod
     def rollout(theta: Theta, state: State, rng: Rng) -> int:
-        """The action to imagine below the search tree. By default, any legal one."""
+        """The action to imagine below the search tree. By default the planner finds one."""
         raise NotImplementedError
 
     @staticmethod

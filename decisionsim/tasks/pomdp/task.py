@@ -6,11 +6,12 @@ from typing import Any
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Output, Reader, Rows, Task
+from decisionsim.contract.theta import refuse_uncalled
 from decisionsim.contract.views import Kind
-from decisionsim.tasks.pomdp import episodes
+from decisionsim.tasks.pomdp import episodes, preparation
 from decisionsim.tasks.pomdp.agent import Pomcp, believed, believing
 from decisionsim.tasks.pomdp.beads import BeadsProblem
-from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
+from decisionsim.tasks.pomdp.model import FUNCTIONS, MAX_STEPS, Pomdp
 from decisionsim.tasks.pomdp.rocksample import RockSample
 from decisionsim.tasks.pomdp.tiger import Tiger
 
@@ -34,6 +35,8 @@ class Planning(Task):
         "refills": Output("int", "times that no particle explained the observation"),
         "simulated_steps": Output("int", "steps imagined by all searches", "steps"),
         "exploration": Output("float", "the UCB1 constant that was used", summary=False),
+        "backup": Output("str", "the backup that was used: mean or best"),
+        "rollout": Output("str", "what was used below the tree: own, leaf, random or action N"),
         "trace.step": Output("int", "number of the step, from 0", optional=True, index=True),
         "trace.action": Output("int", "the action taken", optional=True, summary=False),
         "trace.observation": Output("int", "what followed it", optional=True, summary=False),
@@ -58,7 +61,7 @@ class Planning(Task):
                     f"{world.name} has {getattr(world, count)}: believe only in the same {count}"
                 )
         agent = cell.agent.original()
-        if (needed := episodes.planner_bytes(agent, imagined)) > MAX_PLANNER_BYTES:
+        if (needed := preparation.planner_bytes(agent, imagined)) > MAX_PLANNER_BYTES:
             raise InputError(
                 f"agent.simulations={agent.simulations} needs {needed / 1e9:.1f} GB for env="
                 f"{world.name}: use fewer, or agent.reuse_tree=false, to stay within "
@@ -72,6 +75,7 @@ class Planning(Task):
 
 def _check_problem(problem: Pomdp) -> None:
     name = type(problem).__name__
+    refuse_uncalled(type(problem), FUNCTIONS)
     for function in ("initial", "step"):
         if not problem.defines(function):
             raise InputError(f"{name} needs a static method {function}")
@@ -81,7 +85,7 @@ def _check_problem(problem: Pomdp) -> None:
             raise InputError(
                 f"{name}.{count}={value} is not allowed: set how many there are, from 1 to {most:,}"
             )
-    if problem.backup not in ("mean", "best"):
+    if problem.backup not in ("mean", "best", None):
         raise InputError(f"{name}.backup={problem.backup} is not allowed: use mean or best")
     # A subclass may declare these two again, without limits.
     if not (isinstance(problem.max_steps, int) and 1 <= problem.max_steps <= MAX_STEPS):

@@ -18,7 +18,6 @@ class Tiger(Pomdp):
     mauled: float = param("reward for opening the tiger's door", min=-1e9, max=1e9)
     max_steps: int = param("steps in an episode", min=1, max=MAX_STEPS)
     actions, observations = 3, 2
-    backup = "best"
 
     @staticmethod
     def initial(theta: Theta, rng: random.Rng) -> int:

@@ -1,0 +1,82 @@
+"""From a cell's agent and problem to a planner that is ready to search."""
+
+from typing import NamedTuple
+
+from decisionsim.common.arrays import Records
+from decisionsim.common.sources import is_ours
+from decisionsim.contract.seeding import seed_globals
+from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.theta import theta_of, unchanged
+from decisionsim.solvers.planner import SearchSettings, Workspace, new_planner, workspace_bytes
+from decisionsim.tasks.pomdp import pilot
+from decisionsim.tasks.pomdp.adapter import ACTIONS, REPEATED, CompiledPomdp, problem_of
+from decisionsim.tasks.pomdp.agent import Pomcp
+from decisionsim.tasks.pomdp.model import Pomdp
+
+BOLDER = 3
+"""Exploring lowers a node's mean but not its best value, so Bellman backups can afford more."""
+
+
+class Prepared(NamedTuple):
+    problem: CompiledPomdp
+    planner: Workspace
+    repeated: int  # for ``theta.repeated_action``
+    used: dict[str, object]  # the settings that may have come from the pilot, as outputs
+
+
+def _settings(agent: Pomcp, imagined: Pomdp) -> SearchSettings:
+    return SearchSettings(
+        int(imagined.actions),
+        int(imagined.observations),
+        agent.simulations,
+        agent.belief_size,
+        agent.depth_in(imagined),
+        0.0,
+        imagined.discount,
+        agent.temperature,
+        agent.reuse_tree,
+        imagined.max_steps,
+    )
+
+
+def planner_bytes(agent: Pomcp, imagined: Pomdp) -> int:
+    return workspace_bytes(_settings(agent, imagined))
+
+
+def _fix_draws(problem: Pomdp) -> None:
+    """Every worker must get the same from a user's code that draws from the global generators."""
+    if not is_ours(type(problem).__module__):
+        seed_globals(0, 0)
+
+
+@shared_setup
+def theta_for(problem: Pomdp) -> Records:
+    _fix_draws(problem)
+    return theta_of(problem, {**problem.tables(), ACTIONS: int(problem.actions), REPEATED: 0})
+
+
+@shared_setup
+def prepared(agent: Pomcp, imagined: Pomdp) -> Prepared:
+    problem, thetas = problem_of(type(imagined)), theta_for(imagined)
+    settings, backup = _settings(agent, imagined), agent.backup or imagined.backup
+    at_random, exploration = agent.rollout == "random", agent.exploration
+    way = pilot.AT_RANDOM if at_random else pilot.OWN
+    is_settled = at_random or problem.model.rollout or problem.model.leaf
+    _fix_draws(imagined)
+    with unchanged(imagined, thetas):
+        like = pilot.first_state(problem, thetas)
+        if not (is_settled and backup and exploration is not None):
+            way, best, scale = pilot.advice(
+                problem, thetas, like, settings.max_depth, at_random=at_random
+            )
+            backup = backup or ("best" if best else "mean")
+            if exploration is None:
+                exploration = scale * (BOLDER if backup == "best" else 1)
+    if way == pilot.OWN:
+        rollout = "leaf" if problem.model.leaf else "own"
+    else:
+        rollout = "random" if way == pilot.AT_RANDOM else f"action {way}"
+        problem = problem.with_rollouts(repeating=way != pilot.AT_RANDOM)
+    settings = settings._replace(exploration=exploration, backs_up_best=backup == "best")
+    used = {"exploration": exploration, "backup": backup, "rollout": rollout}
+    return Prepared(problem, new_planner(settings, like), way, used)
