@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.transforms import ScaledTranslation
 
 from decisionsim.common.arrays import Floats
@@ -68,7 +69,9 @@ def draw(axis: Axes, curves: Sequence[Curve]) -> None:
         if not (high > low).any():
             continue
         if as_bands and len(at) > 1:
-            axis.fill_between(at, low, high, color=style["color"], alpha=0.18, lw=0)
+            # Where two bands overlap, their edges tell whose is whose.
+            fill, edge = (to_rgba(style["color"], alpha) for alpha in (0.13, 0.5))
+            axis.fill_between(at, low, high, facecolor=fill, edgecolor=edge, lw=0.3 * (count > 1))
             continue
         every = 1 if style["marker"] else -(-len(at) // ERROR_BARS)
         some = slice(number * every // count, None, every)

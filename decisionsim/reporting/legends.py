@@ -36,6 +36,10 @@ def is_number(text: str) -> bool:
     return text.lstrip("-")[:1].isdigit() and " " not in text
 
 
+def _letters(line: str) -> float:
+    return len(line) + 0.3 * sum(map(str.isupper, line))  # capitals are wider
+
+
 def legend(figure: Figure, title: str = "", extra: Mapping[str, Mapping[str, Any]] = {}) -> None:
     """One legend for all panels, above them. ``extra`` names further line styles."""
     drawn: dict[str, Any] = {}
@@ -63,7 +67,7 @@ def legend(figure: Figure, title: str = "", extra: Mapping[str, Mapping[str, Any
     title = wrapped(glossary.readable(title), room)
     texts = [shortened(glossary.value(name), 80) for name in entries]
     texts = [wrapped(text, max(room - HANDLE, 10)) for text in texts]
-    widths = sorted((max(map(len, text.split("\n"))) + HANDLE for text in texts), reverse=True)
+    widths = sorted((max(map(_letters, text.split("\n"))) + HANDLE for text in texts), reverse=True)
     columns = max(n for n in range(1, len(texts) + 1) if n == 1 or sum(widths[:n]) <= room)
     rows = -(-len(texts) // columns)
     lines = rows + bool(title) + sum(text.count("\n") for text in [title, *texts])

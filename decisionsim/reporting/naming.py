@@ -14,7 +14,10 @@ GREEK = {
     )
 }
 WORDS = GREEK | {"believes": "believed"}
+SHORT_WORDS = {"at", "by", "go", "in", "is", "no", "on", "to", "up"}
 ACRONYMS = {"aic", "bic", "cv", "nll", "rt", "sd", "se", "mse", "rmse", "auc"}
+VALUES = {"null": "not set", "true": "yes", "false": "no"}
+_NUMBERS = re.compile(r"\[[-+.,\de]+\]")
 _DOTTED_KEY = re.compile(r"\b(?:task|agent|env)(?:\.\w+)+")
 
 
@@ -44,7 +47,8 @@ class Glossary:
         words = _in_words(name)
         if group and self._uses[name] > 1:
             return f"{GROUPS[group]}'s {words}"
-        is_symbol = len(words.partition(" ")[0]) < 3
+        first = words.partition(" ")[0]
+        is_symbol = len(first) < 3 and first not in SHORT_WORDS
         return words if is_symbol else words[0].upper() + words[1:]
 
     def readable(self, text: str) -> str:
@@ -57,7 +61,9 @@ class Glossary:
         """The same for a value, such as an agent's name, which stays unless it has a label."""
         if text in self.given and text not in self.keys:
             return self.given[text]
-        return _DOTTED_KEY.sub(lambda key: self._if_known(key[0]), text)
+        if _NUMBERS.fullmatch(text):
+            return text[1:-1].replace(",", ", ")
+        return VALUES.get(text) or _DOTTED_KEY.sub(lambda key: self._if_known(key[0]), text)
 
     def _if_known(self, key: str) -> str:
         return self.label(key) if key in self.keys else key

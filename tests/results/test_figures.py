@@ -90,6 +90,8 @@ def test_a_figure_drawn_without_our_tools_is_finished_too():
 def test_labels_made_from_keys():
     keys = ["agent.delta", "env.delta", "task.n_trials", "agent.learning_rate", "p_wait", "bic"]
     glossary = Glossary({"env.q": "Odds"}, [*keys, "env.q"])
+    values = "null", "true", "[0.25,-1e-05]", "[a,b]"
+    assert list(map(glossary.value, values)) == ["not set", "yes", "0.25, -1e-05", "[a,b]"]
     assert list(map(glossary.label, keys)) == [
         *("Agent's δ", "Environment's δ", "Number of trials", "Learning rate", "p wait", "BIC")
     ]

@@ -107,7 +107,10 @@ def _figure(
         axis.plot(wide[x], wide[y], "o", color=colour, ms=3, alpha=0.6)
         axis.set(xlabel=plots.label(x), ylabel=plots.label(y))
         if np.isfinite(r := pairs[x, y].value):
-            axis.set_title(f"Spearman's ρ = {r:.2f}".replace("-", "−"))
-    caption = "Each parameter's distribution over participants, and then a point for each."
+            axis.set_title(f"ρ = {r:.2f}".replace("-", "−"))
+    caption = (
+        "Each parameter's distribution over participants, and then a point for each. ρ is "
+        "Spearman's correlation."
+    )
     name, title = setting.name(f"estimates_{number + 1}"), setting.title(f"Estimates of {model}")
     return Figure(name, title, caption, figure, wide.reset_index())

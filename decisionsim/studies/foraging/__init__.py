@@ -37,6 +37,7 @@ LABELS = {
     "task.search": "Search",
     "task.generator": "Model that made the data",
     "cv": "Cross-validation score",
+    "at_edge": "An estimate at an end of its range",
     "prt": "Stay",
 }
 
