@@ -103,7 +103,7 @@ def _print_failures(path: str, groups: list[dict[str, Any]]) -> None:
         print(f"\n{group['replicates']:,} failed: {group['message']}")
         where = f"{group['numbers']} of cell {group['cell_id']}: {group['parameters']}"
         if group["cells"] > 1:
-            print(f"In {group['cells']:,} cells; for example {where}")
+            print(f"In {cli.counted(group['cells'], 'cell')}; for example {where}")
         else:
             print(where[0].upper() + where[1:])
         print(group["traceback"])

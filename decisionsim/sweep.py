@@ -155,15 +155,16 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
             print(" ", cli.hint(words[0], folder.path, *words[1:]))
         return
     took = duration(time.monotonic() - began)
-    work = f"computed {launched.computed:,} replicates in {took}"
-    print(f"{folder.path}: {len(plan.cells):,} cells; ", end="")
+    work = f"computed {cli.counted(launched.computed, 'replicate')} in {took}"
+    size = cli.counted(len(plan.cells), "cell")
+    print(f"{folder.path}: {size}; ", end="")
     print(f"{work if launched.computed or launched.failed else 'nothing was missing'}.")
     if launched.has_printed:
         print(f"What replicates printed is kept: {cli.hint('logs', folder.path)}")
     if failed := launched.failed:
         count, cells = sum(x.stop - x.start for x in failed), len({x.cell_id for x in failed})
         raise RunError(
-            f"{count:,} replicates in {cells:,} of {len(plan.cells):,} cells failed "
+            f"{cli.counted(count, 'replicate')} in {cells:,} of {size} failed "
             f"({failed[0].failure.message}); see {cli.hint('status', folder.path)}"
         )
     print(f"Next: {cli.hint('aggregate', folder.path)}")

@@ -76,6 +76,10 @@ def command(function: Callable[[list[str]], int]) -> Callable[..., int]:
     return main
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def hint(verb: str, *words: Any) -> str:
     return shlex.join(["decisionsim", verb, *map(str, words)])
 

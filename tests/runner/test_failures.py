@@ -58,7 +58,7 @@ def assert_all_but(out, bad, count=100):
 )
 def test_exactly_the_five_bad_replicates_of_a_hundred_fail(how, workers, message):
     grid = f"{MANY} task.how={how} {AT_FIVE} replicates=100 backend.workers={workers} out=out"
-    assert "5 replicates in 1 of 1 cells failed" in cli(
+    assert "5 replicates in 1 of 1 cell failed" in cli(
         f"{grid} timeout=2s" if how == "freeze" else grid, code=1
     )
     assert_all_but("out", FIVE)
@@ -129,7 +129,7 @@ def test_the_timeout_is_no_part_of_a_cell_and_resume_keeps_or_replaces_it():
     assert "timeout of 0.5 s" in cli("resume out", code=1)
     assert "timeout of 0.2 s" in cli("resume out timeout=0.2s", code=1)
     Path("mended").touch()
-    assert "computed 1 replicates" in cli(grid)
+    assert "computed 1 replicate in" in cli(grid)
     assert len(status("out")["plans"]) == 1
     for bad in ("30", "4:00:00", "0s", "-1s", "1x"):
         assert "with a unit" in cli(f"{grid} timeout={bad}", code=2)

@@ -97,7 +97,11 @@ class Explorer(Params):
     solver: Literal["tabular", "bspline"] = param(
         "tabular is exact on the capped model; bspline is the paper's method"
     )
-    cap: int | None = param("pulls after which an arm stops learning; null is 20 or 150", min=1)
+    cap: int | None = param(
+        "pulls after which an arm stops learning; "
+        + "; ".join(f"{k}: null is {DEFAULT_CAP[k]}, at most {x}" for k, x in MAX_CAP.items()),
+        min=1,
+    )
     spline: Spline
 
 
