@@ -64,7 +64,7 @@ class FunctionTask(RowByRow):
     @classmethod
     def assemble(cls, values: Mapping[str, Any]) -> Self:
         made = super().assemble({_ESCAPE + key: value for key, value in values.items()})
-        vars(made)["flat"] = {key.removeprefix(_ESCAPE): value for key, value in made.flat.items()}
+        vars(made)["flat"] = dict(zip(cls.fields(), made.flat.values(), strict=True))
         return made
 
     @cached_property

@@ -1,9 +1,10 @@
 """What passes between a driver and its workers, and what a back end must offer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from itertools import repeat
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,13 @@ from decisionsim.store.failures import Failure
 from decisionsim.store.parts import Part, Parts
 from decisionsim.store.plan import GROUPS
 from decisionsim.store.shards import USAGE
+
+_Named = TypeVar("_Named", bound=tuple[Any, ...])
+
+
+def _by_row(kind: type[_Named], *columns: Iterable[Any]) -> list[_Named]:
+    """Named tuples from their columns, in half the time that their own constructor takes."""
+    return list(map(tuple.__new__, repeat(kind), zip(*columns, strict=True)))
 
 
 class Piece(NamedTuple):
@@ -54,7 +62,7 @@ class CellSpecs:
         ids, seeds, inputs = (self.cells[name].tolist() for name in ("id", "seed", "inputs"))
         chosen = (map(parts.__getitem__, self.cells[group].tolist()) for group in GROUPS)
         needed = [self.needed.get(position, ()) for position in range(len(ids))]
-        return list(map(CellSpec, ids, *chosen, seeds, map(self.inputs.get, inputs), needed))
+        return _by_row(CellSpec, ids, *chosen, seeds, map(self.inputs.get, inputs), needed)
 
     def __getitem__(self, position: int) -> CellSpec:
         return self.listed[position]
@@ -76,7 +84,7 @@ class Batch(NamedTuple):
 
 
 def _batch_from(columns: list[tuple[Any, ...]], *others: Any) -> Batch:
-    return Batch(list(map(Piece, *columns)), *others)
+    return Batch(_by_row(Piece, *columns), *others)
 
 
 class Result(NamedTuple):

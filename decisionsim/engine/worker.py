@@ -85,7 +85,8 @@ class _Job:
         self._batch, self._classes, self._caller = batch, classes, worker.caller
         self._specs = batch.cells.listed
         self._built: dict[Any, Any] = {}
-        self._answers: dict[str, Answers] = {}  # by task
+        tasks = {x.code for x in batch.cells.parts.blocks_at(batch.cells.cells["task"])}
+        self._answers = {task: Answers(classes[task].outputs) for task in sorted(tasks)}
         self._reached = [piece.start for piece in batch.pieces]
         self._seconds = [0.0] * len(batch.pieces)
         self._megabytes = [0.0] * len(batch.pieces)
@@ -95,14 +96,6 @@ class _Job:
         self.efforts: dict[int, Efforts] = {}
         self._room = MAX_BATCH_BYTES
         self._deadline = time.monotonic() + batch.seconds
-
-    def _cell(self, position: int) -> Cell:
-        return build_cell(self._specs[position], self._classes, self._built)
-
-    def _answers_of(self, task: str) -> Answers:
-        if task not in self._answers:
-            self._answers[task] = Answers(self._classes[task].outputs)
-        return self._answers[task]
 
     def _fail(self, position: int, replicates: range, error: BaseException) -> None:
         frames = error.__traceback__
@@ -126,7 +119,7 @@ class _Job:
         for position, piece in enumerate(self._batch.pieces if own else ()):
             if self._specs[position].task.code in own and not piece.singly:
                 try:
-                    cell = self._cell(position)
+                    cell = build_cell(self._specs[position], self._classes, self._built)
                 except Exception:
                     continue  # it fails again in its turn
                 is_timed = self._batch.timeout and not cell.task.uses_gpu(cell)
@@ -161,7 +154,7 @@ class _Job:
         cost, megabytes = unnoted / max(sum(counts), 1), self._peak.take()
         for position, count, rows, begun in zip(work, counts, returned, efforts, strict=True):
             if done := work[position][1][:count]:
-                answers = self._answers_of(self._specs[position].task.code)
+                answers = self._answers[self._specs[position].task.code]
                 self._room -= answers.add(position, done, rows)
                 self._reached[position] = done.stop
                 noted = sum(begun.pop(number).seconds for number in done if number in begun)
@@ -185,13 +178,13 @@ class _Job:
         Calls grow as their cost becomes known. One that raises is repeated in halves, until a
         single replicate is to blame.
         """
-        row, first, stop, size, singly = piece
+        (row, first, stop, size, singly), spec = piece, self._specs[position]
         try:
-            cell, spec = self._cell(position), self._specs[position]
+            cell = build_cell(spec, self._classes, self._built)
         except Exception as error:
             self._fail(position, range(first, stop), error)
             return True
-        board, answers, suspect_until = self._board, self._answers_of(spec.task.code), 0
+        board, answers, suspect_until = self._board, self._answers[spec.task.code], 0
         most = 1 if singly or cell.task.one_replicate_per_call else MAX_CALL_ROWS
         size = size if size < most else most
         while first < stop:

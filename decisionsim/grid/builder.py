@@ -39,6 +39,7 @@ from decisionsim.store.parts import Parts
 from decisionsim.store.plan import CELL, Plan
 
 MAX_STAGES = 20
+_HASH = hashlib.blake2b(digest_size=8)
 _PLACED = "task", "agent", "env", "inputs", "seed"
 
 
@@ -78,7 +79,9 @@ def _text_of(inputs: Mapping[str, Input]) -> str:
 
 
 def _id_of(identity: str) -> int:
-    return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest())
+    state = _HASH.copy()  # quicker than a new one
+    state.update(identity.encode())
+    return int.from_bytes(state.digest())
 
 
 class _Known(NamedTuple):

@@ -63,8 +63,8 @@ class Beads(ExactTask):
     )
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        beads, most = self.sequence or "", cell.env.max_draws
-        if set(beads.upper()) - set("BO") or len(beads) > most:
+        beads, most = self.sequence, cell.env.max_draws
+        if beads and (set(beads.upper()) - set("BO") or len(beads) > most):
             raise InputError(
                 f"task.sequence={beads} is not allowed: use up to {most} letters B and O"
             )
