@@ -39,8 +39,7 @@ class Schedule:
         self._measured = [0] * cells  # replicates behind that figure
         self._typical = np.inf  # the cost assumed for a cell not yet measured
         self._pieces_seen = 0
-        self._starts = self._stops = np.empty(0, int)  # of the ranges not yet handed out
-        self._first, self._end = np.zeros((2, cells), int)  # per cell, its place among those
+        self._clear_ranges()
         self._fresh: Iterator[_Span] = iter(())
         self._returned: deque[_Span] = deque()
         self._alone: deque[list[Piece]] = deque()  # batches that go first, as they are
@@ -51,6 +50,10 @@ class Schedule:
         self._printing: set[int] = set()  # their calls start small, to give output its number
         self._dropped: set[int] = set()
         self._estimate = 0.0, np.inf
+
+    def _clear_ranges(self) -> None:
+        self._starts = self._stops = np.empty(0, int)  # of the ranges not yet handed out
+        self._first, self._end = np.zeros((2, len(self.left)), int)  # per cell, its place in those
 
     def add(self, coverage: Coverage) -> None:
         """Take on what ``coverage`` lacks. Only held work may be left from before."""
@@ -89,6 +92,7 @@ class Schedule:
             gain *= TOGETHER_GROWTH if self.runs_together else 2
             if self.runs_together:  # a batch then needs few tables, whatever the axes' order
                 order = order[np.argsort(self._inputs[order], kind="stable")]
+        self._clear_ranges()  # the last look at a large folder needs their memory
 
     def _next(self) -> _Span | None:
         while span := (self._returned.popleft() if self._returned else next(self._fresh, None)):
