@@ -17,6 +17,7 @@ import numpy as np
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _DEEPEST, _MOST_MEMBERS = 5, 1_000
 _GOLDEN = 0x9E3779B1
+_REMEMBERED = 8192  # replicates; later ones would be forgotten before the next cell came
 
 
 def _entropy(key: int, replicate: int) -> Any:
@@ -41,17 +42,16 @@ class _SharedSeeds(np.random.SeedSequence):
         return self._given[1].copy()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_REMEMBERED)
 def _shared_seeds(key: int, replicate: int) -> _SharedSeeds:
     return _SharedSeeds(_entropy(key, replicate))
 
 
 def shared_generator(key: int, replicate: int) -> np.random.Generator:
-    """``generator``, but quicker for a stream that many cells take in turn."""
-    seeds = _shared_seeds(key, replicate)
-    if seeds.n_children_spawned:  # an earlier cell has changed it
-        return generator(key, replicate)
-    return np.random.Generator(np.random.PCG64(seeds))
+    """``generator``, but quicker for a stream that many cells take in turn, unless one spawns."""
+    if replicate < _REMEMBERED and not (seeds := _shared_seeds(key, replicate)).n_children_spawned:
+        return np.random.Generator(np.random.PCG64(seeds))
+    return generator(key, replicate)
 
 
 def seed_of(key: int, replicate: int) -> int:
