@@ -149,7 +149,8 @@ def test_the_search_counts_no_references():
     script = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
         "from support import compute\nfrom decisionsim.tasks.gridworld import together\n"
-        "compute('agent.simulations=2')\nprint(*together._wait.inspect_llvm().values())"
+        "compute('agent.simulations=2')\n"
+        "for loop in (together._submit, together._wait): print(*loop.inspect_llvm().values())"
     )
     env = os.environ | {"DECISIONSIM_CACHE_DIR": "empty"}
     code = subprocess.run(

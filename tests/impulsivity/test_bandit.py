@@ -186,9 +186,9 @@ def test_the_papers_design_against_an_independent_prototype(solver):
         means["p_novel"].unstack()[[0.02, 0.2]].to_numpy().ravel(), novel, atol=0.01
     )
     for output, expected, factor in (("mean_reward", reward_f, 1.5), ("p_novel", novel_f, 2)):
-        ratio = (
-            decisionsim.anova("out", output, "env.p", "agent.gamma")["F"].to_numpy()[:3] / expected
-        )
+        # The prototype, like the paper, takes sessions as independent.
+        table = decisionsim.anova("out", output, "env.p", "agent.gamma", paired=False)
+        ratio = table["F"].to_numpy()[:3] / expected
         assert (abs(np.log(ratio)) <= np.log(factor)).all()
 
 
