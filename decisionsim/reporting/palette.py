@@ -58,7 +58,8 @@ def _candidates() -> tuple[list[str], Floats]:
     lattice = [to_hex(tuple(rgb / 11)) for rgb in np.indices((12, 12, 12)).reshape(3, -1).T]
     lightness, *hue = _seen(lattice)[0].T
     fits = (abs(lightness - 0.58) < 0.2) & (abs(np.hypot(*hue) - 0.125) < 0.045)
-    colours = [*PREFERRED, *np.array(lattice)[fits].tolist()]
+    order = np.argsort(abs(lightness - 0.65), kind="stable")  # error bars vanish on the dark ones
+    colours = [*PREFERRED, *np.array(lattice)[order[fits[order]]].tolist()]
     return colours, _seen(colours)
 
 
@@ -118,4 +119,7 @@ class Palette:
             _nearest(seen, _seen(beside)), _nearest(seen[:1], _seen(beside)[:1]) / 2
         )
         from_neighbours /= APART_IN_A_FIGURE
-        return colours[int(np.minimum(from_all, from_neighbours).clip(max=1).argmax())]
+        fit = np.minimum(from_all, from_neighbours).clip(max=1)
+        if fit.argmax() >= len(PREFERRED):  # the lattice has many that fit: take a distinct one
+            fit = np.where(fit == fit.max(), from_neighbours.clip(max=2), -1)
+        return colours[int(fit.argmax())]
