@@ -1,6 +1,7 @@
 """Laying out any summary as a figure: lines, bars or heat maps, by the axes that vary."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from decisionsim.contract.task import Output
-from decisionsim.reporting import plots, scales
+from decisionsim.reporting import legends, look, plots, scales
 from decisionsim.reporting.look import labels
 from decisionsim.reporting.pairs import is_agent_key
 from decisionsim.results.cell_frames import group_numbers
 from decisionsim.results.text import entry
 
 MOST_PANELS = 12
+MOST_TITLE_LINES = 3
 MOST_SERIES = 6
 MOST_DASHES = 3
 MOST_BARS = 24
@@ -87,6 +89,12 @@ def is_numeric(column: pd.Series) -> bool:
     return bool(is_number and column.name != "seed" and not column.isin([-np.inf, np.inf]).any())
 
 
+def _has_places(frame: pd.DataFrame, x: str, others: Sequence[str]) -> bool:
+    """A line has no place for an ``x`` that is not set, such as a range without a limit."""
+    kinds = frame[x].isna().groupby(group_numbers(frame, others)).nunique()
+    return is_numeric(frame[x]) and bool((kinds == 1).all())
+
+
 def roles(frame: pd.DataFrame, keys: Sequence[str], *, dashed: bool = True) -> Roles:
     """Colour stands for one key, or for the agents with the parameters that only some have."""
     colours = list[str]()
@@ -125,6 +133,12 @@ def _facets(
     fits = across in (2, 3, 4) and 1 < len(parts) / across <= 4 and len(parts) % across == 0
     figure, axes = panel_grid(len(parts), label, sharey=sharey, columns=across if fits else 3)
     titles = [_settings(part, keys) for part in parts]
+    if len(keys) > MOST_TITLE_LINES:
+        counts = Counter(name for names in titles for name in names)
+        usual = [name for name, count in counts.items() if 2 * count > len(parts)]
+        titles = [[name for name in names if name not in usual] for names in titles]
+        if usual:
+            legends.remark(axes[0], f"Unless a panel's title says otherwise: {', '.join(usual)}.")
     fits = max(len(", ".join(names)) for names in titles) <= scales.letters_along(axes[0])[0]
     for axis, names in zip(axes, titles, strict=True):
         axis.set_title((", " if fits else "\n").join(names))
@@ -140,20 +154,24 @@ def _over_decades(frame: pd.DataFrame) -> bool:
 
 def series_plot(frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: str) -> Figure:
     """Lines against a numeric ``x``, and bars against any other."""
-    series = role.colours[0] if role.colours else None
-    if len(role.colours) > 1:
-        frame, series = frame.assign(_series=labels(frame, role.colours)), "_series"
+    series = quantity = role.colours[0] if role.colours else None
+    is_placed = _has_places(frame, x, [*role.colours, *role.dashes, *role.panels])
+    if len(role.colours) > 1:  # an agent that has none of the parameters keeps its own colour
+        is_bare = frame[role.colours[1:]].isna().all(axis=1)
+        named = np.where(is_bare, frame[quantity].astype(object), labels(frame, role.colours))
+        frame, series = frame.assign(_series=named), "_series"
     order = list(frame.sort_values(role.colours)[series].unique()) if series else []
     figure, parts = _facets(frame, role.panels, label)
     over_decades = _over_decades(frame)
     for axis, part in parts.items():
-        if is_numeric(frame[x]):
-            plots.lines(axis, part, x, series, order, dashes=next(iter(role.dashes), None))
+        if is_placed:
+            dashes = next(iter(role.dashes), None)
+            plots.lines(axis, part, x, series, order, quantity=quantity, dashes=dashes)
         else:
             names = list(frame[x].unique())
             style: Any = {"categories": names, "dots": over_decades}
             is_named = not series and x in ("agent", "env") and len(names) <= MOST_SERIES
-            plots.bars(axis, part, x, series, order, quantity=x if is_named else None, **style)
+            plots.bars(axis, part, x, series, order, quantity=x if is_named else quantity, **style)
         axis.set_xlabel(x_label)
     if over_decades:
         plots.log_y(list(parts))
@@ -238,7 +256,7 @@ def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
         if not is_sparse and frame[[x, y]].notna().all(axis=None):
             fits = combinations(frame, panels) <= MOST_PANELS
             return _heat_plot(frame, x, y, panels, label) if fits else None
-    role = roles(frame, [key for key in by if key != x], dashed=is_numeric(frame[x]))
+    role = roles(frame, [key for key in by if key != x], dashed=_has_places(frame, x, rest))
     if role.panels and len(frame) < min(MOST_BARS, 1.6 * combinations(frame, rest)):
         return _ranked_plot(frame, by, label)  # no grid: most lines would have one point
     if combinations(frame, role.panels) > MOST_PANELS:
@@ -266,7 +284,7 @@ def marginal_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure:
                 means = means.sort_values()
                 axis.set_xlabel(f"{plots.label(key)}, ranked by mean")
             else:
-                scales.name_ticks(axis, list(map(entry, means.index)))
+                scales.name_ticks(axis, [look.current().names.value(entry(x)) for x in means.index])
             first = int(len(means) > MOST_BARS)
             at = means.index.get_indexer(pd.Index(part[key])).astype(float) + first
             axis.plot(np.arange(len(means)) + first, means, "o", color=plots.INK)

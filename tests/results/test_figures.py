@@ -168,3 +168,30 @@ def test_groups_that_form_no_grid():
     scattered = grid(x=[1, 2, 3], y=[1, 2, 3], z=[1, 2]).iloc[[0, 3, 8, 11, 13]]
     (axis,) = layouts.grid_plot(scattered, ["x", "y", "z"], "").axes
     assert axis.get_yticklabels()[0].get_text() == "x = 1, y = 1, z = 1"
+
+
+def test_a_value_that_is_not_set_is_drawn_beside_the_others():
+    (axis,) = layouts.grid_plot(grid(sight=[1, 3, np.nan]), ["sight"], "").axes
+    assert [tick.get_text() for tick in axis.get_xticklabels()][-1] == "not set"
+    assert [bar.get_height() for bar in axis.patches] == [1, 2, 3]
+
+
+def test_an_agent_keeps_its_colour_beside_anothers_variants():
+    walker = plots.colour("agent", "walker")
+    frame = pd.concat(
+        [
+            grid(agent=["planner"], **{"agent.depth": [1, 2]}, x=range(4)),
+            grid(agent=["walker"], x=range(4)),
+        ],
+        ignore_index=True,
+    )
+    (axis,) = layouts.grid_plot(frame, ["agent", "agent.depth", "x"], "").axes
+    assert {line.get_label(): line.get_color() for line in axis.lines}["walker"] == walker
+
+
+def test_titles_of_many_settings_name_only_the_unusual_ones():
+    keys = ["a", "b", "c", "d"]
+    rules = pd.DataFrame(np.eye(4, dtype=int), columns=keys)
+    frame = rules.merge(grid(x=range(5)), how="cross")
+    figure = layouts.series_plot(frame, "x", layouts.Roles([], [], keys), "", "x")
+    assert sorted(axis.get_title() for axis in figure.axes) == [f"{key} = 1" for key in keys]

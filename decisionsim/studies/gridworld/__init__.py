@@ -27,6 +27,7 @@ LABELS = {
     **dict.fromkeys(("env.entropy", "entropy"), ENTROPY),
     **dict.fromkeys(("env.visual_range", "range"), RANGE),
     "survived": "Survival",
+    "morans_i": "Moran's I",
     "timed_out": "Timeouts",
     **{agent: agent.capitalize() for agent in ("planner", "habit", "hybrid")},
     "pomcp": "Strong planner",
