@@ -136,9 +136,9 @@ def _facets(
     if len(keys) > MOST_TITLE_LINES:
         counts = Counter(name for names in titles for name in names)
         usual = [name for name, count in counts.items() if 2 * count > len(parts)]
-        titles = [[name for name in names if name not in usual] for names in titles]
+        titles = [[x for x in names if x not in usual] or ["Usual settings"] for names in titles]
         if usual:
-            legends.remark(axes[0], f"Unless a panel's title says otherwise: {', '.join(usual)}.")
+            legends.remark(axes[0], f"Usual settings, which titles omit: {', '.join(usual)}.")
     fits = max(len(", ".join(names)) for names in titles) <= scales.letters_along(axes[0])[0]
     for axis, names in zip(axes, titles, strict=True):
         axis.set_title((", " if fits else "\n").join(names))
