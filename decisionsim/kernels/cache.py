@@ -13,7 +13,7 @@ import inspect
 import pickle
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,9 @@ from numba.core.runtime import rtsys
 
 from decisionsim.common.atomic import publish
 from decisionsim.common.cache import cache_folder
+from decisionsim.common.collection import rare_collection
 from decisionsim.common.sources import file_digest
+from decisionsim.kernels.turns import turn_to_write
 
 _CHECKSUM_BYTES = 32
 
@@ -61,6 +63,13 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
         self._sources = file_digest(function.__module__, inspect.getfile(function))
+        self._turns = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Around a dispatcher's ``compile``, which loads an overload or else makes and saves it."""
+        with rare_collection(), self._turns:
+            yield
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         tools = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
@@ -69,8 +78,11 @@ class KernelCache(NullCache):  # type: ignore[misc]
         return cache_folder() / "kernels" / self._sources / name
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        path = self._path(sig, target_context.codegen())
         try:
-            entry = self._path(sig, target_context.codegen()).read_bytes()
+            if not path.exists():
+                self._turns.enter_context(turn_to_write(path))
+            entry = path.read_bytes()
         except OSError:
             return None
         checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]

@@ -11,7 +11,6 @@ from numba import types
 from numba.core.base import BaseContext
 from numba.core.compiler import Compiler
 
-from decisionsim.common.collection import rare_collection
 from decisionsim.common.sources import is_ours
 from decisionsim.kernels.cache import KernelCache, closure_digest
 from decisionsim.kernels.inlining import HelperCompiler
@@ -34,7 +33,7 @@ def kernel(function: _F) -> _F:
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     if not numba.config.DISABLE_JIT and os.path.isfile(function.__code__.co_filename):
         dispatcher._cache = KernelCache(function)
-        dispatcher.compile = rare_collection()(dispatcher.compile)
+        dispatcher.compile = dispatcher._cache.compiling()(dispatcher.compile)
     return cast(_F, dispatcher)
 
 

@@ -1,6 +1,7 @@
 """The kernel cache, and the samplers that all kernels share."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from scipy import stats
 from support import ROOT, cli, sweep
 
-from decisionsim.kernels import distributions, random
+from decisionsim.kernels import distributions, random, turns
 from decisionsim.kernels.jit import kernel
 
 CALLER = """
@@ -75,6 +76,39 @@ def test_a_half_written_entry_is_not_served(modules):
 def test_signatures_compiled_at_once_stay_apart(modules):
     assert [answer(p)[0] for p in [call(1), call(1.5)]] == ["6", "9.0"]
     assert [answer(p) for p in [call(1.5), call(1)]] == [["9.0", "0"], ["6", "0"]]
+
+
+def test_processes_that_start_together_compile_a_kernel_once(modules):
+    assert sorted(answer(p) for p in [call(1), call(1), call(1)]) == [["6", x] for x in "001"]
+    assert len(list(Path("cache/kernels").glob("*/*"))) == 1
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT])
+def test_nobody_waits_for_a_killed_or_stopped_compiler_or_long_for_a_stuck_one(fate, monkeypatch):
+    stuck = python(
+        "import pathlib, time\nfrom decisionsim.kernels.turns import turn_to_write\n"
+        "with turn_to_write(pathlib.Path('entry')):\n    print(flush=True)\n    time.sleep(100)"
+    )
+    try:
+        stuck.stdout.readline()
+        stuck.send_signal(fate)
+        if fate != signal.SIGCONT:
+            os.waitid(os.P_PID, stuck.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+        polls = []
+        monkeypatch.setattr(turns, "PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr(turns.time, "sleep", polls.append)
+        with turns.turn_to_write(Path("entry")):
+            assert bool(polls) == (fate == signal.SIGCONT)
+        assert not list(Path().glob(".entry*"))
+    finally:
+        stuck.kill()
+        stuck.communicate()
+
+
+def test_a_kernel_that_does_not_compile_leaves_no_claim(modules):
+    Path("callee.py").write_text(CALLEE.format("unknown"))
+    assert answer(call(1)) == []
+    assert [list(folder.iterdir()) for folder in Path("cache/kernels").iterdir()] == [[]]
 
 
 def test_record_layouts_compiled_by_different_processes_stay_apart():
