@@ -1,24 +1,22 @@
 """One replicate as a GIF: the agents cross their menus, and their values grow beside them."""
 
-import io
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from PIL import Image
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError, RunError
 from decisionsim.contract.task import Cell, Rows
+from decisionsim.tasks.film import Film
 from decisionsim.tasks.food import outputs
 
 MENUS = {"two of the best": "#8a6a44", "two that differ": "#cdbb9c", "two of the worst": "#f6f0e1"}
 BEST, WORST = "#0072B2", "#D55E00"
 LARGEST, MOST_FRAMES = 400, 60
-FRAME_MS, LAST_FRAME_MS = 150, 2000
+FRAME_MS = 150
 
 
 class Walk(NamedTuple):
@@ -53,20 +51,15 @@ def animate(cell: Cell, replicate: int, episode: int, stored: Rows) -> bytes:
     if abs(top.mean() - bottom.mean() - stored["gap"]) > 1e-9:
         raise RunError("the replay differs from the stored row: use the release that made it")
     scene = _Scene(cell, walk)
-    steps = np.linspace(0, size - 1, min(size, MOST_FRAMES)).round().astype(int)
-    first, *rest = map(scene.draw, steps)
-    buffer, lengths = io.BytesIO(), [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
-    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=lengths, loop=0)
-    return buffer.getvalue()
+    for step in np.linspace(0, size - 1, min(size, MOST_FRAMES)).round().astype(int):
+        scene.draw(step)
+    return scene.film.gif(FRAME_MS)
 
 
 class _Scene:
-    """What never moves is drawn once."""
-
     def __init__(self, cell: Cell, walk: Walk) -> None:
         self._walk, self._name, size = walk, cell.env.name, cell.env.grid_size
-        figure = Figure((7, 5.2), dpi=100)
-        self._canvas, rows = FigureCanvasAgg(figure), np.arange(size)
+        figure, rows = Figure((7, 5.2), dpi=100), np.arange(size)
         world = figure.add_axes((0.09, 0.23, 0.55, 0.7), xlabel="Column", ylabel="Row (agent)")
         values = figure.add_axes((0.67, 0.23, 0.3, 0.7), xlabel="Learned value", sharey=world)
         extent, colours = (0.5, size - 0.5, -0.5, size - 0.5), ListedColormap([*MENUS.values()])
@@ -87,23 +80,17 @@ class _Scene:
             for marker, colour, name in (("D", BEST, "best"), ("v", WORST, "worst"))
         ]
         self._title = figure.text(0.5, 0.955, "", ha="center", parse_math=False)
-        self._moving = [*self._agents.values(), *self._values, self._title]
-        handles = [*(Patch(color=v, label=k) for k, v in MENUS.items()), *self._moving[:-1]]
+        dots = [*self._agents.values(), *self._values]
+        handles = [*(Patch(color=v, label=k) for k, v in MENUS.items()), *dots]
         style = {"frameon": False, "fontsize": 9, "markerscale": 6 / dot}
         figure.legend(handles=handles, loc="lower center", ncols=3, **style)
-        for artist in self._moving:
-            artist.set_animated(True)
-        self._canvas.draw()
-        self._background = self._canvas.copy_from_bbox(figure.bbox)
+        self.film = Film(figure, [*dots, self._title])
 
-    def draw(self, step: int) -> Image.Image:
+    def draw(self, step: int) -> None:
         for start, agents in self._agents.items():
             rows = np.arange(start, len(self._walk.best), 2)
             agents.set_data(np.full(len(rows), step), rows)
         for dots, values in zip(self._values, (self._walk.best, self._walk.worst), strict=True):
             dots.set_xdata(values[:, step])
         self._title.set_text(f"{self._name}, step {step}")
-        self._canvas.restore_region(self._background)
-        for artist in self._moving:
-            self._canvas.figure.draw_artist(artist)
-        return Image.fromarray(np.array(self._canvas.buffer_rgba())).convert("RGB")
+        self.film.add_frame()

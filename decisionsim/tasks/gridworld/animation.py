@@ -1,25 +1,23 @@
 """One episode as a GIF: the map, both animals, what the prey sees and what it believes."""
 
-import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from PIL import Image
 
 from decisionsim.common.arrays import Floats
 from decisionsim.common.errors import InputError, RunError
 from decisionsim.contract.task import Cell, Rows
+from decisionsim.tasks.film import Film
 from decisionsim.tasks.gridworld import maps, placement, play
 from decisionsim.tasks.gridworld.sight import ALL_ROUND
 
 PREY, PREDATOR, GOAL = "#0072B2", "#D55E00", "#009E73"
 SHADES: Floats = np.array([(1, 1, 1), (0.8, 0.8, 0.8), (0.15,) * 3, (0.8, 0.3, 0.6)])
 SEEN, UNSEEN, BLOCKED, BELIEF = SHADES
-FRAME_MS, LAST_FRAME_MS = 250, 2000
+FRAME_MS = 250
 
 
 class Episode(NamedTuple):
@@ -58,7 +56,7 @@ def animate(
     grid, reach = maps.grid_of(cell.inputs["map"]), cell.env.visual_range
     prey, predator = grid.walk(grid.start, moves), grid.walk(placement.spawn_of(cell), chase)
     facings = [ALL_ROUND, *maps.actions_of(moves)]
-    scene, frames = _Scene(grid, beliefs is not None), []
+    scene = _Scene(grid, beliefs is not None)
     for turn, (here, facing) in enumerate(zip(prey, facings, strict=True)):
         seen = [placement.prey_sees(grid, here, facing, to, reach) for to in range(len(grid.text))]
         title, belief = f"{cell.agent.name}, turn {turn}", None
@@ -66,18 +64,15 @@ def animate(
             title += f": {outcome}"
         elif beliefs is not None:
             belief = beliefs[turn]
-        frames.append(scene.draw(title, seen, belief, prey[: turn + 1], predator[: 2 * turn + 1]))
-    buffer, lengths = io.BytesIO(), [FRAME_MS] * len(moves) + [LAST_FRAME_MS]
-    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=lengths, loop=0)
-    return buffer.getvalue()
+        scene.draw(title, seen, belief, prey[: turn + 1], predator[: 2 * turn + 1])
+    return scene.film.gif(FRAME_MS)
 
 
 class _Scene:
     def __init__(self, grid: maps.GridMap, plans: bool) -> None:
         self._grid = grid
         figure = Figure((4.2, 4.8), dpi=100)
-        self._canvas = FigureCanvasAgg(figure)
-        axis = self._axis = figure.add_axes((0.04, 0.13, 0.92, 0.8), xticks=[], yticks=[])
+        axis = figure.add_axes((0.04, 0.13, 0.92, 0.8), xticks=[], yticks=[])
         self._image = axis.imshow(np.zeros((grid.height, grid.width, 3)), origin="lower")
         size = 200 / max(grid.width, grid.height, 12)
         (goal,) = axis.plot(*grid.xy(grid.goal), "*", color=GOAL, ms=1.3 * size, label="goal")
@@ -99,10 +94,11 @@ class _Scene:
             fontsize=9,
             markerscale=9 / size,
         )
+        self._title = axis.set_title("", fontsize=10, parse_math=False)
+        marks = goal, *self._trails, *self._animals
+        self.film = Film(figure, [self._image, *marks, *axis.spines.values(), self._title])
 
-    def draw(
-        self, title: str, seen: list[bool], belief: Floats | None, *paths: list[int]
-    ) -> Image.Image:
+    def draw(self, title: str, seen: list[bool], belief: Floats | None, *paths: list[int]) -> None:
         grid = self._grid
         colours: Floats = np.where(np.array(seen)[:, None], SEEN, UNSEEN)
         if belief is not None and belief.max() > 0:
@@ -114,6 +110,5 @@ class _Scene:
             x, y = zip(*map(grid.xy, path), strict=True)
             trail.set_data(x, y)
             animal.set_data(x[-1:], y[-1:])
-        self._axis.set_title(title, fontsize=10)
-        self._canvas.draw()
-        return Image.fromarray(np.array(self._canvas.buffer_rgba())).convert("RGB")
+        self._title.set_text(title)
+        self.film.add_frame()
