@@ -70,7 +70,7 @@ def new_lockstep(width: int, planners: Workspace) -> Records:
 
 
 @helper
-def _take_lane(mask: uint64) -> tuple[uint64, uint64]:
+def take_lane(mask: uint64) -> tuple[uint64, uint64]:
     """A lane of the mask, and the mask without it."""
     return lowest_bit(mask), mask & mask - uint64(1)
 
@@ -110,7 +110,7 @@ def _find_children(
     store(lanes.child, 0, child)
     searching = descending if shared else uint64(0)
     while rarely(searching):
-        lane, searching = _take_lane(searching)
+        lane, searching = take_lane(searching)
         planner = planner_at(planners, lane)
         node, seen = _node_of(lanes, lane, planner), lanes.observation[0, lane]
         lanes.child[0, lanes.place[lane]] = pomcp.child_of(planner, node, node.action, seen)
@@ -222,15 +222,15 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
             lanes.in_tree ^= leaving
             descending = lanes.in_tree & ~ended
             while leaving:
-                lane, leaving = _take_lane(leaving)
+                lane, leaving = take_lane(leaving)
                 leave_tree(theta, lanes, lane, planner_at(planners, lane))
             while descending:
-                lane, descending = _take_lane(descending)
+                lane, descending = take_lane(descending)
                 _descend(lanes, lane, planner_at(planners, lane))
             while ended:
-                lane, ended = _take_lane(ended)
+                lane, ended = take_lane(ended)
                 _end_simulation(lanes, lane, planner_at(planners, lane))
-        lane, lanes.finished = _take_lane(lanes.finished)
+        lane, lanes.finished = take_lane(lanes.finished)
         return uint64(lane)
 
     return submit, wait

@@ -12,9 +12,9 @@ from decisionsim.contract.efforts import Effort, Efforts
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Cell, Input, Rows
 from decisionsim.kernels.jit import kernel
-from decisionsim.kernels.lanes import count_bits, lowest_bit
+from decisionsim.kernels.lanes import count_bits
 from decisionsim.kernels.records import record
-from decisionsim.solvers.lockstep import lockstep_for, new_lockstep
+from decisionsim.solvers.lockstep import lockstep_for, new_lockstep, take_lane
 from decisionsim.solvers.planner import SearchSettings, Workspace, new_planners, workspace_bytes
 from decisionsim.tasks.gridworld import jobs, pausing, planner, play
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
@@ -49,14 +49,12 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
     while steps > 0:
         if progress.free and progress.started < len(queue.jobs) and not progress.pauses:
             if not queue.episodes[progress.started, 0].steps:  # else an earlier batch began it
-                lane = lowest_bit(progress.free)
+                lane, progress.free = take_lane(progress.free)
                 jobs.start(queue, slots, lane, progress.started)
-                progress.free ^= uint64(1) << lane
                 progress.ready |= uint64(1) << lane
             progress.started += 1
         elif progress.ready and not progress.pauses:
-            lane = lowest_bit(progress.ready)
-            progress.ready ^= uint64(1) << lane
+            lane, progress.ready = take_lane(progress.ready)
             alone = len(slots.slots) - np.int64(count_bits(progress.free)) <= FEW
             depth, rng = planners.status[lane, 0].max_depth, slots.slots[lane].agent_rng
             _submit(queue.game, planners, lanes, lane, depth, rng, alone)

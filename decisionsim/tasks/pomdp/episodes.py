@@ -165,8 +165,8 @@ def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
                 state, observation, reward, done = step(world, state, action, world_rng)
                 if not abs(reward) <= pomcp.LARGEST_RETURN:
                     raise ModelError(pomcp.BAD_RETURN)
-                if not (done or 0 <= observation < np.int64(status.observations)):
-                    raise ModelError(pomcp.BAD_OBSERVATION)
+                if not done:
+                    pomcp.check_observation(status, observation)
                 entry = history[now]
                 entry.action, entry.observation, entry.reward = action, observation, reward
                 entry.value = tree.statistics(planner.tree[status.root], action)[1]
