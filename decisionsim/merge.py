@@ -23,7 +23,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--to", required=True, metavar="DIR", help="a new or existing sweep folder")
     options = parser.parse_args(arguments)
     copied = merge(options.sources, options.to)
-    print(f"Copied {copied:,} files. {options.to}: {Catalog([options.to]).completeness}")
+    print(
+        f"Copied {cli.counted(copied, 'file')}. {options.to}: {Catalog([options.to]).completeness}"
+    )
     return 0
 
 

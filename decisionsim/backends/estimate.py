@@ -10,6 +10,7 @@ import pyarrow as pa
 from decisionsim.backends import memory
 from decisionsim.backends.local import LocalPool
 from decisionsim.common.arrays import Ints
+from decisionsim.common.cli import counted
 from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus, targets
 from decisionsim.engine.batches import Batcher, fingerprints
@@ -39,8 +40,9 @@ def dry_run(folder: Folder, plan: Plan) -> list[str]:
     coverage = Coverage(plan.cells["id"], counts, all_spans(found))
     missing, unfinished = coverage.missing, np.flatnonzero(coverage.missing)
     lines = [
-        f"{len(plan.cells):,} cells, {coverage.counts.sum():,} replicates; "
-        f"{missing.sum():,} replicates in {len(unfinished):,} cells are missing from {folder.path}."
+        f"{counted(len(plan.cells), 'cell')}, {counted(coverage.counts.sum(), 'replicate')}; "
+        f"{counted(missing.sum(), 'replicate')} in {counted(len(unfinished), 'cell')} "
+        f"{'is' if missing.sum() == 1 else 'are'} missing from {folder.path}."
     ]
     batcher = Batcher(plan, fingerprints(plan))
     waiting = batcher.read_needs(unfinished, found)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from decisionsim.common.arrays import Ints
+from decisionsim.common.cli import counted
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import CONTENT
 from decisionsim.engine import targets
@@ -119,13 +120,14 @@ class Catalog:
     def completeness(self) -> str:
         planned, done, failed = self.totals.values()
         if done == planned:
-            text = f"Complete: {done:,} replicates in {len(self.ids):,} cells"
+            text = f"Complete: {counted(done, 'replicate')} in {counted(len(self.ids), 'cell')}"
         else:
             share = 1000 * done // planned / 10
-            text = f"Unfinished: {done:,} of {planned:,} replicates ({share:g} %)"
+            text = f"Unfinished: {done:,} of {counted(planned, 'replicate')} ({share:g} %)"
             text += f", {failed:,} failed" if failed else ""
         if self.superseded:
-            text += f"; {self.superseded:,} cells of older code or input are left out"
+            text += f"; {counted(self.superseded, 'cell')} of older code or input "
+            text += "is left out" if self.superseded == 1 else "are left out"
         if self.mixed_libraries:
             text += f"; rows come from different versions of {self.mixed_libraries}"
         return text + "."

@@ -173,4 +173,4 @@ def test_an_app_is_killed_and_resumed(backend):
 def test_a_sweep_folder_among_the_configs_is_no_config_group():
     write({"train.py": TRAIN["app/train.py"].replace('"conf"', '"."'), "config.yaml": "lr: 0.5"})
     Path("out").mkdir()
-    assert "1 cells" in cli("sweep --app train.py out=out dry_run=true")
+    assert "1 cell," in cli("sweep --app train.py out=out dry_run=true")

@@ -206,7 +206,7 @@ def test_an_edited_input_supersedes_its_rows_and_reverting_brings_them_back():
 
     assert mean("1") == ([1] * 10, False)
     assert mean("1.0\n") == ([1] * 10, True)
-    with pytest.warns(UserWarning, match="1 cells of older code or input"):
+    with pytest.warns(UserWarning, match="1 cell of older code or input"):
         assert mean("2") == ([2] * 10, False)
         assert mean("1") == ([1] * 10, True)
 
