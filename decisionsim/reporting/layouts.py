@@ -152,10 +152,11 @@ def _over_decades(frame: pd.DataFrame) -> bool:
     return bool(is_positive) and scales.spans_decades(frame["mean"], scales.DECADES)
 
 
-def series_plot(frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: str) -> Figure:
-    """Lines against a numeric ``x``, and bars against any other."""
+def series_plot(
+    frame: pd.DataFrame, x: str, role: Roles, label: str, x_label: str, *, is_placed: bool = True
+) -> Figure:
+    """Lines against an ``x`` whose values have places on an axis, and bars against any other."""
     series = quantity = role.colours[0] if role.colours else None
-    is_placed = _has_places(frame, x, [*role.colours, *role.dashes, *role.panels])
     if len(role.colours) > 1:  # an agent that has none of the parameters keeps its own colour
         is_bare = frame[role.colours[1:]].isna().all(axis=1)
         named = np.where(is_bare, frame[quantity].astype(object), labels(frame, role.colours))
@@ -256,12 +257,13 @@ def grid_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure | None:
         if not is_sparse and frame[[x, y]].notna().all(axis=None):
             fits = combinations(frame, panels) <= MOST_PANELS
             return _heat_plot(frame, x, y, panels, label) if fits else None
-    role = roles(frame, [key for key in by if key != x], dashed=_has_places(frame, x, rest))
+    is_placed = _has_places(frame, x, rest)
+    role = roles(frame, [key for key in by if key != x], dashed=is_placed)
     if role.panels and len(frame) < min(MOST_BARS, 1.6 * combinations(frame, rest)):
         return _ranked_plot(frame, by, label)  # no grid: most lines would have one point
     if combinations(frame, role.panels) > MOST_PANELS:
         return None
-    return series_plot(frame, x, role, label, plots.label(x))
+    return series_plot(frame, x, role, label, plots.label(x), is_placed=is_placed)
 
 
 def marginal_plot(frame: pd.DataFrame, by: list[str], label: str) -> Figure:
