@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from timing import command, plan, task_seconds
 
-import decisionsim
 from decisionsim.backends.ray.pool import RayPool
 from decisionsim.backends.settings import Ray
 from decisionsim.engine import driver
@@ -71,7 +70,7 @@ def driver_seconds():
 
 
 def figures():
-    decisionsim.run("task=gridworld,beads agent.simulations=10", "warm")
+    command("sweep -m task=gridworld,beads agent.simulations=10 out=warm")
     share = ray_share()
     yield (
         f"Ray: workers' time in kernels, of {task_seconds('ray'):.0f} s",
