@@ -14,6 +14,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from decisionsim.common import cli
 from decisionsim.common.errors import InputError
 from decisionsim.contract.code.frozen import WORKING_FOLDER, borrowed_imports, is_edited
 from decisionsim.contract.params import show
-from decisionsim.contract.task import Cell
+from decisionsim.contract.task import Cell, GpuTask
 from decisionsim.engine.batches import Batcher
 from decisionsim.engine.calls import Caller, is_plumbing
 from decisionsim.engine.columns import Chunk, check_shape, table_of
@@ -85,6 +86,8 @@ def _prepared(
 
 def _compute(caller: Caller, cell: Cell, spec: CellSpec, number: int) -> dict[str, Any]:
     replicates = range(number, number + 1)
+    if isinstance(cell.task, GpuTask):  # a debugger cannot follow it onto a card
+        cell = replace(cell, task=cell.task.but(device="cpu"))
     rows = caller.run(cell, spec, replicates)
     check_shape(rows, cell.task.outputs, 1)
     table = table_of([Chunk(1, rows)], cell.task.outputs)

@@ -313,7 +313,7 @@ class Task(Params):
         raise InputError(f"task={self.name} has no episodes to animate")
 
     def uses_gpu(self, cell: Cell) -> bool:
-        """Whether ``cell`` runs on a GPU. Such a task has the parameter ``device``."""
+        """Whether ``cell`` runs on a GPU. Such a task is a ``GpuTask``."""
         return False
 
     def runs_together(self, cell: Cell) -> bool:
@@ -343,6 +343,27 @@ def bases(task: type[Task], group: str) -> tuple[type[Params], ...]:
     """The classes from which a user's own agent or environment may derive."""
     base, own = (task.agent_base, task.agents) if group == "agent" else (task.env_base, task.envs)
     return (base,) if base else tuple(own)
+
+
+class GpuTask(Task):
+    """A task whose ``run_together`` can use a GPU."""
+
+    # A GPU rounds differently, which can turn a close choice, so its cells are other cells.
+    device: Literal["cpu", "cuda"] = param(
+        "set by the top-level key device", default="cpu", neutral="cpu", output_switch=True
+    )
+
+    def uses_gpu(self, cell: Cell) -> bool:
+        return self.device == "cuda"
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        """Work that failed on a GPU is tried again here, and must not get a CPU's rows."""
+        if self.uses_gpu(cell):
+            return self.run_together([(cell, replicates)], math.inf, [{}])[0]
+        return self.run_on_cpu(cell, replicates, needed)
+
+    def run_on_cpu(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        return super().run(cell, replicates, needed)
 
 
 class ExactTask(Task):

@@ -36,7 +36,9 @@ def refuse_unknown_keys(expansions: list[Expansion]) -> None:
             if key in used or (is_possible and not typed):
                 continue
             if key == "task.device":
-                raise InputError("device=cuda is not allowed: only task=gridworld can use a GPU")
+                raise InputError(
+                    "device=cuda is not allowed: only task=gridworld and pomdp use a GPU"
+                )
             if is_possible:
                 group = key.partition(".")[0]
                 chosen = {

@@ -5,7 +5,6 @@ loop over moves, not episodes, so one that finishes early starts its next episod
 its warp makes another move.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,13 @@ from numba import cuda
 
 from decisionsim.common.arrays import Ints
 from decisionsim.contract.task import Rows
-from decisionsim.solvers import pomcp
+from decisionsim.solvers import device, pomcp
 from decisionsim.solvers.planner import new_planners, planner_at
 from decisionsim.tasks.gridworld import jobs, planner
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
 from decisionsim.tasks.gridworld.model import ANY_PARTICLE, PACKAGED
 from decisionsim.tasks.gridworld.rules import ALL_OFF
 
-BLOCK_THREADS = 64
-MEMORY_SHARE = 0.8
 STEPS_PER_SECOND = 1_000_000
 """Of one thread. An assumption, which only decides when a launch stops taking new episodes."""
 
@@ -50,52 +47,25 @@ def play_queue(queue: Queue, slots: Slots, taken: Ints, budget: int) -> None:
 _kernel = cuda.jit(play_queue)
 
 
-def _each_array(value: Any, change: Callable[[Any], Any]) -> Any:
-    if hasattr(value, "_make"):
-        return value._make(_each_array(part, change) for part in value)
-    return change(value) if getattr(value, "ndim", 0) else value
-
-
-def arguments(work: Work, seconds: float, free_bytes: int, place: Any) -> Any:
-    """The kernel's arguments for work that can share a queue.
-
-    ``place(shape, dtype, values)`` makes an array, filled with ``values`` unless they are None.
-    """
+def arguments(work: Work, seconds: float, free_bytes: int, place: device.Place) -> tuple[Any, ...]:
+    """The kernel's arguments for work that can share a queue."""
     queue, settings = jobs.queue_of(work), jobs.settings_of(work)
     rules = queue.game.rules._replace(variants=queue.game.rules.variants or ALL_OFF)
     queue = queue._replace(game=queue.game._replace(rules=rules))  # a GPU takes no None
     one = new_planners(settings, ANY_PARTICLE, 1, word=planner.WORD, vectors=False)
-    room = MEMORY_SHARE * free_bytes - _bytes(queue)
-    threads = min(len(queue.jobs), int(room // _bytes(jobs.slots_of(one, queue))))
-    if threads < 1:
-        raise MemoryError(f"one search does not fit into the GPU's {free_bytes:,} free bytes")
-
-    def copy(values: Any) -> Any:
-        return place(values.shape, values.dtype, values)
-
-    slots = jobs.slots_of(one._replace(status=one.status.repeat(threads, axis=0)), queue)
-    slots = _each_array(slots, copy)
-    rooms = {name: getattr(one, name) for name in ("tree", "numbers", "trail", "particles")}
-    planners = slots.planners._replace(
-        **{name: place((threads, *x.shape[1:]), x.dtype, None) for name, x in rooms.items()}
-    )
-    taken, budget = copy(np.zeros(1, np.int64)), max(1, int(seconds * STEPS_PER_SECOND))
-    return _each_array(queue, copy), slots._replace(planners=planners), taken, budget
-
-
-def _bytes(value: Any) -> int:
-    return sum(map(_bytes, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
-
-
-def _on_device(shape: Any, dtype: Any, values: Any) -> Any:
-    return cuda.device_array(shape, dtype) if values is None else cuda.to_device(values)
+    threads = device.threads_that_fit(queue, jobs.slots_of(one, queue), free_bytes)
+    status = one.status.repeat(min(threads, len(queue.jobs)), axis=0)
+    slots = jobs.slots_of(one._replace(status=status), queue)
+    planners = device.planners_like(one, slots.planners.status, place)
+    slots = device.copied(slots, place)._replace(planners=planners)
+    taken = device.copied(np.zeros(1, np.int64), place)
+    budget = max(1, int(min(seconds * STEPS_PER_SECOND, 2**62)))
+    return device.copied(queue, place), slots, taken, budget
 
 
 def _launch(work: Work, seconds: float) -> list[Rows]:
-    free = min(cuda.current_context().get_memory_info().free, 2**50)
-    queue, slots, *rest = arguments(work, seconds, free, _on_device)
-    threads = min(len(slots.slots), BLOCK_THREADS)
-    _kernel[-(-len(slots.slots) // threads), threads](queue, slots, *rest)
+    queue, slots, *rest = arguments(work, seconds, device.free_bytes(), device.on_card)
+    device.launch(_kernel, len(slots.slots), queue, slots, *rest)
     log = {name: getattr(queue, name) for name in ("episodes", "prey_moves", "predator_moves")}
     return jobs.answers(work, queue._replace(**{k: x.copy_to_host() for k, x in log.items()}))
 

@@ -1,11 +1,9 @@
 """The ``gridworld`` task: its agents, environments and outputs."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 from decisionsim.contract.efforts import Efforts
-from decisionsim.contract.params import param
-from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
+from decisionsim.contract.task import Cell, GpuTask, Need, Output, Reader, Rows
 from decisionsim.contract.theta import refuse_uncalled
 from decisionsim.tasks.gridworld import placement
 from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner, Pomcp
@@ -13,7 +11,7 @@ from decisionsim.tasks.gridworld.params import Aquatic, Arena, Terrestrial
 from decisionsim.tasks.gridworld.prey import Prey
 
 
-class Gridworld(Task):
+class Gridworld(GpuTask):
     """A prey crosses a grid to safety while a faster predator hunts it."""
 
     agents = (Planner, Pomcp, Habit, Hybrid, Direct, Optimal)
@@ -43,11 +41,6 @@ class Gridworld(Task):
         "predator_path": Output("str", "two letters per turn; a dot is no step", optional=True),
     }
 
-    # A GPU rounds differently, which can turn a close choice, so its cells are other cells.
-    device: Literal["cpu", "cuda"] = param(
-        "set by the top-level key device", default="cpu", neutral="cpu", output_switch=True
-    )
-
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         cell = placement.with_map(cell, read)
         placement.check_spawn(cell)
@@ -60,7 +53,7 @@ class Gridworld(Task):
         prey: Prey = cell.agent
         return prey.needs(cell, read)
 
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+    def run_on_cpu(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         if is_packaged_search(cell):
             from decisionsim.tasks.gridworld import together
 

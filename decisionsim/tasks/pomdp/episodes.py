@@ -1,27 +1,23 @@
 """Episodes of a ``Pomdp``: search, act, update the belief."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.common.arrays import Records
-from decisionsim.common.errors import InputError
+from decisionsim.common.arrays import Ints, Records
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.contract.theta import unchanged
-from decisionsim.fitting.compiling import explained
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import Record, record
-from decisionsim.kernels.states import State, UnfitState, conform
+from decisionsim.kernels.states import State, conform
 from decisionsim.solvers import belief, pomcp, tree
 from decisionsim.solvers.model import ModelError, Theta, always_legal, any_legal_action
 from decisionsim.solvers.planner import Workspace
-from decisionsim.tasks.pomdp.adapter import REPEATED, CompiledPomdp
-from decisionsim.tasks.pomdp.agent import believed
-from decisionsim.tasks.pomdp.model import Pomdp
-from decisionsim.tasks.pomdp.preparation import prepared, theta_for
+from decisionsim.tasks.pomdp.adapter import CompiledPomdp
+from decisionsim.tasks.pomdp.preparation import blamed, setup_of
 
 TRIES_PER_PARTICLE = 16
 MAX_LOGGED_STEPS = 1_000_000
@@ -43,7 +39,7 @@ STEP = record(
 class EpisodeLog(NamedTuple):
     episodes: Records  # [episode] EPISODE, zeroed
     steps: Records  # [episode, step] STEP; a single row is written over by each episode
-    generators: Records  # the world's and the agent's
+    generators: Records  # the world's and the agent's; on a GPU, a row of them for each episode
 
 
 @cache
@@ -107,7 +103,7 @@ def _belief_for(problem: CompiledPomdp) -> tuple[Callable[..., None], Callable[.
 
 
 @cache
-def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
+def episode_for(problem: CompiledPomdp) -> Callable[..., None]:
     initial, step, legal = problem.initial, problem.model.step, problem.model.legal
     search, any_legal = pomcp.search_for(problem.model), any_legal_action(legal)
     (begin, observe), has_rules = _belief_for(problem), legal is not always_legal
@@ -137,81 +133,97 @@ def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
             return action
         return any_legal(world, state, len(root.child), rng)  # type: ignore[no-any-return]
 
-    @kernel
+    @helper
     def play(
-        worlds: Records,
-        beliefs: Records,
+        world: Theta,
+        imagined: Theta,
         planner: Workspace,
-        log: EpisodeLog,
-        keys: tuple[int, int],
-        first: int,
+        episode: Record,
+        history: Records,
+        generators: Records,
+        keys: Ints,
+        replicate: int,
     ) -> None:
-        world, imagined, status = worlds[0], beliefs[0], planner.status[0]
-        world_rng, agent_rng = log.generators[0].rng, log.generators[1].rng
-        for index in range(len(log.episodes)):
-            episode, history = log.episodes[index], log.steps[index % len(log.steps)]
-            random.seed(world_rng, keys[0], first + index)
-            random.seed(agent_rng, keys[1], first + index)
-            random.seed_globals(random.mix(world_rng[0]))
-            state, weight = conform(initial(world, world_rng), planner.like), 1.0
-            pomcp.forget(planner)
-            begin(imagined, planner, agent_rng)
-            for now in range(world.max_steps):
-                if has_rules:
-                    see_offer(world, state, imagined, planner)
-                action, simulated = search(imagined, planner, world.max_steps - now, agent_rng)
-                if not legal(world, state, action):
-                    action = on_offer(world, state, planner, agent_rng)
-                state, observation, reward, done = step(world, state, action, world_rng)
-                if not abs(reward) <= pomcp.LARGEST_RETURN:
-                    raise ModelError(pomcp.BAD_RETURN)
-                if not done:
-                    pomcp.check_observation(status, observation)
-                entry = history[now]
-                entry.action, entry.observation, entry.reward = action, observation, reward
-                entry.value = tree.statistics(planner.tree[status.root], action)[1]
-                episode.discounted_return += weight * reward
-                episode.total_reward += reward
-                episode.simulated_steps += simulated
-                episode.steps, episode.finished, weight = now + 1, done, weight * world.discount
-                if done or now + 1 == world.max_steps:
-                    break
-                observe(imagined, planner, episode, history[: now + 1], agent_rng)
+        status, world_rng, agent_rng = planner.status[0], generators[0].rng, generators[1].rng
+        random.seed(world_rng, keys[0], replicate)
+        random.seed(agent_rng, keys[1], replicate)
+        state, weight = conform(initial(world, world_rng), planner.like), 1.0
+        pomcp.forget(planner)
+        begin(imagined, planner, agent_rng)
+        for now in range(world.max_steps):
+            if has_rules:
+                see_offer(world, state, imagined, planner)
+            action, simulated = search(imagined, planner, world.max_steps - now, agent_rng)
+            if not legal(world, state, action):
+                action = on_offer(world, state, planner, agent_rng)
+            state, observation, reward, done = step(world, state, action, world_rng)
+            if not abs(reward) <= pomcp.LARGEST_RETURN:
+                raise ModelError(pomcp.BAD_RETURN)
+            if not done:
+                pomcp.check_observation(status, observation)
+            entry = history[now]
+            entry.action, entry.observation, entry.reward = action, observation, reward
+            entry.value = tree.statistics(planner.tree[status.root], action)[1]
+            episode.discounted_return += weight * reward
+            episode.total_reward += reward
+            episode.simulated_steps += simulated
+            episode.steps, episode.finished, weight = now + 1, done, weight * world.discount
+            if done or now + 1 == world.max_steps:
+                break
+            observe(imagined, planner, episode, history[: now + 1], agent_rng)
 
     return play
 
 
+@cache
+def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
+    play = episode_for(problem)
+
+    @kernel
+    def play_all(
+        worlds: Records,
+        beliefs: Records,
+        planner: Workspace,
+        log: EpisodeLog,
+        keys: Ints,
+        first: int,
+    ) -> None:
+        for index in range(len(log.episodes)):
+            episode, history = log.episodes[index], log.steps[index % len(log.steps)]
+            number = first + index
+            random.seed_globals(random.mix(random.substream(keys[0], number)))
+            play(worlds[0], beliefs[0], planner, episode, history, log.generators, keys, number)
+
+    return play_all
+
+
+def traces(steps: Records, episodes: Records) -> list[Records]:
+    """The rows of ``steps``, each as long as its episode."""
+    steps["value"][np.isinf(steps["value"])] = np.nan
+    return [row[:count] for row, count in zip(steps, episodes["steps"], strict=True)]
+
+
+def columns_of(episodes: Records, kept: list[Records], used: Mapping[str, object]) -> Rows:
+    """``kept`` holds the episodes' traces, or nothing."""
+    columns: dict[str, Any] = {name: episodes[name] for name in EPISODE.names or ()}
+    columns |= {key: [value] * len(episodes) for key, value in used.items()}
+    if kept:
+        columns |= {f"trace.{key}": [each[key].copy() for each in kept] for key in STEP.names or ()}
+        columns["trace.step"] = [np.arange(len(each)) for each in kept]
+    return columns
+
+
 def rows(cell: Cell, replicates: range) -> Rows:
-    world: Pomdp = cell.env
-    imagined = believed(cell.agent, world)
-    count, name = len(replicates), type(world).__name__
-    if cell.task.trace and count > 1 and count * world.max_steps > MAX_LOGGED_STEPS:
+    world, count, keeps_steps = cell.env, len(replicates), cell.task.trace
+    if keeps_steps and count > 1 and count * world.max_steps > MAX_LOGGED_STEPS:
         low, high = rows(cell, replicates[: count // 2]), rows(cell, replicates[count // 2 :])
         return {key: [*low[key], *high[key]] for key in low}
     log = EpisodeLog(
         np.zeros(count, EPISODE),
-        np.zeros((count if cell.task.trace else 1, world.max_steps), STEP),
+        np.zeros((count if keeps_steps else 1, world.max_steps), STEP),
         np.zeros(2, random.GENERATOR),
     )
-    keys = cell.world_stream(), cell.agent_stream()
-    try:
-        with explained(type(world)):
-            problem, planner, repeated, used = prepared(cell.agent.original(), imagined)
-            worlds, beliefs = theta_for(world), theta_for(imagined)
-            beliefs[REPEATED] = repeated
-            with unchanged(world, worlds), unchanged(imagined, beliefs):
-                _kernel_for(problem)(worlds, beliefs, planner, log, keys, replicates.start)
-    except (ModelError, UnfitState) as error:
-        raise InputError(f"{name}: {error}") from None
-    except IndexError as error:
-        raise InputError(f"{name} read or wrote outside an array: {error}") from error
-    columns: dict[str, Any] = {name: log.episodes[name] for name in EPISODE.names or ()}
-    columns |= {key: [value] * count for key, value in used.items()}
-    if cell.task.trace:
-        log.steps["value"][np.isinf(log.steps["value"])] = np.nan
-        traces = [row[:steps] for row, steps in zip(log.steps, columns["steps"], strict=True)]
-        columns |= {
-            f"trace.{key}": [each[key].copy() for each in traces] for key in STEP.names or ()
-        }
-        columns["trace.step"] = [np.arange(len(each)) for each in traces]
-    return columns
+    problem, planner, _, worlds, beliefs, keys, used = setup_of(cell)
+    with blamed(world), unchanged(world, worlds), unchanged(world, beliefs):
+        _kernel_for(problem)(worlds, beliefs, planner, log, keys, replicates.start)
+    return columns_of(log.episodes, traces(log.steps, log.episodes) if keeps_steps else [], used)

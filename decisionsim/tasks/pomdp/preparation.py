@@ -1,16 +1,25 @@
 """From a cell's agent and problem to a planner that is ready to search."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from decisionsim.common.arrays import Records
+import numpy as np
+
+from decisionsim.common.arrays import Ints, Records
+from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.seeding import seed_globals
 from decisionsim.contract.setup_cache import shared_setup
+from decisionsim.contract.task import Cell
 from decisionsim.contract.theta import theta_of, unchanged
+from decisionsim.fitting.compiling import explained
+from decisionsim.kernels.states import UnfitState
+from decisionsim.solvers.model import ModelError
 from decisionsim.solvers.planner import SearchSettings, Workspace, new_planner, workspace_bytes
 from decisionsim.tasks.pomdp import pilot
 from decisionsim.tasks.pomdp.adapter import ACTIONS, REPEATED, CompiledPomdp, problem_of
-from decisionsim.tasks.pomdp.agent import Pomcp
+from decisionsim.tasks.pomdp.agent import Pomcp, believed
 from decisionsim.tasks.pomdp.model import Pomdp
 
 BOLDER = 3
@@ -20,8 +29,21 @@ BOLDER = 3
 class Prepared(NamedTuple):
     problem: CompiledPomdp
     planner: Workspace
+    settings: SearchSettings
     repeated: int  # for ``theta.repeated_action``
     used: dict[str, object]  # the settings that may have come from the pilot, as outputs
+
+
+class Setup(NamedTuple):
+    """All that a cell's episodes need. Most of it is as in ``Prepared``."""
+
+    problem: CompiledPomdp
+    planner: Workspace
+    settings: SearchSettings
+    worlds: Records  # one theta
+    beliefs: Records  # the same as the planner takes it to be
+    keys: Ints  # of the world's and the agent's streams
+    used: dict[str, object]
 
 
 def _settings(agent: Pomcp, imagined: Pomdp) -> SearchSettings:
@@ -79,4 +101,27 @@ def prepared(agent: Pomcp, imagined: Pomdp) -> Prepared:
         problem = problem.with_rollouts(repeating=way != pilot.AT_RANDOM)
     settings = settings._replace(exploration=exploration, backs_up_best=backup == "best")
     used = {"exploration": exploration, "backup": backup, "rollout": rollout}
-    return Prepared(problem, new_planner(settings, like), way, used)
+    return Prepared(problem, new_planner(settings, like), settings, way, used)
+
+
+@contextmanager
+def blamed(world: Pomdp) -> Iterator[None]:
+    """Around calls of a problem's functions: their mistakes become one-line errors."""
+    name = type(world).__name__
+    try:
+        with explained(type(world)):
+            yield
+    except (ModelError, UnfitState) as error:
+        raise InputError(f"{name}: {error}") from None
+    except IndexError as error:
+        raise InputError(f"{name} read or wrote outside an array: {error}") from error
+
+
+def setup_of(cell: Cell) -> Setup:
+    world, imagined = cell.env, believed(cell.agent, cell.env)
+    with blamed(world):
+        problem, planner, settings, repeated, used = prepared(cell.agent.original(), imagined)
+        worlds, beliefs = theta_for(world), theta_for(imagined).copy()
+    beliefs[REPEATED] = repeated
+    keys = np.array([cell.world_stream(), cell.agent_stream()], np.uint64)
+    return Setup(problem, planner, settings, worlds, beliefs, keys, used)

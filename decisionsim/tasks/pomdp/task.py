@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from decisionsim.common.errors import InputError
+from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.params import param
-from decisionsim.contract.task import Cell, Output, Reader, Rows, Task
+from decisionsim.contract.task import Cell, GpuTask, Output, Reader, Rows
 from decisionsim.contract.theta import refuse_uncalled
 from decisionsim.contract.views import Kind
 from decisionsim.tasks.pomdp import episodes, preparation
@@ -19,7 +20,7 @@ MOST = {"actions": 10_000, "observations": 2**32}
 MAX_PLANNER_BYTES = 2_000_000_000
 
 
-class Planning(Task):
+class Planning(GpuTask):
     """A sampling planner acts in a partially observed problem."""
 
     name = "pomdp"
@@ -69,8 +70,15 @@ class Planning(Task):
             )
         return (cell,)
 
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+    def run_on_cpu(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         return episodes.rows(cell, replicates)
+
+    def run_together(
+        self, work: Sequence[tuple[Cell, range]], seconds: float, efforts: Sequence[Efforts]
+    ) -> list[Rows]:
+        from decisionsim.tasks.pomdp import gpu
+
+        return gpu.run_together(work, seconds)
 
 
 def _check_problem(problem: Pomdp) -> None:
