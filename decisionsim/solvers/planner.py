@@ -52,6 +52,7 @@ STATUS = record(
         ("stream", np.uint64),  # this search's generator, which gives each simulation its seed
         ("seed", np.uint64),  # of the next simulation
         ("ties", np.uint64),  # a linear congruential generator, for breaking them
+        ("next_random", np.int64),  # the action that a random rollout takes next
         ("rng", np.uint64, (1,)),  # the generator that the model is given
     ],
     padded_to=2 * CACHE_LINE,
