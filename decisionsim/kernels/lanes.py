@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
+from numba.core.registry import cpu_target
 
 from decisionsim.common.arrays import Numbers
 from decisionsim.kernels.gather import address_of, lower_lookup, widened
@@ -51,6 +52,12 @@ def lanewise(function: _F) -> _F:
 
 def is_lanewise(*functions: object) -> bool:
     return _LANEWISE.issuperset(functions)
+
+
+def has_avx512() -> bool:
+    """Whether kernels compile for registers that hold 32 lanes of 16 bits."""
+    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+avx512bw" in features
 
 
 def load(rows: Numbers, row: int) -> Lanes:

@@ -69,7 +69,7 @@ def test_lanes_give_the_rows_of_the_plain_episode_loop(variant):
     ("width", "size"),
     [
         pytest.param(16, 9, marks=pytest.mark.long),
-        *(pytest.param(*x, marks=pytest.mark.full) for x in ((8, 9), (64, 9), (32, 20), (32, 40))),
+        *(pytest.param(*x, marks=pytest.mark.full) for x in ((8, 9), (64, 20), (32, 20), (32, 40))),
     ],
 )
 def test_every_width_and_layout_gives_them(width, size, monkeypatch):
@@ -101,6 +101,17 @@ def test_every_instruction_set_gives_the_rows_of_this_processors_best(processor)
     pd.testing.assert_frame_equal(sweep(grid), other)
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("lanes", [1, 20, 40])
+def test_searches_too_large_for_all_lanes_give_the_same_rows(lanes, monkeypatch):
+    work = [(cell_of("env.entropy=0.4 env.max_steps=20 agent.simulations=50"), range(60))]
+    monkeypatch.setattr(together, "WIDTH", 64)
+    monkeypatch.setattr(
+        together, "workspace_bytes", lambda *_: together.MAX_WORKSPACE_BYTES // lanes
+    )
+    assert_as_alone(work, in_one_batch(work))
+
+
 def test_a_walled_in_predator_stays_where_it_is():
     Path("pen.txt").write_text("G..#.\n.#.##\n#.S..")
     cell = cell_of(
@@ -111,8 +122,15 @@ def test_a_walled_in_predator_stays_where_it_is():
     assert_as_alone([(cell, range(200))], [rows])
 
 
-@pytest.mark.parametrize("variant", ["", "agent.reuse_tree=true agent.tree_observation=cell"])
-def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, monkeypatch):
+@pytest.mark.parametrize(
+    ("variant", "widths"),
+    [
+        ("", [together.WIDTH]),
+        ("agent.reuse_tree=true agent.tree_observation=cell", [together.WIDTH]),
+        pytest.param("", [32, 64], marks=pytest.mark.full, id="on unlike processors"),
+    ],
+)
+def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, widths, monkeypatch):
     """Batches with no time at all take the cells in any order, so maps and lanes change."""
     monkeypatch.setattr(together, "STEPS_PER_CALL", 1)
     work, chance = mixed_work(variant), random.Random(1)
@@ -122,6 +140,7 @@ def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, monkeypatc
     while waiting := [at for at, asked in enumerate(left) if asked]:
         batch = chance.sample(waiting, chance.randint(1, len(waiting)))
         efforts = pickle.loads(pickle.dumps(efforts))
+        monkeypatch.setattr(together, "WIDTH", chance.choice(widths))
         answers = together.run_together(
             [(work[at][0], left[at]) for at in batch], 0, [efforts[at] for at in batch]
         )
@@ -133,7 +152,7 @@ def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, monkeypatc
                 found[at][name] += list(values)
         begun = [effort for each in efforts for effort in each.values() if effort.state.occupant]
         most_begun = max(most_begun, len(begun))
-    assert most_begun > together.WIDTH
+    assert most_begun > min(widths)
     assert_as_alone(work, found)
 
 

@@ -12,7 +12,7 @@ from decisionsim.contract.efforts import Effort, Efforts
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Cell, Input, Rows
 from decisionsim.kernels.jit import kernel
-from decisionsim.kernels.lanes import count_bits
+from decisionsim.kernels.lanes import count_bits, has_avx512
 from decisionsim.kernels.records import record
 from decisionsim.solvers.lockstep import lockstep_for, new_lockstep, take_lane
 from decisionsim.solvers.planner import SearchSettings, Workspace, new_planners, workspace_bytes
@@ -20,9 +20,11 @@ from decisionsim.tasks.gridworld import jobs, pausing, planner, play
 from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
 from decisionsim.tasks.gridworld.model import ANY_PARTICLE, FOR_LANES
 
-WIDTH = 32
-FEW = 8
-"""So few searches are faster one after another than in lanes that are mostly idle."""
+NARROW = 32
+WIDTH = 64 if has_avx512() else NARROW
+"""A step waits for four look-ups in turn. On AVX-512, twice the lanes save 15 % of a sweep."""
+THIN = 4
+"""Searches that would fill one lane in so many are faster one after another."""
 MAX_WORKSPACE_BYTES = 100_000_000
 MAX_KEPT_BYTES = 320_000_000
 """With kept trees, which seldom touch a tenth of the room that they might need."""
@@ -55,7 +57,8 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
             progress.started += 1
         elif progress.ready and not progress.pauses:
             lane, progress.ready = take_lane(progress.ready)
-            alone = len(slots.slots) - np.int64(count_bits(progress.free)) <= FEW
+            playing = len(slots.slots) - np.int64(count_bits(progress.free))
+            alone = playing <= len(lanes.depth) // THIN
             depth, rng = planners.status[lane, 0].max_depth, slots.slots[lane].agent_rng
             _submit(queue.game, planners, lanes, lane, depth, rng, alone)
         elif lanes.busy or lanes.finished:
@@ -87,6 +90,7 @@ class _Run:
     def __init__(self, work: Work, efforts: Sequence[Efforts]) -> None:
         settings = jobs.settings_of(work)
         count = _lanes_that_fit(settings)
+        self._width = WIDTH if count > NARROW else min(NARROW, WIDTH)
         self._work, self._efforts, self._queue = work, efforts, jobs.queue_of(work)
         self._slots = jobs.slots_of(_planners(settings, count), self._queue)
         self._progress = np.array([(0, 2**count - 1, 0, False)], PROGRESS)
@@ -110,11 +114,12 @@ class _Run:
     def play(self, earliest: float, latest: float) -> list[Rows]:
         """Between those times, it pauses as soon as it lacks the work to fill its lanes."""
         queue, progress = self._queue, self._progress
-        lockstep, before = new_lockstep(WIDTH, self._slots.planners), queue.episodes[:, 0].copy()
+        lockstep = new_lockstep(self._width, self._slots.planners)
+        before = queue.episodes[:, 0].copy()
         _play(queue, self._slots, lockstep, progress, 0)  # compiling is no episode's cost
         began = time.perf_counter()
         while _play(queue, self._slots, lockstep, progress, STEPS_PER_CALL):
-            is_thin = int(progress["free"][0]).bit_count() >= FEW
+            is_thin = int(progress["free"][0]).bit_count() >= self._width // THIN
             if time.perf_counter() > (earliest if is_thin else latest):
                 progress["pauses"] = True
         seconds, answers = time.perf_counter() - began, jobs.answers(self._work, queue)
