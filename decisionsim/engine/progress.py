@@ -29,7 +29,7 @@ def running_line(label: str, call: Call, seconds: float, calls: int = 1) -> str:
 class Progress:
     def __init__(self) -> None:
         self._due = time.monotonic() + LOG_SECONDS
-        self._has_noted = False
+        self._note_due, self._has_noted = math.inf, False
         self._bar: Any = None
         self._is_inline = type(sys.stdout).__module__.startswith(("ipykernel", "google.colab"))
         self._line = ""
@@ -59,10 +59,11 @@ class Progress:
         if self._is_inline:
             self._show(f"Replicates: {done:,} of {total:,}" + (f"; {text}" if text else ""))
             return
-        if note and not self._has_noted:
-            self._has_noted, self._due = True, min(self._due, time.monotonic() + FIRST_NOTE_SECONDS)
-        if time.monotonic() > self._due:
-            self._due = time.monotonic() + LOG_SECONDS
+        now, is_first_note = time.monotonic(), bool(note) and not self._has_noted
+        if is_first_note:  # a note lapses while its call is interrupted, and is logged when back
+            self._note_due = min(self._note_due, now + FIRST_NOTE_SECONDS)
+        if now > self._due or (is_first_note and now > self._note_due):
+            self._due, self._has_noted = now + LOG_SECONDS, self._has_noted or bool(note)
             print(f"Replicates: {done:,} of {total:,}; {text}", file=sys.stderr, flush=True)
 
     def _show(self, line: str) -> None:

@@ -4,6 +4,7 @@ import shlex
 import signal
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -14,7 +15,7 @@ from support import FAULTY, cli, failed, finish, start, status, stored, until
 
 import decisionsim
 from decisionsim.backends import estimate
-from decisionsim.engine import blame, flights
+from decisionsim.engine import blame, flights, progress
 from decisionsim.store.coverage import SPAN, Coverage
 from decisionsim.store.failures import Failed, Failure, from_record, standing, to_record
 
@@ -176,6 +177,16 @@ def test_the_rest_of_a_call_finishes_beside_a_replicate_that_hangs():
     )
     assert [(each["start"], each["stop"]) for each in state["busy"]] == [(57, 58)]
     assert "running for" in printed and "left" not in printed
+
+
+def test_a_log_names_a_hang_that_was_being_interrupted_when_its_line_fell_due(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: second))
+    second = 0
+    log = progress.Progress()
+    for second in range(100):
+        log.update(second, 100, 1, "" if second < 2 or 6 < second < 10 else "it hangs")
+    lines = capsys.readouterr().err.splitlines()
+    assert lines == [f"Replicates: {done} of 100; it hangs" for done in (10, 71)]
 
 
 @pytest.mark.long
