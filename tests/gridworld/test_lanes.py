@@ -69,7 +69,10 @@ def test_lanes_give_the_rows_of_the_plain_episode_loop(variant):
     ("width", "size"),
     [
         pytest.param(16, 9, marks=pytest.mark.long),
-        *(pytest.param(*x, marks=pytest.mark.full) for x in ((8, 9), (64, 20), (32, 20), (32, 40))),
+        *(
+            pytest.param(*x, marks=pytest.mark.full)
+            for x in ((8, 9), (32, 9), (64, 9), (32, 20), (64, 20), (32, 40))
+        ),
     ],
 )
 def test_every_width_and_layout_gives_them(width, size, monkeypatch):
