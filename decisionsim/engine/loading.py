@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from decisionsim.common.errors import RunError
-from decisionsim.common.sources import file_digest
+from decisionsim.common.package_digest import file_digest
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, import_target, script_code
 from decisionsim.contract.function import as_task
 from decisionsim.contract.params import Params
