@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,27 +11,21 @@ from typing import Any, NamedTuple
 from decisionsim.common.contents import ABSENT, content_digest
 from decisionsim.common.errors import RunError
 from decisionsim.common.sources import is_ours
-from decisionsim.contract import seeding
-from decisionsim.contract.code.frozen import FINDER, Code
+from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.code.watch import the_watch
 from decisionsim.contract.efforts import Efforts
+from decisionsim.contract.seeder import Seeder
 from decisionsim.contract.task import CONTENT, Cell, Rows, Task
 from decisionsim.engine.ledger import Read
 from decisionsim.engine.messages import CellSpec
 
-_PLUMBING = ("engine.", "debug", "contract.function", "contract.app")
-
-
-class DrawsGlobally(Exception):
-    """A call of several replicates drew from a global generator: each must be seeded alone."""
+_PLUMBING = ("engine.", "debug", "contract.seeder", "contract.function", "contract.app")
 
 
 class _CellFacts(NamedTuple):
     """What all the calls of one cell share."""
 
     cell: Cell
-    modules: int  # how many were imported when ``kept`` was looked for
-    kept: list[tuple[str, Any]]  # generators in users' variables
     names: set[str]  # of users' code
     excused: tuple[str, ...]
     texts: list[str]  # parameters that may name files
@@ -45,9 +38,8 @@ class Caller:
         self._checked: dict[Path, str] = {}  # in this batch
         self._reported: set[Read] = set()
         self._reads: list[Read] = []
-        self._kept: dict[type, tuple[int, list[tuple[str, Any]]]] = {}
+        self._seeder = Seeder()
         self._last: _CellFacts | None = None
-        self._singly: set[tuple[type, ...]] = set()
 
     def expect(self, codes: Mapping[str, Code]) -> None:
         """The code of the calls to come."""
@@ -82,32 +74,23 @@ class Caller:
         if not self._users:
             return task.run(cell, replicates, spec.needed)
         facts = self._last
-        if facts is None or facts.cell is not cell or facts.modules != len(sys.modules):
+        if facts is None or facts.cell is not cell:
             facts = self._last = self._facts(cell, spec)
-        _, _, kept, names, excused, texts = facts
-        is_several = len(replicates) > 1
-        if is_several and _kinds(cell) in self._singly:
-            raise DrawsGlobally
-        seeding.seed_globals(cell.own_stream, replicates.start, kept)
-        before = seeding.global_state(kept) if is_several else None
+        _, names, excused, texts = facts
         named = _files_among(texts) if texts else None
         the_watch().begin(excused)
         try:
-            rows = task.run(cell, replicates, spec.needed)
+            rows = self._seeder.run(cell, replicates, spec.needed)
             if named:
                 _count_as_read(named & _files_among(texts))
         finally:
             self._note_reads(names)
-        if before and before != (after := seeding.global_state(kept)):
-            if len(before) == len(after):  # otherwise numba has only just been imported
-                self._singly.add(_kinds(cell))
-            raise DrawsGlobally
         return rows
 
     def _facts(self, cell: Cell, spec: CellSpec) -> _CellFacts:
         names = {x.code for x in (spec.task, spec.agent, spec.env) if x} & self._users.keys()
         excused = self._excused(self._checked_paths(cell)) if cell.inputs else self._own_files
-        return _CellFacts(cell, *self._generators(cell), names, excused, _dotted_texts(cell))
+        return _CellFacts(cell, names, excused, _dotted_texts(cell))
 
     def run_together(
         self,
@@ -120,15 +103,6 @@ class Caller:
         with self.watching(_code_names(specs), paths):
             answers: list[Rows] = work[0][0].task.run_together(work, seconds, efforts)
         return answers
-
-    def _generators(self, cell: Cell) -> tuple[int, list[tuple[str, Any]]]:
-        """Looked for again whenever a module has been imported."""
-        kind = type(cell.task)
-        if self._kept.get(kind, (0,))[0] != len(sys.modules):
-            modules = [vars(sys.modules[name]) for name in FINDER.loaders if name in sys.modules]
-            own = getattr(getattr(kind, "function", kind.run), "__globals__", {})
-            self._kept[kind] = len(sys.modules), seeding.kept_generators([own, *modules])
-        return self._kept[kind]
 
     def _checked_paths(self, cell: Cell) -> list[Path]:
         """The cell's ``Path`` parameters, which must hold what they held for the plan."""
@@ -155,10 +129,6 @@ def is_plumbing(frame: TracebackType) -> bool:
     """Whether a traceback's frame only leads to the task's own code."""
     module = getattr(frame.tb_frame.f_globals.get("__spec__"), "name", "")
     return module.removeprefix("decisionsim.").startswith(_PLUMBING) and is_ours(module)
-
-
-def _kinds(cell: Cell) -> tuple[type, ...]:
-    return type(cell.task), type(cell.agent), type(cell.env)
 
 
 def _dotted_texts(cell: Cell) -> list[str]:
