@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from decisionsim.merge import merge as merge
     from decisionsim.pack import pack as pack
     from decisionsim.report import report as report
-    from decisionsim.results.comparing import compare as compare
-    from decisionsim.results.factorial import anova as anova
+    from decisionsim.results.anova import anova as anova
+    from decisionsim.results.comparison import compare as compare
     from decisionsim.results.loading import load as load
     from decisionsim.results.sensitivity import sobol_indices as sobol_indices
-    from decisionsim.results.summaries import summarise as summarise
+    from decisionsim.results.summary import summarise as summarise
     from decisionsim.resume import resume as resume
     from decisionsim.stats.inference import compare_samples as compare_samples
     from decisionsim.stats.inference import power as power
@@ -64,11 +64,11 @@ _HOMES = {
     "contract.setup_cache": ("shared_setup",),
     "contract.task": ("Cell", "Input", "Need", "Output", "Task"),
     "report": ("report",),
-    "results.comparing": ("compare",),
-    "results.factorial": ("anova",),
+    "results.comparison": ("compare",),
+    "results.anova": ("anova",),
     "results.loading": ("load",),
     "results.sensitivity": ("sobol_indices",),
-    "results.summaries": ("summarise",),
+    "results.summary": ("summarise",),
     "stats.inference": ("compare_samples", "power", "required_n"),
     "studies.gridworld.tables": ("load_maps", "load_paths"),
     "fit": ("fit",),

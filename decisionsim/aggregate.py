@@ -13,19 +13,18 @@ import pyarrow as pa
 
 from decisionsim.common import cli
 from decisionsim.common.no_pandas import forget_pandas
-from decisionsim.results import export
-from decisionsim.results.derived import PLACES, Derived
-from decisionsim.results.printing import Printout
-from decisionsim.results.summaries import Names, Summaries, check_keys, listed, summarised
-from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Folders, Plans, Results
+from decisionsim.results import output_files
+from decisionsim.results.formatting import Printout
+from decisionsim.results.output_files import PLACES, Derived
+from decisionsim.results.reader import Folders, Plans, Results
+from decisionsim.results.summary import NameList, Summaries, Tally, check_keys, listed, summarised
 
 
 def aggregate(
     out: Folders,
-    by: Names = None,
+    by: NameList = None,
     *,
-    show: Names = None,
+    show: NameList = None,
     summary_only: bool = False,
     plan: Plans = None,
     to: str | Path | None = None,
@@ -35,9 +34,9 @@ def aggregate(
     check_keys(results, by)
     printout = Printout(show, summarised(results, show))
     target = cli.output_folder(results.catalog.folders[0].path, to, PLACES["aggregate"])
-    derived = Derived(target, "aggregate", results, partial(export.unlisted_files, results))
-    tables = {export.rows_file(table): table for table in (None, *results.tables)}
-    written = [*([] if summary_only else tables), *export.SUMMARY_FILES]
+    derived = Derived(target, "aggregate", results, partial(output_files.unlisted_files, results))
+    tables = {output_files.rows_file(table): table for table in (None, *results.tables)}
+    written = [*([] if summary_only else tables), *output_files.SUMMARY_FILES]
     derived.check_free(written)
 
     with derived.replacing(keep=tables if summary_only else ()) as drafts:
@@ -46,7 +45,7 @@ def aggregate(
         else:
             tallies = [Tally(results, task) for task in results.tasks]
             for name, table in tables.items():
-                export.write_rows(results, table, drafts / name, [] if table else tallies)
+                output_files.write_rows(results, table, drafts / name, [] if table else tallies)
         summaries = Summaries(results, tallies, by)
 
         def pieces() -> Iterator[pa.Table]:
@@ -54,7 +53,7 @@ def aggregate(
                 printout.add(piece)
                 yield piece.table(summaries.schema)
 
-        export.write_summary(pieces(), summaries.schema, drafts)
+        output_files.write_summary(pieces(), summaries.schema, drafts)
 
     print(results.catalog.completeness)
     printout.print()

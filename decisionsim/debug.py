@@ -32,8 +32,8 @@ from decisionsim.engine.columns import Chunk, check_shape, table_of
 from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.engine.messages import CellSpec
 from decisionsim.results.catalog import Catalog
-from decisionsim.results.picking import cell_matching
-from decisionsim.results.sweep import Results
+from decisionsim.results.loading import cell_matching
+from decisionsim.results.reader import Results
 from decisionsim.store.activity import activities
 from decisionsim.store.labels import Labels
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from decisionsim.common import cli
 from decisionsim.common.atomic import publish
 from decisionsim.common.errors import InputError
-from decisionsim.results.picking import cells_matching
-from decisionsim.results.sweep import Results
+from decisionsim.results.loading import cells_matching
+from decisionsim.results.reader import Results
 from decisionsim.store.plan import cell_name
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 from decisionsim.common.errors import InputError, RunError, suggest, warn
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.sessions import FitError
-from decisionsim.results.cell_frames import cell_frame
-from decisionsim.results.sweep import Results
+from decisionsim.results.reader import Results
 from decisionsim.sweep import planned
 from decisionsim.tasks.choices.params import ChoiceTable
 from decisionsim.tasks.choices.task import Fit
@@ -73,7 +72,7 @@ def fit(
 
 def _frame(results: Results) -> pd.DataFrame:
     rows = results.cells.of_task("fit")
-    cells = cell_frame(results, rows, results.cells.table.column_names)
+    cells = results.cells.frame(rows, results.cells.table.column_names)
     # A key tells rows apart only if it varies among those of one agent.
     varies = cells.groupby("agent").nunique(dropna=False).max() > 1
     keys = [key for key in varies.index[varies] if key not in ("cell_id", "env.participant")]

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from decisionsim.common import cli
-from decisionsim.results.overview import CellNames
-from decisionsim.results.picking import cells_matching
-from decisionsim.results.sweep import Results
+from decisionsim.results.loading import cells_matching
+from decisionsim.results.reader import Results
+from decisionsim.results.run_status import CellNames
 from decisionsim.store import printed
 from decisionsim.store.labels import numbered
 from decisionsim.store.shards import integers

@@ -18,8 +18,8 @@ from decisionsim.contract.code.frozen import borrowed_imports
 from decisionsim.engine.batches import Batcher
 from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.engine.messages import CellSpec
-from decisionsim.results.picking import cell_matching
-from decisionsim.results.sweep import Results
+from decisionsim.results.loading import cell_matching
+from decisionsim.results.reader import Results
 from decisionsim.store.parts import Part
 from decisionsim.store.plan import cell_name
 

@@ -12,21 +12,21 @@ from decisionsim.reporting.look import FORMATS, Look
 from decisionsim.reporting.page import write_report
 from decisionsim.reporting.pairs import check_compared
 from decisionsim.reporting.study import StudyName, Sweep, load_study
-from decisionsim.results.derived import PLACES, Derived
-from decisionsim.results.summaries import Names, listed
-from decisionsim.results.sweep import Folders, Plans
+from decisionsim.results.output_files import PLACES, Derived
+from decisionsim.results.reader import Folders, Plans
+from decisionsim.results.summary import NameList, listed
 
 
 def report(
     out: Folders,
     *,
     study: StudyName | Sequence[StudyName] = (),
-    compare: Names = None,
+    compare: NameList = None,
     plan: Plans = None,
     to: str | Path | None = None,
     width: str | None = None,
     font_size: float | None = None,
-    formats: Names = None,
+    formats: NameList = None,
     dpi: float | None = None,
     style: str | Path | None = None,
     labels: Mapping[str, str] = {},

@@ -14,7 +14,7 @@ from decisionsim.common import cli
 from decisionsim.common.errors import RunError, warn
 from decisionsim.engine.progress import duration
 from decisionsim.results.catalog import Catalog
-from decisionsim.results.overview import busy_rows, failure_groups, plan_rows, slowest_cells
+from decisionsim.results.run_status import busy_rows, failure_groups, plan_rows, slowest_cells
 from decisionsim.store import activity
 from decisionsim.store.folder import Folder
 from decisionsim.store.labels import numbered

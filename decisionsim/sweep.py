@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decisionsim.common import cli
-from decisionsim.common.collection import no_collection, rare_collection
 from decisionsim.common.errors import InputError, RunError
+from decisionsim.common.gc_control import no_collection, rare_collection
 
 if TYPE_CHECKING:
     from decisionsim.backends.settings import Backend

@@ -14,7 +14,7 @@ from decisionsim.common.errors import RunError
 from decisionsim.engine.batches import Batcher, fingerprints
 from decisionsim.engine.messages import Piece, Result
 from decisionsim.results.catalog import Catalog
-from decisionsim.results.overview import failure_groups
+from decisionsim.results.run_status import failure_groups
 from decisionsim.store import rows
 from decisionsim.sweep import run
 

@@ -17,7 +17,6 @@ from decisionsim.reporting import Note, Sweep, page
 from decisionsim.reporting.files import Files
 from decisionsim.reporting.findings import UPHELD
 from decisionsim.reporting.study import load_study
-from decisionsim.results.cell_frames import cell_frame
 
 
 class NoFigures(Files):
@@ -48,7 +47,7 @@ def cuts(sweep, most_axes):
     yield "half the replicates", -(-counts // 2)
     yield "a tenth of the replicates", -(-counts // 10)
     every = np.arange(len(counts))
-    cells = cell_frame(sweep, every, sweep.cells.varying(every))
+    cells = sweep.cells.frame(every, sweep.cells.varying(every))
     units = {key for task in sweep.tasks for key in sweep.sampling_axes(task)}
     for key in sorted(cells, key=lambda key: (key not in units, -cells[key].nunique()))[:most_axes]:
         levels = np.sort(cells[key].dropna().unique())

@@ -10,7 +10,7 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
-from decisionsim.common.collection import no_collection
+from decisionsim.common.gc_control import no_collection
 from decisionsim.engine.signals import STOPPING
 from decisionsim.engine.watch import Board
 

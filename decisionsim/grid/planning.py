@@ -9,8 +9,8 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from decisionsim.common.collection import no_collection
 from decisionsim.common.errors import InputError, suggest
+from decisionsim.common.gc_control import no_collection
 from decisionsim.common.provenance import git_state, is_tracked, libraries
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell, Reader

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from decisionsim.common.collection import no_collection
 from decisionsim.common.errors import InputError
+from decisionsim.common.gc_control import no_collection
 from decisionsim.inputs import cells, frames, numerals
 from decisionsim.inputs.cells import SEPARATORS, Page
 from decisionsim.inputs.sheets import Sheet, folded

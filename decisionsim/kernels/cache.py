@@ -26,7 +26,7 @@ from numba.core.runtime import rtsys
 
 from decisionsim.common.atomic import publish
 from decisionsim.common.cache import cache_folder
-from decisionsim.common.collection import rare_collection
+from decisionsim.common.gc_control import rare_collection
 from decisionsim.common.package_digest import file_digest
 from decisionsim.kernels.turns import turn_to_write
 

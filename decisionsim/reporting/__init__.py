@@ -5,8 +5,8 @@ from decisionsim.reporting.estimate import Estimate
 from decisionsim.reporting.findings import Claim, Figure, Finding, Note, Table
 from decisionsim.reporting.look import labels
 from decisionsim.reporting.study import Findings, Sweep
-from decisionsim.results.cell_frames import at_setting
-from decisionsim.results.text import entry
+from decisionsim.results.cell_parameters import at_setting
+from decisionsim.results.formatting import entry
 
 __all__ = [
     "Claim",

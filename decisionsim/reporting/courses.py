@@ -19,8 +19,8 @@ from decisionsim.reporting.layouts import (
     series_plot,
 )
 from decisionsim.reporting.pairs import is_agent_key
-from decisionsim.results.cell_frames import cell_frame, column_of, group_numbers
-from decisionsim.results.grouping import Grouping
+from decisionsim.results.cell_parameters import column_of, group_numbers
+from decisionsim.results.group_means import Grouping
 from decisionsim.results.series import Series, shown_name
 
 MOST_STEPS = 2_000  # drawn in one line
@@ -28,7 +28,7 @@ MOST_STEPS = 2_000  # drawn in one line
 
 def _arranged(series: Series, whole: Grouping) -> tuple[Grouping, Roles, str]:
     """The groups to draw, what tells them apart, and what was left out."""
-    cells, note = cell_frame(series.results, whole.rows, whole.by), ""
+    cells, note = series.results.cells.frame(whole.rows, whole.by), ""
     many = [key for key in whole.by if is_numeric(cells[key]) and cells[key].notna().all()]
     if not roles(cells, whole.by).colours and many:
         key = max(many, key=lambda key: (is_agent_key(key), cells[key].nunique()))

@@ -17,8 +17,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from decisionsim.reporting import legends, look
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
 from decisionsim.reporting.finishing import finish
-from decisionsim.results.export import write_csv
-from decisionsim.results.text import entry, estimate, number
+from decisionsim.results.formatting import entry, estimate, number
+from decisionsim.results.output_files import write_csv
 
 PAGE = "index.html"
 SHOWN_ROWS = 40

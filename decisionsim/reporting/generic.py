@@ -12,11 +12,11 @@ from decisionsim.reporting import courses, layouts, pairs, plots
 from decisionsim.reporting.findings import Figure, Finding, Note, Table
 from decisionsim.reporting.look import labels
 from decisionsim.reporting.study import Findings
-from decisionsim.results.grouping import Grouping
+from decisionsim.results.formatting import UNEVEN
+from decisionsim.results.group_means import Grouping
 from decisionsim.results.sensitivity import sobol_table
 from decisionsim.results.series import series_of
 from decisionsim.results.summary import Summary, Tally
-from decisionsim.results.text import UNEVEN
 
 BRIEF_FIGURES = 2
 

@@ -15,8 +15,8 @@ from decisionsim.contract.task import Output
 from decisionsim.reporting import legends, look, plots, scales
 from decisionsim.reporting.look import labels
 from decisionsim.reporting.pairs import is_agent_key
-from decisionsim.results.cell_frames import group_numbers
-from decisionsim.results.text import entry
+from decisionsim.results.cell_parameters import group_numbers
+from decisionsim.results.formatting import entry
 
 MOST_PANELS = 12
 MOST_TITLE_LINES = 3

@@ -16,7 +16,7 @@ import pandas as pd
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.reporting.naming import Glossary
 from decisionsim.reporting.palette import Palette
-from decisionsim.results import text
+from decisionsim.results import formatting
 
 INCHES = {"mm": 1 / 25.4, "cm": 1 / 2.54, "in": 1.0, "pt": 1 / 72}
 COLUMNS = {"single": "89mm", "double": "183mm"}
@@ -99,7 +99,7 @@ def current() -> Look:
 def labels(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     """Each row's values of ``keys``, as a legend or a panel's title names them."""
     names = current().names
-    found = text.labels(frame, keys, lambda key, x: f"{names.label(key)} = {names.value(x)}")
+    found = formatting.labels(frame, keys, lambda key, x: f"{names.label(key)} = {names.value(x)}")
     whole = {each: ", ".join(map(names.value, each.split(", "))) for each in set(found)}
     return [whole[each] for each in found]
 

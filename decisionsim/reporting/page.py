@@ -24,9 +24,9 @@ from decisionsim.reporting.naming import Glossary
 from decisionsim.reporting.palette import Palette
 from decisionsim.reporting.privacy import held_data, without_paths
 from decisionsim.reporting.study import Findings, Study, Sweep
-from decisionsim.results.overview import failure_groups, plan_rows
+from decisionsim.results.formatting import number
+from decisionsim.results.run_status import failure_groups, plan_rows
 from decisionsim.results.summary import Tally
-from decisionsim.results.text import number
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import merge_origins
 

@@ -8,13 +8,13 @@ import pandas as pd
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.reporting.findings import Finding, Note, Table
-from decisionsim.results.cell_frames import cell_frame, group_numbers
-from decisionsim.results.comparing import COLUMNS, Comparer, left_out_line
-from decisionsim.results.factorial import shares_trials, two_way
-from decisionsim.results.grouping import REPLICATES, Grouping
+from decisionsim.results.anova import shares_trials, two_way
+from decisionsim.results.cell_parameters import group_numbers
+from decisionsim.results.comparison import COLUMNS, Comparer, left_out_line
+from decisionsim.results.formatting import labels
+from decisionsim.results.group_means import REPLICATES, Grouping
+from decisionsim.results.reader import Results
 from decisionsim.results.summary import Tally, numeric_outputs
-from decisionsim.results.sweep import Results
-from decisionsim.results.text import labels
 from decisionsim.stats.inference import holm
 
 MOST_TESTS = 5_000  # of one output
@@ -44,7 +44,7 @@ def agents_compared(
     by_replicate = (grouping.unit == grouping.units.index(REPLICATES)).any()
     if not keys or not outputs or (not grouping.averaged_over and done.max() < 2):
         return
-    cells = cell_frame(tally.results, rows, keys)
+    cells = tally.results.cells.frame(rows, keys)
     agent = group_numbers(cells, keys)
     first = np.sort(np.unique(agent, return_index=True)[1])  # in the order of the grid
     tests, pairs = len(grouping) * (len(first) - 1) // 2, len(first) * (len(first) - 1) // 2

@@ -23,7 +23,7 @@ from decisionsim.reporting.palette import MARKERS as MARKERS
 from decisionsim.reporting.palette import Mark
 from decisionsim.reporting.scales import log_scale as log_scale
 from decisionsim.reporting.scales import log_y as log_y
-from decisionsim.results.text import entry
+from decisionsim.results.formatting import entry
 
 DASHES = ("-", "--", ":", "-.")
 MOST_MARKERS = 20

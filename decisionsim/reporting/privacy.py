@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from decisionsim.common.privacy import Redactor
 from decisionsim.contract.task import digest
 from decisionsim.results.catalog import Catalog
-from decisionsim.results.cells import Cells
+from decisionsim.results.cell_parameters import Cells
 
 _PLACEMENT = re.compile(r"[+~]*(sweep\.)?(backend|out|hydra\.(launcher|job|run))(\.[^=]*)?(=|$)")
 

@@ -22,11 +22,10 @@ from numpy.typing import ArrayLike
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.reporting.findings import Finding
 from decisionsim.reporting.privacy import make_public, public_command
+from decisionsim.results.formatting import entry
+from decisionsim.results.reader import Folders, Plans, Results
 from decisionsim.results.series import series_of, shown_name
-from decisionsim.results.summaries import Names, check_keys, listed, summarised
-from decisionsim.results.summary import Tally
-from decisionsim.results.sweep import Folders, Plans, Results
-from decisionsim.results.text import entry
+from decisionsim.results.summary import NameList, Tally, check_keys, listed, summarised
 
 Findings = Iterable[Finding | Iterable[Finding]]
 """What ``findings`` gives. If one inner generator fails, the others still show."""
@@ -73,8 +72,8 @@ class Sweep(Results):
 
     def summary(
         self,
-        by: Names = None,
-        outputs: Names = None,
+        by: NameList = None,
+        outputs: NameList = None,
         *,
         cells: ArrayLike | None = None,
         task: str | None = None,

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
-from decisionsim.results.cell_frames import cell_frame, column_of, group_numbers
+from decisionsim.results.cell_parameters import column_of, group_numbers
+from decisionsim.results.formatting import settings
 from decisionsim.results.loading import open_results
+from decisionsim.results.reader import Folders, Plans
 from decisionsim.results.summary import Tally, check_numeric
-from decisionsim.results.sweep import Folders, Plans
-from decisionsim.results.text import settings
 from decisionsim.stats import sobol
 
 BATCHES = 32  # replicates are summed into at most so many, to keep memory to the cells
@@ -52,7 +52,7 @@ def sobol_table(
     results, keys, rows = tally.results, list(design["keys"]), np.sort(rows)
     varying = results.cells.varying(rows)
     sampling = [key for key in results.sampling_axes(tally.task) if key in varying]
-    cells = cell_frame(results, rows, list(dict.fromkeys([*keys, *varying]))).reset_index(drop=True)
+    cells = results.cells.frame(rows, list(dict.fromkeys([*keys, *varying]))).reset_index(drop=True)
     names = [name for name in ("agent", "env") if name in varying]
     by = [*names, *_other_axes(cells, list(dict.fromkeys([*keys, *sampling, *names])))]
     moments = tally.moments[output].take(rows)

@@ -12,11 +12,16 @@ import numpy as np
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Output
-from decisionsim.results import estimates
-from decisionsim.results.estimates import Rows
-from decisionsim.results.grouping import Grouping
-from decisionsim.results.long import Long
-from decisionsim.results.sweep import Results, slices
+from decisionsim.results.group_means import (
+    Grouping,
+    Rows,
+    SummaryPiece,
+    add_to,
+    columns_for,
+    empty_moments,
+    estimate_groups,
+)
+from decisionsim.results.reader import Results, slices
 from decisionsim.stats.moments import AnyMoments, floats, run_starts
 from decisionsim.store.coverage import Index, distinct, ranges
 
@@ -61,7 +66,7 @@ class Series:
 
     def _read(self, cells: Ints) -> Iterator[Rows]:
         """Rows sorted by key, which stands in their place for the cell."""
-        names = estimates.columns_for(self.outputs)
+        names = columns_for(self.outputs)
         for cell, chunk in self.results.stream_table(self.task, cells, [self.index, *names]):
             step = floats(chunk[self.index])
             if (abs(step) >= ZERO).any():
@@ -83,15 +88,15 @@ class Series:
         columns = {}
         for name in rows.columns:
             output = self.outputs.get(name, Output("float"))
-            moments = estimates.empty_moments(output, len(first))
-            estimates.add_to(moments, rows._replace(cell=run), name, output)
+            moments = empty_moments(output, len(first))
+            add_to(moments, rows._replace(cell=run), name, output)
             columns[name] = np.where(moments.n > 0, moments.mean, np.nan)
         return Rows(rows.cell[first], rows.replicate[first], columns)
 
     def _tally(self, cells: Ints) -> tuple[Ints, dict[str, AnyMoments]]:
         """The sorted keys of all steps that occur, and each output's moments at them."""
         keys: Ints = np.empty(0, int)
-        moments = {name: estimates.empty_moments(each, 0) for name, each in self.outputs.items()}
+        moments = {name: empty_moments(each, 0) for name, each in self.outputs.items()}
         for rows in self._read(cells):
             first = run_starts(rows.cell)
             seen = rows.cell[first]
@@ -102,13 +107,13 @@ class Series:
                 at = np.searchsorted(keys, seen)
             rows = rows._replace(cell=np.repeat(at, np.diff(np.r_[first, len(rows.cell)])))
             for name, output in self.outputs.items():
-                estimates.add_to(moments[name], rows, name, output)
+                add_to(moments[name], rows, name, output)
         return keys, moments
 
     def frames(self, grouping: Grouping) -> Iterator["pd.DataFrame"]:
-        return map(Long.frame, self.pieces(grouping))
+        return map(SummaryPiece.frame, self.pieces(grouping))
 
-    def pieces(self, grouping: Grouping) -> Iterator[Long]:
+    def pieces(self, grouping: Grouping) -> Iterator[SummaryPiece]:
         """The summary in pieces: a row per group, output and ``step``."""
         keys, moments = self._tally(grouping.rows)
         start, stop = (np.searchsorted(keys, (grouping.rows + end) << STEP_BITS) for end in (0, 1))
@@ -134,7 +139,7 @@ class Series:
         keys: Ints,
         moments: Mapping[str, AnyMoments],
         full: Mapping[str, Floats],
-    ) -> Long:
+    ) -> SummaryPiece:
         """``cell`` is each key's place in the grouping. ``full`` cells make a group's step even."""
         group_steps = (grouping.layout.group[cell] << STEP_BITS) + keys % 2**STEP_BITS
         order = np.argsort(group_steps, kind="stable")
@@ -148,11 +153,11 @@ class Series:
                 yield rows._replace(cell=index.find(rows.cell))
 
         moments = {name: each.take(order) for name, each in moments.items()}
-        groups = estimates.estimate_groups(self.outputs, moments, layout, len(steps), read)
+        groups = estimate_groups(self.outputs, moments, layout, len(steps), read)
         labels = {"group": steps >> STEP_BITS, "step": steps % 2**STEP_BITS - ZERO}
         found = {}
         for name, each in groups.items():
             uneven = each.cells < full[name][labels["group"]]
             columns = {**labels, **each.columns(), "uneven": uneven}
             found[shown_name(name)] = {key: x[each.cells > 0] for key, x in columns.items()}
-        return Long(grouping, found)
+        return SummaryPiece(grouping, found)

@@ -1,8 +1,4 @@
-"""Means and 95 % intervals per group of cells.
-
-A group's unit is the outermost sampling axis that varies in it. Each unit counts once, as the mean
-of its cells' means. Without such an axis each cell counts once, and the unit is the replicate.
-"""
+"""``decisionsim.summarise``: one long table of means for all tasks, outputs and series."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,10 +9,21 @@ import pyarrow as pa
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.task import Output
-from decisionsim.results import estimates
-from decisionsim.results.grouping import Grouping
-from decisionsim.results.long import Long
-from decisionsim.results.sweep import Results
+from decisionsim.results.cell_parameters import column_of
+from decisionsim.results.group_means import (
+    STATISTICS,
+    Grouping,
+    Rows,
+    SummaryPiece,
+    add_to,
+    columns_for,
+    empty_moments,
+    estimate_groups,
+    rows_of,
+)
+from decisionsim.results.loading import open_results
+from decisionsim.results.reader import Folders, Plans, Results
+from decisionsim.results.series import series_of, shown_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +62,7 @@ class Tally:
         names = numeric_outputs(results, task) if outputs is None else outputs
         declared, cells = results.outputs(task), len(results.cells.ids)
         self.outputs: dict[str, Output] = {name: declared[name] for name in names}
-        self.moments = {k: estimates.empty_moments(v, cells) for k, v in self.outputs.items()}
+        self.moments = {k: empty_moments(v, cells) for k, v in self.outputs.items()}
 
     @classmethod
     def of(
@@ -66,7 +73,7 @@ class Tally:
         cells: Ints | None = None,
     ) -> "Tally":
         tally = cls(results, task, outputs)
-        if columns := estimates.columns_for(tally.outputs):
+        if columns := columns_for(tally.outputs):
             for cell, chunk in results.stream(
                 task, tally.rows if cells is None else cells, columns
             ):
@@ -76,14 +83,14 @@ class Tally:
     def add(self, cell: Ints, chunk: pa.Table) -> None:
         for name, output in self.outputs.items():
             if chunk[name].null_count < len(chunk):
-                rows = estimates.rows_of(cell, chunk, {name: output})
-                estimates.add_to(self.moments[name], rows, name, output)
+                rows = rows_of(cell, chunk, {name: output})
+                add_to(self.moments[name], rows, name, output)
 
-    def read(self, cells: Ints, names: Sequence[str]) -> Iterator[estimates.Rows]:
+    def read(self, cells: Ints, names: Sequence[str]) -> Iterator[Rows]:
         """The numbers of some cells again."""
         outputs = {name: self.outputs[name] for name in names}
-        for cell, chunk in self.results.stream(self.task, cells, estimates.columns_for(outputs)):
-            yield estimates.rows_of(cell, chunk, outputs)
+        for cell, chunk in self.results.stream(self.task, cells, columns_for(outputs)):
+            yield rows_of(cell, chunk, outputs)
 
     @property
     def repeats_itself(self) -> bool:
@@ -93,11 +100,9 @@ class Tally:
 
     def means(self) -> "pd.DataFrame":
         """A row per cell, indexed as the cell table: its parameters, and its outputs' means."""
-        from decisionsim.results.cell_frames import cell_frame
-
         keys = self.results.cells.schema.names
         means = {k: np.where(m.n > 0, m.mean, np.nan)[self.rows] for k, m in self.moments.items()}
-        return cell_frame(self.results, self.rows, keys).assign(**means)
+        return self.results.cells.frame(self.rows, keys).assign(**means)
 
     def grouping(self, by: Sequence[str] | None = None, rows: Ints | None = None) -> Grouping:
         """``rows`` picks cells of the cell table; ``by`` defaults to all but the sampling axes."""
@@ -109,7 +114,7 @@ class Tally:
 
     def pieces(
         self, grouping: Grouping, outputs: Sequence[str] | None = None, most: int | None = None
-    ) -> Iterator[Long]:
+    ) -> Iterator[SummaryPiece]:
         """The summary of ``most`` groups at a time."""
         most = most or MOST_GROUPS
         uneven = {
@@ -120,7 +125,7 @@ class Tally:
         for first in range(0, max(len(grouping), 1), most):
             yield self._piece(grouping, np.arange(first, min(first + most, len(grouping))), uneven)
 
-    def _piece(self, grouping: Grouping, groups: Ints, uneven: dict[str, Bools]) -> Long:
+    def _piece(self, grouping: Grouping, groups: Ints, uneven: dict[str, Bools]) -> SummaryPiece:
         """A group with no value of an output has no row for it, unless all its work failed."""
         first = groups[0] if len(groups) else 0
         own = np.arange(*np.searchsorted(grouping.layout.group, [first, first + len(groups)]))
@@ -129,16 +134,84 @@ class Tally:
         outputs = {name: self.outputs[name] for name in uneven}
         moments = {name: self.moments[name].take(cells) for name in outputs}
 
-        def read(places: Ints) -> Iterator[estimates.Rows]:
+        def read(places: Ints) -> Iterator[Rows]:
             place = np.zeros(len(self.results.cells.ids), int)
             place[cells] = np.arange(len(cells))
             for rows in self.read(cells[places], list(outputs)):
                 yield rows._replace(cell=place[rows.cell])
 
         all_failed, found = grouping.is_empty[groups] & (grouping.failed[groups] > 0), {}
-        estimated = estimates.estimate_groups(outputs, moments, layout, len(groups), read)
+        estimated = estimate_groups(outputs, moments, layout, len(groups), read)
         for name, each in estimated.items():
             shown = np.flatnonzero((each.cells > 0) | all_failed)
             columns = {"group": groups, **each.columns(), "uneven": uneven[name][groups]}
             found[name] = {key: x[shown] for key, x in columns.items()}
-        return Long(grouping, found)
+        return SummaryPiece(grouping, found)
+
+
+NameList = str | Sequence[str] | None
+
+
+def listed(names: NameList) -> list[str] | None:
+    """From a list, or from text with commas."""
+    if isinstance(names, str):
+        names = [name.strip() for name in names.split(",") if name.strip()]
+    return None if names is None else list(dict.fromkeys(names))
+
+
+def check_keys(results: Results, by: Sequence[str] | None) -> None:
+    names = results.cells.schema.names
+    for key in by or ():
+        if key not in names:
+            raise InputError(f"cannot group by {key}: {suggest(key, names)}")
+
+
+def summarised(results: Results, wanted: Sequence[str] | None = None) -> list[str]:
+    """The names of all outputs in the summary. ``wanted`` is refused unless it is among them."""
+    known = []
+    for task in results.tasks:
+        known += numeric_outputs(results, task)
+        known += [shown_name(name) for each in series_of(results, task) for name in each.outputs]
+    for name in wanted or ():
+        if name not in known:
+            raise InputError(f"{name} is not a numeric output: {suggest(name, set(known))}")
+    return list(dict.fromkeys(known))
+
+
+class Summaries:
+    """Iterating gives the pieces: each task's plain outputs, and then its series."""
+
+    def __init__(
+        self,
+        results: Results,
+        tallies: Sequence[Tally],
+        by: Sequence[str] | None,
+        outputs: Sequence[str] | None = None,
+    ) -> None:
+        self._outputs = outputs
+        self._tasks = [
+            (tally, tally.grouping(by), series_of(results, tally.task, outputs))
+            for tally in tallies
+        ]
+        keys = ["task", *(key for _, grouping, _ in self._tasks for key in grouping.by)]
+        types = {column_of(key): results.cells.key_type(key) for key in keys}
+        if any(series for _, _, series in self._tasks):
+            types["step"] = pa.int64()
+        self.schema = pa.schema([*pa.schema(types), *STATISTICS])
+
+    def __iter__(self) -> Iterator[SummaryPiece]:
+        for tally, grouping, series in self._tasks:
+            yield from tally.pieces(grouping, self._outputs)
+            for each in series:
+                yield from each.pieces(grouping)
+
+
+def summarise(
+    out: Folders, by: NameList = None, *, outputs: NameList = None, plan: Plans = None
+) -> pa.Table:
+    """The summary that ``aggregate`` writes: a row per group, output and, in a series, step."""
+    results, by, outputs = open_results(out, plan), listed(by), listed(outputs)
+    check_keys(results, by)
+    summarised(results, outputs)
+    summaries = Summaries(results, [Tally.of(results, task) for task in results.tasks], by, outputs)
+    return pa.concat_tables(piece.table(summaries.schema) for piece in summaries)

@@ -11,7 +11,7 @@ from support import ROOT, cli
 
 import decisionsim
 from decisionsim.reporting.privacy import without_paths
-from decisionsim.results import export
+from decisionsim.results import output_files
 from decisionsim.store.folder import Folder
 
 RELEASED = Path(__file__).with_name("release_0_1")
@@ -110,7 +110,7 @@ def test_an_interrupted_aggregate_leaves_the_old_set_whole(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(export, "write_summary", interrupt)
+    monkeypatch.setattr(output_files, "write_summary", interrupt)
     cli("aggregate out", code=130)
     assert contents("out/results") == before
 

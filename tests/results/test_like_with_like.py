@@ -13,7 +13,7 @@ from support import cli
 import decisionsim
 from decisionsim import InputError
 from decisionsim.reporting import Estimate, Sweep
-from decisionsim.results import estimates
+from decisionsim.results import group_means
 from decisionsim.store.folder import Folder
 from decisionsim.store.parts import BARE
 
@@ -125,7 +125,7 @@ def test_intervals_cover_whether_or_not_agents_share_their_trials(shared, counts
 
 
 def test_equal_replicates_give_students_interval_on_each_trials_mean(monkeypatch):
-    monkeypatch.setattr(estimates, "MOST_TRIALS", 10)  # so that each group takes its own pass
+    monkeypatch.setattr(group_means, "MOST_TRIALS", 10)  # so that each group takes its own pass
     monkeypatch.setattr("decisionsim.results.summary.MOST_GROUPS", 2)
     rows = make_up("agent.alpha=range(4) env.level=0,1,2 replicates=12", level_and_noise)
     trials = rows.pivot_table("value", "replicate", "env.level")

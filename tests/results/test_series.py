@@ -10,7 +10,7 @@ from scipy import stats
 from support import cli
 
 import decisionsim
-from decisionsim.results import estimates, series
+from decisionsim.results import group_means, series
 from decisionsim.store import rows as stored_rows
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -50,7 +50,7 @@ def test_each_step_is_summarised_as_an_output_is(axes, by, unit, streamed, monke
     if streamed:
         monkeypatch.setattr(stored_rows, "CHUNK_ROWS", 9)
         monkeypatch.setattr(series, "MOST_STEPS", 5)
-        monkeypatch.setattr(estimates, "MOST_TRIALS", 15)
+        monkeypatch.setattr(group_means, "MOST_TRIALS", 15)
     rows = make_up(
         f"agent=a,b {axes} replicates=8",
         lambda rows: curves(rows, lambda replicate: [-5, 0, 10, 20][: 1 + replicate % 4]),

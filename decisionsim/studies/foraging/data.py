@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from decisionsim.reporting import Sweep
-from decisionsim.results.text import labels
+from decisionsim.results.formatting import labels
 
 BY_PERSON = ["setting", "model", "who"]
 PLANET_COLUMNS = [

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
 from decisionsim.results.loading import load, open_results, rows_where
-from decisionsim.results.sweep import Folders, Results
+from decisionsim.results.reader import Folders, Results
 from decisionsim.tasks.gridworld.arrays import Map, as_array
 from decisionsim.tasks.gridworld.maps import MOVES, GridMap
 

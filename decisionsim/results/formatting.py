@@ -1,22 +1,91 @@
-"""A summary as tables for a terminal."""
+"""Numbers, parameters and summaries as text for people."""
 
+import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from decisionsim.common import cli
-from decisionsim.results.grouping import Grouping
-from decisionsim.results.levels import combined
-from decisionsim.results.long import Long
-from decisionsim.results.text import UNEVEN, estimate, shown
+from decisionsim.contract.params import show
+from decisionsim.results.cell_parameters import combined
+from decisionsim.results.group_means import Grouping, SummaryPiece
 from decisionsim.store.coverage import distinct
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+UNEVEN = "averages over fewer settings than another row does, so the two do not compare."
 SHOWN_ROWS = 60
 SHOWN_OUTPUTS = 3
 SHOWN_STEPS = 5
+
+
+def number(value: float) -> str:
+    if not math.isfinite(value):
+        return "n/a"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def estimate(value: float, low: float = math.nan, high: float = math.nan) -> str:
+    """With as many decimals as the interval's width calls for."""
+    if not math.isfinite(high - low):
+        return number(value)
+    if high - low <= 1e-12 * abs(value):
+        return f"{value:.6g}"
+    decimals = max(0, 1 - math.floor(math.log10(high - low)))
+    return f"{value:z,.{decimals}f} [{low:z,.{decimals}f}, {high:z,.{decimals}f}]"
+
+
+def shown(value: object) -> str:
+    """A parameter's value."""
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else show(value)
+
+
+def entry(value: object) -> str:
+    """The same, for an entry of a frame."""
+    return "" if _is_missing(value) else shown(value.item() if hasattr(value, "item") else value)
+
+
+def _is_missing(value: object) -> bool:
+    from pandas import isna
+
+    return isna(value) is True
+
+
+def settings(cells: "pd.DataFrame", most: int = 3) -> str:
+    """The first cells' parameters, as `` (a=1 b=2; a=3 b=2)``, or '' if they have none."""
+    texts = [
+        " ".join(f"{k}={entry(v)}" for k, v in zip(cells, row, strict=True) if not _is_missing(v))
+        for row in cells[:most].itertuples(index=False)
+    ]
+    if not any(texts):
+        return ""
+    return f" ({'; '.join([*texts, '...'] if len(cells) > most else texts)})"
+
+
+def labels(
+    frame: "pd.DataFrame",
+    keys: Sequence[str],
+    setting: Callable[[str, str], str] = lambda key, value: f"{key.split('.', 1)[-1]} {value}",
+) -> list[str]:
+    """Each row's values of ``keys``, as a legend would name them."""
+
+    def name(key: str, value: object) -> str:
+        is_choice = key in ("task", "agent", "env")
+        return entry(value) if is_choice else setting(key, entry(value))
+
+    @cache
+    def label(*row: object) -> str:
+        names = (name(k, v) for k, v in zip(keys, row, strict=True) if not _is_missing(v))
+        return ", ".join(names) or "null"
+
+    rows = frame[list(keys)].itertuples(index=False) if keys else [()] * len(frame)
+    return [label(*row) for row in rows]
+
 
 _Row = dict[str, dict[str, Any]]
 """For each output, its row of the summary."""
@@ -38,7 +107,7 @@ class Printout:
         self._show, self._order = show, {name: at for at, name in enumerate(order)}
         self._tables: dict[tuple[str, ...], _Table] = {}
 
-    def add(self, piece: Long) -> None:
+    def add(self, piece: SummaryPiece) -> None:
         names = [piece.outputs[at] for at in np.flatnonzero(np.bincount(piece.output))]
         present = sorted(names, key=self._order.__getitem__)
         outputs = [x for x in self._show if x in present] if self._show else present[:SHOWN_OUTPUTS]

@@ -1,4 +1,4 @@
-"""Two-way analysis of variance over a stored sweep."""
+"""``decisionsim.anova``: two-way analysis of variance over a stored sweep."""
 
 import warnings
 from collections.abc import Mapping
@@ -11,12 +11,11 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError
-from decisionsim.results.cell_frames import cell_frame, group_numbers
-from decisionsim.results.comparing import Replicates
+from decisionsim.results.cell_parameters import group_numbers
+from decisionsim.results.comparison import Replicates
 from decisionsim.results.loading import one_task, open_results, rows_where
-from decisionsim.results.summaries import check_keys
-from decisionsim.results.summary import Tally, check_numeric
-from decisionsim.results.sweep import Folders, Plans
+from decisionsim.results.reader import Folders, Plans
+from decisionsim.results.summary import Tally, check_keys, check_numeric
 from decisionsim.stats import anova as tests
 
 
@@ -30,7 +29,7 @@ def two_way(
     tally: Tally, rows: Ints, output: str, axes: tuple[str, str], *, paired: bool
 ) -> tuple[pd.DataFrame, int]:
     """The table, and the number of replicates left out because some cell lacks their partner."""
-    cells = cell_frame(tally.results, rows, axes)
+    cells = tally.results.cells.frame(rows, axes)
     a, b = (group_numbers(cells, [axis]) for axis in axes)
     grid = np.full((a.max() + 1, b.max() + 1), -1)
     grid[a, b] = rows

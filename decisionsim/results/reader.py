@@ -1,4 +1,4 @@
-"""A sweep's results, as tables. This is all that reports and studies see of a folder."""
+"""``Results`` streams a sweep's stored rows. It is all that reports and studies see of a folder."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -14,7 +14,7 @@ from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.task import Output
 from decisionsim.results.catalog import Catalog
-from decisionsim.results.cells import Cells
+from decisionsim.results.cell_parameters import Cells
 from decisionsim.stats.moments import run_starts
 from decisionsim.store import rows, shards
 from decisionsim.store.coverage import distinct

@@ -1,10 +1,10 @@
-"""The table of cells: every parameter under its config key."""
+"""The cells' parameters, each under its config key: as Arrow columns, as ranks and in pandas."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,15 @@ from decisionsim.contract.params import show
 from decisionsim.results.catalog import Catalog
 from decisionsim.store.parts import Block, Parts, column_name, renumbered
 from decisionsim.store.plan import APP_SEED, GROUPS
+
+if TYPE_CHECKING:  # `aggregate` does without it
+    import pandas as pd
+
+_TAKEN = {
+    *("output", "step", "n", "mean", "sem", "low", "high", "across", "replicates", "failed"),
+    *("uneven", "first", "second", "difference", "paired", "t", "df", "p", "parameter", "order"),
+    *("against", "row"),
+}
 
 
 def _typed(values: list[Any]) -> pa.Array:
@@ -178,6 +187,22 @@ class Cells:
         column = self._columns[key]
         return column._replace(values=pc.dictionary_encode(column.values)).take
 
+    def key_type(self, key: str) -> pa.DataType:
+        """A parameter's type in a summary, where a list is text."""
+        kind = self.schema.field(key).type
+        return pa.string() if pa.types.is_nested(kind) else kind
+
+    def key_values(self, key: str, rows: Ints) -> pa.Array:
+        """A parameter of some cells, in its ``key_type``."""
+        values = self.take(key, rows)
+        if values.type == self.key_type(key):
+            return values
+        return pa.array([None if x is None else show(x) for x in values.to_pylist()], pa.string())
+
+    def frame(self, rows: Ints, keys: Sequence[str]) -> "pd.DataFrame":
+        """Some parameters of some cells in pandas, indexed by ``rows``, with lists as text."""
+        return frame_of({key: self.key_values(key, rows) for key in keys}, rows)
+
     def of_task(self, task: str) -> Ints:
         """The rows of one task's cells."""
         tasks = self._groups["task"]
@@ -196,3 +221,60 @@ class Cells:
         keys = [key for group in self._groups.values() for key in group.varying(rows)]
         seeds = self._seeds[rows]
         return [*keys, self._seed] if (seeds != seeds[:1]).any() else keys
+
+
+def column_of(key: str) -> str:
+    """A key's column beside statistics, one of which may have the bare name of an app's key."""
+    return f"task.{key}" if key in _TAKEN else key
+
+
+def ranks(values: pa.Array) -> Ints:
+    """Each value's place among the distinct ones, from 0. Null comes last."""
+    coded = pc.dictionary_encode(values, null_encoding="encode")
+    rank = pc.rank(coded.dictionary, tiebreaker="dense").to_numpy().astype(np.intc) - 1
+    return np.asarray(rank[coded.indices.to_numpy()])
+
+
+def combined(levels: Iterable[Ints], size: int) -> Ints:
+    """For each of ``size`` rows, the rank of its combination of levels."""
+    numbers: Ints = np.zeros(size, int)
+    for level in levels:
+        numbers = numbers * (level.max(initial=0) + 1) + level
+        if (count := int(numbers.max(initial=0)) + 1) <= 8 * size:  # then no sorting is needed
+            numbers = renumbered(numbers, count)[1].astype(int)
+        else:
+            numbers = np.unique(numbers, return_inverse=True)[1]
+    return numbers
+
+
+def firsts(numbers: Ints) -> Ints:
+    """The first row that has each of these ranks."""
+    first = np.full(numbers.max(initial=-1) + 1, len(numbers))
+    np.minimum.at(first, numbers, np.arange(len(numbers)))
+    return first
+
+
+def frame_of(columns: Mapping[str, pa.Array], index: Ints | range) -> "pd.DataFrame":
+    """Arrow columns in pandas, where integers and booleans stay so beside a null."""
+    import pandas as pd
+
+    if not columns:
+        return pd.DataFrame(index=index)
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    return pa.table(columns).to_pandas(types_mapper=nullable.get).set_axis(index)
+
+
+def at_setting(cells: "pd.DataFrame", setting: Mapping[str, Any]) -> "pd.DataFrame":
+    """The cells with these values. One that lacks a key passes, and ``None`` asks for null."""
+    for key, value in setting.items():
+        if key in cells:
+            is_absent = cells[key].isna()
+            cells = cells[is_absent if value is None else is_absent | (cells[key] == value)]
+    return cells
+
+
+def group_numbers(frame: "pd.DataFrame", keys: Sequence[str]) -> Ints:
+    """For each row, the rank of its combination of ``keys``."""
+    if not keys:
+        return np.zeros(len(frame), int)
+    return np.asarray(frame.groupby(list(keys), dropna=False, sort=True).ngroup())
