@@ -19,7 +19,7 @@ from decisionsim.contract.theta import theta_of
 from decisionsim.kernels import random as draws
 from decisionsim.kernels.jit import kernel
 from decisionsim.solvers import belief, pomcp
-from decisionsim.solvers.planner import SearchSettings, new_planner
+from decisionsim.solvers.workspace import SearchSettings, new_planner
 from decisionsim.tasks.pomdp import pilot
 from decisionsim.tasks.pomdp.adapter import ACTIONS, problem_of
 

@@ -11,7 +11,7 @@ from decisionsim.kernels.lanes import prefetch
 from decisionsim.kernels.records import Whole
 from decisionsim.kernels.states import State, pack, unpack
 from decisionsim.solvers.model import GenerativeModel, ModelError, Theta
-from decisionsim.solvers.planner import Workspace
+from decisionsim.solvers.workspace import Workspace
 
 ANYTHING = -1
 """In place of an observation: keep a particle whatever it shows."""

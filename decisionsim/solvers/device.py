@@ -6,7 +6,7 @@ from typing import Any
 from numba import cuda
 
 from decisionsim.common.arrays import Records
-from decisionsim.solvers.planner import Workspace
+from decisionsim.solvers.workspace import Workspace
 
 BLOCK_THREADS = 64
 MEMORY_SHARE = 0.8

@@ -36,7 +36,7 @@ from decisionsim.kernels.records import Record, aligned, record
 from decisionsim.kernels.states import State, numbers, pack, unpack
 from decisionsim.solvers import belief, pomcp, tree
 from decisionsim.solvers.model import GenerativeModel, Theta
-from decisionsim.solvers.planner import Workspace, planner_at
+from decisionsim.solvers.workspace import Workspace, planner_at
 
 Lockstep = Record
 """The record of ``new_lockstep``."""
@@ -160,7 +160,8 @@ def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[
     step, rollout = model.step, model.rollout
     if rollout is None or model.leaf or not is_lanewise(step, rollout):
         raise ValueError("a model in lock step needs a lanewise step and rollout, and no leaf")
-    (begin_search, expand), simulate = pomcp.growth_for(model), pomcp.simulations_for(model)
+    begin_search, expand = pomcp.begin_search_for(model), pomcp.expand_for(model)
+    simulate = pomcp.simulate_for(model)
 
     @helper
     def step_all(theta: Theta, lanes: Lockstep, like: State, status: Record) -> uint64:

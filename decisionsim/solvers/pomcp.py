@@ -1,14 +1,19 @@
 """POMCP (Silver and Veness 2010): Monte Carlo tree search from a belief.
 
-A simulation draws a particle, descends the tree by UCB1, adds one node, rolls out to the horizon,
-and backs the discounted return up along its trail. ``search_for`` takes these steps for one search
-on a processor or a GPU's thread; ``lockstep.py`` takes the same ones for many at once.
+A search runs many simulations, and then decides on the root's best action. Each simulation
+
+1. draws a state from the belief, and descends the tree by UCB1 (``simulate``);
+2. adds one node where it leaves the tree (``expand``);
+3. values the state there, by a rollout to the horizon (``rollouts.py``);
+4. backs the discounted return up along its trail (``back_up``).
+
+``x_for(model)`` compiles the step ``x`` with the model's functions inlined. This module runs one
+search, on a processor or a GPU's thread; ``lockstep.py`` takes the same steps for many at once.
 """
 
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy import uint64
@@ -19,14 +24,10 @@ from decisionsim.kernels.lanes import Lanes, is_lanewise, lookup, mask_of, place
 from decisionsim.kernels.records import Record, Whole
 from decisionsim.kernels.states import State
 from decisionsim.solvers import belief, tree
-from decisionsim.solvers.model import (
-    GenerativeModel,
-    ModelError,
-    Theta,
-    always_legal,
-    any_legal_action,
-)
-from decisionsim.solvers.planner import Workspace
+from decisionsim.solvers.model import GenerativeModel, ModelError, Theta
+from decisionsim.solvers.rollouts import leaf_value_for, rollout_policy_for
+from decisionsim.solvers.search_random import draw_bits, next_ties
+from decisionsim.solvers.workspace import Workspace
 
 LARGEST_RETURN = 1e30
 """Values are kept in single precision, and their sums must stay finite."""
@@ -34,57 +35,74 @@ BAD_OBSERVATION = "step returned an observation outside 0 to observations - 1"
 BAD_RETURN = "a reward or leaf value is not a finite number of at most 1e30"
 
 
-@helper
-def _next(ties: uint64) -> uint64:
-    """The constants are Knuth's, from MMIX. Only the high bits are good."""
-    return ties * uint64(6364136223846793005) + uint64(1442695040888963407)
+@cache
+def search_for(model: GenerativeModel) -> Callable[..., tuple[int, int]]:
+    """Compile a whole search."""
+    begin_search, simulate = begin_search_for(model), simulate_for(model)
+
+    @helper
+    def search(
+        theta: Theta, planner: Workspace, steps_left: int, rng: random.Rng
+    ) -> tuple[int, int]:
+        """Plan an action from the belief alone. Returns it, and the number of steps simulated."""
+        begin_search(theta, planner, steps_left, rng)
+        simulate(theta, planner, steps_left)
+        return decide(planner), planner.status[0].simulated
+
+    return search
 
 
-@helper
-def roll(planner: Workspace) -> uint64:
-    """32 random bits."""
-    status = planner.status[0]
-    status.ties = _next(status.ties)
-    return uint64(status.ties >> uint64(32))
+@cache
+def simulate_for(model: GenerativeModel) -> Callable[..., None]:
+    """Compile the loop over simulations."""
+    step, expand, leaf_value = model.step, expand_for(model), leaf_value_for(model)
+    policy, draws_in_tree = rollout_policy_for(model), is_lanewise(model.rollout)
+
+    @helper
+    def simulate(theta: Theta, planner: Workspace, steps_left: int) -> None:
+        """Run the simulations that remain of a search."""
+        status = planner.status[0]
+        while status.remaining > 0:
+            state, status.rng[0] = begin_simulation(planner)
+            number, depth, done = uint64(status.root), 0, False
+            while number:
+                node = planner.tree[number]
+                action = np.int64(node.action)  # by UCB1, when the node was last backed up
+                state, observation, reward, done = step(theta, state, action, status.rng)
+                _add_to_trail(planner, depth, number, reward)
+                depth += 1
+                if done or depth >= status.horizon:
+                    break
+                number = child_of(planner, node, action, observation)
+                if not number:
+                    expand(theta, planner, node, observation, state)
+                elif draws_in_tree:  # a lane draws here, and both must give the same rows
+                    policy(theta, planner, state)
+            value, steps = single(0), depth
+            if not done:
+                value, steps = leaf_value(theta, planner, state, depth, steps_left)
+            back_up(planner, depth, value, steps, status.backs_up_best)
+
+    return simulate
 
 
-@helper
-def _draw_ahead(planner: Workspace) -> None:
-    """Turn the next ``roll`` into an action a step early, so that a branch on it need not wait.
+@cache
+def expand_for(model: GenerativeModel) -> Callable[..., None]:
+    """Compile the adding of a node, below its parent's action and an observation."""
+    offer = _offer_for(model)
 
-    That saves a tenth of the time of a model that branches on its action.
-    """
-    status = planner.status[0]
-    status.next_random = random.scaled(_next(status.ties) >> uint64(32), len(planner.tree[0].child))
+    @helper
+    def expand(
+        theta: Theta, planner: Workspace, parent: tree.Node, observation: Whole, state: State
+    ) -> None:
+        status = planner.status[0]
+        new = status.nodes
+        status.nodes += uint64(1)
+        tree.attach(planner.tree, parent, uint64(observation), new)
+        tree.clear(planner.tree[new], observation)
+        offer(theta, planner, planner.tree[new], state, None)
 
-
-@helper
-def begin_simulation(planner: Workspace) -> tuple[State, uint64]:
-    """A particle, and the seed of the simulation's generator."""
-    status = planner.status[0]
-    seed = status.seed
-    status.stream = random.advance(status.stream)
-    status.seed = random.mix(status.stream)
-    return belief.particle(planner, belief.drawn_index(planner, seed)), seed
-
-
-@helper
-def note(planner: Workspace, depth: Whole, node: Whole, reward: float) -> None:
-    step = planner.trail[uint64(depth)]
-    step.node, step.reward = node, reward
-
-
-@helper
-def check_observation(status: Record, observation: Lanes) -> None:
-    if rarely(mask_of(unsigned(observation) >= status.observations)):
-        raise ModelError(BAD_OBSERVATION)
-
-
-@helper
-def child_of(planner: Workspace, node: tree.Node, action: Whole, observation: Whole) -> uint64:
-    status = planner.status[0]
-    check_observation(status, observation)
-    return tree.child_of(planner.tree, node, action, uint64(observation), status.shares_slots)
+    return expand
 
 
 @helper
@@ -98,11 +116,8 @@ def back_up(planner: Workspace, depth: Whole, value: float, steps: Whole, of_bes
     ties, discount = status.ties, status.discount
     for level in range(np.int64(depth) - 1, -1, -1):
         step = lookup(planner.trail, level)
-        node, value, ties = (
-            lookup(planner.tree, step.node),
-            step.reward + discount * value,
-            _next(ties),
-        )
+        node = lookup(planner.tree, step.node)
+        value, ties = step.reward + discount * value, next_ties(ties)
         if rarely(of_best):
             if rarely(not abs(value) <= single(LARGEST_RETURN)):  # the best would hide it
                 break
@@ -138,6 +153,27 @@ def decide(planner: Workspace) -> int:
     return chosen
 
 
+@cache
+def begin_search_for(model: GenerativeModel) -> Callable[..., None]:
+    """Compile the start of a search: its seeds, its horizon, and a new or a kept root."""
+    offer = _offer_for(model)
+
+    @helper
+    def begin_search(theta: Theta, planner: Workspace, steps_left: int, rng: random.Rng) -> None:
+        status = planner.status[0]
+        status.stream, status.seed = random.bits(rng), random.bits(rng)
+        status.ties = random.bits(rng)
+        status.remaining, status.simulated = status.simulations, 0
+        status.horizon = min(status.max_depth, steps_left)
+        if not status.root or status.nodes + uint64(status.simulations) > len(planner.tree):
+            status.root, status.nodes = 1, 2
+            tree.clear(planner.tree[1], 0)
+        root = planner.tree[status.root]
+        offer(theta, planner, root, belief.particle(planner, 0), planner.weights[root.total])
+
+    return begin_search
+
+
 @helper
 def forget(planner: Workspace) -> None:
     """Drop the tree, as an episode starts."""
@@ -156,9 +192,40 @@ def advance(planner: Workspace, action: Whole, observation: Whole) -> None:
             status.root = 1
 
 
+@helper
+def begin_simulation(planner: Workspace) -> tuple[State, uint64]:
+    """Draw a state from the belief. Returns it, and the seed of the simulation's generator."""
+    status = planner.status[0]
+    seed = status.seed
+    status.stream = random.advance(status.stream)
+    status.seed = random.mix(status.stream)
+    return belief.particle(planner, belief.drawn_index(planner, seed)), seed
+
+
+@helper
+def _add_to_trail(planner: Workspace, depth: Whole, node: Whole, reward: float) -> None:
+    step = planner.trail[uint64(depth)]
+    step.node, step.reward = node, reward
+
+
+@helper
+def child_of(planner: Workspace, node: tree.Node, action: Whole, observation: Whole) -> uint64:
+    """The node that follows an action and an observation, or 0."""
+    status = planner.status[0]
+    check_observation(status, observation)
+    return tree.child_of(planner.tree, node, action, uint64(observation), status.shares_slots)
+
+
+@helper
+def check_observation(status: Record, observation: Lanes) -> None:
+    """Refuse an observation that is out of the model's range."""
+    if rarely(mask_of(unsigned(observation) >= status.observations)):
+        raise ModelError(BAD_OBSERVATION)
+
+
 @cache
-def growth_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..., None]]:
-    """``begin_search`` and ``expand``: the steps that ask the model for actions and priors."""
+def _offer_for(model: GenerativeModel) -> Callable[..., None]:
+    """Compile the step that asks the model for a node's legal actions and their priors."""
     legal, prior = model.legal, model.prior
 
     @helper
@@ -183,140 +250,7 @@ def growth_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..
     ) -> None:
         """Give ``node`` the actions of ``state``. Those that it has already keep their values."""
         ask(theta, node, state)
-        if rarely(not tree.choose_next(node, weight, roll(planner) >> uint64(16))):
+        if rarely(not tree.choose_next(node, weight, draw_bits(planner) >> uint64(16))):
             raise ModelError("no action is legal in a state that is not done")
 
-    @helper
-    def begin_search(theta: Theta, planner: Workspace, steps_left: int, rng: random.Rng) -> None:
-        status = planner.status[0]
-        status.stream, status.seed = random.bits(rng), random.bits(rng)
-        status.ties = random.bits(rng)
-        status.remaining, status.simulated = status.simulations, 0
-        status.horizon = min(status.max_depth, steps_left)
-        if not status.root or status.nodes + uint64(status.simulations) > len(planner.tree):
-            status.root, status.nodes = 1, 2
-            tree.clear(planner.tree[1], 0)
-        root = planner.tree[status.root]
-        offer(theta, planner, root, belief.particle(planner, 0), planner.weights[root.total])
-
-    @helper
-    def expand(
-        theta: Theta, planner: Workspace, parent: tree.Node, observation: Whole, state: State
-    ) -> None:
-        status = planner.status[0]
-        new = status.nodes
-        status.nodes += uint64(1)
-        tree.attach(planner.tree, parent, uint64(observation), new)
-        tree.clear(planner.tree[new], observation)
-        offer(theta, planner, planner.tree[new], state, None)
-
-    return begin_search, expand
-
-
-@cache
-def _estimate_for(model: GenerativeModel) -> Callable[..., Any]:
-    """The return from a state below the tree, and the depth at which it ended."""
-    step, leaf = model.step, model.leaf
-    policy = _policy_for(model)
-
-    @helper
-    def by_rollout(
-        theta: Theta, planner: Workspace, state: State, depth: int, steps_left: int
-    ) -> tuple[float, int]:
-        status = planner.status[0]
-        total, weight, discount, horizon = single(0), single(1), status.discount, status.horizon
-        _draw_ahead(planner)
-        while depth < horizon:
-            action = policy(theta, planner, state)
-            state, _, reward, done = step(theta, state, action, status.rng)
-            total, weight, depth = total + weight * single(reward), weight * discount, depth + 1
-            if done:
-                break
-        return total, depth
-
-    if leaf is None:
-        return by_rollout
-
-    @helper
-    def by_leaf(
-        theta: Theta, planner: Workspace, state: State, depth: int, steps_left: int
-    ) -> tuple[float, int]:
-        if depth >= steps_left:
-            return single(0), depth
-        return single(leaf(theta, state, steps_left - depth, planner.status[0].rng)), depth
-
-    return by_leaf
-
-
-@cache
-def _policy_for(model: GenerativeModel) -> Callable[..., Any]:
-    rollout, any_legal = model.rollout, any_legal_action(model.legal)
-
-    @helper
-    def any_action(theta: Theta, planner: Workspace, state: State) -> int:
-        action = planner.status[0].next_random
-        roll(planner)
-        _draw_ahead(planner)
-        return int(action)
-
-    @helper
-    def legal_action(theta: Theta, planner: Workspace, state: State) -> int:
-        return int(any_legal(theta, state, len(planner.tree[0].child), planner.status[0].rng))
-
-    if rollout is None:
-        return any_action if model.legal is always_legal else legal_action
-
-    @helper
-    def own_action(theta: Theta, planner: Workspace, state: State) -> int:
-        return int(np.int64(rollout(theta, state, planner.status[0].rng)))
-
-    return own_action
-
-
-@cache
-def simulations_for(model: GenerativeModel) -> Callable[..., None]:
-    step, (_, expand), estimate = model.step, growth_for(model), _estimate_for(model)
-    policy, draws_in_tree = _policy_for(model), is_lanewise(model.rollout)
-
-    @helper
-    def simulate(theta: Theta, planner: Workspace, steps_left: int) -> None:
-        """Run the simulations that remain of a search."""
-        status = planner.status[0]
-        while status.remaining > 0:
-            state, status.rng[0] = begin_simulation(planner)
-            number, depth, done = uint64(status.root), 0, False
-            while number:
-                node = planner.tree[number]
-                action = np.int64(node.action)
-                state, observation, reward, done = step(theta, state, action, status.rng)
-                note(planner, depth, number, reward)
-                depth += 1
-                if done or depth >= status.horizon:
-                    break
-                number = child_of(planner, node, action, observation)
-                if not number:
-                    expand(theta, planner, node, observation, state)
-                elif draws_in_tree:  # as a lane must
-                    policy(theta, planner, state)
-            value, steps = single(0), depth
-            if not done:
-                value, steps = estimate(theta, planner, state, depth, steps_left)
-            back_up(planner, depth, value, steps, status.backs_up_best)
-
-    return simulate
-
-
-@cache
-def search_for(model: GenerativeModel) -> Callable[..., tuple[int, int]]:
-    (begin_search, _), simulate = growth_for(model), simulations_for(model)
-
-    @helper
-    def search(
-        theta: Theta, planner: Workspace, steps_left: int, rng: random.Rng
-    ) -> tuple[int, int]:
-        """Plan an action from the belief alone. Returns it, and the number of steps simulated."""
-        begin_search(theta, planner, steps_left, rng)
-        simulate(theta, planner, steps_left)
-        return decide(planner), planner.status[0].simulated
-
-    return search
+    return offer

@@ -16,7 +16,7 @@ from decisionsim.engine import driver
 from decisionsim.engine.begun import Begun
 from decisionsim.kernels.jit import kernel
 from decisionsim.kernels.lanes import digit, draw
-from decisionsim.tasks.gridworld import dice, play, together
+from decisionsim.tasks.gridworld import lockstep_episodes, play, turn_randomness
 from decisionsim.tasks.gridworld.world import STAY
 
 VARIANTS = (
@@ -50,7 +50,7 @@ def mixed_work(variant, size=9):
 
 
 def in_one_batch(work):
-    return together.run_together(work, 1e9, [{} for _ in work])
+    return lockstep_episodes.run_together(work, 1e9, [{} for _ in work])
 
 
 def assert_as_alone(work, answers):
@@ -76,7 +76,7 @@ def test_lanes_give_the_rows_of_the_plain_episode_loop(variant):
     ],
 )
 def test_every_width_and_layout_gives_them(width, size, monkeypatch):
-    monkeypatch.setattr(together, "WIDTH", width)
+    monkeypatch.setattr(lockstep_episodes, "WIDTH", width)
     for variant in VARIANTS:
         work = mixed_work(variant, size)
         assert_as_alone(work, in_one_batch(work))
@@ -108,9 +108,11 @@ def test_every_instruction_set_gives_the_rows_of_this_processors_best(processor)
 @pytest.mark.parametrize("lanes", [1, 20, 40])
 def test_searches_too_large_for_all_lanes_give_the_same_rows(lanes, monkeypatch):
     work = [(cell_of("env.entropy=0.4 env.max_steps=20 agent.simulations=50"), range(60))]
-    monkeypatch.setattr(together, "WIDTH", 64)
+    monkeypatch.setattr(lockstep_episodes, "WIDTH", 64)
     monkeypatch.setattr(
-        together, "workspace_bytes", lambda *_: together.MAX_WORKSPACE_BYTES // lanes
+        lockstep_episodes,
+        "workspace_bytes",
+        lambda *_: lockstep_episodes.MAX_WORKSPACE_BYTES // lanes,
     )
     assert_as_alone(work, in_one_batch(work))
 
@@ -128,14 +130,14 @@ def test_a_walled_in_predator_stays_where_it_is():
 @pytest.mark.parametrize(
     ("variant", "widths"),
     [
-        ("", [together.WIDTH]),
-        ("agent.reuse_tree=true agent.tree_observation=cell", [together.WIDTH]),
+        ("", [lockstep_episodes.WIDTH]),
+        ("agent.reuse_tree=true agent.tree_observation=cell", [lockstep_episodes.WIDTH]),
         pytest.param("", [32, 64], marks=pytest.mark.full, id="on unlike processors"),
     ],
 )
 def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, widths, monkeypatch):
     """Batches with no time at all take the cells in any order, so maps and lanes change."""
-    monkeypatch.setattr(together, "STEPS_PER_CALL", 1)
+    monkeypatch.setattr(lockstep_episodes, "STEPS_PER_CALL", 1)
     work, chance = mixed_work(variant), random.Random(1)
     work = [(cell, range(asked.start, 40)) for cell, asked in work]
     left, efforts = [asked for _, asked in work], [{} for _ in work]
@@ -143,8 +145,8 @@ def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, widths, mo
     while waiting := [at for at, asked in enumerate(left) if asked]:
         batch = chance.sample(waiting, chance.randint(1, len(waiting)))
         efforts = pickle.loads(pickle.dumps(efforts))
-        monkeypatch.setattr(together, "WIDTH", chance.choice(widths))
-        answers = together.run_together(
+        monkeypatch.setattr(lockstep_episodes, "WIDTH", chance.choice(widths))
+        answers = lockstep_episodes.run_together(
             [(work[at][0], left[at]) for at in batch], 0, [efforts[at] for at in batch]
         )
         for at, rows in zip(batch, answers, strict=True):
@@ -175,14 +177,16 @@ def test_a_sweep_hands_begun_episodes_on(monkeypatch):
 def _imagined_turns(odds, seeds, found):
     for index in range(len(seeds)):
         rng = seeds[index : index + 1]
-        first = dice.throw_in_lanes(odds, rng)
+        first = turn_randomness.draw_turn_in_lanes(odds, rng)
         found[index, 0], found[index, 1], found[index, 2] = first.guess, first.first, first.second
         found[index, 3], found[index, 4] = first.first_chases, first.second_chases
         found[index, 5] = digit(draw(rng)[0], 3)[0]
 
 
 def test_imagined_dice_have_their_chances_and_are_independent():
-    odds = dice.odds_of(cell_of("env.predator.chase=0.7 env.predator.sprint=0.4").env.predator)
+    odds = turn_randomness.odds_of(
+        cell_of("env.predator.chase=0.7 env.predator.sprint=0.4").env.predator
+    )
     seeds = np.random.default_rng(0).integers(2**63, size=600_000, dtype=np.uint64)
     found = np.empty((len(seeds), 6), np.int64)
     _imagined_turns(odds, seeds, found)

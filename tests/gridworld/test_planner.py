@@ -148,9 +148,10 @@ def test_survival_in_empty_worlds_is_near_an_independent_prototypes():
 def test_the_search_counts_no_references():
     script = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
-        "from support import compute\nfrom decisionsim.tasks.gridworld import together\n"
+        "from support import compute\n"
+        "from decisionsim.tasks.gridworld import lockstep_episodes as e\n"
         "compute('agent.simulations=2')\n"
-        "for loop in (together._submit, together._wait): print(*loop.inspect_llvm().values())"
+        "for loop in (e._submit, e._wait): print(*loop.inspect_llvm().values())"
     )
     env = os.environ | {"DECISIONSIM_CACHE_DIR": "empty"}
     code = subprocess.run(

@@ -81,18 +81,18 @@ class Pomcp(Imagining):
             )
 
     def memory(self, setting: Surroundings) -> PreyMemory:
-        from decisionsim.tasks.gridworld import pomcp
+        from decisionsim.tasks.gridworld import guided_planner
 
         values = self.flat | {"tree_observation": "cell", "temperature": 0, "reuse_tree": False}
         if self.exploration is None:
             values["exploration"] = EXPLORATION_SHARE * setting.env.reward.span
         search = Search.build(values | {"rollout": "random"})
-        return pomcp.memory_of(self, search, self.imagined(setting))
+        return guided_planner.memory_of(self, search, self.imagined(setting))
 
     def inherited(self, env: Arena) -> Behaviour:
-        from decisionsim.tasks.gridworld import imagination, planner, pomcp
+        from decisionsim.tasks.gridworld import guided_planner, imagination, planner
 
-        return planner.policy_for(pomcp.guided(imagination.imagined_model(self, env)))
+        return planner.policy_for(guided_planner.guided(imagination.imagined_model(self, env)))
 
 
 class Library(Search):
@@ -221,9 +221,9 @@ class Direct(Prey):
         return maps.actions_of((self.path or setting.grid.shortest_path).upper())
 
     def inherited(self, env: Arena) -> Behaviour:
-        from decisionsim.tasks.gridworld import direct
+        from decisionsim.tasks.gridworld import fixed_policies
 
-        return direct.BEHAVIOUR
+        return fixed_policies.DIRECT
 
 
 class Optimal(Prey):
@@ -256,6 +256,6 @@ class Optimal(Prey):
         return induction.best_survival(setting.map, env.predator, self.may_wait, env.max_steps)[0]
 
     def inherited(self, env: Arena) -> Behaviour:
-        from decisionsim.tasks.gridworld import optimal
+        from decisionsim.tasks.gridworld import fixed_policies
 
-        return optimal.BEHAVIOUR
+        return fixed_policies.OPTIMAL

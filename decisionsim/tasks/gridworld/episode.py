@@ -16,7 +16,6 @@ from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
 from decisionsim.solvers.model import Theta
-from decisionsim.tasks.gridworld.dice import throw
 from decisionsim.tasks.gridworld.prey import UNSEEN, Behaviour, Percept, PreyMemory
 from decisionsim.tasks.gridworld.rules import (
     CAUGHT,
@@ -31,6 +30,7 @@ from decisionsim.tasks.gridworld.rules import (
     turn,
 )
 from decisionsim.tasks.gridworld.sight import ALL_ROUND
+from decisionsim.tasks.gridworld.turn_randomness import draw_turn
 from decisionsim.tasks.gridworld.world import PICK, World
 
 EPISODE = record(
@@ -118,7 +118,7 @@ def _log_turn(
 def packaged_turn(
     theta: Theta, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
 ) -> tuple[State, int, uint64]:
-    return turn(world, rules, state, action, throw(rules.odds, random.bits(rng)))
+    return turn(world, rules, state, action, draw_turn(rules.odds, random.bits(rng)))
 
 
 @helper

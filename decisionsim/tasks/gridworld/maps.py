@@ -12,8 +12,8 @@ from pathlib import Path
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Input, digest
 from decisionsim.inputs.maps import read_cell_list, read_drawing
-from decisionsim.tasks.gridworld.params import MAX_SIZE
 
+MAX_SIZE = 64
 MOVES = "NESW"
 OFFSETS = ((0, 1), (1, 0), (0, -1), (-1, 0))
 LONGEST_WALK = 9

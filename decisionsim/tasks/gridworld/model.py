@@ -17,9 +17,9 @@ from decisionsim.kernels.lanes import Lanes, draw, lanewise, lookup, single, uns
 from decisionsim.kernels.masks import one_of_four
 from decisionsim.kernels.records import Whole
 from decisionsim.solvers.model import GenerativeModel, Theta, Transition
-from decisionsim.tasks.gridworld.dice import throw_in_lanes
 from decisionsim.tasks.gridworld.params import Search
 from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, Rules, State, bit_of, ending, hunt
+from decisionsim.tasks.gridworld.turn_randomness import draw_turn_in_lanes
 from decisionsim.tasks.gridworld.world import SAFE_SHIFT
 
 PRIOR_VALUE = 1.0
@@ -105,9 +105,9 @@ def _step_to(
     game: Game, before: Particle, facing: Lanes, prey: Lanes, rng: random.Rng
 ) -> Transition:
     world, rules = lookup(game.worlds, before.map), game.rules
-    dice, moved = throw_in_lanes(rules.odds, rng), (facing, prey)
+    draws, moved = draw_turn_in_lanes(rules.odds, rng), (facing, prey)
     guess, first, second = hunt(
-        world, rules.variants, game.hides, before, before.sight, moved, dice
+        world, rules.variants, game.hides, before, before.sight, moved, draws
     )
     is_caught, has_survived = ending(
         rules.variants, prey, game.goal, before.predator, first, second

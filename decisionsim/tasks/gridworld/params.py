@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from decisionsim.contract.params import Params, param
+from decisionsim.tasks.gridworld.maps import MAX_SIZE
 
 if TYPE_CHECKING:  # these modules import numba
     from decisionsim.kernels.random import Rng
     from decisionsim.solvers.model import Theta
     from decisionsim.tasks.gridworld.world import World
 
-MAX_SIZE = 64
 MAX_SIMULATIONS = 2_000_000
 
 

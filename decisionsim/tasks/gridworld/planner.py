@@ -19,7 +19,8 @@ from decisionsim.kernels.jit import helper
 from decisionsim.kernels.records import Whole, record
 from decisionsim.solvers import belief, pomcp
 from decisionsim.solvers.model import GenerativeModel, Theta
-from decisionsim.solvers.planner import SearchSettings, Workspace, new_planner
+from decisionsim.solvers.workspace import SearchSettings, Workspace, new_planner
+from decisionsim.tasks.gridworld.maps import MAX_SIZE
 from decisionsim.tasks.gridworld.model import (
     ANY_PARTICLE,
     NOT_SEEN,
@@ -29,7 +30,7 @@ from decisionsim.tasks.gridworld.model import (
     observation_of,
     particle_of,
 )
-from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena, Search
+from decisionsim.tasks.gridworld.params import Arena, Search
 from decisionsim.tasks.gridworld.prey import UNSEEN, Behaviour, Percept, Surroundings
 from decisionsim.tasks.gridworld.rules import (
     SURE,

@@ -19,14 +19,14 @@ from decisionsim.kernels import random
 from decisionsim.kernels.jit import foresee, helper, select
 from decisionsim.kernels.lanes import Lanes, lookup, unsigned
 from decisionsim.kernels.masks import one_of_four
-from decisionsim.tasks.gridworld.dice import Dice, Odds, odds_of
-from decisionsim.tasks.gridworld.params import MAX_SIZE, Arena
+from decisionsim.tasks.gridworld.maps import MAX_SIZE
+from decisionsim.tasks.gridworld.params import Arena
+from decisionsim.tasks.gridworld.turn_randomness import Draws, Odds, odds_of
 from decisionsim.tasks.gridworld.world import (
     NEXT_TO,
     PREDATOR_SEES,
     PREFERRED,
     ROLLS,
-    SAFE_SHIFT,
     SEEN_AFTER_SHIFT,
     STAY,
     World,
@@ -132,12 +132,6 @@ def actions_onto(world: World, cell: uint64, target: uint64) -> uint64:
 
 
 @helper
-def safe_actions(world: World, state: State) -> uint64:
-    """Actions that meet neither a wall nor the predator. A cornered prey has to face it."""
-    return uint64(lookup(world.sight, state.prey, state.predator) >> SAFE_SHIFT & 15)
-
-
-@helper
 def bit_of(action: Lanes) -> Lanes:
     """``1 << action``, which takes longer in lanes of 16 bits."""
     low = unsigned((action & 1) + 1)
@@ -231,7 +225,7 @@ def hunt(
     before: Any,
     sight: Lanes,
     moved: tuple[Lanes, Lanes],
-    dice: Dice,
+    draws: Draws,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The predator's new guess, and its cell after each of its steps.
 
@@ -241,17 +235,17 @@ def hunt(
     prey, cell = moved[1], before.predator
     guess, is_sure = prey, prey == prey
     if hides:
-        guess, is_sure = track(world, variants, before, sight, moved, dice.guess)
-    first = _step(world, cell, guess, dice.first_chases, dice.first)
+        guess, is_sure = track(world, variants, before, sight, moved, draws.guess)
+    first = _step(world, cell, guess, draws.first_chases, draws.first)
     if variants is not None and variants.pounce:
-        first = _pounced(world, cell, first, prey, dice.first_chases, dice.first)
-    chases = dice.second_chases
-    second = _step(world, first, guess, chases, dice.second)
+        first = _pounced(world, cell, first, prey, draws.first_chases, draws.first)
+    chases = draws.second_chases
+    second = _step(world, first, guess, chases, draws.second)
     if variants is not None and variants.bars_return:
-        onward = _step_onward(world, cell, first, guess, chases, dice.second)
+        onward = _step_onward(world, cell, first, guess, chases, draws.second)
         second = select(unsigned(chases) == unsigned(variants.barred_step_chases), onward, second)
     if variants is not None and variants.pounce:
-        second = _pounced(world, first, second, prey, chases, dice.second)
+        second = _pounced(world, first, second, prey, chases, draws.second)
     if slows_when_lost(variants):
         second = select(is_sure, second, first)
     return remembered(variants, guess, is_sure), first, second
@@ -270,13 +264,13 @@ def ending(
 
 @helper
 def turn(
-    world: World, rules: Rules, state: State, action: uint64, dice: Dice
+    world: World, rules: Rules, state: State, action: uint64, draws: Draws
 ) -> tuple[State, int, uint64]:
     """The next state, the outcome, and where the predator's first step took it."""
     prey, predator = lookup(world.move, action, state.prey), state.predator
     sight = lookup(world.sight, state.prey, predator)
     guess, first, second = hunt(
-        world, rules.variants, world.hides, state, sight, (action, prey), dice
+        world, rules.variants, world.hides, state, sight, (action, prey), draws
     )
     is_caught, has_survived = ending(rules.variants, prey, world.goal, predator, first, second)
     if has_survived or prey == predator:  # the predator's steps no longer matter

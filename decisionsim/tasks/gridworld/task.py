@@ -55,9 +55,9 @@ class Gridworld(GpuTask):
 
     def run_on_cpu(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         if is_packaged_search(cell):
-            from decisionsim.tasks.gridworld import together
+            from decisionsim.tasks.gridworld import lockstep_episodes
 
-            return together.rows(cell, replicates)
+            return lockstep_episodes.rows(cell, replicates)
         from decisionsim.tasks.gridworld import play
 
         return play.rows(cell, replicates, needed)
@@ -75,9 +75,9 @@ class Gridworld(GpuTask):
             from decisionsim.tasks.gridworld import gpu
 
             return gpu.run_together(work, seconds)
-        from decisionsim.tasks.gridworld import together
+        from decisionsim.tasks.gridworld import lockstep_episodes
 
-        return together.run_together(work, seconds, efforts)
+        return lockstep_episodes.run_together(work, seconds, efforts)
 
     def replay(
         self, cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows

@@ -19,8 +19,7 @@ from decisionsim.kernels.jit import helper, kernel, select
 from decisionsim.kernels.lanes import Lanes, lookup, unsigned
 from decisionsim.kernels.records import Record, Whole, record
 from decisionsim.tasks.gridworld import sight
-from decisionsim.tasks.gridworld.maps import OFFSETS, grid_of
-from decisionsim.tasks.gridworld.params import MAX_SIZE
+from decisionsim.tasks.gridworld.maps import MAX_SIZE, OFFSETS, grid_of
 
 World = Record
 """A record with the fields of ``_layout``."""

@@ -15,7 +15,7 @@ from decisionsim.kernels.records import Record, record
 from decisionsim.kernels.states import State, conform
 from decisionsim.solvers import belief, pomcp, tree
 from decisionsim.solvers.model import ModelError, Theta, always_legal, any_legal_action
-from decisionsim.solvers.planner import Workspace
+from decisionsim.solvers.workspace import Workspace
 from decisionsim.tasks.pomdp.adapter import CompiledPomdp
 from decisionsim.tasks.pomdp.preparation import blamed, setup_of
 

@@ -21,7 +21,7 @@ from decisionsim.contract.theta import unchanged
 from decisionsim.kernels import random
 from decisionsim.kernels.records import Record, record
 from decisionsim.solvers import device
-from decisionsim.solvers.planner import Workspace, new_planners, planner_at
+from decisionsim.solvers.workspace import Workspace, new_planners, planner_at
 from decisionsim.tasks.pomdp import episodes
 from decisionsim.tasks.pomdp.adapter import CompiledPomdp
 from decisionsim.tasks.pomdp.episodes import EPISODE, STEP, EpisodeLog

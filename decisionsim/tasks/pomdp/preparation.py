@@ -16,7 +16,7 @@ from decisionsim.contract.theta import theta_of, unchanged
 from decisionsim.fitting.compiling import explained
 from decisionsim.kernels.states import UnfitState
 from decisionsim.solvers.model import ModelError
-from decisionsim.solvers.planner import SearchSettings, Workspace, new_planner, workspace_bytes
+from decisionsim.solvers.workspace import SearchSettings, Workspace, new_planner, workspace_bytes
 from decisionsim.tasks.pomdp import pilot
 from decisionsim.tasks.pomdp.adapter import ACTIONS, REPEATED, CompiledPomdp, problem_of
 from decisionsim.tasks.pomdp.agent import Pomcp, believed

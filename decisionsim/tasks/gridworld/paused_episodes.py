@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Ints, Records
-from decisionsim.tasks.gridworld.jobs import Queue, Slots
+from decisionsim.tasks.gridworld.episode_queue import Queue, Slots
 from decisionsim.tasks.gridworld.model import Particle
 
 _MAP = Particle._fields.index("map")

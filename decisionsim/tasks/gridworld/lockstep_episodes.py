@@ -15,9 +15,9 @@ from decisionsim.kernels.jit import kernel
 from decisionsim.kernels.lanes import count_bits, has_avx512
 from decisionsim.kernels.records import record
 from decisionsim.solvers.lockstep import lockstep_for, new_lockstep, take_lane
-from decisionsim.solvers.planner import SearchSettings, Workspace, new_planners, workspace_bytes
-from decisionsim.tasks.gridworld import jobs, pausing, planner, play
-from decisionsim.tasks.gridworld.jobs import Queue, Slots, Work
+from decisionsim.solvers.workspace import SearchSettings, Workspace, new_planners, workspace_bytes
+from decisionsim.tasks.gridworld import episode_queue, paused_episodes, planner, play
+from decisionsim.tasks.gridworld.episode_queue import Queue, Slots, Work
 from decisionsim.tasks.gridworld.model import ANY_PARTICLE, FOR_LANES
 
 NARROW = 32
@@ -52,7 +52,7 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
         if progress.free and progress.started < len(queue.jobs) and not progress.pauses:
             if not queue.episodes[progress.started, 0].steps:  # else an earlier batch began it
                 lane, progress.free = take_lane(progress.free)
-                jobs.start(queue, slots, lane, progress.started)
+                episode_queue.start(queue, slots, lane, progress.started)
                 progress.ready |= uint64(1) << lane
             progress.started += 1
         elif progress.ready and not progress.pauses:
@@ -64,7 +64,7 @@ def _play(queue: Queue, slots: Slots, lockstep: Records, progresses: Records, st
         elif lanes.busy or lanes.finished:
             lane = _wait(queue.game, planners, lanes)
             steps -= planners.status[lane, 0].simulated
-            if jobs.move(queue, slots, lane):
+            if episode_queue.move(queue, slots, lane):
                 progress.ready |= uint64(1) << lane
             else:
                 progress.free |= uint64(1) << lane
@@ -88,11 +88,11 @@ class _Run:
     """Work that shares a queue, from where earlier batches left it."""
 
     def __init__(self, work: Work, efforts: Sequence[Efforts]) -> None:
-        settings = jobs.settings_of(work)
+        settings = episode_queue.settings_of(work)
         count = _lanes_that_fit(settings)
         self._width = WIDTH if count > NARROW else min(NARROW, WIDTH)
-        self._work, self._efforts, self._queue = work, efforts, jobs.queue_of(work)
-        self._slots = jobs.slots_of(_planners(settings, count), self._queue)
+        self._work, self._efforts, self._queue = work, efforts, episode_queue.queue_of(work)
+        self._slots = episode_queue.slots_of(_planners(settings, count), self._queue)
         self._progress = np.array([(0, 2**count - 1, 0, False)], PROGRESS)
         self._firsts = np.cumsum([0, *(len(replicates) for _, replicates in work)])
         self._restore(count)
@@ -104,9 +104,11 @@ class _Run:
             efforts, first = self._efforts[position], self._firsts[position]
             for replicate in filter(asked.__contains__, efforts):
                 (log, occupant), index = efforts[replicate].state, first + replicate - asked.start
-                pausing.restore_log(self._queue, index, log)
+                paused_episodes.restore_log(self._queue, index, log)
                 if occupant and lane < lanes:
-                    pausing.restore_occupant(self._queue, self._slots, index, lane, occupant)
+                    paused_episodes.restore_occupant(
+                        self._queue, self._slots, index, lane, occupant
+                    )
                     lane += 1
         self._progress["ready"] = 2**lane - 1
         self._progress["free"] ^= self._progress["ready"]
@@ -122,7 +124,7 @@ class _Run:
             is_thin = int(progress["free"][0]).bit_count() >= self._width // THIN
             if time.perf_counter() > (earliest if is_thin else latest):
                 progress["pauses"] = True
-        seconds, answers = time.perf_counter() - began, jobs.answers(self._work, queue)
+        seconds, answers = time.perf_counter() - began, episode_queue.answers(self._work, queue)
         steps = queue.episodes["simulated_steps"][:, 0] - before["simulated_steps"]
         self._note(answers, steps * (seconds / max(steps.sum(), 1)))
         return answers
@@ -137,7 +139,7 @@ class _Run:
             number, efforts = index - int(self._firsts[position]), self._efforts[position]
             replicate, state = self._work[position][1][number], None
             if number >= len(answers[position].get("steps", ())):
-                state = pausing.saved(self._queue, self._slots, index, lanes.get(index))
+                state = paused_episodes.saved(self._queue, self._slots, index, lanes.get(index))
             earlier = efforts[replicate].seconds if replicate in efforts else 0
             efforts[replicate] = Effort(earlier + seconds[index], state)
 
@@ -163,7 +165,7 @@ def run_together(work: Work, seconds: float, efforts: Sequence[Efforts]) -> list
     earliest, deadline = began + LEAST_SHARE * seconds, began + seconds
     answers: list[Rows] = [{}] * len(work)
     most = max(1, play.LOG_TURNS // max(cell.env.max_steps for cell, _ in work) // len(work))
-    for group in jobs.groups(work, _size_class):
+    for group in episode_queue.groups(work, _size_class):
         positions = _in_order(work, group)
         share = [(work[position][0], work[position][1][:most]) for position in positions]
         found = _Run(share, [efforts[position] for position in positions]).play(earliest, deadline)

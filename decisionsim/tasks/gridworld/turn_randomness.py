@@ -1,4 +1,4 @@
-"""All the chance in one turn."""
+"""The random draws of one turn: the predator's guess, and how it takes each of its steps."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from decisionsim.tasks.gridworld.params import Predator
 from decisionsim.tasks.gridworld.world import PREFERRED, ROLLS, STAY
 
 
-class Dice(NamedTuple):
+class Draws(NamedTuple):
     """Rolls for the predator's guess and its two steps, each a row of ``world.steps``."""
 
     guess: Lanes
@@ -55,7 +55,7 @@ def _roll(fraction: uint64) -> tuple[uint64, uint64]:
 
 
 @helper
-def _dice(odds: Odds, rolls: tuple[Lanes, Lanes, Lanes], number: Lanes, dropped: uint64) -> Dice:
+def _draws(odds: Odds, rolls: tuple[Lanes, Lanes, Lanes], number: Lanes, dropped: uint64) -> Draws:
     """``number`` is the one of ``Odds``, without its lowest ``dropped`` bits."""
     first, second, guess = rolls
     first_chases = number < odds.chase_below >> dropped
@@ -65,7 +65,7 @@ def _dice(odds: Odds, rolls: tuple[Lanes, Lanes, Lanes], number: Lanes, dropped:
         first = select(first_chases, unsigned(PREFERRED), first)
         second = select(second_chases, unsigned(PREFERRED), second)
     second = select(sprints, second, unsigned(STAY))
-    return Dice(guess, first, second, first_chases, sprints & second_chases)
+    return Draws(guess, first, second, first_chases, sprints & second_chases)
 
 
 @helper
@@ -74,20 +74,20 @@ def _within(number: Lanes, start: uint64, span: uint64, dropped: uint64) -> Lane
 
 
 @helper
-def throw(odds: Odds, bits: uint64) -> Dice:
-    """A real turn's dice, from 64 random bits."""
+def draw_turn(odds: Odds, bits: uint64) -> Draws:
+    """A real turn's draws, from 64 random bits."""
     _, rest = _roll(bits & uint64(0xFFFFFFFF))  # stored results rest on skipping one
     first, rest = _roll(rest)
     second, rest = _roll(rest)
     guess, rest = _roll(rest)
-    return _dice(odds, (first, second, guess), bits >> uint64(32), uint64(0))
+    return _draws(odds, (first, second, guess), bits >> uint64(32), uint64(0))
 
 
 @helper
-def throw_in_lanes(odds: Odds, rng: random.Rng) -> Dice:
-    """An imagined turn's dice, from 32 random bits. Its chances are multiples of 2**-15."""
+def draw_turn_in_lanes(odds: Odds, rng: random.Rng) -> Draws:
+    """An imagined turn's draws, from 32 random bits. Its chances are multiples of 2**-15."""
     number, rest = draw(rng)
     first, rest = digit(rest, ROLLS)
     second, rest = digit(rest, ROLLS)
     guess, _ = digit(short(rest + number * 0x9E37), ROLLS)  # two rolls leave too few bits alone
-    return _dice(odds, (first, second, guess), unsigned(number >> 1), uint64(17))
+    return _draws(odds, (first, second, guess), unsigned(number >> 1), uint64(17))

@@ -1,7 +1,7 @@
 """A queue of the planner's episodes, from many cells, and slots in which some are under way.
 
-A slot is a lane of ``together.py`` or a thread of ``gpu.py``. Either calls ``start``, and then
-searches and calls ``move`` until the episode is over.
+A slot is a lane of ``lockstep_episodes.py`` or a thread of ``gpu.py``. Either calls ``start``,
+and then searches and calls ``move`` until the episode is over.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ from decisionsim.kernels.jit import helper
 from decisionsim.kernels.records import Whole, record
 from decisionsim.kernels.states import pack, unpack
 from decisionsim.solvers import pomcp
-from decisionsim.solvers.planner import SearchSettings, Workspace, planner_at
+from decisionsim.solvers.workspace import SearchSettings, Workspace, planner_at
 from decisionsim.tasks.gridworld import planner, play
 from decisionsim.tasks.gridworld.episode import EPISODE, Trial, open_episode, take_turn, view_of
 from decisionsim.tasks.gridworld.model import Game, game_of
