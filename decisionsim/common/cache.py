@@ -1,9 +1,16 @@
 """Where compiled kernels and frozen code are kept between commands."""
 
 import os
+import socket
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+
+from decisionsim.common.errors import RunError
+
+LEAST_FREE_BYTES = 64_000
 
 
 @cache
@@ -13,11 +20,23 @@ def cache_folder() -> Path:
     folder = Path(os.environ.get("DECISIONSIM_CACHE_DIR") or home / "decisionsim").absolute()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder
-    except OSError:
-        pass  # compute nodes often mount the home folder read-only
-    return Path(_scratch().name)
+        with tempfile.TemporaryFile(dir=folder) as trial:  # only writing shows a used-up quota
+            trial.write(bytes(LEAST_FREE_BYTES))
+    except OSError:  # it is full, or read-only, as homes often are on compute nodes
+        return Path(_scratch().name)
+    return folder
+
+
+@contextmanager
+def writing_to_cache() -> Iterator[None]:
+    """For entries that a sweep cannot do without: a failure to write them names its remedy."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"{socket.gethostname()} cannot write to its cache, {cache_folder()}: "
+            f"{error.strerror or error}. Free some space, or set DECISIONSIM_CACHE_DIR"
+        ) from None
 
 
 @cache

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from decisionsim.common.atomic import publish
-from decisionsim.common.cache import cache_folder
+from decisionsim.common.cache import cache_folder, writing_to_cache
 from decisionsim.common.contents import text_digest
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
@@ -126,7 +126,8 @@ def write_copies(folder: Path, sources: Mapping[str, str]) -> None:
         if not (folder / name).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"the plan holds a source file with the unsafe name {name}")
         if not (folder / name).exists():
-            publish(folder / name, text.encode())
+            with writing_to_cache():
+                publish(folder / name, text.encode())
 
 
 def place_of(code: Code, file: str) -> str:
