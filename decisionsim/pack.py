@@ -1,8 +1,9 @@
-"""Join a folder's shards into a few files, for copying or archiving. It is safe to interrupt."""
+"""Join a folder's shards and logs into a few files, for copying. It is safe to interrupt."""
 
 import sys
 from pathlib import Path
 
+from decisionsim.backends.slurm import records
 from decisionsim.common import cli
 from decisionsim.common.errors import RunError
 from decisionsim.store import packing
@@ -11,13 +12,15 @@ from decisionsim.store.folder import Folder
 
 
 def pack(folder: str | Path) -> tuple[int, int]:
-    """Join the folder's shards. Returns how many there were, and how many there are."""
+    """Join the folder's shards and logs. Returns the numbers of shards before and after."""
     opened = Folder.open(folder)
     if hosts := drivers(opened):
         raise RunError(f"a sweep is working on {opened.path} from {hosts[0]}: pack it afterwards")
     before = len(opened.shards())
     packing.pack(opened)
     packing.pack_printed(opened)
+    packing.pack_places(opened)
+    records.pack_logs(opened)
     return before, len(opened.shards())
 
 

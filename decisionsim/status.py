@@ -56,6 +56,7 @@ def status(
         "jobs": dict(jobs),
         "drivers": [each.host for each in activities],
         "busy": busy_rows(catalog, activities),
+        "cluster": submissions[-1]["cluster"] if submissions else None,
         "queue_error": queue_error,
         "rerun": rerun_words(opened, submissions[-1]) if submissions else [],
         "plans": plan_rows(catalog),
@@ -145,7 +146,10 @@ def _print_activity(path: str, state: dict[str, Any]) -> None:
             )
             print(*(f"  {line}" for line in task["lines"]), sep="\n")
         if state["queue_error"]:
-            print(f"Work remains, and the queue cannot be seen: {state['queue_error']}.")
+            print(
+                f"Work remains. It was sent to the Slurm cluster {state['cluster']}, whose queue "
+                "cannot be seen from here just now."
+            )
         else:
             print("Nothing is running, but work remains.")
         older = ["--all"] if any(p["done"] < p["planned"] for p in state["plans"][:-1]) else []

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from decisionsim.common.atomic import sync_folder
-from decisionsim.store import printed, shards
+from decisionsim.store import learnt, printed, shards
 from decisionsim.store.folder import Folder
 from decisionsim.store.shards import DamagedShard, Shard
 
@@ -55,6 +55,7 @@ def join(folder: Folder, found: list[Shard]) -> Iterator[list[Path]]:
 
 
 def pack(folder: Folder) -> None:
+    """Replace the shards by as few as will hold their rows."""
     for originals in join(folder, folder.shards()):
         for path in originals:
             path.unlink(missing_ok=True)
@@ -62,11 +63,22 @@ def pack(folder: Folder) -> None:
 
 
 def pack_printed(folder: Folder) -> None:
+    """Join the files of what replicates printed."""
     paths = printed.files(folder)
     if len(paths) > 1:
         stamp = paths[-1].name.partition("-")[0]  # later files must still sort after it
         packed = paths[-1].with_name(f"{stamp}-{secrets.token_hex(4)}.arrow")
         printed.write(packed, printed.tables(paths))
         sync_folder(packed.parent)
+        for path in paths:
+            path.unlink(missing_ok=True)
+
+
+def pack_places(folder: Folder) -> None:
+    """Join the records of where the files lie that users' code opened. The latest place counts."""
+    paths = folder.files(learnt.PLACES, ".json")
+    if len(paths) > 1:
+        places = {key: x for record in folder.records_at(paths) for key, x in record.items()}
+        sync_folder(folder.add_record(learnt.PLACES, places).parent)
         for path in paths:
             path.unlink(missing_ok=True)

@@ -122,3 +122,49 @@ def test_doctor(monkeypatch):
     assert not list(Path().iterdir())
     shown = cli("doctor backend=slurm backend.partition=whole backend.sbatch=[--no-requeue]", 1)
     assert "cpus_per_task=4" in shown and "could not requeue" in shown
+
+
+@pytest.mark.parametrize(
+    "options, variables, expected",
+    [
+        ("", {}, {"--gres=gpu:1"}),
+        ("'--gpus-per-node=a100:1'", {}, {"--gpus-per-node=a100:1"}),
+        ("'--gpus=1'", {"SBATCH_GRES": "gpu:v100:1"}, {"--gpus=1"}),
+        ("'--gres=gpu:a100:2'", {"SBATCH_GPUS_PER_NODE": "1"}, {"--gres=gpu:a100:2"}),
+        ("'--gres=scratch:9'", {}, {"--gres=gpu:1,scratch:9"}),
+        ("", {"SBATCH_GRES": "gpu:v100:1"}, {"SBATCH_GRES=gpu:v100:1"}),
+        ("", {"SBATCH_GPUS_PER_NODE": "1"}, {"SBATCH_GPUS_PER_NODE=1"}),
+        ("", {"SBATCH_GRES": "scratch:9"}, {"--gres=gpu:1,scratch:9", "SBATCH_GRES=scratch:9"}),
+    ],
+)
+def test_one_gpu_is_asked_for_in_one_way(monkeypatch, options, variables, expected):
+    """The sandbox has no GPUs, so sbatch only notes what it is given."""
+    note = f'{{ printf "%s\\n" "$@"; env | grep ^SBATCH_; }} >{Path.cwd()}/asked'
+    wrap(monkeypatch, {"sbatch": f"{note}; echo Submitted batch job 99999; exit"})
+    for key, value in variables.items():
+        monkeypatch.setenv(key, value)
+    grid = "task=pomdp device=cuda replicates=1000"
+    assert "(1 tasks)" in cli(f'sweep {grid} backend=slurm "backend.sbatch=[{options}]" out=out')
+    asked = Path("asked").read_text().split()
+    assert {word for word in asked if re.match("--g|SBATCH_G", word)} == expected
+
+
+def test_pack_leaves_one_file_for_each_submission_that_has_ended(monkeypatch):
+    cli(f"sweep {TOY} {SLURM} \"backend.setup=['echo no such module; exit 1']\" out=out")
+    before = cli("status out --wait", code=1)
+    with monkeypatch.context() as elsewhere:  # for all that it can tell, the jobs are queued
+        elsewhere.setenv("PATH", os.devnull)
+        cli("pack out")
+    assert not list(Path("out/logs").glob("*.zip"))
+    cli("pack out")
+    assert cli("status out").replace(".zip", "") == before
+    job = re.search(r"job (\d+)", cli(f"resume out {SLURM} {HELD}"))[1]
+    cli("pack out")
+    run("scontrol", "release", job)
+    cli("status out --wait")
+    shutil.copytree("out", "home")
+    cli("pack out")
+    monkeypatch.setenv("PATH", os.devnull)
+    cli("pack home")
+    for folder in ("out", "home"):
+        assert [path.suffix for path in Path(folder, "logs").glob("decisionsim-*")] == [".zip"] * 2

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from slurm_support import ONE, SLURM, logged, reconfigured, run, tasks
+from slurm_support import ONE, SLURM, logged, reconfigured, run, tasks, wrap
 from support import TOY, calls, cli, status, stored, until
 
 import decisionsim
@@ -104,6 +104,17 @@ def test_the_last_one_out_submits_what_is_left():
     driver.kill()
     assert_as_local(grid)
     assert "Submitted what is left" in logs()
+
+
+@pytest.mark.parametrize("sign", [signal.SIGUSR2, pytest.param(9, marks=pytest.mark.full)])
+def test_a_task_is_requeued_although_srun_reports_only_a_killed_worker(monkeypatch, sign):
+    """Under cgroup limits, srun exits with 1 if any process of its step ran out of memory."""
+    wrap(monkeypatch, {"srun": f'{shutil.which("srun")} "$@"; exit 1'})
+    grid = f"sweep {TOY} replicates=60"
+    cli(f"{grid} {ONE} {python_after('')} out=out", env=slowly(0.1))
+    driver_of("0").send_signal(sign)
+    assert_as_local(grid)
+    assert logs().count("Starting with") == 2 and len(os.listdir("out/jobs")) == 1
 
 
 @pytest.mark.full

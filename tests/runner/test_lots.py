@@ -11,10 +11,12 @@ from support import TOY, cli
 
 import decisionsim
 from decisionsim.backends.slurm import shares
-from decisionsim.backends.slurm.board import Board
+from decisionsim.backends.slurm.board import Board, Pulse
 from decisionsim.backends.slurm.briefing import Briefing
 from decisionsim.backends.slurm.claims import Claims, watched_by
+from decisionsim.backends.slurm.task import ArrayTask
 from decisionsim.backends.slurm.view import View
+from decisionsim.engine.signals import Stop
 from decisionsim.store import rows, shards
 from decisionsim.store.coverage import SPAN, Coverage
 from decisionsim.store.failures import Failed, Failure
@@ -99,3 +101,27 @@ def test_compaction_keeps_every_row_even_for_a_reader_under_way():
         path.unlink()
     assert len(Folder("out").shards()) == 1 and decisionsim.load("out").equals(whole)
     assert rows.gather(listed, plan.cells["id"], plan.cells["replicates"], None)[1].equals(table)
+
+
+@pytest.mark.parametrize(
+    "answers, is_last",
+    [
+        (["COMPLETING", "COMPLETING", "PENDING"], False),
+        (["COMPLETING", None], True),
+        (["REQUEUE_HOLD"], False),
+        (["COMPLETING"] * 10, True),
+    ],
+)
+def test_a_completing_task_may_be_on_its_way_back(monkeypatch, tmp_path, answers, is_last):
+    states, board = iter(answers), Board(tmp_path, 0, 1)
+    board.create(2)
+    board.beat(0, Pulse(0.0, "left", False, {}))
+
+    def squeue(*_, **__):
+        return "task:0:RUNNING\n" + (f"task:1:{state}\n" if (state := next(states)) else "")
+
+    monkeypatch.setenv("SLURM_ARRAY_JOB_ID", "1")
+    monkeypatch.setattr("decisionsim.backends.slurm.queue.slurm", squeue)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    task = ArrayTask(tmp_path, 0, 2, 1, {}, None, None)
+    assert task._is_last(board, Stop()) == is_last and not list(states)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -15,8 +16,10 @@ from support import ROOT, TOY, cli, status, write
 from decisionsim.backends import allocation
 from decisionsim.backends.settings import backend_from
 from decisionsim.backends.slurm import sizing
-from decisionsim.common.errors import InputError
+from decisionsim.common.errors import InputError, RunError
+from decisionsim.contract.code import frozen
 from decisionsim.engine import gpus
+from decisionsim.engine.loading import load_model
 from decisionsim.store.folder import Folder
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -76,6 +79,66 @@ def test_a_real_cpu_quota():
 )
 def test_the_array_follows_the_estimate(settings, hours, tasks):
     assert sizing.wanted_tasks(backend_from({"name": "slurm", **settings}), 3600 * hours) == tasks
+
+
+@pytest.mark.parametrize(
+    "settings, hours, replicates, cards",
+    [
+        ({}, 0, 100_000, 1),
+        ({}, 0, 900_000, 5),
+        ({}, 0, 10**8, 32),
+        ({}, 50, 100_000, 1),
+        ({}, 0.1, 900_000, 1),
+        ({"array_size": 7}, 0, 1_000, 7),
+    ],
+)
+def test_a_gpu_sweep_asks_only_for_cards_that_it_can_fill(settings, hours, replicates, cards):
+    backend = backend_from({"name": "slurm", **settings})
+    assert sizing.wanted_tasks(backend, 3600 * hours, replicates) == cards
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "squeue: error: fetch_config: DNS SRV lookup failed\n"
+        "squeue: fatal: Could not establish a configuration source",
+        "squeue: error: 'far' can't be reached now, or it is an invalid entry for --cluster.",
+    ],
+)
+def test_a_copied_folder_names_its_cluster_and_quotes_no_errors(monkeypatch, said):
+    cli(f"sweep {TOY} out=out")
+    shutil.rmtree("out/shards")
+    Folder("out").add_record("jobs", {"name": "decisionsim-0", "cluster": "far", "rerun": []})
+    for name in ("squeue", "scontrol"):
+        write({f"bin/{name}": f'#!/bin/sh\necho "{said}" >&2; exit 1'})
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()))
+    shown = cli("status out")
+    assert "the Slurm cluster far" in shown and "squeue" not in shown and "error" not in shown
+    if "configuration" in said:  # as on a laptop with Slurm's commands
+        assert "Work remains" in cli("status out --wait", code=1)
+        assert "computed 10 replicates" in cli("resume out")
+
+
+def test_a_full_cache_disk_is_named(monkeypatch):
+    def full(path, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    code = frozen.Code("m.f", "1", {"m.py": f"def f(): return {os.getcwd()!r}"})
+    monkeypatch.setattr(frozen, "publish", full)
+    with pytest.raises(RunError, match=r"\S+ cannot write to its cache.*No space left.*CACHE_DIR"):
+        load_model("f", code)
+
+
+@pytest.mark.long
+def test_a_sweep_does_without_a_cache_whose_disk_is_full():
+    mount = "mount -t tmpfs -o size=4k none cache"
+    write({"m.py": "def f(rng):\n    return rng.random()\n", "cache/empty": ""})
+    if sys.platform != "linux" or subprocess.getstatusoutput(f"unshare -m {mount}")[0]:
+        pytest.skip("a small file system needs root on Linux")
+    enter = ["unshare", "-m", "sh", "-c", f'{mount} && echo >cache/filler && exec "$@"', "-"]
+    cli("sweep task=m.f out=out", prefix=enter, env={"DECISIONSIM_CACHE_DIR": "cache"})
+    assert status("out")["done"] == 10
 
 
 def test_a_controller_that_is_down_and_a_stale_heartbeat(monkeypatch):

@@ -8,16 +8,17 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from decisionsim.backends.slurm.records import JOB_NAME
 from decisionsim.common.errors import RunError
 
+JOB_NAME = r"decisionsim-\w+"
 SLURM_TIMEOUT = 30
 _FILTERS = r"SQUEUE_|SCANCEL_|SLURM_CLUSTERS$"
 """A user's defaults, which would hide our jobs or show finished ones."""
+_NOT_SET_UP = "Could not establish a configuration source|Unable to process configuration file"
 
 
 class NoSlurm(RunError):
-    """This machine lacks Slurm's commands."""
+    """This machine lacks Slurm's commands, or has them and belongs to no cluster."""
 
 
 def slurm(*command: str, cluster: str | None = None) -> str:
@@ -40,7 +41,10 @@ def slurm(*command: str, cluster: str | None = None) -> str:
     except subprocess.TimeoutExpired:
         raise RunError(f"{name} did not answer within {SLURM_TIMEOUT} s") from None
     if done.returncode:
-        raise RunError(f"{name} failed: {' '.join((done.stderr or done.stdout).split())}")
+        said = re.sub(rf"(?m)^{name}: (error: |fatal: )?", "", done.stderr or done.stdout)
+        if re.search(_NOT_SET_UP, said):
+            raise NoSlurm("Slurm is not available here: this machine belongs to no cluster")
+        raise RunError(f"{name} failed: {' '.join(said.split()).removesuffix('.')}")
     return done.stdout
 
 
@@ -50,14 +54,24 @@ def remote_of(submission: dict[str, Any]) -> str | None:
 
 
 def live_tasks(names: Iterable[str], cluster: str | None = None) -> list[tuple[str, str]]:
-    """The array and state of each unfinished task. Whatever a site's wrapper adds is passed over.
+    """The array and state of each unfinished task.
 
     Jobs are found by their name, which is random: Slurm reuses ids, but this does not repeat.
     """
     ours = sorted({name for name in names if re.fullmatch(JOB_NAME, name)})
     if not ours:
         return []
-    query = ["--noheader", "--all", "--array", f"--name={','.join(ours)}", "--format=task:%F:%T"]
+    return _squeue(f"--name={','.join(ours)}", "%F", cluster)
+
+
+def tasks_of(array: str) -> list[tuple[int, str]]:
+    """The number and state of each unfinished task of one array."""
+    return [(int(number), state) for number, state in _squeue(f"--jobs={array}", "%K")]
+
+
+def _squeue(which: str, field: str, cluster: str | None = None) -> list[tuple[str, str]]:
+    """A numeric field and the state of each task. What a site's wrapper adds is passed over."""
+    query = ["--noheader", "--all", "--array", which, f"--format=task:{field}:%T"]
     return re.findall(r"^task:(\d+):(\w+)\s*$", slurm("squeue", *query, cluster=cluster), re.M)
 
 

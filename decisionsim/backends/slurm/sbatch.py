@@ -29,8 +29,16 @@ FREE_RESTARTS = 3
 
 _INHERITED = r"(SLURMD?|SRUN|SUBMITIT)_(?!CONF|JWT)|SBATCH_(WAIT|ARRAY_INX|ERROR|CLUSTERS)$"
 """The variables of a job that we may be in, and sbatch defaults that cannot suit our jobs."""
+_GPU_OPTIONS = "gres", "tres-per-task", "gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"
 _CARRIED = r"PYTHON(PATH|HOME|USERBASE)$|LD_LIBRARY_PATH$|DECISIONSIM_"
 """What this Python needs to start, even at a site that exports nothing to jobs."""
+_RECORD_EXIT = (
+    'trap : HUP INT TERM USR2; echo 137 >"$0"; "$@"; code=$?; echo $code >"$0"; exit $code'
+)
+"""Runs a command, and leaves its exit code in a file; that of a kill, if this shell is killed too.
+
+srun's own code will not do: it is 1 once a memory limit has killed any process of the step.
+"""
 _LOG_NAME = "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_JOB_ID:+_$SLURM_ARRAY_TASK_ID}"
 
 
@@ -75,13 +83,17 @@ def _command(backend: Slurm, logs: Path) -> str:
     launcher = ["srun", "--unbuffered", "--nodes=1", "--ntasks=1", "--export=ALL"]
     launcher.append(f"--cpus-per-task={backend.cpus_per_task}")  # srun does not inherit it
     job = [*python_command(backend, logs), "-u", "-m", entry.__name__, str(logs)]
-    run = shlex.join([*launcher, *job])
-    return f"""code=0; {run} || code=$?
-job={_LOG_NAME}
+    run = f'{shlex.join([*launcher, "/bin/sh", "-c", _RECORD_EXIT])} "$exit_file" {shlex.join(job)}'
+    return f"""job={_LOG_NAME}
+exit_file={shlex.quote(str(logs))}/$job.exit
+rm -f "$exit_file"
+code=0; {run} || code=$?
+if [[ -s $exit_file ]]; then code=$(<"$exit_file"); fi
 if ((code == {entry.AGAIN} || (code == 137 && ${{SLURM_RESTART_COUNT:-0}} < {FREE_RESTARTS}))) &&
     [[ $(scontrol show job "$job") == *JobState=RUNNING* ]]; then
     scontrol requeue "$job" || {entry.REFUSED}=1 {run}
 fi
+rm -f "$exit_file"
 exit $code"""
 
 
@@ -103,8 +115,38 @@ def remote_cluster(backend: Slurm) -> str | None:
     return None if first in ("", "all") else first
 
 
-def submit_array(task: Array, backend: Slurm, after: list[str], defaults: dict[str, Any]) -> str:
-    """Returns the array's id. ``defaults`` are sbatch options, which the user's own replace."""
+def gpu_options(backend: Slurm) -> dict[str, Any]:
+    """Ask for one GPU a task, beside any other generic resources, unless the user has asked."""
+    given = {key: os.environ.get(_variable_of(key), "") for key in _GPU_OPTIONS}
+    given |= own_options(backend)
+    if _asks_for_gpus(given):
+        return {}
+    others = [] if str(given["gres"]).lower() in ("", "none") else [given["gres"]]
+    return {"gres": ",".join(["gpu:1", *others])}
+
+
+def _variable_of(option: str) -> str:
+    return f"SBATCH_{option.upper().replace('-', '_')}"
+
+
+def _asks_for_gpus(options: dict[str, Any]) -> bool:
+    return any(
+        options.get(key) and (key.startswith("gpus") or re.search(r"\bgpu\b", str(options[key])))
+        for key in _GPU_OPTIONS
+    )
+
+
+def _environment(backend: Slurm) -> dict[str, str]:
+    """For sbatch, which refuses a job whose options and variables both ask for GPUs."""
+    variables = {key: value for key, value in os.environ.items() if not re.match(_INHERITED, key)}
+    for key in _GPU_OPTIONS if _asks_for_gpus(own_options(backend)) else ():
+        if _asks_for_gpus({key: variables.get(_variable_of(key))}):
+            del variables[_variable_of(key)]
+    return variables
+
+
+def submit_array(task: Array, backend: Slurm, after: list[str], needs: dict[str, Any]) -> str:
+    """Returns the array's id. ``needs`` are sbatch options that allow for the user's own."""
     logs = task.logs
     options = {k: x for k, x in own_options(backend).items() if k not in ("cluster", "clusters")}
     if cluster := remote_cluster(backend):
@@ -134,13 +176,13 @@ def submit_array(task: Array, backend: Slurm, after: list[str], defaults: dict[s
             signal_delay_s=warning_seconds(backend),
             dependency=",".join(filter(None, waits)) or None,
             setup=[redirect, *carried, *(backend.setup or ())],
-            additional_parameters=fixed | defaults | options,
+            additional_parameters=fixed | options | needs,
             stderr_to_stdout=True,
             use_srun=False,
             wckey=None,
         )
         try:
-            with _careful_sbatch(), redirect_stderr(io.StringIO()):
+            with _careful_sbatch(_environment(backend)), redirect_stderr(io.StringIO()):
                 jobs = executor.map_array(task.call, range(task.tasks))
         except (FailedJobError, FailedSubmissionError) as error:
             cause = " ".join(str(error).split())
@@ -161,7 +203,7 @@ def _output(logs: Path, tasks: int) -> str:
 
 
 @contextmanager
-def _careful_sbatch() -> Iterator[None]:
+def _careful_sbatch(variables: dict[str, str]) -> Iterator[None]:
     """With a time limit, as sbatch retries for minutes on a full queue; and with the script's
     options on the command line, since variables such as SBATCH_ACCOUNT override a script's."""
 
@@ -177,7 +219,6 @@ def _careful_sbatch() -> Iterator[None]:
             raise RunError(f"sbatch named no job: {' '.join(output.split())}")
         return str(ids[-1])
 
-    variables = {key: value for key, value in os.environ.items() if not re.match(_INHERITED, key)}
     with (
         mock.patch.object(submitit.SlurmExecutor, "_make_submission_command", command),
         mock.patch.object(

@@ -7,6 +7,7 @@ import re
 from decisionsim.backends import memory
 from decisionsim.backends.settings import Slurm
 from decisionsim.backends.slurm.sbatch import own_options
+from decisionsim.engine import gpus
 
 UNMEASURED_TASKS = 32
 MOST_TASKS = 1_000
@@ -28,14 +29,18 @@ def site_limit(site: dict[str, str], stages: int = 1) -> int:
     return max(1, min(limits))
 
 
-def wanted_tasks(backend: Slurm, seconds: float) -> int:
-    """``seconds`` is the work on one CPU, or 0 if that is not known."""
+def wanted_tasks(backend: Slurm, seconds: float, gpu_replicates: int = 0) -> int:
+    """The array's size for ``seconds`` of work on one CPU, which is 0 if that is not known.
+
+    Work for GPUs gets no more cards than it can fill, as a card that is not full is no quicker.
+    """
     if backend.workers:
         return math.ceil(backend.workers / backend.cpus_per_task)
-    if backend.array_size or not seconds:
-        return backend.array_size or UNMEASURED_TASKS
+    if backend.array_size:
+        return backend.array_size
     each = min(max(backend.seconds * PART_OF_LIMIT, TASK_SECONDS[0]), TASK_SECONDS[1])
-    return min(math.ceil(seconds / each / backend.cpus_per_task), MOST_TASKS)
+    tasks = math.ceil(seconds / each / backend.cpus_per_task) or UNMEASURED_TASKS
+    return min(tasks, math.ceil(gpu_replicates / gpus.BATCH_REPLICATES) or MOST_TASKS, MOST_TASKS)
 
 
 def default_megabytes(need: memory.Need, backend: Slurm, site: dict[str, str]) -> int | None:

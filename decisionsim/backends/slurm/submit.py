@@ -16,7 +16,13 @@ from decisionsim.backends.slurm import briefing, records, sizing
 from decisionsim.backends.slurm.board import Board
 from decisionsim.backends.slurm.briefing import Index
 from decisionsim.backends.slurm.queue import NoSlurm, live_arrays, site_settings, slurm
-from decisionsim.backends.slurm.sbatch import Array, Refused, remote_cluster, submit_array
+from decisionsim.backends.slurm.sbatch import (
+    Array,
+    Refused,
+    gpu_options,
+    remote_cluster,
+    submit_array,
+)
 from decisionsim.backends.slurm.shares import lot_count, slices
 from decisionsim.backends.slurm.task import ArrayTask
 from decisionsim.common.arrays import Records
@@ -65,8 +71,9 @@ def submit(
     after = sorted(live_arrays([s for s in folder.records("jobs") if s["cluster"] == cluster]))
     missing = np.concatenate(list(stages.values()))
     need = memory.need(plan, index.shards, np.unique(missing["cell"]))
-    seconds = need.seconds * float((missing["stop"] - missing["start"]).sum())
-    most = min(sizing.wanted_tasks(backend, seconds), sizing.site_limit(site, len(stages)))
+    replicates, on_gpu = int((missing["stop"] - missing["start"]).sum()), gpus.wanted_by(plan)
+    most = sizing.wanted_tasks(backend, need.seconds * replicates, replicates if on_gpu else 0)
+    most = min(most, sizing.site_limit(site, len(stages)))
     is_whole = bool(plan.precision)
     sizes = {n: min(most, len(slices(x, most, whole_cells=is_whole))) for n, x in stages.items()}
     megabytes = sizing.default_megabytes(need, backend, site)
@@ -77,7 +84,7 @@ def submit(
     for halvings in range(max(sizes.values()).bit_length()):
         tasks = {stage: min(size, max(sizes.values()) >> halvings) for stage, size in sizes.items()}
         for request in dict.fromkeys([megabytes, None]):
-            options = {"gres": "gpu:1"} if gpus.wanted_by(plan) else {}
+            options = gpu_options(backend) if on_gpu else {}
             options |= {"mem": f"{request}M"} if request else {}
             try:
                 queued = submission.queue(tasks, options)

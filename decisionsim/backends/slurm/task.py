@@ -1,7 +1,6 @@
 """What one task of a Slurm array does: lots of one stage, on all of its CPUs."""
 
 import os
-import re
 import signal
 import time
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from decisionsim.backends.slurm import briefing, shares
 from decisionsim.backends.slurm.board import Board, create_once
 from decisionsim.backends.slurm.claims import ALL_WATCHED, Claims
 from decisionsim.backends.slurm.entry import AGAIN, REFUSED
-from decisionsim.backends.slurm.queue import slurm
+from decisionsim.backends.slurm.queue import slurm, tasks_of
 from decisionsim.backends.slurm.records import DONE
 from decisionsim.backends.slurm.sbatch import FREE_RESTARTS, warning_seconds
 from decisionsim.backends.slurm.view import View
@@ -35,6 +34,8 @@ from decisionsim.store.plan import Plan
 
 EARLY_SECONDS = 90
 """Slurm may warn a minute early, and a task takes a while to start."""
+COMPLETING_PAUSES = 1, 2, 4, 8, 15, 15, 15, 15, 15
+"""Seconds between looks at the queue. Slurm gives a job 30 s to end, and then runs its epilog."""
 STRIKES = 2
 """A cell without any row is given up once this many replicates have each used up a time limit."""
 
@@ -108,7 +109,7 @@ class ArrayTask:
         """The last one out closes the board or, if work remains, submits that."""
         is_done = self.tasks <= ALL_WATCHED and mine.sees_all_done()
         if not is_done:
-            if not self._is_last(board):
+            if not self._is_last(board, stop):
                 return
             is_done = all(len(board.listing(x).done) == self.lots for x in range(self.tasks))
         if is_done:
@@ -122,14 +123,24 @@ class ArrayTask:
         if not stop.signal and not earlier.intersection(os.listdir(self.logs)):
             self._resubmit(folder, plan)
 
-    def _is_last(self, board: Board) -> bool:
-        if self.tasks == 1:
-            return True
-        query = ["--noheader", "--all", "--array", f"--jobs={os.environ['SLURM_ARRAY_JOB_ID']}"]
-        text = slurm("squeue", *query, "--format=task:%K:%T")
-        live = re.findall(r"^task:(\d+):(?:RUNNING|PENDING|SUSPENDED|CONFIGURING)", text, re.M)
-        pulses = (board.pulse(int(task)) for task in live)
-        return all(pulse and pulse.state == "left" for pulse in pulses)
+    def _is_last(self, board: Board, stop: Stop) -> bool:
+        """Whether no other task will do any more work.
+
+        Slurm shows a task as completing both when it ends and when it is being requeued, so only
+        its next state tells. One that stays so counts as ended: a further submission waits for it.
+        """
+        pauses = iter(COMPLETING_PAUSES)
+        while self.tasks > 1:
+            states = set()
+            for task, state in tasks_of(os.environ["SLURM_ARRAY_JOB_ID"]):
+                if not ((pulse := board.pulse(task)) and pulse.state == "left"):
+                    states.add(state)
+            if states - {"COMPLETING"}:
+                return False
+            if not states or stop.signal or not (pause := next(pauses, 0)):
+                break
+            time.sleep(pause)
+        return True
 
     def _resubmit(self, folder: Folder, plan: Plan) -> None:
         """Once for a submission, and only if that got something done."""
