@@ -15,7 +15,7 @@ from decisionsim.common import cli
 from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.results import output_files
 from decisionsim.results.formatting import Printout
-from decisionsim.results.output_files import PLACES, Derived
+from decisionsim.results.output_files import PLACES, OutputFiles
 from decisionsim.results.reader import Folders, Plans, Results
 from decisionsim.results.summary import NameList, Summaries, Tally, check_keys, listed, summarised
 
@@ -34,7 +34,9 @@ def aggregate(
     check_keys(results, by)
     printout = Printout(show, summarised(results, show))
     target = cli.output_folder(results.catalog.folders[0].path, to, PLACES["aggregate"])
-    derived = Derived(target, "aggregate", results, partial(output_files.unlisted_files, results))
+    derived = OutputFiles(
+        target, "aggregate", results, partial(output_files.unlisted_files, results)
+    )
     tables = {output_files.rows_file(table): table for table in (None, *results.tables)}
     written = [*([] if summary_only else tables), *output_files.SUMMARY_FILES]
     derived.check_free(written)

@@ -12,7 +12,7 @@ from decisionsim.reporting.look import FORMATS, Look
 from decisionsim.reporting.page import write_report
 from decisionsim.reporting.pairs import check_compared
 from decisionsim.reporting.study import StudyName, Sweep, load_study
-from decisionsim.results.output_files import PLACES, Derived
+from decisionsim.results.output_files import PLACES, OutputFiles
 from decisionsim.results.reader import Folders, Plans
 from decisionsim.results.summary import NameList, listed
 
@@ -47,7 +47,7 @@ def report(
         raise InputError(f"this sweep has no {unknown[0]} to label: {suggest(unknown[0], known)}")
     print(sweep.catalog.completeness)
     target = cli.output_folder(sweep.catalog.folders[0].path, to, PLACES["report"])
-    derived = Derived(target, "report", sweep, unlisted_files)
+    derived = OutputFiles(target, "report", sweep, unlisted_files)
     derived.check_free([PAGE])
     with derived.replacing() as drafts:
         write_report(sweep, drafts, derived.is_free, chosen, compared, look, labels)

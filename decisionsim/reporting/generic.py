@@ -16,7 +16,7 @@ from decisionsim.results.formatting import UNEVEN
 from decisionsim.results.group_means import Grouping
 from decisionsim.results.sensitivity import sobol_table
 from decisionsim.results.series import series_of
-from decisionsim.results.summary import Summary, Tally
+from decisionsim.results.summary import Tally
 
 BRIEF_FIGURES = 2
 
@@ -47,14 +47,13 @@ class Account:
     def _outputs(self, grouping: Grouping) -> Iterator[Finding]:
         if not self._tally.outputs:
             return
-        summary = self._tally.summary(grouping)
-        if not summary.by and summary.averaged_over:  # only maps or participants vary: show them
-            yield self._table("overall", summary.frame)
-            summary = self._tally.summary(
-                self._tally.grouping(summary.averaged_over[:1], self._rows)
-            )
-        yield from islice(self._figures(summary), self._most)
-        yield self._table("summary", summary.frame)
+        frame = self._tally.frame(grouping)
+        if not grouping.by and grouping.averaged_over:  # only maps or participants vary: show them
+            yield self._table("overall", frame)
+            grouping = self._tally.grouping(grouping.averaged_over[:1], self._rows)
+            frame = self._tally.frame(grouping)
+        yield from islice(self._figures(frame, list(grouping.keys)), self._most)
+        yield self._table("summary", frame)
 
     def _table(self, name: str, frame: pd.DataFrame) -> Table:
         caption = "Means with 95 % intervals."
@@ -62,11 +61,11 @@ class Account:
             caption += f" Uneven: {UNEVEN}"
         return Table(f"{self._stem}_{name}", name.capitalize(), caption, frame)
 
-    def _figures(self, summary: Summary) -> Iterator[Figure]:
+    def _figures(self, summary: pd.DataFrame, axes: list[str]) -> Iterator[Figure]:
         for name, output in self._tally.outputs.items():
-            frame = summary.frame[summary.frame["output"] == name]
+            frame = summary[summary["output"] == name]
             drawn, label = frame[np.isfinite(frame["mean"])], layouts.axis_label(name, output)
-            if not (keys := layouts.varying(drawn, summary.by)) or drawn["mean"].nunique() == 1:
+            if not (keys := layouts.varying(drawn, axes)) or drawn["mean"].nunique() == 1:
                 continue
             for number, part in enumerate(layouts.grids(drawn, keys), 1):
                 by = layouts.needed_keys(part, varying := layouts.varying(part, keys))

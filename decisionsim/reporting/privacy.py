@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from decisionsim.common.privacy import Redactor
 from decisionsim.contract.task import digest
 from decisionsim.results.catalog import Catalog
-from decisionsim.results.cell_parameters import Cells
+from decisionsim.results.cell_parameters import CellParameters
 
 _PLACEMENT = re.compile(r"[+~]*(sweep\.)?(backend|out|hydra\.(launcher|job|run))(\.[^=]*)?(=|$)")
 
@@ -22,7 +22,7 @@ def public_command(words: list[str]) -> list[str]:
     return [without_paths(word) for word in words if not _PLACEMENT.match(word)]
 
 
-def make_public(cells: Cells) -> None:
+def make_public(cells: CellParameters) -> None:
     """A parameter that is an absolute path keeps its last name, and a digest of the rest."""
     redact = Redactor()
 

@@ -83,7 +83,7 @@ class Sweep(Results):
         check_keys(self, by)
         summarised(self, outputs)
         grouping = tally.grouping(by, None if cells is None else np.intersect1d(cells, tally.rows))
-        frames = [tally.summary(grouping, outputs).frame]
+        frames = [tally.frame(grouping, outputs)]
         for series in series_of(self, tally.task, outputs or ()):
             frames += series.frames(grouping)
         return pd.concat([each for each in frames if len(each)] or frames, ignore_index=True)

@@ -28,7 +28,7 @@ def shares_trials(tally: Tally, axes: tuple[str, str]) -> bool:
 def two_way(
     tally: Tally, rows: Ints, output: str, axes: tuple[str, str], *, paired: bool
 ) -> tuple[pd.DataFrame, int]:
-    """The table, and the number of replicates left out because some cell lacks their partner."""
+    """The ANOVA table, and how many replicates were left out because some cell lacks them."""
     cells = tally.results.cells.frame(rows, axes)
     a, b = (group_numbers(cells, [axis]) for axis in axes)
     grid = np.full((a.max() + 1, b.max() + 1), -1)

@@ -24,7 +24,7 @@ from decisionsim.store.superseding import Currency
 
 
 class Catalog:
-    """``ids`` lists the cells. Cell i is row ``row[i]`` of ``plans[plan[i]]``.
+    """The current cells of some folders. Cell ``ids[i]`` is row ``row[i]`` of ``plans[plan[i]]``.
 
     With ``inputs_too``, cells that ran only as another's input are included.
     """
@@ -75,6 +75,7 @@ class Catalog:
 
     @cached_property
     def index(self) -> Index:
+        """Finds a cell's position in ``ids`` from its id."""
         return Index(self.ids)
 
     @cached_property
@@ -84,10 +85,11 @@ class Catalog:
 
     @cached_property
     def coverage(self) -> Coverage:
+        """Which replicates of each cell are stored, and which are missing."""
         return Coverage(self.ids, self.counts, all_spans(self.shards), self.span_cells)
 
     def stock(self, cells: Ints, is_read: list[bool]) -> Stock:
-        """Of some cells, in the shards for which ``is_read`` is true."""
+        """What ``store.rows.stream`` must know of ``cells``, in the shards that are read."""
         position = np.full(len(self.ids) + 1, -1, np.intc)
         position[cells] = np.arange(len(cells))
         span_cells, sizes = position[self.span_cells], [len(each.spans) for each in self.shards]
@@ -109,7 +111,7 @@ class Catalog:
 
     @property
     def totals(self) -> dict[str, int]:
-        """In replicates."""
+        """How many replicates are planned, done and failed."""
         return {
             "planned": int(self.counts.sum()),
             "done": int(self.coverage.done.sum()),
@@ -118,6 +120,7 @@ class Catalog:
 
     @property
     def completeness(self) -> str:
+        """A sentence on how far the sweep has got, and on what is left out or mixed."""
         planned, done, failed = self.totals.values()
         if done == planned:
             text = f"Complete: {counted(done, 'replicate')} in {counted(len(self.ids), 'cell')}"
@@ -142,7 +145,7 @@ class Catalog:
 
     @property
     def outside_files(self) -> list[str]:
-        """Those that users' code reads where they lie, by label."""
+        """The labels of the files that users' code reads from outside the folder."""
         known, labels = self._learnt, set[str]()
         for plan in self.plans:
             for code in plan.code.values():
@@ -170,7 +173,7 @@ class Catalog:
 
     @cached_property
     def mixed_libraries(self) -> str:
-        """In words, those with several versions."""
+        """The libraries of which the rows used several versions, in words, or ''."""
         origins = (origin for shard in self.shards for origin in shard.origins)
         stated = {pair for origin in origins for pair in origin.get("libraries", {}).items()}
         if len(stated) == len(dict(stated)):
@@ -179,6 +182,7 @@ class Catalog:
         return ", ".join(f"{name} ({' and '.join(each)})" for name, each in mixed.items())
 
     def values(self, cell: int) -> dict[str, Any]:
+        """One cell's parameters, by config key."""
         return dict(self.plans[self.plan[cell]].values(self.row[cell]))
 
 

@@ -145,8 +145,8 @@ class _Group:
         return [*([self.name] if len(names) > 1 else []), *(k for k in first if k in differing)]
 
 
-class Cells:
-    """Row i of ``table`` describes cell i of the catalog."""
+class CellParameters:
+    """Every parameter of the catalog's cells, as columns. Row i describes cell i."""
 
     def __init__(self, catalog: Catalog) -> None:
         self.ids = catalog.ids
@@ -171,7 +171,7 @@ class Cells:
 
     @cached_property
     def table(self) -> pa.Table:
-        """Made only if asked for: most parameters are the same in every cell."""
+        """All the columns as one table. It is made late: most values are the same in every cell."""
         return pa.table({key: self.take(key, np.arange(len(self.ids))) for key in self._columns})
 
     def convert(self, key: str, function: Callable[[pa.Array], pa.Array]) -> None:
@@ -180,6 +180,7 @@ class Cells:
         vars(self).pop("table", None)
 
     def take(self, key: str, rows: Ints) -> pa.Array:
+        """One parameter's value in each of the cells ``rows``."""
         return self._columns[key].take(np.asarray(rows, int))
 
     def coded(self, key: str) -> Callable[[Ints], pa.Array]:
@@ -224,7 +225,7 @@ class Cells:
 
 
 def column_of(key: str) -> str:
-    """A key's column beside statistics, one of which may have the bare name of an app's key."""
+    """A key's column name in a summary: ``task.KEY`` if a statistic has the key's own name."""
     return f"task.{key}" if key in _TAKEN else key
 
 
@@ -248,7 +249,7 @@ def combined(levels: Iterable[Ints], size: int) -> Ints:
 
 
 def firsts(numbers: Ints) -> Ints:
-    """The first row that has each of these ranks."""
+    """For each rank in ``numbers``, the first row that has it."""
     first = np.full(numbers.max(initial=-1) + 1, len(numbers))
     np.minimum.at(first, numbers, np.arange(len(numbers)))
     return first

@@ -21,7 +21,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.results.cell_parameters import column_of, group_numbers
 from decisionsim.results.formatting import settings
 from decisionsim.results.group_means import REPLICATES
-from decisionsim.results.loading import one_task, open_results, options, rows_where
+from decisionsim.results.loading import allowed_values, one_task, open_results, rows_where
 from decisionsim.results.reader import Folders, Plans, Results
 from decisionsim.results.summary import Tally, check_numeric
 from decisionsim.stats.inference import Comparison, compare_samples, required_n
@@ -33,6 +33,8 @@ CellRows = list[int]
 
 
 class Side(NamedTuple):
+    """The cells on one side of a comparison, at one setting."""
+
     cells: CellRows  # rows of the cell table
     across: str | None  # the outermost sampling axis that varies among them
     units: list[int]  # each cell's place on it
@@ -51,7 +53,7 @@ def contrast_of(first: Mapping[str, Any], second: Mapping[str, Any]) -> set[str]
     differing = {
         key
         for key in first.keys() & second.keys()
-        if set(map(repr, options(first[key]))) != set(map(repr, options(second[key])))
+        if set(map(repr, allowed_values(first[key]))) != set(map(repr, allowed_values(second[key])))
     }
     # As in {"agent.simulations": 100} against {"agent": "habit"}.
     groups = [{key.partition(".")[0] for key in side} for side in (first, second)]
@@ -60,7 +62,7 @@ def contrast_of(first: Mapping[str, Any], second: Mapping[str, Any]) -> set[str]
 
 
 class Matcher:
-    """For comparisons among the cells ``rows`` of one task."""
+    """Pairs the cells of two sides, among the cells ``rows`` of one task."""
 
     def __init__(self, results: Results, task: str, rows: Ints) -> None:
         self.keys = results.cells.varying(rows)
@@ -92,7 +94,7 @@ class Matcher:
     def matches(
         self, first: CellRows, second: CellRows, contrast: Collection[str], filled: Bools
     ) -> Iterator[Match]:
-        """Among the cells that are ``filled`` with values."""
+        """Pair the two sides setting by setting, among the cells ``filled`` with values."""
         free = [n for n in NAMES if n in contrast and self._can_differ(first, second, n)]
         kinds = (self._split(side, NAMES).values() for side in (first, second))
         for ours, theirs in product(*kinds):
@@ -162,11 +164,14 @@ class Replicates:
         return cell[order], replicate[order], values[order], weights[order]
 
     def numbers(self, cell: int) -> Ints:
-        """The replicates that have a value."""
+        """The numbers of a cell's replicates that have a value."""
         return self._sorted[1][slice(*np.searchsorted(self._sorted[0], [cell, cell + 1]))]
 
     def values(self, cell: int, numbers: Ints) -> Floats:
-        """Weighted values are linearised: their plain mean and error are the weighted ones."""
+        """A cell's values in some replicates.
+
+        Weighted values are linearised: their plain mean and error are the weighted ones.
+        """
         at = np.searchsorted(self._sorted[0], cell) + np.searchsorted(self.numbers(cell), numbers)
         values, weights = self._sorted[2][at], self._sorted[3][at]
         if not self._tally.outputs[self._output].weight or not len(at):
@@ -176,6 +181,8 @@ class Replicates:
 
 
 class Compared(NamedTuple):
+    """A table of tests, and what had no place in it."""
+
     frame: pd.DataFrame  # the axes that vary within a side, then COLUMNS
     left_out: list[str]  # in words
 
@@ -251,6 +258,7 @@ class Comparer:
 
 
 def left_out_line(parts: list[str]) -> str:
+    """A sentence that lists what a comparison left out."""
     return f"Left out, for want of values or of a counterpart: {'; '.join(parts)}."
 
 

@@ -25,13 +25,14 @@ SHOWN_STEPS = 5
 
 
 def number(value: float) -> str:
+    """A number with three digits, or whole if it is large."""
     if not math.isfinite(value):
         return "n/a"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def estimate(value: float, low: float = math.nan, high: float = math.nan) -> str:
-    """With as many decimals as the interval's width calls for."""
+    """``value [low, high]``, with as many decimals as the interval's width calls for."""
     if not math.isfinite(high - low):
         return number(value)
     if high - low <= 1e-12 * abs(value):
@@ -41,12 +42,12 @@ def estimate(value: float, low: float = math.nan, high: float = math.nan) -> str
 
 
 def shown(value: object) -> str:
-    """A parameter's value."""
+    """A parameter's value as text."""
     return "" if value is None else f"{value:.6g}" if isinstance(value, float) else show(value)
 
 
 def entry(value: object) -> str:
-    """The same, for an entry of a frame."""
+    """An entry of a pandas frame as text, or '' if it is missing."""
     return "" if _is_missing(value) else shown(value.item() if hasattr(value, "item") else value)
 
 
@@ -101,13 +102,14 @@ class _Table:
 
 
 class Printout:
-    """Keeps the little of each piece that is printed: the outputs ``show``, else the first few."""
+    """Prints a summary in the terminal: the outputs ``show``, or else the first few."""
 
     def __init__(self, show: Sequence[str] | None, order: Sequence[str]) -> None:
         self._show, self._order = show, {name: at for at, name in enumerate(order)}
         self._tables: dict[tuple[str, ...], _Table] = {}
 
     def add(self, piece: SummaryPiece) -> None:
+        """Keep the rows of ``piece`` that will be printed."""
         names = [piece.outputs[at] for at in np.flatnonzero(np.bincount(piece.output))]
         present = sorted(names, key=self._order.__getitem__)
         outputs = [x for x in self._show if x in present] if self._show else present[:SHOWN_OUTPUTS]
@@ -134,6 +136,7 @@ class Printout:
         self._tables[name] = _Table(piece.grouping, outputs, hidden, rows, count - len(rows))
 
     def print(self) -> None:
+        """Print a table for each task and series."""
         for table in self._tables.values():
             _print(table)
             if table.more:

@@ -52,7 +52,7 @@ def _laid_out(
 
 
 class Grouping:
-    """``by`` defaults to all axes that vary but the sampling axes.
+    """A task's cells, sorted into groups. ``by`` defaults to what varies, but for sampling axes.
 
     ``rows`` are the cells in the order of ``layout``. ``failed``, ``is_empty``, each column of
     ``keys`` and ``unit``, which indexes ``units``, have an entry per group.
@@ -131,7 +131,7 @@ class Grouping:
         return [[key for key in has if has[key][at]] for at in firsts(kind)], kind
 
 
-class Rows(NamedTuple):
+class ValueChunk(NamedTuple):
     """A chunk of numbers: for each, its cell, its replicate and its value in each column."""
 
     cell: Ints
@@ -139,6 +139,7 @@ class Rows(NamedTuple):
     columns: Mapping[str, Floats]
 
     def weights(self, output: Output) -> Floats | float:
+        """Each value's weight in the mean of ``output``."""
         return self.columns[output.weight] if output.weight else 1.0
 
     def present(self, name: str, output: Output) -> tuple[Ints, Ints, Floats, Floats | float]:
@@ -155,16 +156,19 @@ def columns_for(outputs: Mapping[str, Output]) -> list[str]:
     return list(dict.fromkeys([*outputs, *weights]))
 
 
-def rows_of(cell: Ints, chunk: pa.Table, outputs: Mapping[str, Output]) -> Rows:
+def rows_of(cell: Ints, chunk: pa.Table, outputs: Mapping[str, Output]) -> ValueChunk:
+    """The outputs' values and weights in a chunk of stored rows."""
     columns = {name: floats(chunk[name]) for name in columns_for(outputs)}
-    return Rows(cell, chunk["replicate"].to_numpy(), columns)
+    return ValueChunk(cell, chunk["replicate"].to_numpy(), columns)
 
 
 def empty_moments(output: Output, cells: int) -> AnyMoments:
+    """Running moments for ``cells`` cells, weighted if ``output`` is."""
     return WeightedMoments(cells) if output.weight else Moments(cells)
 
 
-def add_to(moments: AnyMoments, rows: Rows, name: str, output: Output) -> None:
+def add_to(moments: AnyMoments, rows: ValueChunk, name: str, output: Output) -> None:
+    """Add a chunk's values of the output ``name`` to its running moments."""
     if isinstance(moments, WeightedMoments):
         moments.add(rows.cell, rows.columns[name], rows.columns[output.weight])
     else:
@@ -172,7 +176,7 @@ def add_to(moments: AnyMoments, rows: Rows, name: str, output: Output) -> None:
 
 
 class Estimates:
-    """Of one output, with an entry per group. ``cells`` counts those that have a value."""
+    """One output's mean and error in each group. ``cells`` counts the cells that have a value."""
 
     def __init__(self, output: Output, layout: Layout, moments: AnyMoments, groups: int) -> None:
         self.output, self.filled = output, np.flatnonzero(moments.n > 0)
@@ -192,11 +196,13 @@ class Estimates:
         self._binary &= np.bincount(group, ~moments.binary, groups) == 0
 
     def take_from(self, trials: AcrossTrials) -> None:
+        """Take the errors of the groups that pool several cells from a pass over their trials."""
         at = trials.groups
         self.n[at], self.sem[at], self._df[at] = trials.n, trials.sem, trials.df
         self._unseen[at] = trials.unseen
 
     def columns(self) -> dict[str, Floats | Ints]:
+        """The summary's numeric columns, with Student's or Wilson's interval."""
         low, high = np.full((2, len(self.mean)), np.nan)
         if (known := ~np.isnan(self.sem)).any():  # exact cells have none, and need no scipy
             low, high = intervals.student(self.mean, self.sem, self._df)
@@ -216,9 +222,9 @@ def estimate_groups(
     moments: Mapping[str, AnyMoments],
     layout: Layout,
     groups: int,
-    read: Callable[[Ints], Iterator[Rows]],
+    read: Callable[[Ints], Iterator[ValueChunk]],
 ) -> dict[str, Estimates]:
-    """``read(cells)`` streams the rows of some places in the layout, numbered as it numbers them.
+    """Each output's estimates. ``read(cells)`` streams the rows of some places in the layout.
 
     It is called only for groups that pool the replicates of several cells.
     """
@@ -240,15 +246,18 @@ def estimate_groups(
             for name, place in places.items():
                 cell = place[rows.cell]
                 columns = {**rows.columns, name: np.where(cell >= 0, rows.columns[name], np.nan)}
-                trials[name].add(*Rows(cell, rows.replicate, columns).present(name, outputs[name]))
+                trials[name].add(
+                    *ValueChunk(cell, rows.replicate, columns).present(name, outputs[name])
+                )
         for name, each_trials in trials.items():
             found[name].take_from(each_trials)
     return found
 
 
 class SummaryPiece:
-    """Made from each output's columns, of which one is ``group``. Rows are sorted by that.
+    """Some rows of a summary, one per group and output, sorted by group.
 
+    ``found`` has each output's columns, of which one is ``group``.
     ``output`` indexes ``outputs``. ``numbers`` has the other columns, with ``step`` in a series.
     """
 
@@ -268,7 +277,7 @@ class SummaryPiece:
         self.numbers["failed"] = grouping.failed[self.group]
 
     def table(self, schema: pa.Schema) -> pa.Table:
-        """With the columns of ``schema``, whose text may be in dictionaries."""
+        """The rows in Arrow, with the columns of ``schema``, whose text may be in dictionaries."""
         grouping, group = self.grouping, self.group
         first, last = (group[0], group[-1]) if len(group) else (0, -1)
         labels = {name: column[first : last + 1] for name, column in grouping.keys.items()}
@@ -288,7 +297,7 @@ class SummaryPiece:
         return pa.Table.from_arrays(arrays, schema=schema)
 
     def frame(self) -> "pd.DataFrame":
-        """The columns of the grouping's ``labels``, then ``step`` in a series, then STATISTICS."""
+        """The rows in pandas: the grouping's ``labels``, ``step`` in a series, and STATISTICS."""
         steps = [pa.field("step", pa.int64())] if "step" in self.numbers else []
         statistics = self.table(pa.schema([*steps, *STATISTICS])).to_pandas()
         labels = self.grouping.labels.take(self.group).reset_index(drop=True)

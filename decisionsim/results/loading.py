@@ -17,17 +17,16 @@ from decisionsim.store.plan import cell_name
 
 
 def open_results(out: Folders, plan: Plans) -> Results:
+    """Open a sweep, with a warning if it is unfinished or if rows are left out or mixed."""
     results = Results(out, plan)
-    if (
-        results.catalog.coverage.missing.any()
-        or results.catalog.superseded
-        or results.catalog.mixed_libraries
-    ):
-        warnings.warn(results.catalog.completeness, stacklevel=3)
+    catalog = results.catalog
+    if catalog.coverage.missing.any() or catalog.superseded or catalog.mixed_libraries:
+        warnings.warn(catalog.completeness, stacklevel=3)
     return results
 
 
-def options(value: Any) -> list[Any]:
+def allowed_values(value: Any) -> list[Any]:
+    """The values that one entry of a filter allows."""
     return list(value) if isinstance(value, list | tuple | set | range) else [value]
 
 
@@ -35,7 +34,7 @@ def _expression(results: Results, table: str | None, wanted: Mapping[str, Any]) 
     expression = pc.scalar(True)
     for key, value in wanted.items():
         results.schema(table, [key])  # refuses a misspelt key
-        allowed = options(value)
+        allowed = allowed_values(value)
         either = pc.field(key).is_null() if None in allowed else pc.scalar(False)
         if present := [option for option in allowed if option is not None]:
             either |= pc.field(key).isin(present)
@@ -53,20 +52,25 @@ def _binds(expression: pc.Expression, schema: pa.Schema) -> bool:
 
 def rows_where(results: Results, wanted: Mapping[str, Any] | pc.Expression) -> Ints:
     """The rows of the cell table that match a filter on parameters."""
-    cells = results.cells.table
-    if isinstance(wanted, Mapping):
-        keep = np.ones(len(cells), bool)
-        for key, value in wanted.items():
-            if key not in cells.column_names:
-                raise InputError(f"no cell has the key {key}: {suggest(key, cells.column_names)}")
-            allowed = options(value)
-            keep &= [each in allowed or each == value for each in cells[key].to_pylist()]
-        return np.flatnonzero(keep)
-    numbered = cells.append_column("row", [np.arange(len(cells))])
-    return np.asarray(numbered.filter(wanted)["row"].to_numpy())
+    rows = np.arange(len(results.cells.ids))
+    if not isinstance(wanted, Mapping):
+        numbered = results.cells.table.append_column("row", [rows])
+        return np.asarray(numbered.filter(wanted)["row"].to_numpy())
+    keep = np.ones(len(rows), bool)
+    for key, value in wanted.items():
+        allowed = allowed_values(value)
+        keep &= [each in allowed or each == value for each in _values_of(results, key)]
+    return rows[keep]
+
+
+def _values_of(results: Results, key: str) -> list[Any]:
+    if key not in (names := results.cells.schema.names):
+        raise InputError(f"no cell has the key {key}: {suggest(key, names)}")
+    return list(results.cells.table[key].to_pylist())
 
 
 def one_task(results: Results, rows: Ints) -> str:
+    """The task of the cells ``rows``. Cells of several tasks are refused."""
     tasks = pc.unique(results.cells.take("task", rows)).to_pylist()
     if len(tasks) != 1:
         raise InputError(f"the filter must leave cells of one task, but leaves {len(tasks)} tasks")
@@ -115,23 +119,21 @@ def load(
 
 
 def cells_matching(results: Results, wanted: str) -> Ints:
-    """Rows of the cell table; at least one."""
-    table = results.cells.table
+    """The rows of the cells that an argument names: the start of an id, or KEY=VALUE pairs."""
     if "=" not in wanted:
         keep = np.array([cell_name(id_).startswith(wanted) for id_ in results.cells.ids], bool)
     else:
-        keep = np.ones(len(table), bool)
+        keep = np.ones(len(results.cells.ids), bool)
         for pair in re.split(r"[,\s]+(?=[\w.]+=)", wanted.strip()):
             key, _, text = pair.partition("=")
-            if key not in table.column_names:
-                raise InputError(f"no cell has the key {key}: {suggest(key, table.column_names)}")
-            keep &= [_is_written(text.strip("'\""), value) for value in table[key].to_pylist()]
+            keep &= [_is_written(text.strip("'\""), value) for value in _values_of(results, key)]
     if not keep.any():
         raise InputError(f"{wanted} matches 0 cells")
     return np.flatnonzero(keep)
 
 
 def cell_matching(results: Results, wanted: str) -> int:
+    """The row of the one cell that an argument names."""
     rows = cells_matching(results, wanted)
     if len(rows) > 1:
         differing = ", ".join(results.cells.varying(rows))

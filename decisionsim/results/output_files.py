@@ -38,6 +38,7 @@ PLACES = {"aggregate": "results", "report": "report"}
 
 
 def rows_file(table: str | None) -> str:
+    """The file name of the replicate table, or of a further one."""
     if table is None:
         return "replicates.parquet"
     is_taken = table.lower() in ("replicates", "summary")
@@ -57,6 +58,7 @@ def _inert(rows: pa.Table) -> pa.Table:
 
 
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:
+    """Write a frame as CSV, in which no text runs as a spreadsheet's formula."""
     from pandas.api.types import is_numeric_dtype
 
     texts = [name for name in frame if not is_numeric_dtype(frame[name])]
@@ -65,6 +67,7 @@ def write_csv(frame: "pd.DataFrame", path: Path) -> None:
 
 
 def write_summary(pieces: Iterable[pa.Table], schema: pa.Schema, folder: Path) -> None:
+    """Stream a summary into its Parquet and CSV files."""
     parquet, csv = (folder / name for name in SUMMARY_FILES)
     repeating = [name for name in schema.names if name not in ("mean", "sem", "low", "high")]
     header, options = _inert(schema.empty_table()).schema, pyarrow.csv.WriteOptions(batch_size=8192)
@@ -108,11 +111,7 @@ def unlisted_files(results: Results, folder: Path) -> Iterator[str]:
     """The files that release 0.1 wrote, by their names and their form."""
     plans = (plan for each in results.catalog.folders for plan in each.plans())
     outputs = (name for plan in plans for task in plan.tasks.values() for name in task["outputs"])
-    tables = (
-        {name.partition(".")[0] for name in outputs if "." in name}
-        if any(folder.iterdir())
-        else set()
-    )
+    tables = {x.partition(".")[0] for x in outputs if "." in x} if any(folder.iterdir()) else ()
     for name in map(rows_file, (None, *tables)):
         with contextlib.suppress(OSError, pa.ArrowException):
             about = pq.read_metadata(folder / name)
@@ -156,8 +155,8 @@ def _read_list(folder: Path, verb: str) -> tuple[str, dict[str, list[str]]] | No
         return "", {}
 
 
-class Derived:
-    """``unlisted`` names the files in a folder that release 0.1, which kept no list, wrote."""
+class OutputFiles:
+    """One command's files in ``folder``. ``unlisted`` names those of 0.1, which kept no list."""
 
     def __init__(
         self, folder: Path, verb: str, results: Results, unlisted: Callable[[Path], Iterable[str]]
@@ -172,9 +171,11 @@ class Derived:
         self.removed: list[str] = []
 
     def is_free(self, name: str) -> bool:
+        """Whether ``name`` may be written: it is absent, or just as this command left it."""
         return name in self._ours or not os.path.lexists(self.folder / name)
 
     def check_free(self, names: Iterable[str]) -> None:
+        """Refuse names that are not free."""
         for name in names:
             if not self.is_free(name):
                 raise InputError(

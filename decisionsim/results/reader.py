@@ -14,7 +14,7 @@ from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.task import Output
 from decisionsim.results.catalog import Catalog
-from decisionsim.results.cell_parameters import Cells
+from decisionsim.results.cell_parameters import CellParameters
 from decisionsim.stats.moments import run_starts
 from decisionsim.store import rows, shards
 from decisionsim.store.coverage import distinct
@@ -28,11 +28,13 @@ Plans = str | Sequence[str] | None
 
 
 class Results:
+    """The current cells of some folders, their parameters, and their stored rows."""
+
     def __init__(self, folders: Folders, plan: Plans = None, *, inputs_too: bool = False) -> None:
         paths = [folders] if isinstance(folders, str | Path) else list(folders)
         self.catalog = Catalog(paths, plan, inputs_too=inputs_too, verify=True)
         self.catalog.check_consistent()
-        self.cells = Cells(self.catalog)
+        self.cells = CellParameters(self.catalog)
         self._outputs: dict[str, dict[str, Output]] = {}
         self.tasks: list[str] = self.cells.tasks
 
@@ -41,7 +43,7 @@ class Results:
         return next(plan for plan in reversed(self.catalog.plans) if task in plan.tasks)
 
     def outputs(self, task: str) -> dict[str, Output]:
-        """Those of every plan with current cells of ``task``; the latest describes them."""
+        """A task's outputs, over all plans with current cells of it. The latest describes them."""
         if task not in self._outputs:
             outputs = self._outputs[task] = {}
             for at in distinct(self.catalog.plan[self.cells.of_task(task)])[::-1].tolist():
@@ -54,6 +56,7 @@ class Results:
         return self._outputs[task]
 
     def sampling_axes(self, task: str) -> list[str]:
+        """A task's keys that sample a population, such as maps or people; the outermost first."""
         return list(self.plan_of(task).tasks[task]["sampling_axes"])
 
     def same_trials(self, task: str) -> bool:
@@ -72,6 +75,7 @@ class Results:
 
     @cached_property
     def tables(self) -> list[str]:
+        """The names of the further tables, beside the replicate table."""
         names = (name for task in self.tasks for name in self.outputs(task) if "." in name)
         return list(dict.fromkeys(name.partition(".")[0] for name in names))
 
@@ -99,7 +103,7 @@ class Results:
     def stream_table(
         self, task: str, cells: Ints, columns: list[str]
     ) -> Iterator[tuple[Ints, pa.Table]]:
-        """The same for columns of one further table, with a row for each of its rows."""
+        """As ``stream``, for columns of one further table, with a row for each of its rows."""
         for cell, chunk in self.stream(task, cells, columns):
             if all(chunk[name].null_count == len(chunk) for name in columns):
                 continue
@@ -125,6 +129,7 @@ class Results:
         return pa.schema(types)
 
     def schema(self, table: str | None = None, columns: Sequence[str] | None = None) -> pa.Schema:
+        """A table's parameters, ``replicate`` and outputs, or its ``columns``, which must exist."""
         fields = [*self.cells.schema, pa.field("replicate", pa.int64())]
         schema = pa.schema([*fields, *self.output_schema(table)])
         for name in columns or ():

@@ -26,6 +26,7 @@ def _quoted(word: str) -> str:
 
 
 def plan_rows(catalog: Catalog) -> list[dict[str, Any]]:
+    """For each plan: its id, date, size, progress and command."""
     spans, rows = all_spans(catalog.shards), []
     for plan, wanted, stale in zip(catalog.plans, catalog.wanted, catalog.stale, strict=True):
         counts = np.where(stale, 0, wanted)
@@ -78,12 +79,13 @@ def _describe(catalog: Catalog, group: list[Standing]) -> dict[str, Any]:
 
 
 class CellNames:
-    """Cells of a catalog, by their id and the values that vary within their plan."""
+    """Describes a catalog's cells by their id and the values that vary within their plan."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._labels = catalog, [Labels(plan) for plan in catalog.plans]
 
     def of(self, cell_id: int) -> dict[str, str]:
+        """One cell's ``cell_id`` and ``parameters``, as text."""
         catalog = self._catalog
         cell = catalog.index.find(np.array([cell_id], np.uint64))[0]
         values = self._labels[catalog.plan[cell]].values(catalog.row[cell]) if cell >= 0 else ""
@@ -102,7 +104,7 @@ def busy_rows(catalog: Catalog, activities: list[Activity]) -> list[dict[str, An
 
 
 def slowest_cells(catalog: Catalog, count: int) -> list[dict[str, Any]]:
-    """By the seconds of all their stored replicates."""
+    """The ``count`` cells whose stored replicates took longest in all."""
     if count < 1:
         return []
     usage, names = shards.usage_of(catalog.shards), CellNames(catalog)

@@ -14,8 +14,8 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Output
 from decisionsim.results.group_means import (
     Grouping,
-    Rows,
     SummaryPiece,
+    ValueChunk,
     add_to,
     columns_for,
     empty_moments,
@@ -34,7 +34,7 @@ MOST_STEPS = 300_000  # of all cells, in one piece
 
 
 def shown_name(output: str) -> str:
-    """A series ``loss`` is stored as the column ``loss`` of the table ``loss``."""
+    """An output's name for users. A series ``loss`` is stored as ``loss.loss``."""
     table, _, column = output.partition(".")
     return table if table == column else output
 
@@ -64,7 +64,7 @@ class Series:
     ) -> None:
         self.results, self.task, self.index, self.outputs = results, task, index, outputs
 
-    def _read(self, cells: Ints) -> Iterator[Rows]:
+    def _read(self, cells: Ints) -> Iterator[ValueChunk]:
         """Rows sorted by key, which stands in their place for the cell."""
         names = columns_for(self.outputs)
         for cell, chunk in self.results.stream_table(self.task, cells, [self.index, *names]):
@@ -76,10 +76,10 @@ class Series:
             order = np.argsort(key, kind="stable")
             columns = {name: floats(chunk[name])[at[order]] for name in names}
             yield self._once_each(
-                Rows(key[order], chunk["replicate"].to_numpy()[at[order]], columns)
+                ValueChunk(key[order], chunk["replicate"].to_numpy()[at[order]], columns)
             )
 
-    def _once_each(self, rows: Rows) -> Rows:
+    def _once_each(self, rows: ValueChunk) -> ValueChunk:
         """A replicate with several rows at one step counts once there, as their mean."""
         repeats = (np.diff(rows.cell) == 0) & (np.diff(rows.replicate) == 0)
         if not repeats.any():
@@ -91,7 +91,7 @@ class Series:
             moments = empty_moments(output, len(first))
             add_to(moments, rows._replace(cell=run), name, output)
             columns[name] = np.where(moments.n > 0, moments.mean, np.nan)
-        return Rows(rows.cell[first], rows.replicate[first], columns)
+        return ValueChunk(rows.cell[first], rows.replicate[first], columns)
 
     def _tally(self, cells: Ints) -> tuple[Ints, dict[str, AnyMoments]]:
         """The sorted keys of all steps that occur, and each output's moments at them."""
@@ -111,6 +111,7 @@ class Series:
         return keys, moments
 
     def frames(self, grouping: Grouping) -> Iterator["pd.DataFrame"]:
+        """The ``pieces`` in pandas."""
         return map(SummaryPiece.frame, self.pieces(grouping))
 
     def pieces(self, grouping: Grouping) -> Iterator[SummaryPiece]:
@@ -147,7 +148,7 @@ class Series:
         group = np.searchsorted(steps, group_steps[order])
         layout, keys = grouping.layout.take(cell[order])._replace(group=group), keys[order]
 
-        def read(places: Ints) -> Iterator[Rows]:
+        def read(places: Ints) -> Iterator[ValueChunk]:
             index = Index(keys)
             for rows in self._read(distinct(keys[places] >> STEP_BITS)):
                 yield rows._replace(cell=index.find(rows.cell))

@@ -1,7 +1,7 @@
 """``decisionsim.summarise``: one long table of means for all tasks, outputs and series."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,8 @@ from decisionsim.results.cell_parameters import column_of
 from decisionsim.results.group_means import (
     STATISTICS,
     Grouping,
-    Rows,
     SummaryPiece,
+    ValueChunk,
     add_to,
     columns_for,
     empty_moments,
@@ -31,20 +31,14 @@ if TYPE_CHECKING:
 MOST_GROUPS = 25_000  # in one piece of a summary
 
 
-class Summary(NamedTuple):
-    task: str
-    by: list[str]
-    averaged_over: list[str]
-    frame: "pd.DataFrame"  # the columns of ``by``, then the statistics
-
-
 def numeric_outputs(results: Results, task: str) -> list[str]:
-    """Those that a summary shows, other than series."""
+    """The outputs of a task that a summary shows, other than series."""
     outputs = results.outputs(task).items()
     return [name for name, each in outputs if each.summary and each.is_number and "." not in name]
 
 
 def check_numeric(results: Results, task: str, name: str) -> None:
+    """Refuse a name that is not a numeric output of the task."""
     known = [
         key for key, each in results.outputs(task).items() if each.is_number and "." not in key
     ]
@@ -72,6 +66,7 @@ class Tally:
         outputs: Sequence[str] | None = None,
         cells: Ints | None = None,
     ) -> "Tally":
+        """Read the stored rows of a task, or of some of its ``cells``, into a tally."""
         tally = cls(results, task, outputs)
         if columns := columns_for(tally.outputs):
             for cell, chunk in results.stream(
@@ -81,13 +76,14 @@ class Tally:
         return tally
 
     def add(self, cell: Ints, chunk: pa.Table) -> None:
+        """Add a chunk of stored rows. ``cell`` gives each one's row of the cell table."""
         for name, output in self.outputs.items():
             if chunk[name].null_count < len(chunk):
                 rows = rows_of(cell, chunk, {name: output})
                 add_to(self.moments[name], rows, name, output)
 
-    def read(self, cells: Ints, names: Sequence[str]) -> Iterator[Rows]:
-        """The numbers of some cells again."""
+    def read(self, cells: Ints, names: Sequence[str]) -> Iterator[ValueChunk]:
+        """Stream the values of some outputs in some cells."""
         outputs = {name: self.outputs[name] for name in names}
         for cell, chunk in self.results.stream(self.task, cells, columns_for(outputs)):
             yield rows_of(cell, chunk, outputs)
@@ -105,12 +101,12 @@ class Tally:
         return self.results.cells.frame(self.rows, keys).assign(**means)
 
     def grouping(self, by: Sequence[str] | None = None, rows: Ints | None = None) -> Grouping:
-        """``rows`` picks cells of the cell table; ``by`` defaults to all but the sampling axes."""
+        """Group the cells ``rows``, or all. ``by`` defaults to all but the sampling axes."""
         return Grouping(self.results, self.task, self.rows if rows is None else rows, by)
 
-    def summary(self, grouping: Grouping, outputs: Sequence[str] | None = None) -> Summary:
-        frame = next(self.pieces(grouping, outputs, most=len(grouping) + 1)).frame()
-        return Summary(self.task, list(grouping.keys), grouping.averaged_over, frame)
+    def frame(self, grouping: Grouping, outputs: Sequence[str] | None = None) -> "pd.DataFrame":
+        """The whole summary in pandas: the grouping's keys, and then the statistics."""
+        return next(self.pieces(grouping, outputs, most=len(grouping) + 1)).frame()
 
     def pieces(
         self, grouping: Grouping, outputs: Sequence[str] | None = None, most: int | None = None
@@ -134,7 +130,7 @@ class Tally:
         outputs = {name: self.outputs[name] for name in uneven}
         moments = {name: self.moments[name].take(cells) for name in outputs}
 
-        def read(places: Ints) -> Iterator[Rows]:
+        def read(places: Ints) -> Iterator[ValueChunk]:
             place = np.zeros(len(self.results.cells.ids), int)
             place[cells] = np.arange(len(cells))
             for rows in self.read(cells[places], list(outputs)):
@@ -153,13 +149,14 @@ NameList = str | Sequence[str] | None
 
 
 def listed(names: NameList) -> list[str] | None:
-    """From a list, or from text with commas."""
+    """Distinct names, from a list or from text with commas."""
     if isinstance(names, str):
         names = [name.strip() for name in names.split(",") if name.strip()]
     return None if names is None else list(dict.fromkeys(names))
 
 
 def check_keys(results: Results, by: Sequence[str] | None) -> None:
+    """Refuse to group by a key that no cell has."""
     names = results.cells.schema.names
     for key in by or ():
         if key not in names:
@@ -179,7 +176,7 @@ def summarised(results: Results, wanted: Sequence[str] | None = None) -> list[st
 
 
 class Summaries:
-    """Iterating gives the pieces: each task's plain outputs, and then its series."""
+    """A whole sweep's summary in pieces: each task's plain outputs, and then its series."""
 
     def __init__(
         self,
