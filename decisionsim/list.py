@@ -82,6 +82,7 @@ def _overview(composer: Composer, tasks: Mapping[str, Any]) -> None:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run ``decisionsim list``."""
     parser = cli.Parser("list", __doc__)
     parser.add_argument("name", nargs="?", help="a task, agent, environment or back end")
     parser.add_config_dir()

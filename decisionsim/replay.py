@@ -30,6 +30,7 @@ def _parts(spec: CellSpec) -> list[Part]:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run ``decisionsim replay``."""
     parser = cli.Parser("replay", __doc__)
     parser.add_argument("folder")
     parser.add_argument("cell")

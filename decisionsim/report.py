@@ -7,10 +7,10 @@ from pathlib import Path
 from decisionsim import studies
 from decisionsim.common import cli
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.reporting.files import PAGE, Report, unlisted_files
 from decisionsim.reporting.look import FORMATS, Look
 from decisionsim.reporting.page import write_report
-from decisionsim.reporting.pairs import check_compared
+from decisionsim.reporting.saving import PAGE, Report, unlisted_files
+from decisionsim.reporting.significance_tests import check_compared
 from decisionsim.reporting.study import StudyName, Sweep, load_study
 from decisionsim.results.output_files import PLACES, OutputFiles
 from decisionsim.results.reader import Folders, Plans
@@ -59,6 +59,7 @@ def report(
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run ``decisionsim report``."""
     parser = cli.Parser("report", __doc__)
     parser.add_folders()
     help = "a module or file of yours that adds figures and claims; may be repeated"

@@ -14,8 +14,8 @@ import pandas as pd
 from decisionsim import studies
 from decisionsim.engine import targets
 from decisionsim.reporting import Note, Sweep, page
-from decisionsim.reporting.files import Files
 from decisionsim.reporting.findings import UPHELD
+from decisionsim.reporting.saving import Files
 from decisionsim.reporting.study import load_study
 
 
@@ -34,7 +34,7 @@ def scorecard(sweep):
             section = page.study_section(sweep, files, load_study(module))
             assert not section.problems, section.problems
             if section.card:
-                cards.append(pd.read_csv(Path(folder, f"{section.card.name}.csv")))
+                cards.append(pd.read_csv(Path(folder, f"{section.card}.csv")))
     return pd.concat(cards).set_index("claim")
 
 

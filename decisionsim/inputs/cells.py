@@ -1,4 +1,4 @@
-"""A file's cells as rows of text, before anything is known about headers."""
+"""The rows of a text file or a workbook as strings, before anything is known about headers."""
 
 import csv
 import io
@@ -26,11 +26,12 @@ class Page(NamedTuple):
 
 
 def split_line(line: str, separator: str) -> list[str]:
+    """The entries of one line of delimited text."""
     return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
 
 
 def split_text(path: Path, text: str, separator: str, first: int = 1) -> Page:
-    """``text`` begins at line ``first`` of ``path``. A quoted entry may hold line breaks."""
+    """Split ``text``, which begins at line ``first`` of ``path``. Quotes may hold line breaks."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ENTRY))
     if separator == " ":
         text = re.sub(r" +$", "", text, flags=re.MULTILINE)
@@ -58,6 +59,7 @@ def split_text(path: Path, text: str, separator: str, first: int = 1) -> Page:
 
 
 def is_workbook(path: Path) -> bool:
+    """Whether a file's suffix is that of a spreadsheet."""
     return path.suffix.lower() in WORKBOOKS
 
 

@@ -29,7 +29,7 @@ def is_cell_list(path: Path) -> bool:
 
 
 def read_cell_list(path: Path, size: int) -> list[str]:
-    """Coordinates count from 0 at the bottom left."""
+    """Read a map that lists its blocked cells, counting from 0 at the bottom left."""
     blocked = np.zeros((size, size), bool)
     if "X" not in [row for row in _lines(path).values() if any(row)][-1]:  # else it lists none
         sheet = read_sheet(path, ["x", "y"])
@@ -38,7 +38,7 @@ def read_cell_list(path: Path, size: int) -> list[str]:
 
 
 def read_drawing(path: Path, longest: int) -> list[str]:
-    """A map of at most ``longest`` cells a side."""
+    """Read a drawn map of at most ``longest`` cells a side."""
     if path.suffix.lower() in images.SUFFIXES:
         dark = images.read_dark(path)
         _require_size(path, len(dark), len(dark[0]), longest, " (a pixel is one cell)")

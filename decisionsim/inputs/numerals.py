@@ -32,7 +32,7 @@ def thousands_marks(texts: Sequence[str]) -> set[str]:
 
 
 def number_in(text: str, thousands: bool = False) -> float:
-    """NaN if ``text`` is no finite number. ``thousands`` says how to read 1,234 and 1.234."""
+    """The finite number in ``text``, or NaN. ``thousands`` says how to read 1,234 and 1.234."""
     text = text.replace("\N{MINUS SIGN}", "-")
     grouped = GROUPED.fullmatch(text)
     if grouped and (thousands or not EITHER.fullmatch(text)):

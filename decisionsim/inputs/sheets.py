@@ -21,7 +21,7 @@ _WHOLE = re.compile(r"(\d+)(?:[.,]0+)?")
 
 
 def folded(name: str) -> str:
-    """What ``sub_num``, ``Sub Num``, ``subNum`` and R's ``sub.num`` have in common."""
+    """A name without case or separators, so that ``sub_num``, ``Sub Num`` and ``sub.num`` agree."""
     return re.sub(r"[\s_.-]+", "", name).casefold()
 
 
@@ -71,9 +71,11 @@ class Sheet:
         return replace(self, columns=columns, lines=list(compress(self.lines, rows)))
 
     def where(self, name: str, row: int) -> str:
+        """An entry's file, row and column, for a message."""
         return f"{self.path}, row {self.lines[row]}, column {self.find(name)}"
 
     def texts(self, name: str) -> list[str]:
+        """A column's entries, as text."""
         return self.columns[self.find(name)]
 
     def is_blank(self, name: str, row: int) -> bool:
@@ -81,6 +83,7 @@ class Sheet:
         return self.texts(name)[row].lower() in numerals.BLANKS
 
     def blanks(self, name: str) -> Bools:
+        """``is_blank`` for each row of a column."""
         texts = self.texts(name)
         words = {text for text in set(texts) if text.lower() in numerals.BLANKS}
         return np.fromiter(map(words.__contains__, texts), bool, len(texts))
@@ -133,6 +136,7 @@ class Sheet:
         return values
 
     def wholes(self, name: str, least: int, most: int) -> Ints:
+        """A column of whole numbers from ``least`` to ``most``."""
         values = self.numbers(name)
         bad = (values != np.floor(values)) | (values < least) | (values > most)
         self.refuse(name, bad, f"is not a whole number from {least} to {most}")

@@ -10,6 +10,7 @@ MAX_BYTES = 500_000_000
 
 
 def require_file(path: Path) -> None:
+    """Refuse a file that cannot be opened."""
     try:
         with path.open("rb"):
             pass

@@ -21,6 +21,8 @@ HIDDEN = 0.05  # the part of the panel's height by which error bars may overlap,
 
 
 class Curve(NamedTuple):
+    """One line, with its interval and its Matplotlib style."""
+
     at: Floats  # empty for a level line
     mean: Floats
     low: Floats
@@ -31,6 +33,7 @@ class Curve(NamedTuple):
     def of(
         cls, rows: pd.DataFrame, x: str, style: Mapping[str, Any], within: tuple[float, float]
     ) -> "Curve":
+        """The line of some rows' ``mean`` against their column ``x``."""
         placed = rows.dropna(subset=x).sort_values(x)
         mean, low, high = limits(placed if len(placed) else rows[:1], within)
         return cls(placed[x].to_numpy(float), mean, low, high, style)
@@ -54,6 +57,7 @@ def _coincide(first: Curve, second: Curve) -> bool:
 
 
 def draw(axis: Axes, curves: Sequence[Curve]) -> None:
+    """Draw the curves of one panel, with bands or with error bars."""
     count, pairs = len(curves), list(combinations(curves, 2))
     height = max(np.nanmax(x.high) for x in curves) - min(np.nanmin(x.low) for x in curves)
     as_bands = count <= MOST_BANDS and max(len(x.at) for x in curves) >= FEWEST_POINTS

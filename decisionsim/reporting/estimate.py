@@ -32,11 +32,12 @@ class Estimate:
 
     @classmethod
     def exact(cls, value: float) -> "Estimate":
+        """A value without sampling error."""
         return cls(value, value, value, math.inf)
 
     @classmethod
     def mean(cls, values: ArrayLike) -> "Estimate":
-        """Student's interval, skipping NaN."""
+        """A mean with Student's interval, skipping NaN."""
         present = _present(values)
         n, mean = len(present), float(present.mean()) if len(present) else math.nan
         if n < 2:
@@ -47,7 +48,7 @@ class Estimate:
 
     @classmethod
     def difference(cls, first: ArrayLike, second: ArrayLike) -> "Estimate":
-        """Of the means of independent samples, with Welch's interval."""
+        """The difference between the means of independent samples, with Welch's interval."""
         x, y = _present(first), _present(second)
         if (n := min(len(x), len(y))) < 2:
             return cls()
@@ -58,7 +59,7 @@ class Estimate:
 
     @classmethod
     def share(cls, flags: ArrayLike) -> "Estimate":
-        """Wilson's interval, skipping NaN."""
+        """The share of true flags with Wilson's interval, skipping NaN."""
         present = _present(flags)
         if not len(present):
             return cls()
@@ -73,7 +74,7 @@ class Estimate:
         second: ArrayLike,
         method: Literal["pearson", "spearman", "kendall"] = "pearson",
     ) -> "Estimate":
-        """With Fisher's interval; for ranks, as in Fieller, Hartley and Pearson (1957)."""
+        """A correlation with Fisher's interval; for ranks, as in Fieller et al. (1957)."""
         pairs = pd.DataFrame(np.column_stack([first, second]).astype(float)).dropna()
         scale, lost = {"pearson": (1, 3), "spearman": (1.06, 3), "kendall": (0.437, 4)}[method]
         if len(pairs) <= lost or pairs.nunique().min() < 2:
@@ -84,11 +85,12 @@ class Estimate:
         return cls(r, min(low, r), max(high, r), len(pairs))
 
     def times(self, factor: float) -> "Estimate":
+        """The estimate multiplied by ``factor``."""
         low, high = sorted((factor * self.low, factor * self.high))
         return Estimate(factor * self.value, low, high, self.n)
 
     def within(self, least: float, most: float) -> "Estimate":
-        """With the interval cut to the quantity's range, such as 0 to 100 for a percentage."""
+        """The estimate with its interval cut to the quantity's range, such as 0 to 100."""
         low, high = map(float, np.clip([self.low, self.high], least, most))
         return Estimate(self.value, low, high, self.n)
 

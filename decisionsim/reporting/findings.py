@@ -20,6 +20,8 @@ ROUNDING = 1e-9
 
 
 class Figure(NamedTuple):
+    """A Matplotlib figure for the report, with its caption and its numbers."""
+
     name: str  # of its files
     title: str
     caption: str
@@ -29,6 +31,8 @@ class Figure(NamedTuple):
 
 
 class Table(NamedTuple):
+    """A pandas frame for the report, with its caption."""
+
     name: str
     title: str
     caption: str
@@ -114,6 +118,21 @@ class Claim:
         return published - reach, min(published + reach, self.null)
 
     @property
+    def published_text(self) -> str:
+        """What the paper says, as the scorecard shows it."""
+        if self.published is None:
+            return "only a sign" if self.side else "no effect"
+        return f"{self.published:g}" + (f" ± {self.margin:.2g}" if self.margin else "")
+
+    @property
+    def target_text(self) -> str:
+        """``target``, as the scorecard shows it."""
+        least, most = self.target
+        if math.isinf(most - least):
+            return f"{'above' if self.side > 0 else 'below'} {self.null:g}"
+        return f"{least:.4g} to {most:.4g}" if least != most else f"{least:g}"
+
+    @property
     def withheld(self) -> str:
         """Why our interval cannot be judged, or ''."""
         value, low, high = self.ours
@@ -131,6 +150,7 @@ class Claim:
 
     @property
     def verdict(self) -> str:
+        """How our interval lies to the target, in the scorecard's words."""
         if self.withheld:
             return TOO_LITTLE_DATA
         (_, low, high), (least, most) = self.ours, self.target

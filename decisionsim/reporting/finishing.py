@@ -22,7 +22,7 @@ from decisionsim.reporting.scales import is_colour_bar, letters_along, line_heig
 
 
 def finish(figure: Figure, *, letters: bool = True) -> bool:
-    """Returns whether the figure has anything to show."""
+    """Fit a figure to the report's width and tidy it. Returns whether it shows anything."""
     _fit_width(figure)
     _drop_empty(figure)
     panels = _panels(figure)

@@ -29,10 +29,12 @@ def note(figure: Figure, quantity: str, name: str, line: Mapping[str, Any] | Non
 
 
 def remark(axis: Axes, sentence: str) -> None:
+    """Add a sentence to the caption of the figure that holds ``axis``."""
     remarks.setdefault(axis.figure, {})[sentence] = None
 
 
 def is_number(text: str) -> bool:
+    """Whether a legend's entry is a bare number."""
     return text.lstrip("-")[:1].isdigit() and " " not in text
 
 

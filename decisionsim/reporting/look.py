@@ -14,7 +14,7 @@ import matplotlib.style
 import pandas as pd
 
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.reporting.naming import Glossary
+from decisionsim.reporting.glossary import Glossary
 from decisionsim.reporting.palette import Palette
 from decisionsim.results import formatting
 
@@ -46,6 +46,8 @@ STYLE = {
 
 @dataclass
 class Look:
+    """The style of one report's figures."""
+
     width: float | None = None  # in inches
     formats: Sequence[str] = FORMATS[:2]
     own_settings: Mapping[str, Any] = field(default_factory=dict)  # Matplotlib's, over STYLE
@@ -61,7 +63,7 @@ class Look:
         dpi: float | None,
         style: str | Path | None,
     ) -> "Look":
-        """From a user's options, which are checked."""
+        """The style that a user's options ask for. Bad ones are refused."""
         inches, settings = None if width is None else _inches(width), _style(style)
         if font_size is not None:
             settings["font.size"] = _in_range("font size", font_size, 4, 24)
@@ -74,11 +76,13 @@ class Look:
 
     @property
     def own_colours(self) -> list[str]:
+        """The colours of the user's Matplotlib style, if it sets any."""
         cycle = self.own_settings.get("axes.prop_cycle")
         return list(cycle.by_key().get("color", ())) if cycle else []
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
+        """Make this the ``current`` style, in Matplotlib too."""
         token = _current.set(self)
         settings: Any = {**STYLE, **self.own_settings, "savefig.bbox": "standard"}  # keep widths
         try:
@@ -93,6 +97,7 @@ _OUTSIDE_A_REPORT = Look()
 
 
 def current() -> Look:
+    """The style of the report that is being written."""
     return _current.get(_OUTSIDE_A_REPORT)
 
 

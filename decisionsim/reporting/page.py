@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
 import numpy as np
@@ -16,15 +15,15 @@ import pyarrow as pa
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import warn
 from decisionsim.common.release import __version__
-from decisionsim.reporting import generic
-from decisionsim.reporting.files import PAGE, Files, Scorecard, ShownFigure, ShownTable
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
+from decisionsim.reporting.generic_findings import GenericFindings
+from decisionsim.reporting.glossary import Glossary
 from decisionsim.reporting.look import Look
-from decisionsim.reporting.naming import Glossary
 from decisionsim.reporting.palette import Palette
 from decisionsim.reporting.privacy import held_data, without_paths
+from decisionsim.reporting.saving import PAGE, Files, ShownFigure, ShownTable
 from decisionsim.reporting.study import Findings, Study, Sweep
-from decisionsim.results.formatting import number
+from decisionsim.results.formatting import estimate, number
 from decisionsim.results.run_status import failure_groups, plan_rows
 from decisionsim.results.summary import Tally
 from decisionsim.store.plan import Plan
@@ -36,15 +35,17 @@ SIMPLE_AXES = 4
 
 @dataclass
 class Section:
+    """A part of the page, for a study or for a task."""
+
     title: str
     text: str
     items: list[ShownFigure | ShownTable | Note] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    card: Scorecard | None = None
+    card: str = ""  # the name of the scorecard's file
 
     def add(self, files: Files, part: Callable[[], Findings]) -> None:
-        """A part that fails is named on the page, and spares the others."""
+        """Add the findings of ``part``. If it fails, the page says so, and the rest go on."""
         try:
             for found in part():
                 if isinstance(found, Claim):
@@ -72,40 +73,36 @@ class Section:
 
     @property
     def is_empty(self) -> bool:
+        """Whether the section has nothing to show."""
         has_numbers = any(not math.isnan(claim.ours.value) for claim in self.claims)
         return not (self.items or self.problems or has_numbers)
 
 
-class View(NamedTuple):
-    """Cells that are shown together, and the latest plan among them."""
-
-    rows: Ints
-    plan: Plan
-
-
-def _views(tally: Tally) -> list[View]:
-    """All of a task's cells at once, or each plan's if together they have too many axes."""
-    results, views = tally.results, list[View]()
+def _parts(tally: Tally) -> list[tuple[Ints, Plan]]:
+    """The cells of each section, and their latest plan: all, or by plan if too many axes vary."""
+    results, parts = tally.results, list[tuple[Ints, Plan]]()
     for plan in reversed(results.catalog.plans):
         rows = np.intersect1d(results.cells_of(plan), tally.rows)
-        if len(rows) and not any(np.isin(rows, later.rows).all() for later in views):
-            views.append(View(rows, plan))
+        if len(rows) and not any(np.isin(rows, later).all() for later, _ in parts):
+            parts.append((rows, plan))
     axes = set(results.cells.varying(tally.rows)) - set(results.sampling_axes(tally.task))
-    if len(axes) <= SIMPLE_AXES and not any(view.plan.design for view in views):
-        return [View(tally.rows, views[0].plan)]
-    return views[::-1]
+    if len(axes) <= SIMPLE_AXES and not any(plan.design for _, plan in parts):
+        return [(tally.rows, parts[0][1])]
+    return parts[::-1]
 
 
 def study_section(sweep: Sweep, files: Files, study: Study) -> Section:
+    """Run a study, and save its findings and its scorecard."""
     section = Section(study.title, study.credit)
     section.add(files, partial(study.findings, sweep))
     if section.claims and not section.is_empty:
-        section.card = files.scorecard(study.title, judged(sweep, section.claims))
+        section.claims = judged(sweep, section.claims)
+        section.card = files.scorecard(study.title, section.claims)
     return section
 
 
 def judged(sweep: Sweep, claims: list[Claim]) -> list[Claim]:
-    """The replicates that finish first are no fair sample: an unfinished sweep settles nothing."""
+    """Withhold all verdicts of an unfinished sweep: its first replicates are no fair sample."""
     if not sweep.catalog.coverage.missing.any():
         return claims
     return [replace(claim, lacks=claim.lacks or "the sweep is unfinished") for claim in claims]
@@ -138,19 +135,16 @@ def _sections(
         yield study_section(sweep, files, study)
     look.names = Glossary({**of_studies, **labels}, sweep.names)
     for task, tally in sweep.tallies.items():
-        views = _views(tally)
-        for rows, plan in views[-MOST_PLANS:]:
-            section, stem = (
-                Section(f"{task}: all outputs", sweep.plan_of(task).tasks[task]["doc"]),
-                task,
-            )
-            if len(views) > 1:
+        parts, doc = _parts(tally), sweep.plan_of(task).tasks[task]["doc"]
+        for rows, plan in parts[-MOST_PLANS:]:
+            section, stem = Section(f"{task}: all outputs", doc), task
+            if len(parts) > 1:
                 section.title, stem = f"{task}: {' '.join(plan.command)[:80]}", f"{task}_{plan.id}"
                 section.text += f" For every output of this plan, report with --plan {plan.id}."
-            account = generic.Account(tally, rows, stem, brief=len(views) > 1)
-            section.add(files, partial(account.findings, plan.design, compared))
+            generic = GenericFindings(tally, rows, stem, brief=len(parts) > 1)
+            section.add(files, partial(generic.findings, plan.design, compared))
             yield section
-        if earlier := ", ".join(view.plan.id for view in views[:-MOST_PLANS]):
+        if earlier := ", ".join(plan.id for _, plan in parts[:-MOST_PLANS]):
             note = Note(f"These plans have no figures here; report them with --plan: {earlier}.")
             yield Section(f"{task}: earlier plans", "", [note])
 
@@ -164,6 +158,7 @@ def write_report(
     look: Look,
     labels: Mapping[str, str],
 ) -> None:
+    """Write the page and all its files into ``folder``."""
     with look.applied():
         sections = list(_sections(sweep, Files(folder, is_free), studies, compared, look, labels))
     catalog = sweep.catalog
@@ -174,6 +169,7 @@ def write_report(
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     html = environment.from_string(template).render(
         name=name,
+        estimate=estimate,
         out=shlex.quote(f"out={name}"),
         reproduce=shlex.join(["decisionsim", "resume", name, "--all", "--to", f"{name}-again"]),
         opened=catalog.outside_files,

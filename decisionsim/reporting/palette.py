@@ -64,12 +64,14 @@ def _candidates() -> tuple[list[str], Floats]:
 
 
 class Mark(NamedTuple):
+    """How one value of a quantity is drawn."""
+
     colour: str
     marker: str
 
 
 class Palette:
-    """``levels`` gives the numbers that a quantity takes in the sweep; ``own`` colours go first."""
+    """Hands out colours, ``own`` ones first. ``levels`` gives a quantity's numbers in the sweep."""
 
     def __init__(
         self, levels: Callable[[str], Sequence[float]] = lambda _: (), own: Sequence[str] = ()
@@ -79,7 +81,7 @@ class Palette:
         self._ramps: dict[str, Floats] = {}
 
     def marks(self, quantity: str, values: Sequence[Hashable]) -> list[Mark]:
-        """Of values that are shown together."""
+        """The colour and marker of each of some values that are shown together."""
         numbers = [v for v in values if isinstance(v, int | float) and not isinstance(v, bool)]
         if quantity not in self._marks and numbers and not self._own:
             levels = np.union1d(self._levels(quantity), numbers)

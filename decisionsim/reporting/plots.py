@@ -49,13 +49,14 @@ def colours(quantity: str, values: Iterable[Any]) -> dict[Any, str]:
 
 
 def colour(quantity: str, value: object) -> str:
+    """The colour that one value has throughout the report."""
     return _marks(quantity, [value])[0].colour
 
 
 def panels(
     count: int = 1, columns: int = 3, size: tuple[float, float] = (3.4, 2.7), **shared: Any
 ) -> tuple[Figure, list[Any]]:
-    """Panels shrink to fit the report's width, to half of ``size`` at most, and then wrap."""
+    """A figure and its panels, which shrink to half of ``size`` to fit the width, and then wrap."""
     wanted, font = look.current().width, matplotlib.rcParams["font.size"] / look.FONT_SIZE
     fitting = int((wanted or look.WIDEST) / (0.5 * size[0] * min(font, 1.5)))
     columns = max(1, min(count, columns, fitting))

@@ -29,7 +29,7 @@ def plain(value: float, _: object = None, *, digits: int = 5) -> str:
 
 
 def level_names(levels: Iterable[float | str]) -> list[str]:
-    """With three digits, or as many as tell them apart."""
+    """Levels as ticks' labels, with three digits or as many as tell them apart."""
     for digits in range(3, 17):
         names = [x if isinstance(x, str) else plain(x, digits=digits) for x in levels]
         if len(set(names)) == len(names):
@@ -38,7 +38,7 @@ def level_names(levels: Iterable[float | str]) -> list[str]:
 
 
 def line_height() -> float:
-    """Of a line of text, in inches."""
+    """The height of a line of text, in inches."""
     return float(1.4 * matplotlib.rcParams["font.size"] / 72)
 
 
@@ -60,11 +60,12 @@ def letters_along(axis: Axes) -> tuple[int, int]:
 
 
 def is_colour_bar(axis: Axes) -> bool:
+    """Whether Matplotlib made these axes for a colour bar."""
     return axis.get_label() == "<colorbar>"
 
 
 def wrapped(text: str, letters: int) -> str:
-    """In lines of about equal length. Words stay whole unless one alone is far too long."""
+    """Text in lines of about equal length. Words stay whole unless one is far too long."""
     lines = []
     for line in text.split("\n"):
         line = re.sub(r"(?<= \S) = |(?<=^\S) = ", "\0=\0", line)  # a symbol stays with its value
@@ -75,7 +76,7 @@ def wrapped(text: str, letters: int) -> str:
 
 
 def shortened(text: str, letters: int = 40) -> str:
-    """Names that are alike often differ at one end, so the middle goes."""
+    """Text without its middle, if it is too long: similar names often differ at one end."""
     return text if len(text) <= letters else f"{text[: letters // 2]}…{text[1 - letters // 2 :]}"
 
 

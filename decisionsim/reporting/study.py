@@ -42,6 +42,7 @@ class Sweep(Results):
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:
+        """For each task, its cells' means and variances."""
         return {task: Tally.of(self, task) for task in self.tasks}
 
     @cached_property
@@ -60,6 +61,7 @@ class Sweep(Results):
         return any(text in each.to_pylist() for each in self.cells.table if each.type == "string")
 
     def tally(self, task: str | None) -> Tally:
+        """The tally of one task, which need not be named if the sweep has no other."""
         if task is None and len(self.tasks) > 1:
             raise InputError(f"this sweep has several tasks: give task= one of {self.tasks}")
         if task is not None and task not in self.tasks:
@@ -120,6 +122,8 @@ class Sweep(Results):
 
 
 class Study(NamedTuple):
+    """A study's module, once it is loaded."""
+
     title: str
     credit: str
     findings: Callable[[Sweep], Findings]
@@ -130,7 +134,7 @@ StudyName = str | Path | ModuleType | Callable[[Sweep], Findings]
 
 
 def load_study(study: StudyName) -> Study:
-    """From a module, its name or its file, or from a ``findings`` function."""
+    """Load a study from a module, its name or its file, or from a ``findings`` function."""
     if callable(study):
         return Study(getattr(study, "__name__", "Study"), study.__doc__ or "", study)
     module = study if isinstance(study, ModuleType) else _imported(str(study))

@@ -19,7 +19,7 @@ def _contrasts(shape: tuple[int, ...], first: str, second: str) -> dict[str, Flo
 
 
 def independent(n: Floats, mean: Floats, squares: Floats, first: str, second: str) -> pd.DataFrame:
-    """From each cell's moments, shaped ``[first, second]``. Sums of squares are of type III."""
+    """ANOVA from each cell's moments, shaped ``[first, second]``, with type III sums."""
     error_df = int((n - 1).sum())
     if min(n.shape) < 2 or n.min() < 1 or not error_df:
         raise InputError(
@@ -58,11 +58,3 @@ def repeated(values: Floats, first: str, second: str) -> pd.DataFrame:
         rows.append((effect, df, explained, f, p, df * (n - 1), epsilon))
     columns = ["effect", "df", "sum_of_squares", "F", "p", "error_df", "epsilon"]
     return pd.DataFrame(rows, columns=columns)
-
-
-def anova_of(frame: pd.DataFrame, output: str, first: str, second: str) -> pd.DataFrame:
-    """``independent``, from a row per replicate."""
-    values = frame[output].astype(float).groupby([frame[first], frame[second]], dropna=False)
-    moments = values.count(), values.mean(), values.var(ddof=0) * values.count()
-    n, mean, squares = (each.unstack().fillna(0).to_numpy(float) for each in moments)
-    return independent(n, mean, squares, first, second)

@@ -1,6 +1,7 @@
 """Two samples: t-tests, effect sizes and power, and corrections for many tests."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import combinations
 from typing import NamedTuple
@@ -35,6 +36,7 @@ class Comparison(NamedTuple):
 
 
 def ratio(value: float, scale: float) -> float:
+    """``value / scale``, or NaN unless the scale is positive."""
     return float(value / scale) if scale > 0 else math.nan
 
 
@@ -81,7 +83,7 @@ def compare_samples(first: ArrayLike, second: ArrayLike, *, paired: bool) -> Com
 
 
 def power(d: float, n: int, *, paired: bool, alpha: float = ALPHA) -> float:
-    """Of a two-sided t-test, for ``n`` pairs or ``n`` in each of two groups."""
+    """The power of a two-sided t-test, for ``n`` pairs or ``n`` in each of two groups."""
     shift, df = (abs(d) * math.sqrt(n), n - 1) if paired else (abs(d) * math.sqrt(n / 2), 2 * n - 2)
     near, far = special.nctdtr(df, [-shift, shift], -critical_t(df, alpha))
     return float(near if math.isnan(far) else near + far)
@@ -91,16 +93,16 @@ def required_n(d: float, *, paired: bool, wanted: float = 0.8, alpha: float = AL
     """The least n, from 2, that reaches the ``wanted`` power; ``None`` if no n does."""
     if not (0 < wanted < 1 and 0 < alpha < 1):
         raise InputError("the wanted power and alpha must lie between 0 and 1")
-    low, high = 1, 2
-    while not power(d, high, paired=paired, alpha=alpha) >= wanted:
+
+    def is_enough(n: int) -> bool:
+        return power(d, n, paired=paired, alpha=alpha) >= wanted
+
+    high = 2
+    while not is_enough(high):
         if not math.isfinite(d) or high > MOST_NEEDED:
             return None
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        enough = power(d, middle, paired=paired, alpha=alpha) >= wanted
-        low, high = (low, middle) if enough else (middle, high)
-    return high
+        high *= 2
+    return bisect_left(range(high), True, high // 2 + 1, key=is_enough)
 
 
 def holm(p: ArrayLike) -> Floats:

@@ -11,6 +11,7 @@ Limits = tuple[Floats, Floats]
 
 
 def critical_t(df: ArrayLike, alpha: float = ALPHA) -> Floats:
+    """Student's t at which a two-sided test has the level ``alpha``."""
     from scipy.special import stdtrit  # a sweep imports this module, and seldom needs scipy
 
     distinct, which = np.unique(df, return_inverse=True)
@@ -18,12 +19,13 @@ def critical_t(df: ArrayLike, alpha: float = ALPHA) -> Floats:
 
 
 def student(mean: Floats | float, sem: Floats | float, df: ArrayLike) -> Limits:
+    """Student's interval of a mean."""
     reach = np.where(np.equal(sem, 0), 0.0, critical_t(df) * sem)
     return mean - reach, mean + reach
 
 
 def wilson(share: ArrayLike, n: ArrayLike) -> Limits:
-    """Of a share of ``n`` independent zeros and ones."""
+    """Wilson's interval of a share of ``n`` independent zeros and ones."""
     p = np.asarray(share, float)
     with np.errstate(divide="ignore", invalid="ignore"):
         pull = Z_95**2 / np.asarray(n, float)
@@ -33,14 +35,14 @@ def wilson(share: ArrayLike, n: ArrayLike) -> Limits:
 
 
 def fisher(r: ArrayLike, variance: ArrayLike) -> Limits:
-    """Of a correlation, from the variance of its inverse hyperbolic tangent."""
+    """Fisher's interval of a correlation, from the variance of its inverse hyperbolic tangent."""
     with np.errstate(divide="ignore"):
         z, reach = np.arctanh(r), Z_95 * np.sqrt(variance)
     return np.tanh(z - reach), np.tanh(z + reach)
 
 
 def standard_error(n: ArrayLike, squares: ArrayLike) -> Floats:
-    """Of a mean of ``n`` values, from the sum of their squared deviations."""
+    """The standard error of a mean of ``n`` values, from their sum of squared deviations."""
     count = np.asarray(n, float)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(count > 1, np.sqrt(squares / (count - 1) / count), np.nan)

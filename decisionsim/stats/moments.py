@@ -35,12 +35,13 @@ class _PerGroup(ABC):
     def __init__(self, groups: int) -> None: ...
 
     def take(self, groups: Ints) -> Self:
+        """A copy that has only some of the groups."""
         chosen = copy.copy(self)
         vars(chosen).update({name: array[..., groups] for name, array in vars(self).items()})
         return chosen
 
     def with_empty(self, before: Ints) -> Self:
-        """With a new group before each of these."""
+        """A copy with a new, empty group before each of these."""
         grown = type(self)(1)
         for name, array in vars(self).items():
             setattr(grown, name, np.insert(array, before, getattr(grown, name), axis=-1))
@@ -56,6 +57,7 @@ class Moments(_PerGroup):
 
     @property
     def weight(self) -> Floats:
+        """Each group's total weight, which is its count."""
         return np.asarray(self.n)
 
     def add(self, group: Ints, values: Floats) -> None:
@@ -107,10 +109,12 @@ class WeightedMoments(_PerGroup):
 
     @property
     def n(self) -> Floats:
+        """Each group's count."""
         return np.asarray(self._sums[0])
 
     @property
     def weight(self) -> Floats:
+        """Each group's total weight."""
         return np.asarray(self._sums[1])
 
     @property
@@ -119,10 +123,12 @@ class WeightedMoments(_PerGroup):
 
     @property
     def mean(self) -> Floats:
+        """Each group's weighted mean."""
         return self._origin + self._offset
 
     @property
     def squares(self) -> Floats:
+        """The sum of squares that gives each group's standard error, as in ``Moments``."""
         n, weight, _, w2, w2x, w2x2 = self._sums
         residuals = np.maximum(w2x2 - 2 * self._offset * w2x + self._offset**2 * w2, 0)
         return np.asarray(residuals * (n / np.where(n, weight, 1)) ** 2)

@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     trials: Ints  # an upper bound on the group's trial numbers
 
     def take(self, cells: Ints) -> "Layout":
+        """The layout of some of the cells."""
         return Layout(*(each[cells] for each in self))
 
 
@@ -79,17 +80,19 @@ class AcrossTrials:
         self.df = _satterthwaite(group[run_starts(setting)], variance, freedom)
 
     def add(self, cell: Ints, replicate: Ints, values: Floats, weights: Floats | float) -> None:
-        """Rows that have a value, of the cells in the layout."""
+        """Add rows that have a value, of the cells in the layout."""
         trial = self._place[cell] + replicate
         np.add.at(self._sums, trial, self._scale[cell] * weights * (values - self._centre[cell]))
         self._seen[trial] = True
 
     @property
     def n(self) -> Ints:
+        """Each group's number of trials."""
         return np.add.reduceat(self._seen, self._starts, dtype=int)
 
     @property
     def sem(self) -> Floats:
+        """The standard error of each group's mean."""
         return np.sqrt(np.add.reduceat(self._sums**2, self._starts))
 
 

@@ -13,10 +13,10 @@ from PIL import Image
 from support import cli
 
 import decisionsim
-from decisionsim.reporting import Figure, layouts, palette, plots
+from decisionsim.reporting import Figure, palette, plots, summary_figures
 from decisionsim.reporting.finishing import finish
+from decisionsim.reporting.glossary import Glossary
 from decisionsim.reporting.look import Look
-from decisionsim.reporting.naming import Glossary
 from decisionsim.reporting.scales import level_names, plain
 
 
@@ -143,13 +143,15 @@ def test_line_styles_are_in_the_legend_and_mean_one_thing():
 def test_axes_over_decades(levels, scale):
     frame = grid(x=levels)
     frame = frame.assign(mean=frame["x"] ** 2 + 1e-8, low=np.nan, high=np.nan)
-    (axis,) = layouts.grid_plot(frame, ["x"], "").axes
+    (axis,) = summary_figures.grid_plot(frame, ["x"], "").axes
     assert (axis.get_xscale(), axis.get_yscale() == "log") == (scale, scale != "linear")
-    assert layouts.grid_plot(frame.assign(low=-1), ["x"], "").axes[0].get_yscale() == "linear"
+    assert (
+        summary_figures.grid_plot(frame.assign(low=-1), ["x"], "").axes[0].get_yscale() == "linear"
+    )
 
 
 def test_an_infinite_level_is_shown():
-    (axis,) = layouts.grid_plot(grid(x=[1, 10, np.inf]), ["x"], "").axes
+    (axis,) = summary_figures.grid_plot(grid(x=[1, 10, np.inf]), ["x"], "").axes
     assert [label.get_text() for label in axis.get_xticklabels()] == ["1", "10", "inf"]
 
 
@@ -162,16 +164,16 @@ def test_numbers_on_ticks():
 def test_groups_that_form_no_grid():
     frame = grid(agent=["a", "b"], x=[1, 2])
     frame["agent.box"] = frame["agent"].map({"a": "[0,1]", "b": "[0,9]"})
-    assert layouts.needed_keys(frame, ["agent", "agent.box", "x"]) == ["agent", "x"]
+    assert summary_figures.needed_keys(frame, ["agent", "agent.box", "x"]) == ["agent", "x"]
     union = pd.concat([grid(x=range(9), y=[1], z=[1]), grid(x=[2], y=range(2, 9), z=[2, 3])])
-    assert list(map(len, layouts.grids(union.reset_index(), ["x", "y", "z"]))) == [9, 14]
+    assert list(map(len, summary_figures.grids(union.reset_index(), ["x", "y", "z"]))) == [9, 14]
     scattered = grid(x=[1, 2, 3], y=[1, 2, 3], z=[1, 2]).iloc[[0, 3, 8, 11, 13]]
-    (axis,) = layouts.grid_plot(scattered, ["x", "y", "z"], "").axes
+    (axis,) = summary_figures.grid_plot(scattered, ["x", "y", "z"], "").axes
     assert axis.get_yticklabels()[0].get_text() == "x = 1, y = 1, z = 1"
 
 
 def test_a_value_that_is_not_set_is_drawn_beside_the_others():
-    (axis,) = layouts.grid_plot(grid(sight=[1, 3, np.nan]), ["sight"], "").axes
+    (axis,) = summary_figures.grid_plot(grid(sight=[1, 3, np.nan]), ["sight"], "").axes
     assert [tick.get_text() for tick in axis.get_xticklabels()][-1] == "not set"
     assert [bar.get_height() for bar in axis.patches] == [1, 2, 3]
 
@@ -185,7 +187,7 @@ def test_an_agent_keeps_its_colour_beside_anothers_variants():
         ],
         ignore_index=True,
     )
-    (axis,) = layouts.grid_plot(frame, ["agent", "agent.depth", "x"], "").axes
+    (axis,) = summary_figures.grid_plot(frame, ["agent", "agent.depth", "x"], "").axes
     assert {line.get_label(): line.get_color() for line in axis.lines}["walker"] == walker
 
 
@@ -193,5 +195,5 @@ def test_titles_of_many_settings_name_only_the_unusual_ones():
     keys = ["a", "b", "c", "d"]
     rules = pd.DataFrame(np.eye(4, dtype=int), columns=keys)
     frame = rules.merge(grid(x=range(5)), how="cross")
-    figure = layouts.series_plot(frame, "x", layouts.Roles([], [], keys), "", "x")
+    figure = summary_figures.series_plot(frame, "x", summary_figures.Roles([], [], keys), "", "x")
     assert sorted(axis.get_title() for axis in figure.axes) == [f"{key} = 1" for key in keys]

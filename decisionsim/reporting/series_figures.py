@@ -1,4 +1,4 @@
-"""A series in the report: its mean and interval by step."""
+"""The figures of a series: its mean and interval by step."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,8 @@ import pandas as pd
 
 from decisionsim.reporting import plots
 from decisionsim.reporting.findings import Figure
-from decisionsim.reporting.layouts import (
+from decisionsim.reporting.significance_tests import is_agent_key
+from decisionsim.reporting.summary_figures import (
     MOST_PANELS,
     MOST_SERIES,
     Roles,
@@ -18,7 +19,6 @@ from decisionsim.reporting.layouts import (
     roles,
     series_plot,
 )
-from decisionsim.reporting.pairs import is_agent_key
 from decisionsim.results.cell_parameters import column_of, group_numbers
 from decisionsim.results.group_means import Grouping
 from decisionsim.results.series import Series, shown_name
@@ -55,6 +55,7 @@ def _thinned(frame: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 
 def figures(series: Series, whole: Grouping, stem: str) -> Iterator[Figure]:
+    """A figure for each output of the series. ``whole`` groups its cells by every axis."""
     grouping, role, note = _arranged(series, whole)
     pieces, steps = [], 0
     for frame in series.frames(grouping):

@@ -23,10 +23,12 @@ MOST_REPLICATES = 5_000_000  # held in memory
 
 
 def is_agent_key(key: str) -> bool:
+    """Whether a config key is ``agent`` or one of its parameters."""
     return key.partition(".")[0] == "agent"
 
 
 def check_compared(results: Results, outputs: Sequence[str] | None) -> None:
+    """Refuse outputs of ``--compare`` that are not numeric."""
     known = {name for task in results.tasks for name in numeric_outputs(results, task)}
     for name in outputs or ():
         if name not in known:
@@ -36,7 +38,7 @@ def check_compared(results: Results, outputs: Sequence[str] | None) -> None:
 def agents_compared(
     tally: Tally, grouping: Grouping, outputs: Sequence[str] | None, stem: str
 ) -> Iterator[Finding]:
-    """An agent is each setting of the agent's axes. ``outputs`` defaults to the first one."""
+    """Test all pairs of settings of the agent's axes, in ``outputs`` or else the first one."""
     rows, keys = np.sort(grouping.rows), [key for key in grouping.by if is_agent_key(key)]
     with_values = [name for name, moments in tally.moments.items() if moments.n[rows].any()]
     outputs = with_values[:1] if outputs is None else [x for x in outputs if x in with_values]
@@ -86,6 +88,7 @@ def agents_compared(
 
 
 def analysis_of_variance(tally: Tally, grouping: Grouping, stem: str) -> Iterator[Finding]:
+    """A two-way ANOVA of each output, if exactly two axes vary."""
     if len(grouping.by) != 2 or grouping.averaged_over or len(grouping) > MOST_PAIRS:
         return
     axes, tables, left_out = (grouping.by[0], grouping.by[1]), [], 0

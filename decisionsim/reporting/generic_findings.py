@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.common.arrays import Ints
-from decisionsim.reporting import courses, layouts, pairs, plots
+from decisionsim.reporting import plots, series_figures, significance_tests, summary_figures
 from decisionsim.reporting.findings import Figure, Finding, Note, Table
 from decisionsim.reporting.look import labels
 from decisionsim.reporting.study import Findings
@@ -21,10 +21,10 @@ from decisionsim.results.summary import Tally
 BRIEF_FIGURES = 2
 
 
-class Account:
-    """Of the cells ``rows`` of one task. ``stem`` starts the files' names.
+class GenericFindings:
+    """The findings of a task's cells ``rows``. ``stem`` starts their files' names.
 
-    A ``brief`` account plots only the first outputs.
+    If ``brief``, only the first outputs are plotted.
     """
 
     def __init__(self, tally: Tally, rows: Ints, stem: str, *, brief: bool) -> None:
@@ -34,15 +34,16 @@ class Account:
     def findings(
         self, design: Mapping[str, Any] | None, compared: Sequence[str] | None
     ) -> Findings:
+        """Sobol indices if the ``design`` has them, the outputs, the series, and the tests."""
         tally, stem = self._tally, self._stem
         grouping = tally.grouping(rows=self._rows)
         if design and design["method"] == "saltelli":
             yield self._sensitivity(design)
         yield self._outputs(grouping)
         for series in series_of(tally.results, tally.task):
-            yield islice(courses.figures(series, grouping, stem), self._most)
-        yield pairs.agents_compared(tally, grouping, compared, stem)
-        yield pairs.analysis_of_variance(tally, grouping, stem)
+            yield islice(series_figures.figures(series, grouping, stem), self._most)
+        yield significance_tests.agents_compared(tally, grouping, compared, stem)
+        yield significance_tests.analysis_of_variance(tally, grouping, stem)
 
     def _outputs(self, grouping: Grouping) -> Iterator[Finding]:
         if not self._tally.outputs:
@@ -64,17 +65,22 @@ class Account:
     def _figures(self, summary: pd.DataFrame, axes: list[str]) -> Iterator[Figure]:
         for name, output in self._tally.outputs.items():
             frame = summary[summary["output"] == name]
-            drawn, label = frame[np.isfinite(frame["mean"])], layouts.axis_label(name, output)
-            if not (keys := layouts.varying(drawn, axes)) or drawn["mean"].nunique() == 1:
+            drawn, label = (
+                frame[np.isfinite(frame["mean"])],
+                summary_figures.axis_label(name, output),
+            )
+            if not (keys := summary_figures.varying(drawn, axes)) or drawn["mean"].nunique() == 1:
                 continue
-            for number, part in enumerate(layouts.grids(drawn, keys), 1):
-                by = layouts.needed_keys(part, varying := layouts.varying(part, keys))
-                if figure := layouts.grid_plot(part, by, label):
+            for number, part in enumerate(summary_figures.grids(drawn, keys), 1):
+                by = summary_figures.needed_keys(
+                    part, varying := summary_figures.varying(part, keys)
+                )
+                if figure := summary_figures.grid_plot(part, by, label):
                     shown = "Colours are means." if figure.axes[0].images else ""
                 else:
-                    figure = layouts.marginal_plot(part, by, label)
+                    figure = summary_figures.marginal_plot(part, by, label)
                     shown = "A dot is a group's mean; dark points average neighbouring dots."
-                caption = layouts.caption_of(output, frame, shown)
+                caption = summary_figures.caption_of(output, frame, shown)
                 if fixed := [k for k in keys if k not in varying and part[k].notna().any()]:
                     caption += f" At {labels(part[:1], fixed)[0]}."
                 if tied := ", ".join(key for key in varying if key not in by):
@@ -93,7 +99,7 @@ class Account:
                 continue
             facets = list(table.columns[: table.columns.get_loc("parameter")])
             parts = list(table.groupby(np.array(labels(table, facets)), sort=False))
-            parts = parts[: layouts.MOST_PANELS]
+            parts = parts[: summary_figures.MOST_PANELS]
             figure, axes = plots.panels(len(parts), sharey=True, size=(4.2, 3))
             for axis, (title, part) in zip(axes, parts, strict=True):
                 named = part.assign(parameter=part["parameter"].map(plots.label))

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from decisionsim.contract.task import Output
 from decisionsim.reporting import legends, look, plots, scales
 from decisionsim.reporting.look import labels
-from decisionsim.reporting.pairs import is_agent_key
+from decisionsim.reporting.significance_tests import is_agent_key
 from decisionsim.results.cell_parameters import group_numbers
 from decisionsim.results.formatting import entry
 
@@ -39,6 +39,7 @@ class Roles(NamedTuple):
 
 
 def axis_label(name: str, output: Output) -> str:
+    """An output's label, with its unit."""
     label = plots.label(name)
     says_share = re.search("share|chance|probab|proportion|fraction", label.lower())
     unit = output.unit or ("share" if output.is_share and not says_share else "")
@@ -65,7 +66,7 @@ def panel_grid(
 
 
 def caption_of(output: Output, frame: pd.DataFrame, shown: str = "") -> str:
-    """``shown`` says what is drawn, if that is not means with their intervals."""
+    """A figure's caption. ``shown`` says what is drawn, if not means with their intervals."""
     sentences = [f"{output.doc[0].upper()}{output.doc[1:]}."] if output.doc else []
     across = " or ".join(frame["across"].unique())
     with_intervals = f"Means, with 95 % intervals across {across}."
@@ -80,6 +81,7 @@ def caption_of(output: Output, frame: pd.DataFrame, shown: str = "") -> str:
 
 
 def combinations(frame: pd.DataFrame, keys: Sequence[str]) -> int:
+    """How many combinations of ``keys`` a frame has."""
     return int(group_numbers(frame, keys).max(initial=0)) + 1
 
 
@@ -96,7 +98,7 @@ def _has_places(frame: pd.DataFrame, x: str, others: Sequence[str]) -> bool:
 
 
 def roles(frame: pd.DataFrame, keys: Sequence[str], *, dashed: bool = True) -> Roles:
-    """Colour stands for one key, or for the agents with the parameters that only some have."""
+    """Assign keys to colour, dashes and panels. Colour stands for one key, or for the agents."""
     colours = list[str]()
     for key in sorted(keys, key=lambda key: (not is_agent_key(key), key == "seed")):
         belongs = not colours or (key.startswith(f"{colours[0]}.") and frame[key].isna().any())
@@ -110,7 +112,7 @@ def roles(frame: pd.DataFrame, keys: Sequence[str], *, dashed: bool = True) -> R
 
 
 def needed_keys(frame: pd.DataFrame, by: list[str]) -> list[str]:
-    """Without those that another key of few levels decides, as an agent decides its defaults."""
+    """``by`` without the keys that another one decides, as an agent decides its defaults."""
     kept, few = list(by), [key for key in by if combinations(frame, [key]) <= MOST_SERIES]
     for key in reversed([key for key in few if key not in ("agent", "env")]):
         others = (other for other in few if other in kept and other != key)
@@ -231,11 +233,12 @@ def _by_levels(frame: pd.DataFrame, by: list[str]) -> list[str]:
 
 
 def varying(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    """The keys that have several values in a frame."""
     return [key for key in keys if frame[key].nunique(dropna=False) > 1]
 
 
 def grids(frame: pd.DataFrame, keys: Sequence[str]) -> list[pd.DataFrame]:
-    """A union of grids in parts: panels in which x does not vary are better drawn another way."""
+    """Split a union of grids: panels in which x does not vary are better drawn another way."""
     if len(by := needed_keys(frame, varying(frame, keys))) < 2:
         return [frame]
     x = _by_levels(frame, by)[0]

@@ -1,9 +1,8 @@
-"""The report's files: their names, each finding's own, and the path that a notebook shows."""
+"""Saving each finding's files beside the report's page: pictures and CSV."""
 
 import base64
 import html
 import io
-import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from decisionsim.reporting import legends, look
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
 from decisionsim.reporting.finishing import finish
-from decisionsim.results.formatting import entry, estimate, number
+from decisionsim.results.formatting import entry, number
 from decisionsim.results.output_files import write_csv
 
 PAGE = "index.html"
@@ -54,6 +53,8 @@ def unlisted_files(folder: Path) -> list[str]:
 
 
 class ShownFigure(NamedTuple):
+    """What the page shows of a figure."""
+
     name: str
     title: str
     caption: str
@@ -63,27 +64,14 @@ class ShownFigure(NamedTuple):
 
 
 class ShownTable(NamedTuple):
+    """What the page shows of a table."""
+
     name: str
     title: str
     caption: str
     header: list[str]
     rows: list[list[str]]
     more: int
-
-
-class ShownClaim(NamedTuple):
-    text: str
-    source: str
-    published: str
-    target: str
-    ours: str
-    verdict: str
-    withheld: str
-
-
-class Scorecard(NamedTuple):
-    name: str
-    rows: list[ShownClaim]
 
 
 class Files:
@@ -103,6 +91,7 @@ class Files:
         return name
 
     def figure(self, finding: Figure) -> ShownFigure | Note:
+        """Save a figure in each format, with its numbers. One that is empty becomes a note."""
         figure, formats = finding.figure, list(look.current().formats)
         if not finish(figure, letters=finding.letters):
             return Note(f"{finding.title}: this sweep has no data for the figure.")
@@ -131,13 +120,15 @@ class Files:
         return ShownFigure(name, finding.title, caption, image, width, formats)
 
     def table(self, finding: Table) -> ShownTable:
+        """Save a table as CSV, and return its first rows for the page."""
         name, data = self._name(finding.name), _flat(finding.data)
         write_csv(data, self._folder / f"{name}.csv")
         rows = [list(map(_shown, row)) for row in data[:SHOWN_ROWS].itertuples(index=False)]
         more = len(data) - len(rows)
         return ShownTable(name, finding.title, finding.caption, list(data), rows, more)
 
-    def scorecard(self, title: str, claims: list[Claim]) -> Scorecard:
+    def scorecard(self, title: str, claims: list[Claim]) -> str:
+        """Save a study's claims and verdicts as CSV, and return the file's stem."""
         name = self._name(f"scorecard_{title.partition(' ')[0].lower()}")
         rows = [
             (c.text, c.published, c.margin, *c.ours, c.verdict, *c.target, c.source, c.withheld)
@@ -146,7 +137,7 @@ class Files:
         columns = ["claim", "published", "published_margin", "ours", "low", "high", "verdict"]
         columns += ["target_low", "target_high", "source", "withheld"]
         write_csv(pd.DataFrame(rows, columns=columns), self._folder / f"{name}.csv")
-        return Scorecard(name, list(map(_shown_claim, claims)))
+        return name
 
 
 def _flat(data: pd.DataFrame) -> pd.DataFrame:
@@ -154,22 +145,6 @@ def _flat(data: pd.DataFrame) -> pd.DataFrame:
     frame = pd.DataFrame(data)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return frame.reset_index(named) if named else frame
-
-
-def _shown_claim(claim: Claim) -> ShownClaim:
-    if claim.published is None:
-        published = "only a sign" if claim.side else "no effect"
-    else:
-        published = f"{claim.published:g}" + (f" ± {claim.margin:.2g}" if claim.margin else "")
-    least, most = claim.target
-    if math.isinf(most - least):
-        target = f"{'above' if claim.side > 0 else 'below'} {claim.null:g}"
-    else:
-        target = f"{least:.4g} to {most:.4g}" if least != most else f"{least:g}"
-    ours = estimate(*claim.ours)
-    return ShownClaim(
-        claim.text, claim.source, published, target, ours, claim.verdict, claim.withheld
-    )
 
 
 def _shown(value: object) -> str:

@@ -41,6 +41,7 @@ class Glossary:
         self._uses = Counter(_split(key)[1] for key in self.keys)
 
     def label(self, key: str) -> str:
+        """The label of a config key or an output."""
         if key in self.given or key in GROUPS:
             return (GROUPS | self.given)[key]
         group, name = _split(key)
@@ -58,7 +59,7 @@ class Glossary:
         return self.value(text)
 
     def value(self, text: str) -> str:
-        """The same for a value, such as an agent's name, which stays unless it has a label."""
+        """The label of a value. An agent's name, say, stays unless it was given one."""
         if text in self.given and text not in self.keys:
             return self.given[text]
         if _NUMBERS.fullmatch(text):
