@@ -13,7 +13,7 @@ import psutil
 from timing import command
 
 import decisionsim
-from decisionsim.backends.slurm.claims import POLL_SECONDS, watched_by
+from decisionsim.backends.slurm.work_stealing import POLL_SECONDS, watched_by
 
 TOY = f"sweep -m --config-dir {Path(__file__).parents[1] / 'tests/toy/conf'} task=toy"
 SECONDS, REPLICATES, KILLED_AFTER = 0.1, 4000, 20
@@ -57,7 +57,7 @@ def operations(name):
 
 
 def file_operations():
-    """Of a whole short task, with its start, 32 lots and end; and in a second of a long one."""
+    """Of a whole short task, with its start, 32 chunks and end; and in a second of a long one."""
     for name, replicates in (("short", 640), ("long", 1_000_000)):
         trace = "strace -DD -f --seccomp-bpf -ttt -y -e trace=%file,getdents64,fsync"
         trace += f" -o {Path(name).absolute()}.trace"

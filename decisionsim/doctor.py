@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from decisionsim.backends.allocation import WORKER_BYTES
 from decisionsim.backends.settings import Ray, Slurm, backend_from
 from decisionsim.backends.slurm import probe, sizing
-from decisionsim.backends.slurm.queue import site_settings
+from decisionsim.backends.slurm.queue import Refused, site_settings
 from decisionsim.backends.slurm.records import LAST_LINES
-from decisionsim.backends.slurm.sbatch import Refused, remote_cluster
+from decisionsim.backends.slurm.sbatch import remote_cluster
 from decisionsim.common import cli
 from decisionsim.common.durations import seconds_in
 from decisionsim.common.errors import InputError

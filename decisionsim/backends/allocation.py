@@ -42,6 +42,7 @@ def _slurm_number(*names: str) -> list[int]:
 
 
 def cpus() -> int:
+    """The CPUs that this process may use, by its affinity, its cgroups and Slurm."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limits = [usable or 1, *_slurm_number("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE")]
     for group in _cgroups("cpu"):
@@ -51,7 +52,7 @@ def cpus() -> int:
 
 
 def memory() -> int | None:
-    """The limit in bytes, if there is one."""
+    """The memory limit in bytes, by cgroups and Slurm, if there is one."""
     megabytes = _slurm_number("SLURM_MEM_PER_NODE")
     megabytes += [each * cpus() for each in _slurm_number("SLURM_MEM_PER_CPU")]
     limits = [mb << 20 for mb in megabytes if mb]
@@ -61,5 +62,6 @@ def memory() -> int | None:
 
 
 def workers() -> int:
+    """One for each CPU, or fewer if the memory limit would not hold them."""
     limit = memory()
     return max(1, min(cpus(), limit // WORKER_BYTES)) if limit else cpus()

@@ -51,6 +51,7 @@ def _children_seconds() -> float:
 
 
 def main() -> None:
+    """Run the batches that arrive on the channel, until the supervisor ends this process."""
     signals: list[int] = []
     _outlive_signals(signals)
     descriptor, shared = map(int, sys.argv[1:])

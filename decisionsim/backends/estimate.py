@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
-from decisionsim.backends import memory
+from decisionsim.backends import measured_cost
 from decisionsim.backends.local import LocalPool
 from decisionsim.common.arrays import Ints
 from decisionsim.common.cli import counted
@@ -55,7 +55,7 @@ def dry_run(folder: Folder, plan: Plan) -> list[str]:
             sample.draw(random.Random(0).sample(ready, min(len(ready), MOST_CELLS)))
         lines += sample.lines(int(missing[ready].sum()))
         if sample.megabytes:
-            memory.remember(plan, sample.megabytes, sample.seconds)
+            measured_cost.remember(plan, sample.megabytes, sample.seconds)
     if waiting:
         lines.append(f"Not estimated: {len(waiting):,} cells that read results not yet computed.")
     if plan.precision:

@@ -15,13 +15,15 @@ PLACE = "logs/backend.json"
 
 
 class Used(NamedTuple):
+    """A cluster, and the settings with which a folder was sent there."""
+
     cluster: str
     words: list[str]  # the arguments that chose it
     values: dict[str, Any] | None  # what they came to, unless logs/ was left behind
 
 
 def note(folder: Folder, backend: Backend, rerun: list[str]) -> None:
-    """A folder that has never left this machine gets no note."""
+    """Record the back end, unless the folder has only ever been run on one machine."""
     path = folder.path / PLACE
     is_cluster = isinstance(backend, Slurm) or getattr(backend, "address", None)
     if is_cluster or path.exists() or folder.files("jobs", ".json"):
@@ -30,7 +32,10 @@ def note(folder: Folder, backend: Backend, rerun: list[str]) -> None:
 
 
 def at_hand(folder: Folder) -> Used | None:
-    """Raises ``RunError`` if Slurm is here but does not answer: this is then a login node."""
+    """The cluster that the folder last used, if it can be reached from here.
+
+    Raises ``RunError`` if Slurm is here but does not answer: this is then a login node.
+    """
     submissions, values, words = list(folder.records("jobs")), None, []
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         noted = json.loads((folder.path / PLACE).read_text())

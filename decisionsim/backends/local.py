@@ -38,6 +38,7 @@ class LocalPool:
         self._news = queue.SimpleQueue()
 
     def has_room(self) -> bool:
+        """Whether a worker is free for a batch."""
         return len(self._busy) < self.size
 
     def _start(self) -> Supervisor:
@@ -49,6 +50,7 @@ class LocalPool:
         return worker
 
     def submit(self, batch: Batch) -> None:
+        """Give ``batch`` to a free worker."""
         worker = self._busy[id(batch)] = self._idle.pop() if self._idle else self._start()
         threading.Thread(target=self._converse, args=(worker, batch), daemon=True).start()
 
@@ -62,6 +64,7 @@ class LocalPool:
             self._news.put((batch, error))
 
     def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer | Running]]:
+        """Yield the next answer or progress report, if one arrives within ``timeout`` seconds."""
         try:
             batch, news = self._news.get(timeout=timeout)
         except queue.Empty:
@@ -77,6 +80,7 @@ class LocalPool:
         yield batch, news
 
     def interrupt(self, batch: Batch, call: Call) -> None:
+        """End the batch's worker, if it is still in ``call``."""
         self._busy[id(batch)].interrupt(call)
 
     def ask(self, batch: Batch) -> Answer:
@@ -88,6 +92,7 @@ class LocalPool:
                     return news
 
     def close(self) -> None:
+        """End all workers."""
         for worker in self._busy.values():
             worker.end()  # its thread frees the rest
         for worker in self._idle:

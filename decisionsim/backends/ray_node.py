@@ -12,13 +12,14 @@ import sys
 from pathlib import Path
 
 from decisionsim.backends import allocation
+from decisionsim.backends.ray.adapter import is_loopback, quiet_ray, run_node, scratch_folder
 from decisionsim.backends.ray.pool import OBJECT_STORE_BYTES
-from decisionsim.backends.ray.setup import is_loopback, quiet_ray, scratch_folder
 from decisionsim.common import cli
 
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run a head or a worker node, with Ray's files in a private temporary folder."""
     parser = cli.Parser("ray node", __doc__)
     parser.add_argument("--head", action="store_true")
     parser.add_argument("--address")
@@ -37,12 +38,10 @@ def main(arguments: list[str]) -> int:
         scratch_folder() as scratch,
         quiet_ray(loopback=is_loopback(host), scratch=scratch, variables=variables),
     ):
-        from ray.scripts.scripts import start
-
         if known.head:
             options += ["--include-dashboard=false", "--disable-usage-stats"]
         # Ray opens its folder to all users, so that goes inside our private one.
-        start(["--block", f"--temp-dir={scratch}/ray", *options, *arguments])
+        run_node(["--block", f"--temp-dir={scratch}/ray", *options, *arguments])
     return 0
 
 

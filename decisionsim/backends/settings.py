@@ -85,6 +85,7 @@ class Slurm(Backend):
 
     @property
     def seconds(self) -> int:
+        """The time limit of one task."""
         return math.ceil(seconds_in("backend.time", self.time, least="1m"))
 
 
@@ -92,7 +93,7 @@ BACKENDS: dict[str, type[Backend]] = {kind.name: kind for kind in (Local, Ray, S
 
 
 def backend_from(values: Mapping[str, Any]) -> Backend:
-    """``values`` holds ``name`` and any parameters, without the prefix ``backend.``."""
+    """The back end with ``values``: its ``name``, and any parameters without ``backend.``."""
     name = values.get("name")
     if name not in BACKENDS:
         raise InputError(f"a backend profile needs one of the names {', '.join(BACKENDS)}")

@@ -64,8 +64,8 @@ def test_one_task_is_killed_and_one_is_ten_times_slower():
     done = calls("log").groupby("node")["count"].sum()
     assert done.sum() < 1.1 * 1600 and done["1"] < 400
     assert len(list(Path("out/shards").iterdir())) < 20
-    # The dead task's lot may have needed a second submission. The last one closes its board.
-    assert len(list(Path("out/logs").glob("*/*.board"))) == len(os.listdir("out/jobs")) - 1
+    # The dead task's chunk may have needed a second submission. The last one removes its claims.
+    assert len(list(Path("out/logs").glob("*/*.claims"))) == len(os.listdir("out/jobs")) - 1
 
 
 def test_a_users_function_on_tasks_of_two_workers():
@@ -93,7 +93,7 @@ def test_the_only_task_is_killed():
 
 @pytest.mark.full
 def test_the_last_one_out_submits_what_is_left():
-    """Task 0 dies in a lot too small to wait for, and does not come back."""
+    """Task 0 dies in a chunk too small to wait for, and does not come back."""
     grid = f"sweep {TOY} replicates=12"
     python = python_after("((SLURM_RESTART_COUNT)) && exit 1")
     cli(f"{grid} {SLURM} {python} out=out", env=slowly(1.5))

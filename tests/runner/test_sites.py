@@ -182,7 +182,7 @@ def test_an_intel_mac_installs_and_works_without_ray(monkeypatch):
 def test_ray_leaves_the_users_packages_in_sight():
     script = (
         "import site, subprocess, sys\n"
-        "from decisionsim.backends.ray.setup import quiet_ray, scratch_folder\n"
+        "from decisionsim.backends.ray.adapter import quiet_ray, scratch_folder\n"
         "with scratch_folder() as scratch, quiet_ray(loopback=True, scratch=scratch):\n"
         "    subprocess.run([sys.executable, '-m', 'site', '--user-base'])"
     )

@@ -16,7 +16,7 @@ from typing import Any
 
 from decisionsim.backends import allocation
 from decisionsim.backends.ray.actor import Actor
-from decisionsim.backends.ray.setup import is_loopback, quiet_ray, scratch_folder
+from decisionsim.backends.ray.adapter import ask_head, is_loopback, quiet_ray, scratch_folder
 from decisionsim.backends.settings import Ray
 from decisionsim.backends.supervisor import REPORT_SECONDS, pickled
 from decisionsim.common.errors import InputError, RunError, warn
@@ -53,13 +53,11 @@ def reach(address: str) -> bool:
 
 def _check_head(address: str) -> None:
     """Something listens there; but if it is not Ray's head, Ray would wait for ever."""
-    from ray._raylet import GcsClient
-
     answer: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
     def ask() -> None:
         try:
-            GcsClient(address=address).get_all_node_info(timeout=CONNECT_SECONDS)
+            ask_head(address, CONNECT_SECONDS)
             answer.put(None)
         except Exception as error:
             answer.put(error)
@@ -153,18 +151,22 @@ class RayPool:
         reference.future().add_done_callback(lambda done: self._events.put((actor, batch, done)))
 
     def has_room(self) -> bool:
+        """Whether a worker is free for a batch."""
         self._is_wanted |= not self._idle
         return bool(self._idle)
 
     def submit(self, batch: Batch) -> None:
+        """Give ``batch`` to a free worker."""
         actor = self._busy[id(batch)] = self._idle.pop()
         seconds = batch.seconds + REPORT_SECONDS
         self._watch(actor, batch, actor.run.remote(pickled(batch), batch.timeout, seconds))
 
     def interrupt(self, batch: Batch, call: Call) -> None:
+        """End the batch's worker, if it is still in ``call``."""
         self._busy[id(batch)].interrupt.remote(call)
 
     def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer | Running]]:
+        """Yield the next answer or progress report, if one arrives within ``timeout`` seconds."""
         self._recruit()
         try:
             actor, batch, done = self._events.get(timeout=timeout)
@@ -194,6 +196,7 @@ class RayPool:
                 raise RunError(f"Ray cannot start a worker; is decisionsim on every node? {cause}")
 
     def close(self) -> None:
+        """End all workers, and leave or shut down Ray."""
         with self._stack:
             if ends := [actor.end.remote() for actor in (*self._idle, *self._busy.values())]:
                 self._ray.wait(ends, num_returns=len(ends), timeout=CLOSING_SECONDS)

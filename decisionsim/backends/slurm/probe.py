@@ -16,7 +16,7 @@ from decisionsim.backends import allocation
 from decisionsim.backends.settings import Slurm
 from decisionsim.backends.slurm.entry import AGAIN, REFUSED
 from decisionsim.backends.slurm.queue import live_tasks, slurm
-from decisionsim.backends.slurm.sbatch import Array, remote_cluster, submit_array
+from decisionsim.backends.slurm.sbatch import remote_cluster, submit_array
 from decisionsim.common.atomic import publish
 from decisionsim.common.cache import cache_folder
 from decisionsim.common.errors import RunError
@@ -26,6 +26,7 @@ POLL_SECONDS = 1.0, 15.0
 
 
 def facts() -> dict[str, Any]:
+    """This machine's name, library versions, CPUs and memory, as ``doctor`` shows them."""
     versions = {"Python": platform.python_version(), "decisionsim": __version__}
     return {
         "host": socket.gethostname(),
@@ -40,9 +41,11 @@ def facts() -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Probe:
+    """The job: it writes its node's ``facts``, and notes whether it was restarted."""
+
     logs: Path
 
-    def __call__(self, number: int) -> None:
+    def __call__(self) -> None:
         if REFUSED in os.environ:
             return
         if int(os.environ.get("SLURM_RESTART_COUNT", 0)):
@@ -52,19 +55,21 @@ class Probe:
         raise SystemExit(AGAIN)
 
 
-class Outcome(NamedTuple):
+class ProbeResult(NamedTuple):
+    """What the job found and printed."""
+
     facts: dict[str, Any] | None  # if the job got that far
     requeues: bool
     log: str
 
 
-def try_site(backend: Slurm, folder: Path, seconds: float) -> Outcome:
-    """Raises ``RunError`` if the job is refused, or has not run within ``seconds``."""
+def try_site(backend: Slurm, folder: Path, seconds: float) -> ProbeResult:
+    """Submit the job and wait for it. ``RunError`` if it is refused or takes over ``seconds``."""
     logs, cluster = folder / "logs" / f"decisionsim-{secrets.token_hex(5)}", remote_cluster(backend)
     logs.mkdir(parents=True)
     give_up, (pause, longest) = time.monotonic() + seconds, POLL_SECONDS
     try:
-        job = submit_array(Array(Probe(logs), logs, 1), backend, [], {})
+        job = submit_array(Probe(logs), 1, logs, backend)
         print(f"Waiting for job {job}.", flush=True)
         while True:
             has_run = "facts.json" in os.listdir(logs)
@@ -84,4 +89,4 @@ def try_site(backend: Slurm, folder: Path, seconds: float) -> Outcome:
     names = os.listdir(logs)  # asking for a name too early would make NFS remember its absence
     found = json.loads((logs / "facts.json").read_text()) if "facts.json" in names else None
     log = "".join(path.read_text(errors="replace") for path in logs.glob("*.out"))
-    return Outcome(found, bool(states) or "restarted" in names, log)
+    return ProbeResult(found, bool(states) or "restarted" in names, log)

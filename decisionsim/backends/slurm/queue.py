@@ -21,6 +21,10 @@ class NoSlurm(RunError):
     """This machine lacks Slurm's commands, or has them and belongs to no cluster."""
 
 
+class Refused(RunError):
+    """sbatch did not accept a job."""
+
+
 def slurm(*command: str, cluster: str | None = None) -> str:
     """Run one of Slurm's commands, here or for another ``cluster``. A failure quotes its cause."""
     name, *arguments = command
@@ -92,6 +96,7 @@ def live_arrays(submissions: list[dict[str, Any]]) -> dict[str, Counter[str]]:
 
 
 def site_settings(cluster: str | None = None) -> dict[str, str]:
+    """Slurm's configuration, by key."""
     text = slurm("scontrol", "show", "config", cluster=cluster)
     return {key: value.strip() for key, value in re.findall(r"^(\w+)\s*= (.*)$", text, re.M)}
 

@@ -28,7 +28,7 @@ _PUBLIC = re.compile(
 
 
 def add(folder: Folder, name: str, cluster: str, rerun: list[str], *, remote: bool) -> Path:
-    """``rerun`` holds the arguments that chose the back end."""
+    """Record a submission, and return the record's path. ``rerun`` chose the back end."""
     public = [word for word in rerun if _PUBLIC.fullmatch(word)]
     facts = {"name": name, "cluster": cluster, "remote": remote, "rerun": public}
     record = folder.add_record("jobs", facts)
@@ -93,7 +93,7 @@ def _has_ended(record: dict[str, Any], logs: Path) -> bool:
     with suppress(RunError):
         if site_settings(remote_of(record))["ClusterName"] == record["cluster"]:
             return not live_arrays([record])
-    return any(logs.glob("*.out")) and not any(logs.glob("*.board"))
+    return any(logs.glob("*.out")) and not any(logs.glob("*.claims"))
 
 
 def _archive(folder: Folder, logs: Path) -> None:

@@ -1,25 +1,16 @@
-"""One job array, submitted through submitit in a way that no site's defaults can change."""
+"""The batch script and sbatch options of one job array, which no site's defaults can change."""
 
-import io
 import math
 import os
 import re
 import shlex
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-from unittest import mock
-
-import submitit
-from submitit.core.utils import FailedJobError, FailedSubmissionError
+from typing import Any
 
 from decisionsim.backends.settings import Slurm
-from decisionsim.backends.slurm import entry
-from decisionsim.backends.slurm.queue import SLURM_TIMEOUT
-from decisionsim.common.errors import RunError
+from decisionsim.backends.slurm import entry, submitit_adapter
 
 WARNING_SECONDS = 15, 120
 """Slurm's warning comes a twentieth of the time limit ahead, within these bounds."""
@@ -42,30 +33,8 @@ srun's own code will not do: it is 1 once a memory limit has killed any process 
 _LOG_NAME = "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_JOB_ID:+_$SLURM_ARRAY_TASK_ID}"
 
 
-class Refused(RunError):
-    """sbatch did not accept a job."""
-
-
-class Array(NamedTuple):
-    call: Callable[[int], None]  # is given the number of its task
-    logs: Path  # its name is the job's
-    tasks: int
-
-
-class _Executor(submitit.SlurmExecutor):
-    """Its folder is a link, whose name has nothing that submitit would take for a job's id."""
-
-    def __init__(self, link: Path, command: str) -> None:
-        super().__init__(link)
-        self._command = command
-
-    @property
-    def _submitit_command_str(self) -> str:
-        return self._command
-
-
 def python_command(backend: Slurm, logs: Path) -> list[str]:
-    """Jobs start on the bare host, so a Python inside an image has to be entered again."""
+    """The command that starts Python in a job. One inside an image enters that image again."""
     if backend.python:
         return shlex.split(backend.python)
     for runtime in ("apptainer", "singularity"):
@@ -98,6 +67,7 @@ exit $code"""
 
 
 def warning_seconds(backend: Slurm) -> int:
+    """How long before its time limit a task is told to store its work."""
     return min(max(backend.seconds // 20, WARNING_SECONDS[0]), WARNING_SECONDS[1])
 
 
@@ -136,62 +106,60 @@ def _asks_for_gpus(options: dict[str, Any]) -> bool:
     )
 
 
-def _environment(backend: Slurm) -> dict[str, str]:
-    """For sbatch, which refuses a job whose options and variables both ask for GPUs."""
-    variables = {key: value for key, value in os.environ.items() if not re.match(_INHERITED, key)}
+def _unwanted_variables(backend: Slurm) -> list[str]:
+    """Those that sbatch must not see. It refuses options and variables that both ask for GPUs."""
+    names = [name for name in os.environ if re.match(_INHERITED, name)]
     for key in _GPU_OPTIONS if _asks_for_gpus(own_options(backend)) else ():
-        if _asks_for_gpus({key: variables.get(_variable_of(key))}):
-            del variables[_variable_of(key)]
-    return variables
+        if _asks_for_gpus({key: os.environ.get(_variable_of(key))}):
+            names.append(_variable_of(key))
+    return names
 
 
-def submit_array(task: Array, backend: Slurm, after: list[str], needs: dict[str, Any]) -> str:
-    """Returns the array's id. ``needs`` are sbatch options that allow for the user's own."""
-    logs = task.logs
+def submit_array(
+    call: Callable[[], None],
+    tasks: int,
+    logs: Path,
+    backend: Slurm,
+    after: Sequence[str] = (),
+    needs: Mapping[str, Any] = {},
+) -> str:
+    """Submit ``tasks`` tasks that each make the ``call``, and return the array's id.
+
+    The job is named after its directory, ``logs``, and waits for the jobs ``after``. ``needs`` are
+    sbatch options that already allow for the user's own.
+    """
     options = {k: x for k, x in own_options(backend).items() if k not in ("cluster", "clusters")}
     if cluster := remote_cluster(backend):
         options["clusters"] = cluster
     waits = [f"afterany:{':'.join(after)}" if after else None, options.pop("dependency", None)]
-    fixed = {"ntasks": 1, "export": "ALL", "output": _output(logs, task.tasks)}
+    fixed = {"ntasks": 1, "export": "ALL", "output": _output(logs, tasks)}
     if "no-requeue" not in options:
         fixed["requeue"] = True
     carried = [
         f"export {k}={shlex.quote(x)}" for k, x in os.environ.items() if re.match(_CARRIED, k)
     ]
     redirect = f'exec >>{shlex.quote(str(logs))}/"{_LOG_NAME}"_0_log.out 2>&1'
-    with tempfile.TemporaryDirectory() as scratch:
-        link = Path(scratch, "logs")
-        link.symlink_to(logs)
-        executor = _Executor(link, _command(backend, logs))
-        executor.update_parameters(
-            job_name=logs.name,
-            partition=backend.partition,
-            account=backend.account,
-            qos=backend.qos,
-            constraint=backend.constraint,
-            time=math.ceil(backend.seconds / 60),
-            mem=backend.memory and backend.memory.upper().removesuffix("B"),
-            cpus_per_task=backend.cpus_per_task,
-            array_parallelism=backend.throttle or task.tasks,
-            signal_delay_s=warning_seconds(backend),
-            dependency=",".join(filter(None, waits)) or None,
-            setup=[redirect, *carried, *(backend.setup or ())],
-            additional_parameters=fixed | options | needs,
-            stderr_to_stdout=True,
-            use_srun=False,
-            wckey=None,
-        )
-        try:
-            with _careful_sbatch(_environment(backend)), redirect_stderr(io.StringIO()):
-                jobs = executor.map_array(task.call, range(task.tasks))
-        except (FailedJobError, FailedSubmissionError) as error:
-            cause = " ".join(str(error).split())
-            if not cause:
-                raise RunError(f"sbatch did not answer within {SLURM_TIMEOUT} s") from None
-            raise Refused(f"Slurm refused the submission: {cause}") from None
-    for leftover in logs.glob(".submission_file_*"):  # links into the scratch folder
-        leftover.unlink()
-    return str(jobs[0].job_id).partition("_")[0]
+    if tasks > 1:
+        fixed["array"] = f"0-{tasks - 1}%{min(backend.throttle or tasks, tasks)}"
+    parameters = {
+        "job_name": logs.name,
+        "partition": backend.partition,
+        "account": backend.account,
+        "qos": backend.qos,
+        "constraint": backend.constraint,
+        "time": math.ceil(backend.seconds / 60),
+        "mem": backend.memory and backend.memory.upper().removesuffix("B"),
+        "cpus_per_task": backend.cpus_per_task,
+        "signal_delay_s": warning_seconds(backend),
+        "dependency": ",".join(filter(None, waits)) or None,
+        "setup": [redirect, *carried, *(backend.setup or ())],
+        "additional_parameters": {**fixed, **options, **needs},
+        "stderr_to_stdout": True,
+        "use_srun": False,
+        "wckey": None,
+    }
+    script, unset = _command(backend, logs), _unwanted_variables(backend)
+    return submitit_adapter.submit(call, tasks, logs, script, unset, parameters)
 
 
 def _output(logs: Path, tasks: int) -> str:
@@ -200,30 +168,3 @@ def _output(logs: Path, tasks: int) -> str:
     if "\\" in str(logs):
         return os.devnull
     return f"{str(logs).replace('%', '%%')}/{'%A_%a' if tasks > 1 else '%j'}_0_log.out"
-
-
-@contextmanager
-def _careful_sbatch(variables: dict[str, str]) -> Iterator[None]:
-    """With a time limit, as sbatch retries for minutes on a full queue; and with the script's
-    options on the command line, since variables such as SBATCH_ACCOUNT override a script's."""
-
-    def command(executor: Any, script: Path) -> list[str]:
-        lines = re.findall(r"^#SBATCH (.*)", script.read_text(), re.M)
-        options = [word for line in lines for word in shlex.split(line, comments=True)]
-        return ["timeout", str(SLURM_TIMEOUT), "sbatch", *options, str(script.resolve())]
-
-    def job_id(output: str) -> str:
-        """submitit would take the first number after the word job, even in a site's banner."""
-        ids = re.findall(r"Submitted batch job (\d+)", output)
-        if not (ids := ids or re.findall(r"^(\d+)(?:;\S+)?$", output, re.M)):
-            raise RunError(f"sbatch named no job: {' '.join(output.split())}")
-        return str(ids[-1])
-
-    with (
-        mock.patch.object(submitit.SlurmExecutor, "_make_submission_command", command),
-        mock.patch.object(
-            submitit.SlurmExecutor, "_get_job_id_from_submission_command", staticmethod(job_id)
-        ),
-        mock.patch.dict(os.environ, variables, clear=True),
-    ):
-        yield

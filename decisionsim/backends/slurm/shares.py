@@ -1,4 +1,4 @@
-"""Dividing missing work among Slurm tasks, and each task's share into lots that others can take."""
+"""Dividing missing work among Slurm tasks, and each task's share into chunks."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from decisionsim.store.coverage import spans_of
 
 MOST_SLICES = 1_000_000
 """Every task works out the whole division, so cells are cut no finer than this allows."""
-MOST_LOTS = 32
+MOST_CHUNKS = 32
 ROUNDS = 4
 """A share is worked through in this many passes over its cells, so that part of it covers all."""
 
@@ -41,12 +41,13 @@ def share(missing: Records, tasks: int, task: int, *, whole_cells: bool = False)
     return mine
 
 
-def lot_count(missing: Records, tasks: int, *, whole_cells: bool) -> int:
+def chunk_count(missing: Records, tasks: int, *, whole_cells: bool) -> int:
+    """Into how many chunks each task's share is cut."""
     units = len(missing) if whole_cells else int((missing["stop"] - missing["start"]).sum())
-    return min(MOST_LOTS, -(-units // tasks))
+    return min(MOST_CHUNKS, -(-units // tasks))
 
 
-def lots(spans: Records, count: int, *, whole_cells: bool = False) -> list[Records]:
+def chunks(spans: Records, count: int, *, whole_cells: bool = False) -> list[Records]:
     """``count`` parts of a share, alike in size and in their mix of cells. Some may be empty."""
     if not len(spans):
         return [spans] * count

@@ -4,7 +4,7 @@ import math
 import os
 import re
 
-from decisionsim.backends import memory
+from decisionsim.backends.measured_cost import MeasuredCost
 from decisionsim.backends.settings import Slurm
 from decisionsim.backends.slurm.sbatch import own_options
 from decisionsim.engine import gpus
@@ -43,8 +43,8 @@ def wanted_tasks(backend: Slurm, seconds: float, gpu_replicates: int = 0) -> int
     return min(tasks, math.ceil(gpu_replicates / gpus.BATCH_REPLICATES) or MOST_TASKS, MOST_TASKS)
 
 
-def default_megabytes(need: memory.Need, backend: Slurm, site: dict[str, str]) -> int | None:
-    """A task's request, unless the user has made one or nothing is measured."""
+def default_megabytes(need: MeasuredCost, backend: Slurm, site: dict[str, str]) -> int | None:
+    """The memory to ask for a task; ``None`` if the user has asked, or nothing is measured."""
     is_given = _MEMORY_OPTIONS & own_options(backend).keys() or _MEMORY_VARIABLES & set(os.environ)
     if backend.memory or is_given or not need.megabytes:
         return None

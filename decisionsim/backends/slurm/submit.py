@@ -10,20 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.backends import memory
+from decisionsim.backends import measured_cost
 from decisionsim.backends.settings import Slurm
-from decisionsim.backends.slurm import briefing, records, sizing
-from decisionsim.backends.slurm.board import Board
-from decisionsim.backends.slurm.briefing import Index
-from decisionsim.backends.slurm.queue import NoSlurm, live_arrays, site_settings, slurm
-from decisionsim.backends.slurm.sbatch import (
-    Array,
-    Refused,
-    gpu_options,
-    remote_cluster,
-    submit_array,
-)
-from decisionsim.backends.slurm.shares import lot_count, slices
+from decisionsim.backends.slurm import records, sizing, stage_snapshot
+from decisionsim.backends.slurm.claim_files import ClaimFiles
+from decisionsim.backends.slurm.queue import NoSlurm, Refused, live_arrays, site_settings, slurm
+from decisionsim.backends.slurm.sbatch import gpu_options, remote_cluster, submit_array
+from decisionsim.backends.slurm.shares import chunk_count, slices
+from decisionsim.backends.slurm.stage_snapshot import FolderIndex
 from decisionsim.backends.slurm.task import ArrayTask
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish
@@ -36,7 +30,7 @@ from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
 
 
-def _missing_by_stage(folder: Folder, plan: Plan, index: Index) -> dict[int, Records]:
+def _missing_by_stage(folder: Folder, plan: Plan, index: FolderIndex) -> dict[int, Records]:
     ids, found = plan.cells["id"], index.shards
     settled = np.concatenate([all_spans(found), failures.spans(index.failed_since(folder))])
     counts = targets.to_run(plan, found, folder.failures() if plan.precision else ())
@@ -51,14 +45,14 @@ def _missing_by_stage(folder: Folder, plan: Plan, index: Index) -> dict[int, Rec
 
 
 def submit(
-    folder: Folder, plan: Plan, backend: Slurm, rerun: list[str], earlier: Index | None = None
+    folder: Folder, plan: Plan, backend: Slurm, rerun: list[str], earlier: FolderIndex | None = None
 ) -> str:
-    """Returns what was queued, in words; empty if nothing is missing.
+    """Submit what the folder lacks of the plan. Returns what was queued, in words, or ``""``.
 
     A task passes the index of its own submission as ``earlier``. Then failures are not retried, and
     nothing is queued unless that submission got something done.
     """
-    index = Index.of(folder, plan, earlier)
+    index = FolderIndex.of(folder, plan, earlier)
     stages = _missing_by_stage(folder, plan, index)
     if not stages or (earlier and index.settled <= earlier.settled):
         return ""
@@ -70,7 +64,7 @@ def submit(
     cluster = site["ClusterName"]
     after = sorted(live_arrays([s for s in folder.records("jobs") if s["cluster"] == cluster]))
     missing = np.concatenate(list(stages.values()))
-    need = memory.need(plan, index.shards, np.unique(missing["cell"]))
+    need = measured_cost.of(plan, index.shards, np.unique(missing["cell"]))
     replicates, on_gpu = int((missing["stop"] - missing["start"]).sum()), gpus.wanted_by(plan)
     most = sizing.wanted_tasks(backend, need.seconds * replicates, replicates if on_gpu else 0)
     most = min(most, sizing.site_limit(site, len(stages)))
@@ -104,7 +98,7 @@ class _Submission(NamedTuple):
     backend: Slurm
     rerun: list[str]
     cluster: str
-    found: Index
+    found: FolderIndex
     stages: dict[int, Records]
     after: list[str]
 
@@ -123,12 +117,12 @@ class _Submission(NamedTuple):
                 buffer = io.BytesIO()
                 np.save(buffer, missing)
                 publish(logs / f"stage{stage}.npy", buffer.getvalue())
-                lots = lot_count(missing, tasks[stage], whole_cells=bool(plan.precision))
-                lots = 1 if gpus.wanted_by(plan) else lots  # a GPU needs large batches
-                Board(logs, stage, lots).create(tasks[stage])
-                briefing.place_of(logs, stage).mkdir()
-                task = ArrayTask(logs, stage, tasks[stage], lots, prints, backend, again)
-                after = [submit_array(Array(task, logs, task.tasks), backend, after, options)]
+                chunks = chunk_count(missing, tasks[stage], whole_cells=bool(plan.precision))
+                chunks = 1 if gpus.wanted_by(plan) else chunks  # a GPU needs large batches
+                ClaimFiles(logs, stage, chunks).create(tasks[stage])
+                stage_snapshot.place_of(logs, stage).mkdir()
+                task = ArrayTask(logs, stage, tasks[stage], chunks, prints, backend, again)
+                after = [submit_array(task, task.tasks, logs, backend, after, options)]
                 queued.append(f"job {after[0]} ({task.tasks} tasks)")
         except BaseException:
             with suppress(RunError):

@@ -1,4 +1,4 @@
-"""What one task of a Slurm array does: lots of one stage, on all of its CPUs."""
+"""What one task of a Slurm array does: chunks of one stage, on all of its CPUs."""
 
 import os
 import signal
@@ -13,14 +13,14 @@ import numpy as np
 
 from decisionsim.backends.local import local_pool
 from decisionsim.backends.settings import Slurm
-from decisionsim.backends.slurm import briefing, shares
-from decisionsim.backends.slurm.board import Board, create_once
-from decisionsim.backends.slurm.claims import ALL_WATCHED, Claims
+from decisionsim.backends.slurm import shares, stage_snapshot
+from decisionsim.backends.slurm.claim_files import ClaimFiles, create_once
 from decisionsim.backends.slurm.entry import AGAIN, REFUSED
 from decisionsim.backends.slurm.queue import slurm, tasks_of
 from decisionsim.backends.slurm.records import DONE
 from decisionsim.backends.slurm.sbatch import FREE_RESTARTS, warning_seconds
-from decisionsim.backends.slurm.view import View
+from decisionsim.backends.slurm.task_folder import TaskFolder
+from decisionsim.backends.slurm.work_stealing import ALL_WATCHED, WorkStealer
 from decisionsim.common.arrays import Records
 from decisionsim.common.errors import RunError, UserError, warn
 from decisionsim.engine.driver import Driver
@@ -42,54 +42,66 @@ STRIKES = 2
 
 @dataclass(frozen=True)
 class ArrayTask:
+    """The call that every task of one stage's array makes. It travels as a pickle."""
+
     logs: Path
     stage: int
     tasks: int
-    lots: int  # of each task
+    chunks: int  # of each task
     fingerprints: dict[str, str]
     backend: Slurm
     submit: Callable[..., str]  # takes the folder, the plan and earlier=, an index
 
-    def __call__(self, number: int) -> None:
+    def __call__(self) -> None:
+        number = int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))
         # Our handlers replace submitit's, which raise inside running code and ignore SIGTERM.
         with Stop() as stop:
-            board = Board(self.logs, self.stage, self.lots)
+            claim_files = ClaimFiles(self.logs, self.stage, self.chunks)
             folder, plan = Folder.open(self.logs.parents[1]), Plan.read(self.logs / "plan.zip")
             if os.environ.pop(REFUSED, None):
                 self._resubmit(folder, plan)
                 return
-            has_failures = self._work(number, folder, plan, board, stop)
+            has_failures = self._work(number, folder, plan, claim_files, stop)
         if has_failures:  # returning would make submitit report success
             raise SystemExit(1)
 
-    def _work(self, number: int, folder: Folder, plan: Plan, board: Board, stop: Stop) -> bool:
+    def _work(
+        self, number: int, folder: Folder, plan: Plan, claim_files: ClaimFiles, stop: Stop
+    ) -> bool:
         """Returns whether replicates failed. If told to stop, it exits and asks for a requeue."""
         began, is_whole = time.monotonic(), bool(plan.precision)
-        if not (briefed := briefing.obtain(folder, plan, self.logs, self.stage, stop)):
+        if not (snapshot := stage_snapshot.obtain(folder, plan, self.logs, self.stage, stop)):
             raise SystemExit(AGAIN)
         missing = np.load(self.logs / f"stage{self.stage}.npy")
 
-        def lots_of(task: int) -> list[Records]:
+        def chunks_of(task: int) -> list[Records]:
             spans = shares.share(missing, self.tasks, task, whole_cells=is_whole)
-            return shares.lots(spans, self.lots, whole_cells=is_whole)
+            return shares.chunks(spans, self.chunks, whole_cells=is_whole)
 
-        view, ids = View(folder.path, self.logs, briefed), plan.cells["id"]
-        mine = Claims(
-            board, view, number, self.tasks, lots_of, ids, briefed.stored, self.fingerprints
+        task_folder, ids = TaskFolder(folder.path, self.logs, snapshot), plan.cells["id"]
+        share = WorkStealer(
+            claim_files,
+            task_folder,
+            number,
+            self.tasks,
+            chunks_of,
+            ids,
+            snapshot.stored,
+            self.fingerprints,
         )
-        driver = Driver(view, plan, partial(local_pool, plan), stop, mine)
+        driver = Driver(task_folder, plan, partial(local_pool, plan), stop, share)
         try:
             driver.run()
             lived, seconds = time.monotonic() - began, self.backend.seconds
             is_limit = lived > seconds - warning_seconds(self.backend) - EARLY_SECONDS
             is_limit &= stop.signal == signal.SIGUSR2 and not driver.finished
-            blamed = is_limit and _blame_time_limit(view, plan, mine, driver, lived)
+            blamed = is_limit and _blame_time_limit(task_folder, plan, share, driver, lived)
         except UserError as error:  # so that status shows the cause; other tasks may still try
             why = Failure(str(error), cause="untried")
-            folder.add_failures(_rest(mine.answerable_for, mine.inherited + driver.failed, why))
+            folder.add_failures(_rest(share.answerable_for, share.inherited + driver.failed, why))
             raise
         finally:
-            mine.release(for_good=driver.finished)
+            share.release(for_good=driver.finished)
         failed = sum(each.stop - each.start for each in driver.failed)
         ending = DONE if driver.finished else "Stopped"
         print(f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.")
@@ -100,30 +112,34 @@ class ArrayTask:
                 raise RunError("no replicate finished in the time limit: raise backend.time")
             raise SystemExit(AGAIN)
         try:
-            self._leave(folder, plan, board, mine, stop)
+            self._leave(folder, plan, claim_files, share, stop)
         except RunError as error:  # as in a container without Slurm's commands
             warn(str(error))
         return bool(failed)
 
-    def _leave(self, folder: Folder, plan: Plan, board: Board, mine: Claims, stop: Stop) -> None:
-        """The last one out closes the board or, if work remains, submits that."""
-        is_done = self.tasks <= ALL_WATCHED and mine.sees_all_done()
+    def _leave(
+        self, folder: Folder, plan: Plan, claim_files: ClaimFiles, share: WorkStealer, stop: Stop
+    ) -> None:
+        """The last task to end removes the claim files or, if work remains, submits that."""
+        is_done = self.tasks <= ALL_WATCHED and share.sees_all_done()
         if not is_done:
-            if not self._is_last(board, stop):
+            if not self._is_last(claim_files, stop):
                 return
-            is_done = all(len(board.listing(x).done) == self.lots for x in range(self.tasks))
+            is_done = all(
+                len(claim_files.listing(x).done) == self.chunks for x in range(self.tasks)
+            )
         if is_done:
-            board.close()
+            claim_files.close()
             if self.tasks > 1:
                 with suppress(RunError):  # none may be pending
                     slurm("scancel", "--state=PENDING", os.environ["SLURM_ARRAY_JOB_ID"])
             return
         # An earlier stage that is still open has seen to this itself, or the user cancelled it.
-        earlier = {Board(self.logs, stage, 0).path.name for stage in range(self.stage)}
+        earlier = {ClaimFiles(self.logs, stage, 0).path.name for stage in range(self.stage)}
         if not stop.signal and not earlier.intersection(os.listdir(self.logs)):
             self._resubmit(folder, plan)
 
-    def _is_last(self, board: Board, stop: Stop) -> bool:
+    def _is_last(self, claim_files: ClaimFiles, stop: Stop) -> bool:
         """Whether no other task will do any more work.
 
         Slurm shows a task as completing both when it ends and when it is being requeued, so only
@@ -133,7 +149,7 @@ class ArrayTask:
         while self.tasks > 1:
             states = set()
             for task, state in tasks_of(os.environ["SLURM_ARRAY_JOB_ID"]):
-                if not ((pulse := board.pulse(task)) and pulse.state == "left"):
+                if not ((report := claim_files.report_of(task)) and report.state == "left"):
                     states.add(state)
             if states - {"COMPLETING"}:
                 return False
@@ -147,7 +163,9 @@ class ArrayTask:
         if create_once(claim := self.logs / "resubmitted"):
             queued = ""
             try:
-                queued = self.submit(folder, plan, earlier=briefing.Index.load(self.logs, folder))
+                queued = self.submit(
+                    folder, plan, earlier=stage_snapshot.FolderIndex.load(self.logs, folder)
+                )
             finally:
                 if not queued:
                     claim.unlink()
@@ -169,7 +187,7 @@ def _rest(spans: Records, failed: list[Failed], failure: Failure) -> list[Failed
 
 
 def _blame_time_limit(
-    folder: Folder, plan: Plan, mine: Claims, driver: Driver, lived: float
+    folder: Folder, plan: Plan, share: WorkStealer, driver: Driver, lived: float
 ) -> bool:
     """Fail the replicates that had the task's whole time, since a restart would give no more."""
     why = Failure(
@@ -184,8 +202,8 @@ def _blame_time_limit(
     ]
     if not new:
         return False
-    failed, spans = mine.inherited + driver.failed + new, mine.answerable_for
-    with_rows = np.concatenate([all_spans(folder.shards()), mine.stored])["cell"]
+    failed, spans = share.inherited + driver.failed + new, share.answerable_for
+    with_rows = np.concatenate([all_spans(folder.shards()), share.stored])["cell"]
     untried = Failure(f"not tried, as its cell has no row, and {why.message}", cause="untried")
     for cell_id in {each.cell_id for each in new}:
         strikes = sum(x.cell_id == cell_id and x.failure.cause == "timeout" for x in failed)

@@ -1,4 +1,4 @@
-"""Slurm tasks' lots, claims and compaction, run here without Slurm."""
+"""Slurm tasks' chunks, claims and compaction, run here without Slurm."""
 
 import time
 from pathlib import Path
@@ -11,11 +11,11 @@ from support import TOY, cli
 
 import decisionsim
 from decisionsim.backends.slurm import shares
-from decisionsim.backends.slurm.board import Board, Pulse
-from decisionsim.backends.slurm.briefing import Briefing
-from decisionsim.backends.slurm.claims import Claims, watched_by
+from decisionsim.backends.slurm.claim_files import ClaimFiles, TaskReport
+from decisionsim.backends.slurm.stage_snapshot import StageSnapshot
 from decisionsim.backends.slurm.task import ArrayTask
-from decisionsim.backends.slurm.view import View
+from decisionsim.backends.slurm.task_folder import TaskFolder
+from decisionsim.backends.slurm.work_stealing import WorkStealer, watched_by
 from decisionsim.engine.signals import Stop
 from decisionsim.store import rows, shards
 from decisionsim.store.coverage import SPAN, Coverage
@@ -31,12 +31,12 @@ def members(spans):
 
 
 @given(st.lists(st.integers(1, 200), min_size=1, max_size=40), st.integers(1, 9), st.booleans())
-def test_every_replicate_is_in_one_lot(counts, tasks, whole):
+def test_every_replicate_is_in_one_chunk(counts, tasks, whole):
     missing = np.array([(cell, 3, 3 + count) for cell, count in enumerate(counts)], SPAN)
-    count = shares.lot_count(missing, tasks, whole_cells=whole)
+    count = shares.chunk_count(missing, tasks, whole_cells=whole)
     dealt = (shares.share(missing, tasks, task, whole_cells=whole) for task in range(tasks))
-    lots = [lot for each in dealt for lot in shares.lots(each, count, whole_cells=whole)]
-    assert len(lots) == tasks * count and members(np.concatenate(lots)) == members(missing)
+    chunks = [chunk for each in dealt for chunk in shares.chunks(each, count, whole_cells=whole)]
+    assert len(chunks) == tasks * count and members(np.concatenate(chunks)) == members(missing)
 
 
 @given(SPANS, SPANS)
@@ -53,18 +53,19 @@ def test_a_task_watches_few_others():
 
 def view():
     Folder("out").create()
-    return View(Path("out"), Path("out/logs"), Briefing(NOTHING, [], [], []))
+    return TaskFolder(Path("out"), Path("out/logs"), StageSnapshot(NOTHING, [], [], []))
 
 
 @pytest.mark.parametrize("fate", ["busy", "slow", "stopped", "silent"])
-def test_only_a_dead_or_slow_tasks_lot_is_taken(monkeypatch, fate):
-    Board(Path(), 0, 2).create(2)
+def test_only_a_dead_or_slow_tasks_chunk_is_taken(monkeypatch, fate):
+    ClaimFiles(Path(), 0, 2).create(2)
 
-    def lots_of(task):
+    def chunks_of(task):
         return [np.array([(1, n, n + 1)], SPAN) for n in (2 * task, 2 * task + 1)]
 
     holder, helper = (
-        Claims(Board(Path(), 0, 2), view(), task, 2, lots_of, IDS, NOTHING, {}) for task in (0, 1)
+        WorkStealer(ClaimFiles(Path(), 0, 2), view(), task, 2, chunks_of, IDS, NOTHING, {})
+        for task in (0, 1)
     )
     assert holder.extend(0, IDS[:0], only_own=False)
     holder.report(has_spare=fate == "slow")
@@ -113,9 +114,9 @@ def test_compaction_keeps_every_row_even_for_a_reader_under_way():
     ],
 )
 def test_a_completing_task_may_be_on_its_way_back(monkeypatch, tmp_path, answers, is_last):
-    states, board = iter(answers), Board(tmp_path, 0, 1)
-    board.create(2)
-    board.beat(0, Pulse(0.0, "left", False, {}))
+    states, claim_files = iter(answers), ClaimFiles(tmp_path, 0, 1)
+    claim_files.create(2)
+    claim_files.add_report(0, TaskReport(0.0, "left", False, {}))
 
     def squeue(*_, **__):
         return "task:0:RUNNING\n" + (f"task:1:{state}\n" if (state := next(states)) else "")
@@ -124,4 +125,4 @@ def test_a_completing_task_may_be_on_its_way_back(monkeypatch, tmp_path, answers
     monkeypatch.setattr("decisionsim.backends.slurm.queue.slurm", squeue)
     monkeypatch.setattr("time.sleep", lambda _: None)
     task = ArrayTask(tmp_path, 0, 2, 1, {}, None, None)
-    assert task._is_last(board, Stop()) == is_last and not list(states)
+    assert task._is_last(claim_files, Stop()) == is_last and not list(states)

@@ -1,7 +1,7 @@
 """What tasks need to know of the folder, gathered once so that they need not each go through it.
 
 The submitting command leaves an index of what it saw. The first task of a stage adds what has come
-since, and writes the briefing that all of the stage's tasks read.
+since, and writes the snapshot that all of the stage's tasks read.
 """
 
 import io
@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.backends.slurm.board import SILENT_SECONDS, create_once
+from decisionsim.backends.slurm.claim_files import create_once
 from decisionsim.common.arrays import Ints, Records
 from decisionsim.common.atomic import publish
 from decisionsim.engine.signals import Stop
 from decisionsim.store import failures, learnt, rows, shards
+from decisionsim.store.activity import SILENT_SECONDS
 from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.failures import Failed
 from decisionsim.store.folder import Folder, all_spans
@@ -45,11 +46,12 @@ def _names(paths: Iterable[Path]) -> list[str]:
 
 
 def most_replicates(plan: Plan) -> Ints:
+    """For each cell, the most replicates that it may get, further rounds included."""
     counts: Ints = plan.cells["replicates"]
     return np.maximum(counts, plan.precision.max * (counts > 0)) if plan.precision else counts
 
 
-class Index(NamedTuple):
+class FolderIndex(NamedTuple):
     """The folder as a submission found it."""
 
     shards: list[Shard]
@@ -59,8 +61,8 @@ class Index(NamedTuple):
     settled: int  # replicates with a row, or with a failure since that command
 
     @classmethod
-    def of(cls, folder: Folder, plan: Plan, earlier: "Index | None" = None) -> "Index":
-        """Only files that ``earlier`` does not know are opened."""
+    def of(cls, folder: Folder, plan: Plan, earlier: "FolderIndex | None" = None) -> "FolderIndex":
+        """Index the folder. Only files that ``earlier`` does not know are opened."""
         if earlier is None:
             earlier = cls([], [], [], _names(folder.files("failures", ".json")), 0)
         folder.remember(earlier.shards)
@@ -74,16 +76,19 @@ class Index(NamedTuple):
         return cls(found, _names(paths), records, earlier.retried, settled)
 
     def failed_since(self, folder: Folder) -> list[Failed]:
+        """The failures that have been recorded since the user's command."""
         retried = set(self.retried)
         paths = folder.files("failures", ".json")
         return folder.failures_at(path for path in paths if path.name not in retried)
 
     def save(self, logs: Path) -> None:
+        """Write the index into a submission's directory."""
         listed = [(shard.path.name, shard.task, len(shard.spans)) for shard in self.shards]
         _save(logs / "index.npz", all_spans(self.shards), self._asdict() | {"shards": listed})
 
     @classmethod
-    def load(cls, logs: Path, folder: Folder) -> "Index":
+    def load(cls, logs: Path, folder: Folder) -> "FolderIndex":
+        """Read the index of the submission in ``logs``."""
         (spans, facts), found, at = _load(logs / "index.npz"), [], 0
         for name, task, count in facts["shards"]:
             found.append(Shard(folder.shard_folder / name, task, spans[at : at + count], []))
@@ -91,7 +96,9 @@ class Index(NamedTuple):
         return cls(**facts)._replace(shards=found)
 
 
-class Briefing(NamedTuple):
+class StageSnapshot(NamedTuple):
+    """What the folder held when a stage began, as far as its tasks need it."""
+
     stored: Records
     extracts: list[Path]  # shards with the columns that the stage reads, of the rows that it reads
     failed: list[Failed]  # of cells that it reads
@@ -99,29 +106,30 @@ class Briefing(NamedTuple):
 
 
 def place_of(logs: Path, stage: int) -> Path:
-    return logs / f"stage{stage}.briefing"
+    """The directory of a stage's snapshot."""
+    return logs / f"stage{stage}.snapshot"
 
 
-def obtain(folder: Folder, plan: Plan, logs: Path, stage: int, stop: Stop) -> Briefing | None:
-    """Read the stage's briefing, wait for it or write it. ``None`` if told to stop meanwhile."""
+def obtain(folder: Folder, plan: Plan, logs: Path, stage: int, stop: Stop) -> StageSnapshot | None:
+    """Read the stage's snapshot, wait for it or write it. ``None`` if told to stop meanwhile."""
     place, began = place_of(logs, stage), time.monotonic()
     pause, longest = POLL_SECONDS
     while not (ready := sorted(name for name in os.listdir(place) if name.endswith(".npz"))):
         if stop.signal:
             return None
-        turn = int((time.monotonic() - began) / SILENT_SECONDS)  # its writer may have died
-        if create_once(place / f"writer{turn}"):
+        attempt = int((time.monotonic() - began) / SILENT_SECONDS)  # its writer may have died
+        if create_once(place / f"writer{attempt}"):
             _write(folder, plan, logs, stage)
         else:
             time.sleep(pause)
             pause = min(1.5 * pause, longest)
     stored, facts = _load(place / ready[0])
     extracts = [place / name for name in facts["extracts"]]
-    return Briefing(stored, extracts, failures.from_record(facts["failed"]), facts["learnt"])
+    return StageSnapshot(stored, extracts, failures.from_record(facts["failed"]), facts["learnt"])
 
 
 def _write(folder: Folder, plan: Plan, logs: Path, stage: int) -> None:
-    index, ids = Index.of(folder, plan, Index.load(logs, folder)), plan.cells["id"]
+    index, ids = FolderIndex.of(folder, plan, FolderIndex.load(logs, folder)), plan.cells["id"]
     place, most = place_of(logs, stage), most_replicates(plan)
     cells = np.flatnonzero(np.isin(ids, np.load(logs / f"stage{stage}.npy")["cell"]))
     counts, columns = np.zeros(len(ids), np.int64), set()

@@ -14,7 +14,9 @@ from decisionsim.store.plan import Plan
 from decisionsim.store.shards import Shard
 
 
-class Need(NamedTuple):
+class MeasuredCost(NamedTuple):
+    """The memory and time that replicates are expected to take."""
+
     megabytes: float  # of the largest cell measured; 0 if there is none
     is_sure: bool  # whether every cell in question was measured
     seconds: float = 0.0  # of a typical replicate; 0 if there is no measure
@@ -30,17 +32,19 @@ def remember(plan: Plan, megabytes: float, seconds: float) -> None:
         publish(_note(plan), f"{megabytes:.0f} {seconds}".encode())
 
 
-def need(plan: Plan, found: list[Shard], ids: Ints) -> Need:
-    """For cells ``ids``, from the stored rows of the plan's tasks and from its dry run."""
+def of(plan: Plan, found: list[Shard], ids: Ints) -> MeasuredCost:
+    """The cost of the cells ``ids``, from the stored rows of the plan's tasks and its dry run."""
     usage = shards.usage_of([shard for shard in found if shard.task in plan.tasks])
     own = np.isin(usage["cell"], ids)
     each = usage["seconds"] / usage["replicates"]
     if np.count_nonzero(own) == len(ids):
-        return Need(float(usage["megabytes"][own].max(initial=0)), True, float(each[own].mean()))
+        return MeasuredCost(
+            float(usage["megabytes"][own].max(initial=0)), True, float(each[own].mean())
+        )
     megabytes, seconds = float(usage["megabytes"].max(initial=0)), 0.0
     if np.count_nonzero(own) >= len(ids) / 2:  # other cells say too little about these
         seconds = float(each[own].mean())
     with contextlib.suppress(OSError, ValueError):
         sampled, seconds = map(float, _note(plan).read_text().split())
         megabytes = max(megabytes, sampled)
-    return Need(megabytes, False, seconds)
+    return MeasuredCost(megabytes, False, seconds)

@@ -1,4 +1,4 @@
-"""The part of a folder that one task deals with: its briefing, and the files of its own work."""
+"""The part of a folder that one task deals with: its snapshot, and the files of its own work."""
 
 import json
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from decisionsim.backends.slurm.briefing import Briefing
+from decisionsim.backends.slurm.stage_snapshot import StageSnapshot
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish
 from decisionsim.store import learnt, packing
@@ -22,32 +22,37 @@ FAN_IN = 8
 SMALL_BYTES = packing.PACKED_BYTES // FAN_IN
 
 
-class View(Folder):
-    """Lists no directory of the folder. ``files_written`` lets a successor carry on from here."""
+class TaskFolder(Folder):
+    """A ``Folder`` that lists no directory, so that its cost follows the task's own work."""
 
-    def __init__(self, path: Path, logs: Path, briefing: Briefing) -> None:
+    def __init__(self, path: Path, logs: Path, snapshot: StageSnapshot) -> None:
         super().__init__(path)
         self.exists()
-        self._briefing, self._news = briefing, logs / "learnt.json"
-        self._others = list(briefing.extracts)
+        self._snapshot, self._news = snapshot, logs / "learnt.json"
+        self._others = list(snapshot.extracts)
         self._own: dict[str, list[int]] = {}  # by name: its generation, and its bytes in memory
         self._failures: list[str] = []
         self._generation = 0
 
     @property
     def files_written(self) -> dict[str, Any]:
+        """The names of this task's shards and failure records, for whoever continues its work."""
         return {"shards": dict(self._own), "failures": list(self._failures)}
 
     def carry_on(self, files: dict[str, Any]) -> None:
+        """Take the ``files_written`` before a restart as this task's own."""
         self._own, self._failures = dict(files["shards"]), list(files["failures"])
 
     def include_shards(self, files: dict[str, Any]) -> None:
+        """Also show the shards among another task's ``files_written``."""
         self._others += [self.shard_folder / name for name in files["shards"]]
 
     def failures_in(self, files: dict[str, Any]) -> list[Failed]:
+        """The failures among a task's ``files_written``."""
         return self.failures_at(self.path / "failures" / name for name in files["failures"])
 
     def shards(self, *, verify: bool = False) -> list[Shard]:
+        """The snapshot's extracts, the shards of work taken over, and this task's own."""
         self._others = [x for x in dict.fromkeys(self._others) if self._describe(x, verify=False)]
         return [self._known[path] for path in self._others if path in self._known] + self._mine()
 
@@ -60,20 +65,24 @@ class View(Folder):
     def add_shard(
         self, task: str, rows: pa.Table, origins: list[dict[str, Any]], usage: Records
     ) -> Path:
+        """Write a shard, and remember it as this task's."""
         path = super().add_shard(task, rows, origins, usage)
         self._own[path.name] = [self._generation, rows.nbytes]
         return path
 
     def failures(self) -> list[Failed]:
-        return self._briefing.failed
+        """Those of the cells that this stage reads."""
+        return self._snapshot.failed
 
     def add_failures(self, failed: list[Failed]) -> Path:
+        """Write a failure record, and remember it as this task's."""
         path = super().add_failures(failed)
         self._failures.append(path.name)
         return path
 
     def learnt_records(self, paths: Iterable[Path] | None = None) -> Iterator[Any]:
-        yield from self._briefing.learnt
+        """Those of the snapshot, and those that this submission has added."""
+        yield from self._snapshot.learnt
         yield from self._learnt_since()
 
     def _learnt_since(self) -> list[Any]:
@@ -83,6 +92,7 @@ class View(Folder):
         return []
 
     def add_record(self, kind: str, record: Any) -> Path:
+        """Write a record. What was learnt is also passed to the submission's other tasks."""
         path = super().add_record(kind, record)
         if kind == learnt.KIND:
             distinct = {json.dumps(each): each for each in [*self._learnt_since(), *record]}

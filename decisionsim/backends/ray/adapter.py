@@ -2,6 +2,7 @@
 
 Left to itself, Ray finds its address by way of a public DNS server, listens on every interface,
 and has its API server query three clouds' metadata services even with usage statistics off.
+No other module uses Ray's private names.
 """
 
 import importlib.util
@@ -15,7 +16,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from decisionsim.backends.allocation import ONE_THREAD
 from decisionsim.common.cache import cache_folder
@@ -27,6 +27,7 @@ PREFIX = "dsray"
 
 
 def is_loopback(host: str) -> bool:
+    """Whether ``host`` resolves to a loopback address."""
     return ipaddress.ip_address(socket.gethostbyname(host)).is_loopback
 
 
@@ -75,15 +76,38 @@ def quiet_ray(
         changes["DECISIONSIM_CACHE_DIR"] = str(cache_folder())
         changes["PYTHONUSERBASE"] = site.getuserbase()  # where pip install --user puts packages
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, changes))
+        stack.callback(_set_variables, dict(os.environ))
+        os.environ.update(changes)
         import ray
         from ray._private import node, ray_constants
 
+        def replace(owner: Any, name: str, value: Any) -> None:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
         # The caller may have imported Ray earlier, and then these have been read already.
         if loopback:
-            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(
-            mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
-        )
-        stack.enter_context(mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None))
+            replace(ray_constants, "ENABLE_RAY_CLUSTER", False)
+        replace(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+        replace(node.Node, "start_api_server", lambda *_, **__: None)
         yield ray
+
+
+def _set_variables(variables: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
+
+
+def ask_head(address: str, seconds: float) -> None:
+    """Raise an error unless a Ray head answers at ``address``. It may block beyond ``seconds``."""
+    from ray._raylet import GcsClient
+
+    GcsClient(address=address).get_all_node_info(timeout=seconds)
+
+
+def run_node(options: list[str]) -> None:
+    """Run ``ray start`` in this process, where the settings of ``quiet_ray`` hold."""
+    from ray.scripts.scripts import start
+
+    start(options)
