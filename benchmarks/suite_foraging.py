@@ -15,7 +15,7 @@ REFERENCE_RACE = ((1, 8000), (3, 2000), (10, 400), (50, 60), (200, 10), (1000, 1
 
 def reference(scorer):
     """The best of 32,000 Sobol points on the model's scales."""
-    thetas = scorer.agent.thetas(sobol_points(len(scorer.agent.free), 32_000))
+    thetas = scorer.agent.thetas(scorer.agent.values(sobol_points(len(scorer.agent.free), 32_000)))
     losses, done = np.zeros(len(thetas)), 0
     for simulations, kept in REFERENCE_RACE:
         losses += scorer.totals(thetas, range(done, simulations)).losses[:, 0]
@@ -32,7 +32,7 @@ def convergence(model, data):
         cell = everyone[at]
         scorer = fitting.Scorer(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
         found = fitting.converged(scorer, cell.task, np.zeros(len(cell.agent.free)))
-        ours = scorer.thetas({name: x[[found.best]] for name, x in found.tried.items()})
+        ours = scorer.agent.thetas({name: x[[found.best]] for name, x in found.tried.items()})
         both = (scorer.totals(each, range(2000), fresh=True) for each in (ours, reference(scorer)))
         losses.append([totals.losses[0, 0] / 2000 for totals in both])
     return np.mean(losses, axis=0)

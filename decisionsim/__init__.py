@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from decisionsim.studies.gridworld.tables import load_maps as load_maps
     from decisionsim.studies.gridworld.tables import load_paths as load_paths
     from decisionsim.sweep import run as run
+    from decisionsim.tasks.foraging.model import ForagingModel as ForagingModel
     from decisionsim.tasks.pomdp.model import Pomdp as Pomdp
 
 _HOMES = {
@@ -76,6 +77,7 @@ _HOMES = {
     "files": ("files",),
     "drop": ("drop",),
     "sweep": ("run",),
+    "tasks.foraging.model": ("ForagingModel",),
     "tasks.pomdp.model": ("Pomdp",),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}

@@ -1,18 +1,19 @@
 """Parameters and tables as one record, which compiled functions know as ``theta``."""
 
-import inspect
 import math
 import typing
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from decisionsim.common.arrays import Records
-from decisionsim.common.errors import InputError, suggest
+from decisionsim.common.arrays import Numbers, Records
+from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field, Params
+
+Theta = Any
+"""A record with a model's parameters as attributes."""
 
 
 class _FieldsFirst(np.record):  # type: ignore[misc]
@@ -26,8 +27,8 @@ class _FieldsFirst(np.record):  # type: ignore[misc]
 def theta_of(params: Params, tables: Mapping[str, Any] = {}) -> Records:
     """An array of one record, with each parameter and table as an attribute.
 
-    An option is its index in the ``Literal``, and a list of numbers is an array. Null is NaN, or -1
-    in place of a whole number. Whatever else is no number, such as text, is left out.
+    A choice of words is its index in the ``Literal``, and a list of numbers is an array. Null is
+    NaN, or -1 in place of a whole number. Whatever else is no number, such as text, is left out.
     """
     owner = type(params).__name__
     given = {key: _number(field, params.flat[key]) for key, field in params.fields().items()}
@@ -40,10 +41,7 @@ def theta_of(params: Params, tables: Mapping[str, Any] = {}) -> Records:
         values[name] = np.asarray(table)
     thetas = np.zeros(1, (_FieldsFirst, _layout(values or {"unused": 0})))
     for key, value in values.items():
-        field = thetas
-        for name in key.split("."):
-            field = field[name]
-        field[0] = value
+        column_of(thetas, key)[0] = value
     return thetas
 
 
@@ -63,21 +61,22 @@ def unchanged(params: Params, thetas: Records) -> Iterator[None]:
         live[:] = before
 
 
-@cache
-def refuse_uncalled(kind: type, called: tuple[str, ...]) -> None:
-    """A method written for compiling, under another name than these, is a slip: none calls it."""
-    used = [getattr(kind, name, None) for name in called]
-    for base in kind.__mro__:
-        for name, member in vars(base).items():
-            function = getattr(member, "__func__", member)
-            if name in called or name.startswith("_") or not inspect.isfunction(function):
-                continue
-            takes = set(inspect.getargs(function.__code__).args)
-            if "theta" in takes and takes & {"state", "view"} and function not in used:
-                raise InputError(
-                    f"{base.__name__}.{name} would never be called: {suggest(name, called)} "
-                    "(a helper of yours belongs outside the class)"
-                )
+def numeric_options(field: Field) -> tuple[Any, ...]:
+    """The options of a ``Literal`` that has nothing but numbers, and perhaps null."""
+    options = [each for each in _options(field) if each is not None]
+    return tuple(options) if all(isinstance(each, int | float) for each in options) else ()
+
+
+def column_of(thetas: Records, key: str) -> Numbers:
+    """A view of a parameter, whose key may be dotted, in each of ``thetas``."""
+    column: Any = thetas
+    for name in key.split("."):
+        column = column[name]
+    return cast(Numbers, column)
+
+
+def _options(field: Field) -> tuple[Any, ...]:
+    return typing.get_args(field.type) if typing.get_origin(field.type) is Literal else ()
 
 
 def _is_numeric(value: object) -> bool:
@@ -89,17 +88,14 @@ def _is_numeric(value: object) -> bool:
 
 
 def _number(field: Field, value: Any) -> Any:
-    is_option = typing.get_origin(field.type) is Literal
+    """A parameter's type in ``theta`` must not depend on its value."""
+    options = _options(field)
+    if field.type is float:
+        return math.nan if value is None else float(value)
     if value is None:
-        return (
-            math.nan
-            if field.type is float
-            else -1
-            if is_option or field.type in (int, bool)
-            else None
-        )
-    if is_option:
-        return field.type.__args__.index(value)
+        return -1 if options or field.type in (int, bool) else None
+    if options:
+        return value if numeric_options(field) else options.index(value)
     return int(value) if field.type is bool and field.optional else value
 
 

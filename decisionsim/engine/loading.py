@@ -4,11 +4,13 @@ import inspect
 import os
 import socket
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from decisionsim.common.errors import RunError
-from decisionsim.common.package_digest import file_digest
+from decisionsim.common.package_digest import folder_digest
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, import_target, script_code
+from decisionsim.contract.compiled_model import version_of
 from decisionsim.contract.function import as_task
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell
@@ -33,7 +35,7 @@ def load_model(name: str, code: Code, *, edited: bool = False) -> Any:
         raise RunError(
             f"{socket.gethostname()} cannot import {code.target}: {type(error).__name__}: {error}"
         ) from None
-    installed = str(getattr(kind, "version", 1))
+    installed = str(version_of(kind))
     if installed != code.version.partition("+")[0]:
         raise RunError(
             f"the plan was made with model version {code.version} of {name}, but "
@@ -48,7 +50,7 @@ def fingerprint(name: str, code: Code) -> str:
     if code.is_users:
         return ""
     kind = load_model(name, code)
-    return file_digest(kind.__module__, inspect.getfile(kind))
+    return folder_digest(Path(inspect.getfile(kind)).parent)
 
 
 def build_cell(spec: CellSpec, classes: dict[str, Any], built: dict[Any, Any]) -> Cell:

@@ -4,6 +4,7 @@ A worker that hangs in compiled code, or crashes, can say nothing. So it writes 
 bytes of shared memory first, which its supervisor reads.
 """
 
+import importlib
 import mmap
 import struct
 import time
@@ -107,6 +108,8 @@ def _pause_while_compiling(board: Board) -> None:
             self.depth += 1
             if self.depth == 1:
                 board.pause()
+                # It keeps a user's ``njit(cache=True)`` from loading outdated code.
+                importlib.import_module("decisionsim.kernels.cache")
 
         def on_end(self, _: object) -> None:
             self.depth -= 1

@@ -14,13 +14,13 @@ class Learner(ChoiceModel):
         memory[choice] += theta.alpha * (trial.outcome - memory[choice])
 """
 
-import inspect
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
+from decisionsim.contract.compiled_model import check_declarations
 from decisionsim.fitting.model import CognitiveModel, Memory, Theta
 
 Trial = Any
@@ -28,7 +28,6 @@ Trial = Any
 MAX_OPTIONS = 1000
 OUTCOME = "outcome"
 """The column that depends on the choice, so that a simulation has to supply it."""
-_FUNCTIONS = ("start", "policy", "learn", "outcome")
 
 
 class ChoiceModel(CognitiveModel):
@@ -42,6 +41,8 @@ class ChoiceModel(CognitiveModel):
 
     exogenous: ClassVar[bool] = False
     """Whether no column depends on the choices, so that a learner needs no ``outcome``."""
+
+    _required = ("policy",)
 
     @staticmethod
     def start(theta: Theta, memory: Memory) -> None:
@@ -61,11 +62,8 @@ class ChoiceModel(CognitiveModel):
         return math.nan
 
     @classmethod
-    def defines(cls, function: str) -> bool:
-        return getattr(cls, function) is not getattr(ChoiceModel, function)
-
-    @classmethod
     def option_count(cls) -> int | None:
+        """The number of options, unless the data decide it."""
         return len(cls.options) if isinstance(cls.options, tuple | list) else cls.options
 
 
@@ -91,13 +89,10 @@ def softmax(values: Floats | Sequence[float], beta: float, p: Floats) -> None:
         p[option] /= total
 
 
-def check_declarations(model: type[ChoiceModel]) -> None:
-    """Refuse the slips that would otherwise surface deep inside a kernel."""
+def check_choice_model(model: type[ChoiceModel]) -> None:
+    """``check_declarations``, and that of its options and columns."""
+    check_declarations(model)
     name, count, columns = model.__name__, model.option_count(), model.columns
-    if taken := sorted(model.fields().keys() & {"options", "columns", "memory", *_FUNCTIONS}):
-        raise InputError(
-            f"{name}.{taken[0]} cannot be a parameter: give it no annotation, or another name"
-        )
     if count is not None and not (isinstance(count, int) and 2 <= count <= MAX_OPTIONS):
         raise InputError(
             f"{name}.options is not allowed: use a number from 2 to {MAX_OPTIONS}, or names"
@@ -110,14 +105,5 @@ def check_declarations(model: type[ChoiceModel]) -> None:
         raise InputError(
             f'{name}.columns is not allowed: use a tuple of different names, such as ("outcome",)'
         )
-    if not model.defines("policy"):
-        raise InputError(f"{name} needs a static method policy(theta, memory, trial, p)")
     if model.defines("outcome") and OUTCOME not in columns:
         raise InputError(f'{name} has an outcome method, so its columns must include "outcome"')
-    for function in _FUNCTIONS:
-        own = getattr(model, function)
-        wanted = list(inspect.signature(getattr(ChoiceModel, function)).parameters)
-        if inspect.ismethod(own) or len(inspect.signature(own).parameters) != len(wanted):
-            raise InputError(
-                f"{name}.{function} must be a static method that takes ({', '.join(wanted)})"
-            )

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
+from decisionsim.contract.theta import column_of
 from decisionsim.fitting.choice_model import ChoiceModel
-from decisionsim.fitting.compiling import compiled
 from decisionsim.fitting.model import Memory
 from decisionsim.fitting.ranges import Ranged, value_at
 from decisionsim.fitting.sessions import Session
@@ -23,6 +23,7 @@ from decisionsim.fitting.steps import (
     raised,
     workspace,
 )
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper, kernel, rarely
 
 LEAST = 1e-150
@@ -85,19 +86,12 @@ def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
     return evaluate
 
 
-@lru_cache(maxsize=256)
-def _template(agent: Ranged) -> tuple[Records, Ints]:
-    thetas = agent.thetas(np.full((1, len(agent.free)), 0.5))
-    return thetas, np.array([(thetas.dtype.names or ()).index(key) for key in agent.free], np.int64)
-
-
 class Likelihood:
     """A loss for ``minimise``. Goal g is the negative log-likelihood of the first ``stops[g]``."""
 
     def __init__(self, agent: Ranged, session: Session, stops: Ints) -> None:
-        template, slots = _template(agent)
         trials = session.trials
-        space, self._memory = workspace(agent.example, template, trials)
+        space, self._memory = workspace(agent.example, agent.theta, trials)
         self.agent, self.session, self.stops = agent, session, stops
         self._evaluate = _evaluator(agent.model)
         self._fixed = _Fixed(
@@ -106,8 +100,8 @@ class Likelihood:
             session.opens,
             stops,
             agent.axes,
-            slots,
-            space.given.view(np.float64),
+            agent.slots,
+            np.frombuffer(space.given, np.float64, space.given.itemsize // 8),
             np.zeros(len(session.options)),
             space,
         )
@@ -122,5 +116,5 @@ class Likelihood:
         except MODEL_ERRORS as error:
             problem = raised(error)
         space = self._fixed.space
-        values = {key: space.given[key][0] for key in self.agent.ranges}
+        values = {key: column_of(space.given, key)[0] for key in self.agent.ranges}
         raise fault(self.session, space.reached[0], self.agent.name, values, problem)

@@ -18,9 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from decisionsim.common.arrays import Floats, Records
+from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field, Scale, show
+from decisionsim.contract.theta import column_of, theta_of
 from decisionsim.contract.views import View, Viewed
 from decisionsim.fitting.model import CognitiveModel
 from decisionsim.kernels.records import record
@@ -129,10 +130,23 @@ class Ranged(Viewed):
         along = [position_of(self.axes[at], values[key]) for at, key in enumerate(self.free)]
         return np.moveaxis(np.array(along), 0, -1)
 
-    def thetas(self, positions: Floats) -> Records:
-        """The model's records of parameters, at ``positions[point, axis]``."""
-        records: Records = self.model.thetas(self.flat | self.values(positions), len(positions))
-        return records
+    def thetas(self, values: Mapping[str, Floats]) -> Records:
+        """A record of the model's parameters for each of some ``values`` of the fitted ones."""
+        thetas = self.theta.repeat(max(map(len, values.values()), default=1))
+        for key, column in values.items():
+            column_of(thetas, key)[:] = column
+        return thetas
+
+    @cached_property
+    def theta(self) -> Records:
+        """That of ``example``."""
+        return theta_of(self.example)
+
+    @cached_property
+    def slots(self) -> Ints:
+        """``[axis]``: where each free parameter lies in ``theta``, counted in floats."""
+        places = [column_of(self.theta, key).ctypes.data for key in self.free]
+        return (np.array(places, np.int64) - self.theta.ctypes.data) // 8
 
     def at(self, free: Mapping[str, float]) -> Any:
         """An instance of the model, given the values of the free parameters."""

@@ -10,8 +10,8 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
+from decisionsim.contract.theta import theta_of
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
-from decisionsim.fitting.compiling import compiled
 from decisionsim.fitting.model import Memory
 from decisionsim.fitting.sessions import Session
 from decisionsim.fitting.steps import (
@@ -25,6 +25,7 @@ from decisionsim.fitting.steps import (
     workspace,
 )
 from decisionsim.kernels import random
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper, kernel
 
 NEIGHBOURS, FADING = 10, 3.0
@@ -150,7 +151,7 @@ def play(
     ``keys`` are those of the model's stream and the world's. ``watch`` slots of memory are kept.
     """
     count, trials = len(session), session.trials
-    space, memory = workspace(model, model.thetas(model.flat), trials)
+    space, memory = workspace(model, theta_of(model), trials)
     columns = space.trial.view(np.float64)
     stage = _Stage(
         trials,

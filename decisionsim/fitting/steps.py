@@ -13,9 +13,9 @@ import numpy as np
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.common.errors import InputError
 from decisionsim.fitting.choice_model import ChoiceModel, Trial
-from decisionsim.fitting.compiling import compiled
 from decisionsim.fitting.model import Memory, Theta
 from decisionsim.fitting.sessions import FitError, Session
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper
 
 SLACK = 1e-6

@@ -18,6 +18,7 @@ from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.release import __version__
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
+from decisionsim.contract.compiled_model import version_of
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import (
     APP_CONFIG,
@@ -71,7 +72,7 @@ def _is_packaged(kind: Any) -> bool:
 @cache
 def _version_of(kind: Any) -> int:
     """An agent or an environment may count its own versions, as a task does."""
-    return 1 if "version" in kind.fields() else int(getattr(kind, "version", 1))
+    return 1 if "version" in kind.fields() else int(version_of(kind))
 
 
 def _text_of(inputs: Mapping[str, Input]) -> str:

@@ -38,13 +38,17 @@ class Loader:
 
     def load(self, target: Any) -> type[Params]:
         """``target`` is ``module.name``, a class or a function."""
-        if not isinstance(target, str) and (place := import_place(target)):
+        key = target if isinstance(target, str) else id(target)
+        if key in self._loaded:  # by now its module may have been imported anew
+            return self._loaded[key]
+        if isinstance(target, str):
+            self._loaded[key] = self._named(target)
+        elif place := import_place(target):
             if not is_ours(target.__module__):
                 self._refuse_patches(target, place)
-            target = f"{target.__module__}.{target.__qualname__}"
-        key = target if isinstance(target, str) else id(target)
-        if key not in self._loaded:
-            self._loaded[key] = self._named(target) if isinstance(key, str) else self._live(target)
+            self._loaded[key] = self.load(f"{target.__module__}.{target.__qualname__}")
+        else:
+            self._loaded[key] = self._live(target)
         return self._loaded[key]
 
     def _refuse_patches(self, target: Any, place: str) -> None:

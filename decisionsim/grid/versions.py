@@ -11,6 +11,7 @@ from decisionsim.contract.code.freezing import Collected
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.code.meaning import meaning, reachable
 from decisionsim.contract.code.watch import present_digest
+from decisionsim.contract.compiled_model import version_of
 from decisionsim.contract.params import Params
 from decisionsim.store import learnt
 from decisionsim.store.folder import Folder
@@ -25,7 +26,7 @@ def frozen_code(target: str, kind: type, frozen: Collected, live: str = "") -> C
     reads = sorted((os.path.basename(path), digest) for path, digest in frozen.reads.items())
     basis = text_digest(repr([target, meaning(frozen.kept), reads, live]))
     return code._replace(
-        version=f"{getattr(kind, 'version', 1)}+{basis[:12]}",
+        version=f"{version_of(kind)}+{basis[:12]}",
         basis=basis,
         reads={learnt.label_of(path, code): digest for path, digest in frozen.reads.items()},
     )
@@ -73,7 +74,7 @@ class Versions:
     def _stored(self, code: Code, kind: type[Params], frozen: Collected) -> Iterator[Code]:
         for plan in reversed(self.plans):
             for key, old in plan.code.items():
-                if old.target != code.target:
+                if old.target != code.target or not old.version.startswith(f"{version_of(kind)}+"):
                     continue
                 if old.basis == code.basis:
                     yield code._replace(version=old.version, unwatched=old.unwatched)

@@ -1,102 +1,84 @@
 """A disk cache for compiled kernels that cannot serve stale or half-written code.
 
-numba's own cache misses edits to a callee in another file, and keeps a mutable index that a kill
-or a second process can put out of step with the data. Here there is no index. An entry's name is a
-hash of all that determines its code (the sources beside it, the signature, the CPU and the tool
-versions); it is renamed into place whole, and carries a checksum.
+numba's own cache misses changes to a callee or a global, and keeps a mutable index that a kill or a
+second process can put out of step with the data. Here there is no index. An entry's name is a hash
+of all that determines its code (the ``Fingerprint``, the CPU and the tool versions); it is renamed
+into place whole, and carries a checksum. A kernel without a complete fingerprint is not kept.
 """
 
 import contextlib
 import hashlib
-import importlib
-import inspect
-import pickle
-import secrets
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core import compiler, serialize, types
-from numba.core.caching import NullCache
-from numba.core.runtime import rtsys
 
 from decisionsim.common.atomic import publish
 from decisionsim.common.cache import cache_folder
 from decisionsim.common.gc_control import rare_collection
-from decisionsim.common.package_digest import file_digest
-from decisionsim.kernels.turns import turn_to_write
+from decisionsim.common.package_digest import folder_digest
+from decisionsim.kernels.compile_lock import compile_lock
+from decisionsim.kernels.fingerprint import Fingerprint
+from decisionsim.kernels.numba_internals import DiskCache, extend_cache_keys
 
 _CHECKSUM_BYTES = 32
+_TOOLS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+_compiled_from: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+# A user's function may ask for numba's cache, and would then bring old code into a new kernel.
+extend_cache_keys(lambda function: Fingerprint(function).digest)
 
 
-def _record_symbol(record: Any) -> tuple[str, tuple[str]]:
-    return "Record", (hashlib.sha256(record.name.encode()).hexdigest()[:12],)
+class KernelCache(DiskCache):
+    """The cache of one kernel."""
 
-
-# numba names a record type in symbols by a per-process counter, so entries compiled by different
-# processes for different layouts could share a symbol, and one would run the other's code.
-types.Record.mangling_args = property(_record_symbol)
-
-
-def closure_digest(function: Any) -> str:
-    """A digest of what a function closes over: compiled functions by their code, else by value."""
-
-    def describe(value: Any) -> Any:
-        value = getattr(value, "py_func", value)
-        if not inspect.isfunction(value):
-            return pickle.dumps(value)
-        file = value.__code__.co_filename
-        code = file_digest(value.__module__, file) if Path(file).is_file() else secrets.token_hex()
-        return value.__module__, value.__qualname__, code
-
-    parts = [describe(cell.cell_contents) for cell in function.__closure__]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-class KernelCache(NullCache):  # type: ignore[misc]
-    """Stands in for a dispatcher's ``_cache``."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__qualname__}"
-        self._sources = file_digest(function.__module__, inspect.getfile(function))
-        self._turns = contextlib.ExitStack()
+    def __init__(self, dispatcher: Any) -> None:
+        super().__init__(dispatcher)
+        self._lock = contextlib.ExitStack()
+        self._path: Path | None = None
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
-        """Around a dispatcher's ``compile``, which loads an overload or else makes and saves it."""
-        with rare_collection(), self._turns:
-            yield
-
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        tools = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
-        key = (self._name, str(signature), codegen.magic_tuple(), tools, numba.config.BOUNDSCHECK)
-        name = hashlib.sha256(repr(key).encode()).hexdigest()[:24]
-        return cache_folder() / "kernels" / self._sources / name
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        path = self._path(sig, target_context.codegen())
+        """Around a dispatcher's ``compile``, which reads an entry or else makes and writes it."""
+        outer = self._lock, self._path  # a recursive kernel may compile a second signature
         try:
-            if not path.exists():
-                self._turns.enter_context(turn_to_write(path))
-            entry = path.read_bytes()
-        except OSError:
-            return None
-        checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        # Machine code needs only the runtime and the symbols that ``hashing`` registers. numba's
-        # ``refresh`` would import its whole library and scipy's BLAS, which takes 0.4 s.
-        importlib.import_module("numba.cpython.hashing")
-        rtsys.initialize(target_context)
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+            with rare_collection(), contextlib.ExitStack() as self._lock:
+                yield
+        finally:
+            self._lock, self._path = outer
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:
-            return  # it holds addresses that mean nothing to another process
-        payload = serialize.dumps(cres._reduce())
-        with contextlib.suppress(OSError):  # a full cache disk costs only a compilation
-            publish(self._path(sig, cres.codegen), hashlib.sha256(payload).digest() + payload)
+    def read(self, arguments: tuple[Any, ...], target: Any) -> bytes | None:
+        """A sound entry, after waiting for any process that is compiling it."""
+        code = Fingerprint(self.dispatcher, arguments, target, _TOOLS, numba.config.BOUNDSCHECK)
+        path = cache_folder() / "kernels" / folder_digest(Path(__file__).parent) / code.digest
+        self._path = path if code.is_complete else None
+        if code.is_complete:
+            with contextlib.suppress(OSError):
+                if not path.exists():
+                    self._lock.enter_context(compile_lock(path))
+                entry = path.read_bytes()
+                if hashlib.sha256(entry[_CHECKSUM_BYTES:]).digest() == entry[:_CHECKSUM_BYTES]:
+                    return entry[_CHECKSUM_BYTES:]
+        for callee in code.dispatchers:
+            if callee is not self.dispatcher:
+                _bring_up_to_date(callee)
+        return None
+
+    def write(self, payload: bytes, returned: Any) -> None:
+        """Keep an entry, unless it would give another process instances of a copied class."""
+        if self._path and not Fingerprint(returned).has_script_class:
+            with contextlib.suppress(OSError):  # a full cache disk costs only a compilation
+                publish(self._path, hashlib.sha256(payload).digest() + payload)
+
+
+def _bring_up_to_date(dispatcher: Any) -> None:
+    """A function that was compiled earlier may hold values that have changed since."""
+    digest = Fingerprint(dispatcher).digest
+    before, _compiled_from[dispatcher] = _compiled_from.get(dispatcher), digest
+    if dispatcher.overloads and before != digest:
+        dispatcher.recompile()

@@ -4,10 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.base import BaseContext
 from numpy.typing import NDArray
 
+from decisionsim.kernels.numba_internals import BaseContext, cgutils
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.records import Whole
 from decisionsim.kernels.vectors import (

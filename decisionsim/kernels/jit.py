@@ -1,6 +1,5 @@
 """The project's two numba decorators, and hints about branches."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -8,12 +7,10 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core.base import BaseContext
-from numba.core.compiler import Compiler
 
 from decisionsim.common.sources import is_ours
-from decisionsim.kernels.cache import KernelCache, closure_digest
-from decisionsim.kernels.inlining import HelperCompiler
+from decisionsim.kernels.cache import KernelCache
+from decisionsim.kernels.numba_internals import BaseContext, inlined
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.vectors import I32, Vector, blend, call, common, convert
 
@@ -21,33 +18,21 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
 
 
-def _name_closure(function: Any) -> None:
-    """Kernels that a factory makes from different parts must differ in name, and so in symbol."""
-    if function.__closure__:
-        function.__qualname__ += f"_{closure_digest(function)}"
-
-
 def kernel(function: _F) -> _F:
     """Compile an entry point that Python calls. It may allocate, and is cached on disk."""
-    _name_closure(function)
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
-    if not numba.config.DISABLE_JIT and os.path.isfile(function.__code__.co_filename):
-        dispatcher._cache = KernelCache(function)
-        dispatcher.compile = dispatcher._cache.compiling()(dispatcher.compile)
+    if not numba.config.DISABLE_JIT:
+        dispatcher.compile = KernelCache(dispatcher).compiling()(dispatcher.compile)
     return cast(_F, dispatcher)
 
 
 def helper(function: _F) -> _F:
     """Compile a step that only kernels call. It is inlined, and may not allocate.
 
-    Without ``_nrt=False``, every array handed to a helper is reference-counted atomically on
-    every call, which made a rollout four times slower.
+    Otherwise every array handed to a helper is reference-counted atomically on every call, which
+    made a rollout four times slower.
     """
-    _name_closure(function)
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    compiler = HelperCompiler if is_ours(function.__module__) else Compiler
-    jit = numba.njit(_nrt=False, forceinline=True, pipeline_class=compiler, **options)
-    return cast(_F, jit(function))
+    return cast(_F, inlined(function, allocates=False, link_only=is_ours(function.__module__)))
 
 
 def select(condition: object, if_true: _T, if_false: _T) -> _T:

@@ -11,15 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.registry import cpu_target
 
 from decisionsim.common.arrays import Numbers
 from decisionsim.kernels.gather import address_of, lower_lookup, widened
 from decisionsim.kernels.gather import lookup as lookup
 from decisionsim.kernels.gather import prefetch as prefetch
 from decisionsim.kernels.jit import helper
+from decisionsim.kernels.numba_internals import BaseContext, cgutils, cpu_features
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.random import Rng
 from decisionsim.kernels.records import Whole
@@ -56,7 +54,7 @@ def is_lanewise(*functions: object) -> bool:
 
 def has_avx512() -> bool:
     """Whether kernels compile for registers that hold 32 lanes of 16 bits."""
-    _, _, features = cpu_target.target_context.codegen().magic_tuple()
+    features = cpu_features()
     return "+avx512bw" in features
 
 

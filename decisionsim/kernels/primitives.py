@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import types
-from numba.core.base import BaseContext
-from numba.core.imputils import lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+from decisionsim.kernels.numba_internals import AbstractTemplate, BaseContext, infer_global
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 

@@ -10,19 +10,15 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.imputils import lower_cast
+from numba.extending import lower_cast
 
 from decisionsim.common.arrays import Ints, Numbers
+from decisionsim.kernels.compiling import ModelError
+from decisionsim.kernels.numba_internals import BaseContext, cgutils
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.vectors import Vector, convert, rank_of
 
 State = Any
-
-
-class UnfitState(TypeError):
-    """Raised when compiling."""
 
 
 def numbers(state: State) -> list[Any]:
@@ -168,7 +164,7 @@ def _holds(like: types.Type, state: types.Type) -> bool:
 @lowers(conform)
 def _conform(state: types.Type, like: types.Type) -> Lowering:
     if not _holds(like, state):
-        raise UnfitState(
+        raise ModelError(
             f"a state of type {state} does not fit the first state's type, {like}. Give every "
             "state the same fields, and write 0.0 in the first where a later one has a fraction"
         )

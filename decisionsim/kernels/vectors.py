@@ -16,10 +16,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.base import BaseContext
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr_generic, models, register_model
 
+from decisionsim.kernels.numba_internals import AttributeTemplate, BaseContext, infer_getattr
 from decisionsim.kernels.primitives import Lowering, lowers
 
 Lanes = Any

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from decisionsim.kernels import random
+from decisionsim.kernels.compiling import ModelError as ModelError
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.lanes import Lanes, lanewise
 from decisionsim.kernels.states import State
@@ -13,10 +14,6 @@ Theta = Any
 
 Transition = tuple[State, Lanes, Lanes, Lanes]
 """What a step returns: the next state, the observation, the reward, and whether it is done."""
-
-
-class ModelError(ValueError):
-    """A model returned something that cannot be."""
 
 
 @lanewise

@@ -104,3 +104,15 @@ def test_only_an_edited_model_or_participant_is_fitted_again(people):
     assert "computed 2 " in cli(sweep)
     with pytest.warns(UserWarning, match="older code or input"):
         assert sorted(decisionsim.load("out")["trials"].to_pylist()) == [99] * 2 + [100] * 10
+
+
+@pytest.mark.long
+def test_imported_classes_can_be_recovered(monkeypatch):
+    text = "from decisionsim.tasks.choices.models import Wsls\nclass One(Wsls): ...\n"
+    Path("imported_models.py").write_text(text + "class Two(Wsls): ...")
+    monkeypatch.syspath_prepend(Path.cwd())
+    from imported_models import One, Two
+
+    fits = decisionsim.fit([One, Two], "example", recover=True, participant="1", replicates=2)
+    assert fits["agent"].tolist() == ["one", "two"]
+    assert fits["nll"].nunique() == 1

@@ -12,8 +12,8 @@ from support import ROOT, assert_mean, sweep
 
 import decisionsim
 from decisionsim.contract.theta import theta_of
-from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import random
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import kernel
 from decisionsim.tasks import gridworld, kernels
 from decisionsim.tasks.gridworld import maps

@@ -8,8 +8,7 @@ from naive_gridworld import World
 from PIL import Image
 from support import assert_mean, cli, sweep
 
-from decisionsim import InputError
-from decisionsim.tasks.gridworld import Prey, maps
+from decisionsim.tasks.gridworld import maps
 
 ANIMALS = """
 import numpy as np
@@ -151,13 +150,6 @@ def test_draws_from_numpys_global_generator_belong_to_their_replicate():
     assert list(resumed) == list(whole) and whole.nunique() == 6
 
 
-def test_a_parameter_may_not_hide_a_method():
-    with pytest.raises(InputError, match="parameter called memory"):
-
-        class Forgetful(Prey):
-            memory: float = 0.5
-
-
 @pytest.mark.long
 def test_a_learner_keeps_its_memory_within_a_replicate_only():
     Path("map.txt").write_text("G#.\n.#.\nS#.")
@@ -170,7 +162,7 @@ def test_a_learner_keeps_its_memory_within_a_replicate_only():
     ("overrides", "code", "message"),
     [
         ("agent=walker agent.wrong_turn=2", 1, "must return 0, 1, 2 or 3"),
-        ("agent=walker agent.margin=225", 1, "IndexError"),
+        ("agent=walker agent.margin=225", 1, "outside an array"),
         ("agent=uncompilable", 1, "`return view.goal`"),
         ("agent=animals.Misspelt", 2, "did you mean roll_out?"),
         ("agent=walker agent.wrong_turn=-2", 1, "Walker writes into theta"),

@@ -128,8 +128,8 @@ for launch, fault, message in (
 def test_a_model_that_writes_into_theta_is_refused():
     Path("own.py").write_text(OWN.format("1.0").replace("return 0", "theta.pay[0] += 1; return 0"))
     simulating(f"""
-from decisionsim.tasks.pomdp import gpu, pilot
-pilot.first_state = lambda *_: 0  # or the CPU would notice first
+from decisionsim.tasks.pomdp import gpu, autotune
+autotune.first_state = lambda *_: 0  # or the CPU would notice first
 cell = cell_of("{SMALL} {UNPILOTED} env=own.Own")
 with pytest.raises(Exception, match="Own writes into theta"):
     gpu.run_together([(cell, range(2))], 1)

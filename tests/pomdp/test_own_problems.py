@@ -57,8 +57,8 @@ def run(env, overrides="", replicates=1):
     ],
 )
 def test_a_bad_model_fails_with_its_fault(fault, message, at):
-    unpiloted = "agent.exploration=1 agent.backup=mean agent.simulations=1"
-    for search in (unpiloted, "agent.simulations=200"):
+    untuned = "agent.exploration=1 agent.backup=mean agent.simulations=1"
+    for search in (untuned, "agent.simulations=200"):
         with pytest.raises(InputError, match=f"Faulty.*({message})"):
             run("Faulty", f"env.fault={fault} env.at={at} {search}")
     assert run("Faulty", "agent.simulations=200")["total_reward"][0] == 6

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import ROOT, cli, sweep
+from support import ROOT, cli, sweep, write
 
-from decisionsim.kernels import distributions, random, turns
+from decisionsim.kernels import compile_lock, distributions, random
 from decisionsim.kernels.jit import kernel
 
 CALLER = """
@@ -34,8 +34,9 @@ def python(script, **variables):
     )
 
 
-def call(value):
-    return python(f"from caller import twice; print(twice({value}), len(twice.stats.cache_misses))")
+def call(value, **variables):
+    script = f"from caller import twice; print(twice({value}), len(twice.stats.cache_misses))"
+    return python(script, **variables)
 
 
 def answer(process):
@@ -53,6 +54,61 @@ def test_a_second_process_compiles_nothing_until_a_callee_changes(modules):
     assert answer(call(1)) == ["6", "0"]
     Path("callee.py").write_text(CALLEE.format(5))
     assert answer(call(1)) == ["10", "1"]
+
+
+FACTOR = "import os\nimport numba\nFACTOR = int(os.environ['FACTOR'])\n"
+SCALE = "def scale(x):\n    return FACTOR * x\n"
+CALLEES = {
+    "a constant": f"{FACTOR}@numba.njit\n{SCALE}",
+    "numba's cache": f"{FACTOR}@numba.njit(cache=True)\n{SCALE}",
+    "numba's cache, read at import": f"{FACTOR}@numba.njit('i8(i8)', cache=True)\n{SCALE}",
+    "a module's __getattr__": "import numba, lazy\n@numba.njit\n"
+    "def scale(x):\n    return lazy.factor * x",
+    "an overload": f"{FACTOR}def scale(x): ...\n@numba.extending.overload(scale)\n"
+    "def _scale(x):\n    return lambda x: FACTOR * x",
+    "a value that changed after a call": f"{FACTOR}wanted, FACTOR = FACTOR, 1\n@numba.njit\n{SCALE}"
+    "scale(1)\nFACTOR = wanted",
+}
+
+
+@pytest.mark.parametrize("callee", CALLEES)
+def test_a_kernel_is_keyed_on_the_values_that_it_freezes(callee):
+    lazy = "import os\ndef __getattr__(name):\n    if name == 'factor':\n"
+    lazy += "        return int(os.environ['FACTOR'])\n    raise AttributeError(name)"
+    write({"caller.py": CALLER, "callee.py": CALLEES[callee], "lazy.py": lazy})
+    found = [answer(call(1, FACTOR=factor)) for factor in "355"]
+    assert found == [["6", "1"], ["10", "1"], ["10", "0"]]
+
+
+def test_an_installed_helper_is_followed_but_its_comments_are_not():
+    for text, expected in (("3", ["6", "1"]), ("5", ["10", "1"]), ("5 # five", ["10", "0"])):
+        callee = CALLEE.format(f"x * {text}\n    1")
+        write({"caller.py": CALLER, "site-packages/callee/__init__.py": callee})
+        assert answer(call(1, PYTHONPATH="site-packages")) == expected
+
+
+def test_named_tuples_are_told_apart_by_their_fields():
+    script = (
+        "from collections import namedtuple\nfrom decisionsim.kernels.jit import kernel\n"
+        "Pair = namedtuple('Pair', '{}')\nfirst = kernel(lambda pair: pair.a)\n"
+        "print(first(Pair(1, 2)), first(Pair(3, 4)), first.stats.cache_hits.total())"
+    )
+    found = [answer(python(script.format(fields))) for fields in ("a b", "b a", "b a")]
+    assert found == [["1", "3", "0"], ["2", "4", "0"], ["2", "4", "1"]]
+
+
+def test_a_kernel_that_holds_an_opaque_object_is_compiled_anew():
+    write({"caller.py": CALLER, "callee.py": f"{FACTOR}@numba.vectorize\n{SCALE}"})
+    assert [answer(call(1, FACTOR=factor))[0] for factor in "35"] == ["6", "10"]
+
+
+@pytest.mark.long
+def test_a_task_that_asks_for_numbas_cache_gets_no_old_code():
+    task = "def task():\n    return {'y': scale(2)}"
+    write({"own.py": CALLEES["numba's cache"] + task})
+    for factor in 3, 5:
+        rows = sweep("task=own.task replicates=1", f"out{factor}", env={"FACTOR": str(factor)})
+        assert rows["y"].tolist() == [2 * factor]
 
 
 @pytest.mark.long
@@ -86,8 +142,8 @@ def test_processes_that_start_together_compile_a_kernel_once(modules):
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT])
 def test_nobody_waits_for_a_killed_or_stopped_compiler_or_long_for_a_stuck_one(fate, monkeypatch):
     stuck = python(
-        "import pathlib, time\nfrom decisionsim.kernels.turns import turn_to_write\n"
-        "with turn_to_write(pathlib.Path('entry')):\n    print(flush=True)\n    time.sleep(100)"
+        "import pathlib, time\nfrom decisionsim.kernels.compile_lock import compile_lock\n"
+        "with compile_lock(pathlib.Path('entry')):\n    print(flush=True)\n    time.sleep(100)"
     )
     try:
         stuck.stdout.readline()
@@ -95,9 +151,9 @@ def test_nobody_waits_for_a_killed_or_stopped_compiler_or_long_for_a_stuck_one(f
         if fate != signal.SIGCONT:
             os.waitid(os.P_PID, stuck.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
         polls = []
-        monkeypatch.setattr(turns, "PATIENCE_SECONDS", 0.2)
-        monkeypatch.setattr(turns.time, "sleep", polls.append)
-        with turns.turn_to_write(Path("entry")):
+        monkeypatch.setattr(compile_lock, "PATIENCE_SECONDS", 0.2)
+        monkeypatch.setattr(compile_lock.time, "sleep", polls.append)
+        with compile_lock.compile_lock(Path("entry")):
             assert bool(polls) == (fate == signal.SIGCONT)
         assert not list(Path().glob(".entry*"))
     finally:

@@ -2,8 +2,7 @@
 
 import math
 
-from decisionsim import param
-from decisionsim.tasks.foraging.model import ForagingModel
+from decisionsim import ForagingModel, param
 from decisionsim.tasks.kernels import random
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from decisionsim.common.arrays import Floats
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
-from decisionsim.fitting.compiling import explained
 from decisionsim.fitting.likelihood import Likelihood
 from decisionsim.fitting.ranges import Ranged
 from decisionsim.fitting.sessions import Session, unpacked
 from decisionsim.fitting.simulation import Payoffs, play, world_of
+from decisionsim.kernels.compiling import explained
 from decisionsim.tasks.choices.behaviour import averages
 from decisionsim.tasks.choices.params import BernoulliBandit
 

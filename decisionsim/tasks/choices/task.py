@@ -9,7 +9,7 @@ from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader, Rows, Task
 from decisionsim.contract.views import Kind, Viewed
-from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_declarations
+from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_choice_model
 from decisionsim.fitting.ranges import MAX_DIMENSIONS, Ranged, searchable
 from decisionsim.tasks.choices import outputs, participants
 from decisionsim.tasks.choices.impulsive import SoftBeadCounter, SoftDiscounter, SoftExplorer
@@ -26,7 +26,7 @@ ESTIMATES = ("parameters.name", "parameters.estimate")
 
 
 def _env_kind(agent: type[ChoiceModel], env: Kind) -> Kind:
-    check_declarations(agent)
+    check_choice_model(agent)
     return table_for(tuple(agent.columns)) if env is ChoiceTable else env
 
 

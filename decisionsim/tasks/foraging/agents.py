@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from decisionsim.common.arrays import Records
+from decisionsim.contract.compiled_model import static_methods
 from decisionsim.contract.params import param
 from decisionsim.fitting.model import Memory, Theta
 from decisionsim.kernels.records import record
@@ -25,6 +26,7 @@ class Mvt(ForagingModel):
 class Adaptive(ForagingModel):
     """Infers clusters of planets, and discounts the future more when unsure which it is in."""
 
+    _required = ()
     alpha: float = param("prior weight of a new cluster", min=0, max=1e9, fit=(0, 10), scale="log")
     gamma_base: float = param("logit of the discount factor when certain", fit=(-2, 10))
     gamma_coef: float = param(
@@ -42,15 +44,16 @@ class Adaptive(ForagingModel):
         return adaptive.memory(self.n_particles, planets)
 
     @classmethod
-    def functions(cls) -> tuple[Callable[..., Any], ...]:
+    def _packaged(cls) -> dict[str, Callable[..., Any]]:
         from decisionsim.tasks.foraging import adaptive
 
-        return adaptive.start, adaptive.stay, adaptive.leave, adaptive.expect, adaptive.beliefs
+        return {name: getattr(adaptive, name) for name in static_methods(cls)}
 
 
 class MvtLearn(ForagingModel):
     """Learns the reward rate by a delta rule and the decay by averaging; chooses by softmax."""
 
+    _required = ()
     name = "mvt_learn"
     alpha: float = param("learning rate, per second", min=0, max=1, fit=(0, 1), scale="log")
     beta: float = param("inverse temperature", min=0, fit=(0, 20), scale="log")
@@ -66,15 +69,16 @@ class MvtLearn(ForagingModel):
         )
 
     @classmethod
-    def functions(cls) -> tuple[Callable[..., Any], ...]:
+    def _packaged(cls) -> dict[str, Callable[..., Any]]:
         from decisionsim.tasks.foraging import learners
 
-        return learners.mvt_start, learners.mvt_stay, cls.leave, learners.mvt_expect, cls.beliefs
+        return {name: getattr(learners, f"mvt_{name}") for name in ("start", "stay", "expect")}
 
 
 class Td(ForagingModel):
     """Learns the values of staying, by size of the last reward, and of leaving."""
 
+    _required = ()
     alpha: float = param("learning rate", min=0, max=1, fit=(0, 1))
     beta: float = param("inverse temperature", min=0, fit=(0, 20), scale="log")
     gamma: float = param("discount factor, per second", min=0, below=1, fit=(0, 1), scale="logit")
@@ -95,7 +99,7 @@ class Td(ForagingModel):
         return np.zeros(1, record([("value", float, 10), ("last", int), *scalars]))
 
     @classmethod
-    def functions(cls) -> tuple[Callable[..., Any], ...]:
+    def _packaged(cls) -> dict[str, Callable[..., Any]]:
         from decisionsim.tasks.foraging import learners
 
-        return learners.td_start, learners.td_stay, cls.leave, cls.expect, cls.beliefs
+        return {"start": learners.td_start, "stay": learners.td_stay}

@@ -8,10 +8,11 @@ import numpy as np
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.contract.seeding import generator
 from decisionsim.contract.task import Cell
+from decisionsim.contract.theta import unchanged
 from decisionsim.fitting import noisy
-from decisionsim.fitting.compiling import explained
 from decisionsim.fitting.ranges import Ranged
 from decisionsim.fitting.sobol import sobol_points
+from decisionsim.kernels.compiling import explained
 from decisionsim.tasks.foraging.course import Visits
 from decisionsim.tasks.foraging.errors import Totals, evaluator
 from decisionsim.tasks.foraging.simulation import course_for
@@ -32,11 +33,6 @@ class Scorer:
         self.course.planets["fold"][self.course.planets["observed"] > 0] = folds
         self._memory = self.agent.example.memory(len(self.course.planets))
 
-    def thetas(self, values: Values) -> Records:
-        count = max(map(len, values.values()), default=1)
-        thetas: Records = self.agent.model.thetas({**self.agent.flat, **values}, count)
-        return thetas
-
     def add(
         self,
         totals: Totals,
@@ -52,7 +48,8 @@ class Scorer:
         order = np.arange(len(thetas)) if order is None else order
         key, span = self.key ^ fresh, (simulations.start, simulations.stop)
         evaluate = evaluator(self.agent.model)
-        evaluate(self.course, thetas, self._memory, key, order, span, totals, in_step, drop)
+        with unchanged(self.agent.example, thetas):
+            evaluate(self.course, thetas, self._memory, key, order, span, totals, in_step, drop)
 
     def totals(
         self, thetas: Records, simulations: range, *, fresh: bool = False, in_step: bool = False
@@ -95,7 +92,7 @@ def published(scorer: Scorer, effort: Effort, shift: Floats) -> Outcome:
         zip(ranges, ((sobol_points(len(ranges), effort.candidates) + shift) % 1).T, strict=True)
     )
     tried = {key: low + unit[key] * (high - low) for key, (low, high) in ranges.items()}
-    thetas = scorer.thetas(tried)
+    thetas = scorer.agent.thetas(tried)
     # One simulation of everything finds the promising candidates, which then set a tight bar.
     totals = scorer.totals(thetas, range(1))
     order = np.argsort(totals.losses[:, 0], kind="stable")
@@ -111,11 +108,16 @@ def converged(scorer: Scorer, effort: Effort, shift: Floats) -> Outcome:
     agent = scorer.agent
 
     def objective(positions: Floats, simulations: range) -> noisy.Errors:
-        totals = scorer.totals(agent.thetas(positions), simulations, in_step=True)
+        totals = scorer.totals(agent.thetas(agent.values(positions)), simulations, in_step=True)
         return noisy.Errors(totals.errors, totals.scored)
 
     def losses(positions: Floats, count: int) -> Floats:
-        return scorer.totals(agent.thetas(positions), range(count), fresh=True).losses[:, 0] / count
+        return (
+            scorer.totals(agent.thetas(agent.values(positions)), range(count), fresh=True).losses[
+                :, 0
+            ]
+            / count
+        )
 
     starts = noisy.starting_points(agent, effort.candidates, shift[: len(agent.free)])
     share = effort.candidates / noisy.USUAL_CANDIDATES
@@ -127,7 +129,7 @@ def converged(scorer: Scorer, effort: Effort, shift: Floats) -> Outcome:
         found.place,
         loss,
         dict(zip(agent.free, map(_at_edge, found.best), strict=True)),
-        agent.thetas(found.by_fold),
+        agent.thetas(agent.values(found.by_fold)),
         losses(found.tried, effort.simulations) if effort.surface else None,
     )
 
@@ -146,7 +148,7 @@ def fit(cell: Cell, visits: Visits, folds: list[int], *, shifted: bool = False) 
 
     # The fit's winner comes last, to measure how many of the participant's planets it reaches.
     best = {name: found.tried[name][[found.best]] for name in names}
-    tested = np.concatenate([found.by_fold, scorer.thetas(best)]).astype(found.by_fold.dtype)
+    tested = np.concatenate([found.by_fold, scorer.agent.thetas(best)]).astype(found.by_fold.dtype)
     test = scorer.totals(tested, range(task.cv_simulations), fresh=True)
     at_edge = [found.at_edge.get(name, False) for name in names]
     columns = [name for name in names if name in task.parameter_columns]

@@ -13,8 +13,9 @@ The functions are compiled on first use. They may use ``math``, numpy and the sa
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from decisionsim.contract.compiled_model import static_methods
 from decisionsim.fitting.model import CognitiveModel, Memory, Theta
 
 Rng = Any
@@ -37,7 +38,15 @@ class Dig(NamedTuple):
 
 
 class ForagingModel(CognitiveModel):
-    """``theta`` has the parameters as attributes; an option's value is its index in the Literal."""
+    """A forager. Only ``stay`` must be defined."""
+
+    _required: ClassVar[tuple[str, ...]] = ("stay",)
+
+    @staticmethod
+    def start(theta: Theta, memory: Memory) -> None:
+        """Reset ``memory`` for a new session. By default it is set to zero."""
+        for index in range(len(memory)):
+            memory[index] = 0
 
     @staticmethod
     def stay(theta: Theta, memory: Memory, dig: Dig, rng: Rng) -> bool:
@@ -59,5 +68,20 @@ class ForagingModel(CognitiveModel):
         return math.nan, math.nan, math.nan
 
     @classmethod
-    def functions(cls) -> tuple[Callable[..., Any], ...]:
-        return cls.start, cls.stay, cls.leave, cls.expect, cls.beliefs
+    def functions(cls) -> dict[str, Callable[..., Any]]:
+        """Each static method that the class defines, and otherwise the one that it inherits."""
+        own = {name: getattr(cls, name) for name in filter(cls.defines, static_methods(cls))}
+        return {**static_methods(cls), **cls._packaged(), **own}
+
+    @classmethod
+    def _packaged(cls) -> dict[str, Callable[..., Any]]:
+        """A packaged model's functions. They import numba, so they lie outside its class."""
+        return {}
+
+    @classmethod
+    def _revision(cls) -> int:
+        """Release 0.2 ignored the methods of a packaged model's subclass."""
+        is_packaged = any("_packaged" in vars(x) for x in cls.__mro__ if x is not ForagingModel)
+        return (
+            int(is_packaged and any(map(cls.defines, static_methods(cls)))) or super()._revision()
+        )

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
 
 from decisionsim.common.arrays import Floats, Records
-from decisionsim.fitting.compiling import compiled
 from decisionsim.fitting.model import Memory, Theta
 from decisionsim.kernels import distributions, random
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import Record, record
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
@@ -92,7 +93,8 @@ def _next_reward(
 
 @cache
 def session_of(model: type[ForagingModel]) -> Callable[..., None]:
-    start, stay, leave, expect, beliefs = map(compiled, model.functions())
+    own_functions = itemgetter("start", "stay", "leave", "expect", "beliefs")(model.functions())
+    start, stay, leave, expect, beliefs = map(compiled, own_functions)
 
     @helper
     def session(

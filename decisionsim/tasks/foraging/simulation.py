@@ -6,7 +6,8 @@ import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Numbers, Records
 from decisionsim.contract.task import Cell, Rows
-from decisionsim.fitting.compiling import explained
+from decisionsim.contract.theta import theta_of, unchanged
+from decisionsim.kernels.compiling import explained
 from decisionsim.tasks.foraging import patches
 from decisionsim.tasks.foraging.course import Course, Visits, galaxy_course, patch_course
 from decisionsim.tasks.foraging.design import Patches
@@ -39,13 +40,13 @@ def _decays(cell: Cell) -> Floats:
 
 def simulate(cell: Cell, model: ForagingModel, replicates: range) -> Rows:
     course, decays = course_for(cell, visits_of(cell)), _decays(cell)
-    thetas, memory = model.thetas(model.flat), model.memory(len(course.planets))
+    thetas, memory = theta_of(model), model.memory(len(course.planets))
     keys, logs = (cell.world_stream(), cell.agent_stream()), []
     visits, rewards = (
         np.zeros((len(replicates), len(course.planets)), VISIT),
         np.empty(course.planets["cap"].sum()),
     )
-    with explained(type(model)):
+    with explained(type(model)), unchanged(model, thetas):
         for row, replicate in zip(visits, replicates, strict=True):
             log = SessionLog(row, rewards)
             simulator(type(model))(course, thetas, memory, log, *keys, replicate)

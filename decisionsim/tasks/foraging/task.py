@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, ClassVar, Literal
 
 from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.compiled_model import check_declarations
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind
@@ -105,6 +106,7 @@ class Foraging(Task):
     beliefs: bool = param(BELIEFS, default=False, neutral=False, output_switch=True)
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        check_declarations(cell.agent.__class__)
         if not isinstance(cell.env, Participants | Patches):
             return (cell.reading(**participants.order_input(cell.env, read)),)
         own = _each_participant(cell, read, times=self.deterministic(cell))
@@ -139,6 +141,7 @@ class _AboutFits(Task):
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
+        check_declarations(agent)
         return searchable(agent), env
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy import uint64
 
 from decisionsim.common.arrays import Records
-from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import random
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper
 from decisionsim.solvers.model import GenerativeModel
 from decisionsim.tasks.gridworld.episode import as_action

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from decisionsim.contract.compiled_model import CompiledModel
 from decisionsim.contract.params import Params, param
 from decisionsim.tasks.gridworld.maps import MAX_SIZE
 
@@ -67,7 +68,7 @@ class Pursuit(NamedTuple):
     second_step: bool  # whether this is the further step of a sprint
 
 
-class Arena(Params):
+class Arena(CompiledModel):
     """The base of every gridworld environment. One that defines ``hunt`` has its own predator."""
 
     size: int = param("cells along each side", min=3, max=MAX_SIZE)
@@ -91,7 +92,7 @@ class Arena(Params):
 
     @classmethod
     def has_own_predator(cls) -> bool:
-        return cls.hunt is not Arena.hunt
+        return cls.defines("hunt")
 
     @property
     def has_solved_rules(self) -> bool:

@@ -11,7 +11,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.contract.theta import unchanged
-from decisionsim.fitting.compiling import compiled, explained
+from decisionsim.kernels.compiling import compiled, explained
 from decisionsim.tasks.gridworld import maps, predator
 from decisionsim.tasks.gridworld.episode import EPISODE, Animals, Trial, episode_loop
 from decisionsim.tasks.gridworld.params import Arena

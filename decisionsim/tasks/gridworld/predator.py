@@ -11,8 +11,8 @@ from decisionsim.common.arrays import Records
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.params import Params
 from decisionsim.contract.theta import theta_of
-from decisionsim.fitting.compiling import compiled
 from decisionsim.kernels import random
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.records import record
 from decisionsim.solvers.model import Theta

@@ -15,7 +15,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +22,8 @@ import numpy as np
 
 from decisionsim.common.arrays import Floats
 from decisionsim.common.errors import InputError
-from decisionsim.contract.params import Params, param
+from decisionsim.contract.compiled_model import CompiledModel
+from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Input, Need, Reader, Rows
 from decisionsim.tasks.gridworld.arrays import Map, as_array
 from decisionsim.tasks.gridworld.maps import GridMap, grid_of
@@ -91,14 +91,8 @@ class Behaviour(NamedTuple):
     belief: Compiled = None
 
 
-class Prey(Params):
+class Prey(CompiledModel):
     """The base of every gridworld agent. Only ``act`` must be defined."""
-
-    def __init_subclass__(cls) -> None:
-        for name in inspect.get_annotations(cls):
-            if name not in dir(Params) and hasattr(Prey, name):
-                raise InputError(f"{cls.__name__} cannot have a parameter called {name}: rename it")
-        super().__init_subclass__()
 
     def memory(self, setting: Surroundings) -> PreyMemory:
         """An array, or a tuple of arrays, as every replicate is to find it."""
@@ -129,10 +123,6 @@ class Prey(Params):
     def inherited(self, env: Arena) -> Behaviour:
         """The functions that a subclass gets unless it defines them. Imports numba."""
         return Behaviour()
-
-    @classmethod
-    def defines(cls, name: str) -> bool:
-        return getattr(cls, name) is not getattr(Prey, name)
 
     @property
     def run_length(self) -> int | None:
@@ -206,11 +196,11 @@ class Imagining(Prey):
 
     @classmethod
     def has_own_rollouts(cls) -> bool:
-        return cls.roll_out is not Imagining.roll_out
+        return cls.defines("roll_out")
 
     def imagined_hunter(self, env: Arena) -> Imagining | Arena | None:
         """Whose ``hunt`` it imagines; ``None`` for the packaged predator."""
-        if type(self).hunt is not Imagining.hunt:
+        if self.defines("hunt"):
             return self
         return env if env.has_own_predator() and self.believes.own_predator is not False else None
 

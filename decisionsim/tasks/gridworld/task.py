@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from decisionsim.contract.compiled_model import check_declarations
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import Cell, GpuTask, Need, Output, Reader, Rows
-from decisionsim.contract.theta import refuse_uncalled
 from decisionsim.tasks.gridworld import placement
 from decisionsim.tasks.gridworld.agents import Direct, Habit, Hybrid, Optimal, Planner, Pomcp
 from decisionsim.tasks.gridworld.params import Aquatic, Arena, Terrestrial
@@ -45,8 +45,8 @@ class Gridworld(GpuTask):
         cell = placement.with_map(cell, read)
         placement.check_spawn(cell)
         cell.agent.check(cell)
-        refuse_uncalled(cell.agent.__class__, ("begin", "act", "observe", "hunt", "roll_out"))
-        refuse_uncalled(cell.env.__class__, ("hunt",))
+        check_declarations(cell.agent.__class__)
+        check_declarations(cell.env.__class__)
         return (cell,)
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:

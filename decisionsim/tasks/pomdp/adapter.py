@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from decisionsim.fitting.compiling import compiled
+from decisionsim.contract.compiled_model import static_methods
 from decisionsim.kernels import random
+from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper, rarely
 from decisionsim.kernels.primitives import Lowering, lowers
 from decisionsim.kernels.records import Whole
@@ -23,7 +24,7 @@ from decisionsim.solvers.model import (
     any_legal_action,
 )
 from decisionsim.solvers.pomcp import LARGEST_RETURN
-from decisionsim.tasks.pomdp.model import FUNCTIONS, Pomdp
+from decisionsim.tasks.pomdp.model import Pomdp
 
 ACTIONS, REPEATED = "action_count", "repeated_action"
 """The tables that are added to every ``theta``."""
@@ -59,7 +60,9 @@ def _whole(kind: types.Type) -> Lowering:
 
 @cache
 def problem_of(kind: type[Pomdp]) -> CompiledPomdp:
-    own = {name: compiled(getattr(kind, name)) for name in FUNCTIONS if kind.defines(name)}
+    own = {
+        name: compiled(getattr(kind, name)) for name in filter(kind.defines, static_methods(kind))
+    }
     legal = _legal(own["legal"]) if "legal" in own else always_legal
     model = GenerativeModel(_step(own["step"], legal), legal, leaf=own.get("leaf"))
     if "prior" in own:

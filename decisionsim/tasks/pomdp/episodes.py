@@ -10,6 +10,7 @@ from decisionsim.common.arrays import Ints, Records
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.contract.theta import unchanged
 from decisionsim.kernels import random
+from decisionsim.kernels.compiling import explained
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import Record, record
 from decisionsim.kernels.states import State, conform
@@ -17,7 +18,7 @@ from decisionsim.solvers import belief, pomcp, tree
 from decisionsim.solvers.model import ModelError, Theta, always_legal, any_legal_action
 from decisionsim.solvers.workspace import Workspace
 from decisionsim.tasks.pomdp.adapter import CompiledPomdp
-from decisionsim.tasks.pomdp.preparation import blamed, setup_of
+from decisionsim.tasks.pomdp.preparation import setup_of
 
 TRIES_PER_PARTICLE = 16
 MAX_LOGGED_STEPS = 1_000_000
@@ -224,6 +225,6 @@ def rows(cell: Cell, replicates: range) -> Rows:
         np.zeros(2, random.GENERATOR),
     )
     problem, planner, _, worlds, beliefs, keys, used = setup_of(cell)
-    with blamed(world), unchanged(world, worlds), unchanged(world, beliefs):
+    with explained(type(world)), unchanged(world, worlds), unchanged(world, beliefs):
         _kernel_for(problem)(worlds, beliefs, planner, log, keys, replicates.start)
     return columns_of(log.episodes, traces(log.steps, log.episodes) if keeps_steps else [], used)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from decisionsim.contract.params import Params, param
+from decisionsim.contract.compiled_model import CompiledModel
+from decisionsim.contract.params import param
 
 if TYPE_CHECKING:  # these import numba
     from decisionsim.kernels.random import Rng
@@ -13,15 +14,14 @@ if TYPE_CHECKING:  # these import numba
     from decisionsim.solvers.model import Theta
 
 MAX_STEPS = 100_000
-FUNCTIONS = "initial", "step", "legal", "prior", "rollout", "leaf", "refill"
 
 
-class Pomdp(Params):
+class Pomdp(CompiledModel):
     """Write ``initial`` and ``step``, and set ``actions`` and ``observations``.
 
     A state is a number or a named tuple of numbers. Actions and observations are numbered from 0.
-    ``theta`` has the parameters and tables as attributes; an option's value is its index in the
-    ``Literal``. Draw from ``rng`` with ``decisionsim.tasks.kernels.random``.
+    ``theta`` has the parameters and tables as attributes. Draw from ``rng`` with
+    ``decisionsim.tasks.kernels.random``.
     """
 
     discount: float = param("factor on rewards for each step of delay", default=0.95, min=0, max=1)
@@ -35,6 +35,9 @@ class Pomdp(Params):
 
     backup: ClassVar[str | None] = None
     """The default of ``agent.backup``. Without one, the planner chooses by the rollouts."""
+
+    _required = "initial", "step"
+    _may_be_parameters = "actions", "observations", "backup"
 
     def tables(self) -> Mapping[str, Any]:
         """Arrays or numbers to compute once, in Python, and read as ``theta.NAME``."""
@@ -78,7 +81,3 @@ class Pomdp(Params):
         anew and replays the episode.
         """
         raise NotImplementedError
-
-    @classmethod
-    def defines(cls, function: str) -> bool:
-        return getattr(cls, function) is not getattr(Pomdp, function)

@@ -1,23 +1,18 @@
 """From a cell's agent and problem to a planner that is ready to search."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from decisionsim.common.arrays import Ints, Records
-from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.seeding import seed_globals
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Cell
 from decisionsim.contract.theta import theta_of, unchanged
-from decisionsim.fitting.compiling import explained
-from decisionsim.kernels.states import UnfitState
-from decisionsim.solvers.model import ModelError
+from decisionsim.kernels.compiling import explained
 from decisionsim.solvers.workspace import SearchSettings, Workspace, new_planner, workspace_bytes
-from decisionsim.tasks.pomdp import pilot
+from decisionsim.tasks.pomdp import autotune
 from decisionsim.tasks.pomdp.adapter import ACTIONS, REPEATED, CompiledPomdp, problem_of
 from decisionsim.tasks.pomdp.agent import Pomcp, believed
 from decisionsim.tasks.pomdp.model import Pomdp
@@ -31,7 +26,7 @@ class Prepared(NamedTuple):
     planner: Workspace
     settings: SearchSettings
     repeated: int  # for ``theta.repeated_action``
-    used: dict[str, object]  # the settings that may have come from the pilot, as outputs
+    used: dict[str, object]  # the settings that ``autotune`` may have chosen, as outputs
 
 
 class Setup(NamedTuple):
@@ -82,44 +77,31 @@ def prepared(agent: Pomcp, imagined: Pomdp) -> Prepared:
     problem, thetas = problem_of(type(imagined)), theta_for(imagined)
     settings, backup = _settings(agent, imagined), agent.backup or imagined.backup
     at_random, exploration = agent.rollout == "random", agent.exploration
-    way = pilot.AT_RANDOM if at_random else pilot.OWN
+    way = autotune.AT_RANDOM if at_random else autotune.OWN
     is_settled = at_random or problem.model.rollout or problem.model.leaf
     _fix_draws(imagined)
     with unchanged(imagined, thetas):
-        like = pilot.first_state(problem, thetas)
+        like = autotune.first_state(problem, thetas)
         if not (is_settled and backup and exploration is not None):
-            way, best, scale = pilot.advice(
+            way, best, scale = autotune.advice(
                 problem, thetas, like, settings.max_depth, at_random=at_random
             )
             backup = backup or ("best" if best else "mean")
             if exploration is None:
                 exploration = scale * (BOLDER if backup == "best" else 1)
-    if way == pilot.OWN:
+    if way == autotune.OWN:
         rollout = "leaf" if problem.model.leaf else "own"
     else:
-        rollout = "random" if way == pilot.AT_RANDOM else f"action {way}"
-        problem = problem.with_rollouts(repeating=way != pilot.AT_RANDOM)
+        rollout = "random" if way == autotune.AT_RANDOM else f"action {way}"
+        problem = problem.with_rollouts(repeating=way != autotune.AT_RANDOM)
     settings = settings._replace(exploration=exploration, backs_up_best=backup == "best")
     used = {"exploration": exploration, "backup": backup, "rollout": rollout}
     return Prepared(problem, new_planner(settings, like), settings, way, used)
 
 
-@contextmanager
-def blamed(world: Pomdp) -> Iterator[None]:
-    """Around calls of a problem's functions: their mistakes become one-line errors."""
-    name = type(world).__name__
-    try:
-        with explained(type(world)):
-            yield
-    except (ModelError, UnfitState) as error:
-        raise InputError(f"{name}: {error}") from None
-    except IndexError as error:
-        raise InputError(f"{name} read or wrote outside an array: {error}") from error
-
-
 def setup_of(cell: Cell) -> Setup:
     world, imagined = cell.env, believed(cell.agent, cell.env)
-    with blamed(world):
+    with explained(type(world)):
         problem, planner, settings, repeated, used = prepared(cell.agent.original(), imagined)
         worlds, beliefs = theta_for(world), theta_for(imagined).copy()
     beliefs[REPEATED] = repeated

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from decisionsim.common.errors import InputError
+from decisionsim.contract.compiled_model import check_declarations
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, GpuTask, Output, Reader, Rows
-from decisionsim.contract.theta import refuse_uncalled
 from decisionsim.contract.views import Kind
 from decisionsim.tasks.pomdp import episodes, preparation
 from decisionsim.tasks.pomdp.agent import Pomcp, believed, believing
 from decisionsim.tasks.pomdp.beads import BeadsProblem
-from decisionsim.tasks.pomdp.model import FUNCTIONS, MAX_STEPS, Pomdp
+from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
 from decisionsim.tasks.pomdp.rocksample import RockSample
 from decisionsim.tasks.pomdp.tiger import Tiger
 
@@ -83,10 +83,7 @@ class Planning(GpuTask):
 
 def _check_problem(problem: Pomdp) -> None:
     name = type(problem).__name__
-    refuse_uncalled(type(problem), FUNCTIONS)
-    for function in ("initial", "step"):
-        if not problem.defines(function):
-            raise InputError(f"{name} needs a static method {function}")
+    check_declarations(type(problem))
     for count, most in MOST.items():
         value = getattr(problem, count)
         if not hasattr(value, "__index__") or not 1 <= value <= most:

@@ -2,29 +2,29 @@
 
 import builtins
 import dis
-import hashlib
 import inspect
 import linecache
 import re
-import traceback
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
-import numpy as np
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from decisionsim.common.errors import InputError
-from decisionsim.common.sources import PACKAGE, is_library
-from decisionsim.kernels.cache import closure_digest
+from decisionsim.common.sources import PACKAGE
+from decisionsim.kernels.numba_internals import COMPILE_ERRORS, inlined, lines_being_typed
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: .* at|Raised from) (.+?) \((\d+)\)')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PREAMBLE = ("Failed in ", "During: ", "File ")
 _ADVICE = "A model may use numbers, arrays with whole indices (`int(...)`), math and numpy"
+
+
+class ModelError(ValueError):
+    """A model returned something that cannot be."""
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,40 +49,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         function.__code__, names, function.__name__, function.__defaults__, function.__closure__
     )
     copy.__qualname__, copy.__module__ = function.__qualname__, function.__module__
-    if function.__closure__:  # functions from one factory must differ in symbol
-        copy.__qualname__ += f"_{closure_digest(function)}"
-    copy.__qualname__ += f"_{_constants_digest(copy)}"
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    jitted: Callable[..., Any] = numba.njit(
-        _nrt=True, boundscheck=True, forceinline=True, **options
-    )(copy)
-    return jitted
-
-
-def _constants_digest(function: types.FunctionType) -> str:
-    """numba freezes the globals that a function reads, which may have come from a data file."""
-    names, codes = set[str](), [function.__code__]
-    for code in codes:
-        names.update(code.co_names)
-        codes += [each for each in code.co_consts if inspect.iscode(each)]
-    spaces, found = [function.__globals__], [*(function.__defaults__ or ())]
-    for space in spaces:
-        for value in (space[name] for name in sorted(names & space.keys())):
-            if not inspect.ismodule(value):
-                found.append(value)
-            elif not is_library(getattr(value, "__file__", None) or "<frozen>"):
-                spaces += [vars(value)] if all(vars(value) is not each for each in spaces) else []
-    return hashlib.sha256(repr(_frozen(tuple(found))).encode()).hexdigest()[:16]
-
-
-def _frozen(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_frozen(part) for part in value]
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
-    if isinstance(value, int | float | complex | str | np.generic):
-        return value
-    return getattr(getattr(value, "py_func", None), "__qualname__", None)
+    return cast(Callable[..., Any], inlined(copy, allocates=True))
 
 
 def _is_authors(function: types.FunctionType) -> bool:
@@ -93,21 +60,23 @@ def _is_authors(function: types.FunctionType) -> bool:
 
 @contextmanager
 def explained(model: type) -> Iterator[None]:
-    """Around the first call of a kernel that holds ``model``'s functions: a one-line refusal."""
+    """Around a kernel that holds ``model``'s functions: their mistakes become one-line errors."""
     try:
         yield
-    except (NumbaError, UnsupportedBytecodeError) as error:
+    except ModelError as error:
+        raise InputError(f"{model.__name__}: {error}") from None
+    except IndexError as error:
+        raise InputError(f"{model.__name__} read or wrote outside an array: {error}") from error
+    except COMPILE_ERRORS as error:
         text = _COLOUR.sub("", str(error))
         places = [(m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)]
         raise _refusal(model.__name__, places, f"{_reason(text)}. {_ADVICE}") from error
     except KeyError as error:
         # For a field that a record lacks, numba says only this. Its frames know the line.
-        frames = [frame.f_locals for frame, _ in traceback.walk_tb(error.__traceback__)]
-        steps = [names["constraint"].loc for names in reversed(frames) if "constraint" in names]
-        if not steps:
+        if not (places := lines_being_typed(error)):
             raise
         reason = f"{error} is not among the parameters, columns or other fields here"
-        raise _refusal(model.__name__, [(at.filename, at.line) for at in steps], reason) from error
+        raise _refusal(model.__name__, places, reason) from error
 
 
 def _refusal(name: str, places: list[tuple[str, int]], reason: str) -> InputError:

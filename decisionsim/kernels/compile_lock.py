@@ -27,7 +27,7 @@ def _is_at_work(claim: Path) -> bool:
 
 
 @contextmanager
-def turn_to_write(entry: Path) -> Iterator[None]:
+def compile_lock(entry: Path) -> Iterator[None]:
     """Claim ``entry``, or else wait for its claimant. After that it may exist."""
     claim = entry.with_name(f".{entry.name}.{socket.gethostname()}")
     try:
