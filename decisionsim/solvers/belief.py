@@ -21,16 +21,19 @@ _AHEAD = uint64(8 * random.STRIDE % 2**64)
 
 @helper
 def size(planner: Workspace) -> int:
+    """The number of particles in the belief."""
     return int(planner.status[0].particles)
 
 
 @helper
 def clear(planner: Workspace) -> None:
+    """Empty the belief."""
     planner.status[0].particles = 0
 
 
 @helper
 def add(planner: Workspace, state: State) -> None:
+    """Add a particle to the belief."""
     status = planner.status[0]
     if status.particles >= planner.particles.shape[1]:
         raise ModelError("the belief has no room for another particle")
@@ -40,6 +43,7 @@ def add(planner: Workspace, state: State) -> None:
 
 @helper
 def particle(planner: Workspace, index: Whole) -> State:
+    """The state of one particle."""
     return unpack(planner.particles[planner.status[0].side, uint64(index)], planner.like)
 
 
@@ -51,18 +55,20 @@ def put_next(planner: Workspace, index: Whole, state: State) -> None:
 
 @helper
 def take_next(planner: Workspace, count: int) -> None:
+    """Make the ``count`` particles that ``put_next`` wrote the belief."""
     status = planner.status[0]
     status.side, status.particles = 1 - status.side, count
 
 
 @helper
 def drawn_index(planner: Workspace, bits: uint64) -> uint64:
-    """A uniform particle's, from the high half of 64 random bits."""
+    """The index of a uniformly drawn particle, from the high half of 64 random bits."""
     return random.scaled(bits >> uint64(32), planner.status[0].particles)
 
 
 @cache
 def filter_for(model: GenerativeModel) -> Callable[..., int]:
+    """Compile the update of a belief after an action and an observation."""
     step = model.step
 
     @helper

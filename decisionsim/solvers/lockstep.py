@@ -45,7 +45,7 @@ _IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
 
 
 def new_lockstep(width: int, planners: Workspace) -> Records:
-    """An array of one record, for ``width`` lanes: a power of two from 4 to 64."""
+    """The lanes' working memory, as one record. ``width`` is a power of two from 4 to 64."""
     row, slots = (1, width), planners.tree.dtype["child"].shape[1]
     fields = [
         ("rng", np.uint32, row),
@@ -156,7 +156,7 @@ def _end_simulation(lanes: Lockstep, lane: uint64, planner: Workspace) -> None:
 
 @cache
 def lockstep_for(model: GenerativeModel) -> tuple[Callable[..., None], Callable[..., uint64]]:
-    """``submit`` and ``wait``. Lane ``i`` searches with ``planner_at(planners, i)``."""
+    """Compile ``submit`` and ``wait``. Lane ``i`` searches with ``planner_at(planners, i)``."""
     step, rollout = model.step, model.rollout
     if rollout is None or model.leaf or not is_lanewise(step, rollout):
         raise ValueError("a model in lock step needs a lanewise step and rollout, and no leaf")

@@ -36,7 +36,7 @@ _MOST_IN_A_ROW = 8
 
 
 def node_type(actions: int, observations: int, nodes: int, *, vectors: bool) -> np.dtype[Any]:
-    """Links take two bytes where that fits a node into one cache line."""
+    """A node's record type. Links take two bytes where that fits it into one cache line."""
     width = (4 if actions <= 4 else _MOST_IN_A_ROW) if vectors else 1
     slots = observations if 2 <= observations <= 4 else 2
     small = _layout(actions, width, slots, np.uint16)
@@ -86,6 +86,7 @@ def _offered(
 
 @helper
 def offer_one(node: Node, action: int, is_legal: bool, visits: float, value: float) -> None:
+    """Give a node one action, with its prior's visits and value unless it has the action."""
     row, place = divmod(action, node.value.shape[1])
     offered = _offered(statistics(node, action), is_legal, (visits, value))
     node.visits[row, place], node.value[row, place] = offered
@@ -93,6 +94,7 @@ def offer_one(node: Node, action: int, is_legal: bool, visits: float, value: flo
 
 @helper
 def offer_row(node: Node, row: int, is_legal: Lanes, visits: Lanes, value: Lanes) -> None:
+    """``offer_one`` for a whole row of actions at once."""
     had = load(node.visits, row), load(node.value, row)
     visits, value = _offered(had, is_legal, (visits, value))
     store(node.visits, row, visits)

@@ -13,6 +13,8 @@ from decisionsim.solvers.tree import exploration_weights, node_type
 
 
 class SearchSettings(NamedTuple):
+    """All that sizes and steers a search."""
+
     actions: int
     observations: int
     simulations: int  # per search
@@ -27,7 +29,7 @@ class SearchSettings(NamedTuple):
 
     @property
     def nodes(self) -> int:
-        """A kept node comes a step nearer the root with each search, and then goes."""
+        """The nodes to allocate. A kept one comes a step nearer the root with each search."""
         searches = min(self.max_steps, self.max_depth + 1) if self.reuse_tree else 1
         return (self.simulations + 1) * searches + 1
 
@@ -61,7 +63,7 @@ STEP = record([("node", np.uint32), ("reward", np.float32)])
 
 
 class Workspace(NamedTuple):
-    """From ``new_planners``, the last five arrays have a first axis with a row for each."""
+    """A planner's arrays. From ``new_planners``, the last five have a row for each planner."""
 
     like: State  # any state, for its type
     weights: Floats  # [node visits] UCB1's weight on exploration
@@ -102,6 +104,7 @@ def new_planners(
 
 
 def new_planner(settings: SearchSettings, like: State, *, word: type = np.int64) -> Workspace:
+    """The workspace of a single planner."""
     planners = new_planners(settings, like, 1, word=word)
     return planners._replace(**{name: getattr(planners, name)[0] for name in _PER_PLANNER})
 
@@ -109,6 +112,7 @@ def new_planner(settings: SearchSettings, like: State, *, word: type = np.int64)
 def workspace_bytes(
     settings: SearchSettings, numbers_in_state: int = 1, word_bytes: int = 8
 ) -> int:
+    """About how much memory one planner takes."""
     node = node_type(settings.actions, settings.observations, settings.nodes, vectors=True)
     belief = 2 * settings.particles * numbers_in_state * word_bytes
     return settings.nodes * (node.itemsize + 8) + belief + settings.max_depth * STEP.itemsize
@@ -116,6 +120,7 @@ def workspace_bytes(
 
 @helper
 def planner_at(planners: Workspace, index: Whole) -> Workspace:
+    """One of the planners that ``new_planners`` made."""
     return Workspace(
         planners.like,
         planners.weights,

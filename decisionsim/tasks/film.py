@@ -13,7 +13,7 @@ LAST_FRAME_MS = 2000
 
 
 class Film:
-    """Only the ``moving`` artists are drawn anew for each frame, in their order."""
+    """Collects frames. Only the ``moving`` artists are drawn anew for each, in their order."""
 
     def __init__(self, figure: Figure, moving: Sequence[Artist]) -> None:
         self._canvas, self._moving = FigureCanvasAgg(figure), moving
@@ -24,6 +24,7 @@ class Film:
         self._background = self._canvas.copy_from_bbox(figure.bbox)
 
     def add_frame(self) -> None:
+        """Add the figure as it is now."""
         self._canvas.restore_region(self._background)
         for artist in self._moving:
             self._canvas.figure.draw_artist(artist)
@@ -31,6 +32,7 @@ class Film:
         self._frames.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
 
     def gif(self, frame_ms: int) -> bytes:
+        """The frames as a looping GIF, which rests on the last one."""
         (first, *rest), buffer = self._frames, io.BytesIO()
         lengths = [frame_ms] * len(rest) + [LAST_FRAME_MS]
         first.save(buffer, "GIF", save_all=True, append_images=rest, duration=lengths, loop=0)

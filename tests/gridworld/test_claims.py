@@ -8,7 +8,7 @@ from support import planned, sweep
 
 from decisionsim.reporting import Claim, Sweep
 from decisionsim.studies.gridworld import clutter, published, released, settings
-from decisionsim.studies.gridworld.data import Data
+from decisionsim.studies.gridworld.data import GridworldData
 
 
 def assert_published(theirs, first, second=None):
@@ -107,7 +107,7 @@ def test_survival_leaves_out_timeouts_and_trapped_predators():
             return cells.assign(predator_trapped=np.where(is_trapped, 0.6, 0.5))
 
     ended = (kept["survived"] / (kept["survived"] + kept["caught"])).fillna(0)
-    figure, note, *others = clutter.survival(Data(WithTraps("out")))
+    figure, note, *others = clutter.survival(GridworldData(WithTraps("out")))
     found = figure.data.set_index("measure")["mean"]
     assert found["survived"] == pytest.approx(100 * ended.groupby("env.map").mean().mean())
     assert found["of_all"] == pytest.approx(10 * kept["survived"].groupby("env.map").mean().mean())
@@ -122,7 +122,7 @@ def test_the_steps_lead_from_our_rules_to_the_released_ones():
     top = "agent.simulations=5000 agent.library.simulations=5000"
     mid = "'where=env == \"terrestrial\" and env.entropy > 0.35 and env.entropy < 0.65'"
     rows = sweep(f"+experiment=mugan_as_released {small} {top} {mid}")
-    data = Data(Sweep("out"))
+    data = GridworldData(Sweep("out"))
     table = next(released.rule_by_rule(data)).data.set_index("step")
     assert len(table) == 14 and not len(data.trapped)
     assert table["lead"].iloc[0] + table["change"].sum() == pytest.approx(table["lead"].iloc[-1])

@@ -7,8 +7,8 @@ from support import sweep
 
 import decisionsim
 from decisionsim.reporting import Estimate, Note, Sweep
-from decisionsim.studies.gridworld import clutter, routes, variants, yardsticks
-from decisionsim.studies.gridworld.data import Data
+from decisionsim.studies.gridworld import baselines, clutter, routes, variants
+from decisionsim.studies.gridworld.data import GridworldData
 from decisionsim.tasks.gridworld import generate_map
 
 
@@ -16,7 +16,7 @@ from decisionsim.tasks.gridworld import generate_map
 def test_priors_are_never_pooled_and_those_that_are_not_the_authors_are_named():
     def reported(priors):
         grid = "env.entropy=0.5 env.map=range(3) agent.simulations=30 replicates=200"
-        rows, data = sweep(f"{grid} agent.prior_visits={priors}"), Data(Sweep("out"))
+        rows, data = sweep(f"{grid} agent.prior_visits={priors}"), GridworldData(Sweep("out"))
         means = 100 * rows.groupby("agent.prior_visits")["survived"].mean()
         curves = next(clutter.survival(data)).data.set_index("measure")
         (shown,) = means.index[np.isclose(means, curves.loc["of_all", "mean"])]
@@ -60,7 +60,7 @@ def test_maps_and_paths_as_arrays_and_tables():
 
 def test_the_path_figure_of_an_agent_counts_one_setting():
     rows = sweep("agent=direct env.entropy=0 env.predator.chase=0.1,0.2 env.spawn=0,1 replicates=9")
-    (figure,) = routes.by_agent(Data(Sweep("out")))
+    (figure,) = routes.by_agent(GridworldData(Sweep("out")))
     prey = figure.data[figure.data["animal"] == "prey"]
     assert set(prey.loc[prey["value"] == 100, "x"]) == {7} and prey["value"].sum() == 1500
     count = int(rows.loc[rows["env.predator.chase"] == 0.2, "survived"].sum())
@@ -78,7 +78,7 @@ def test_the_path_figure_of_an_agent_counts_one_setting():
     ],
 )
 def test_the_answer_about_mid_clutter(over_low, over_high, answer):
-    assert answer in yardsticks._answer({"low": Estimate(*over_low), "high": Estimate(*over_high)})
+    assert answer in baselines._answer({"low": Estimate(*over_low), "high": Estimate(*over_high)})
 
 
 @pytest.mark.full
@@ -87,7 +87,7 @@ def test_a_strong_planners_lead_is_taken_on_the_spawns_that_both_agents_met():
     sweep(f"{grid} agent=pomcp agent.simulations=10 env.spawn=0,1")
     rows = sweep(f"{grid} agent=direct env.spawn=0,1,2")
     means = rows[rows["env.spawn"] < 2].pivot_table("survived", "env.entropy", "agent")
-    figure, table, note = yardsticks.strong_planner(Data(Sweep("out")))
+    figure, table, note = baselines.strong_planner(GridworldData(Sweep("out")))
     lead = 100 * (means["pomcp"] - means["direct"]).to_numpy()
     np.testing.assert_allclose(figure.data["mean"], lead)
     gaps = table.data.set_index(["measure", "clutter"])["mean"]

@@ -40,6 +40,7 @@ LABELS = {
 
 
 def findings(sweep: Sweep) -> Findings:
+    """The study's figures, tables and claims, in the report's order."""
     sections = (
         *(sweeps.halves, courses.worlds, courses.over_time, courses.histograms),
         *(learning.by_group, learning.by_rate, sweeps.planes, sweeps.curves, sweeps.extensions),

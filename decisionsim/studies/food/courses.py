@@ -24,6 +24,7 @@ BIN = 0.1
 
 
 def worlds(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """A picture of one replicate's menus in each world."""
     cells = examples(cells[cells["task.steps"] & ~cells["task.exact"]], exact=False)
     if cells.empty:
         return
@@ -47,6 +48,7 @@ def worlds(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
 
 
 def over_time(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """The learned values by step, for each half and group of agents."""
     cells = examples(cells[cells["task.steps"]], exact=False)
     if cells.empty:
         return
@@ -79,6 +81,7 @@ def _bins(sweep: Sweep, cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def histograms(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """The spread of the best food's final value, in each half."""
     shown = examples(cells, exact=True)
     if shown.empty:
         return

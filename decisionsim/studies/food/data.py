@@ -41,7 +41,7 @@ def examples(cells: pd.DataFrame, *, exact: bool) -> pd.DataFrame:
 
 
 def basis(sweep: Sweep, cells: pd.DataFrame, shown: Sequence[str] = ()) -> str:
-    """For a caption: how the numbers were got, and at which settings other than those ``shown``."""
+    """A caption's sentence: how the numbers were got, and at which settings but those ``shown``."""
     counts = sweep.catalog.coverage.done[cells.index[~cells["task.exact"]]]
     text = (
         f"Means over {counts.min():,} or more replicates" if len(counts) else "Exact expectations"
@@ -61,7 +61,7 @@ def basis(sweep: Sweep, cells: pd.DataFrame, shown: Sequence[str] = ()) -> str:
 
 
 def named_groups(rows: pd.DataFrame) -> pd.DataFrame:
-    """With ``half`` and ``group`` in words."""
+    """The rows, with their ``half`` and ``group`` in words."""
     names = [f"α = {a:g}, β = {b:g}" for a, b in zip(rows["alpha"], rows["beta"], strict=True)]
     return rows.assign(half=rows["top"].map(HALVES), group=names)
 

@@ -28,6 +28,7 @@ LEARNERS_ONLY = "The time is a mean over the agents that did learn, where at lea
 
 
 def by_group(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """The time to learn each food, and the share that does, by group of agents."""
     cells = examples(cells, exact=True)
     if cells.empty:
         return
@@ -51,7 +52,7 @@ def by_group(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
 
 
 def by_rate(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
-    """All agents alike: one learning rate, and responsivity 1."""
+    """Learning against its rate, where all agents have one rate and responsivity 1."""
     cells = varied(cells, [*RATES, MIXED])
     cells = cells[(cells[RATES[0]] == cells[RATES[1]]) & ~cells[MIXED]]
     worlds = [name for name, n in cells["env"].value_counts().sort_index().items() if n > 1]

@@ -24,6 +24,7 @@ def _top_minus_bottom(sweep: Sweep, cell: pd.DataFrame, output: str) -> Estimate
 
 
 def halves(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """The top half against the bottom one at the defaults: a table, and the claims."""
     cells, rows = varied(cells, exact=False), []
     for cell, world in cells["env"].items():
         values = sweep.frame(["top_v_high", "bottom_v_high"], cells=[cell])
@@ -50,6 +51,7 @@ def halves(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
 
 
 def planes(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """Heat maps of the gap over both learning rates, and over both palatabilities."""
     pairs = {"learning rates": RATES, "palatability": ["env.p_low", "env.p_high"]}
     for title, (x, y) in pairs.items():
         part = varied(cells, [x, y, MIXED])
@@ -81,6 +83,7 @@ def _balanced_gaps(sweep: Sweep, cells: pd.DataFrame) -> pd.Series:
 
 
 def curves(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """The gap against the world's length, and against the chance of switching."""
     titles = {"env.grid_size": "the world's length", "agent.p_switch": "the chance of switching"}
     for key, title in titles.items():
         part = varied(cells, [key]).sort_values("env")
@@ -105,6 +108,7 @@ def curves(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
 
 
 def extensions(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
+    """The gap and the share locked in, in further worlds and with more foods."""
     key, outputs = "env.palatability", ["gap", "bottom_locked_in"]
     cells = varied(cells, [key], exact=False)
     if not FURTHER_WORLDS & set(cells["env"]) and cells[key].isna().all():

@@ -3,6 +3,7 @@
 from decisionsim.reporting import Findings, Sweep, plots
 from decisionsim.studies.gridworld import (
     aquatic,
+    baselines,
     clutter,
     hybrid,
     released,
@@ -10,9 +11,8 @@ from decisionsim.studies.gridworld import (
     short_sight,
     terrain,
     variants,
-    yardsticks,
 )
-from decisionsim.studies.gridworld.data import BUDGET, ENTROPY, RANGE, Data
+from decisionsim.studies.gridworld.data import BUDGET, ENTROPY, RANGE, GridworldData
 
 TITLE = "Predator and prey (Mugan and MacIver 2020)"
 CREDIT = (
@@ -37,7 +37,8 @@ LABELS = {
 
 
 def findings(sweep: Sweep) -> Findings:
-    data = Data(sweep)
+    """The study's figures, tables and claims, in the report's order."""
+    data = GridworldData(sweep)
     if len(data.land("hybrid")):  # the agents of that figure get the clearest colours
         plots.colours("agent", ["planner", "habit", *hybrid.NAMES.values()])
     sections = [
@@ -57,8 +58,8 @@ def findings(sweep: Sweep) -> Findings:
         released.on_land,
         released.rule_by_rule,
         variants.as_written,
-        yardsticks.baselines,
-        yardsticks.strong_planner,
+        baselines.survival,
+        baselines.strong_planner,
         routes.by_agent,
     ]
     return [section(data) for section in sections]

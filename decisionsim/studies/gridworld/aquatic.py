@@ -11,7 +11,7 @@ from decisionsim.studies.gridworld.data import (
     PERCENT,
     POINTS,
     SURVIVAL,
-    Data,
+    GridworldData,
     benefit,
     largest,
     mean_gap,
@@ -36,7 +36,8 @@ def against_habit(planner: pd.DataFrame, habit: pd.DataFrame) -> pd.DataFrame:
     return curves.with_published(ours, "range", planner["budget"].max())
 
 
-def survival(data: Data) -> Iterator[Finding]:
+def survival(data: GridworldData) -> Iterator[Finding]:
+    """Fig. 2a, b and d under our rules, with their tests and claims."""
     planner, habit = (
         data.cells(agent=agent, env="aquatic").dropna(subset="range")
         for agent in ("planner", "habit")
@@ -62,9 +63,7 @@ def survival(data: Data) -> Iterator[Finding]:
     yield Figure("aquatic_survival", "Survival in open water", caption, figure, shown)
 
     if len(habit):
-        figure, (axis,) = plots.panels(size=(4.6, 3))
-        curves.draw(axis, both := against_habit(planner, habit), "range")
-        plots.legend(figure)
+        figure = curves.figure(both := against_habit(planner, habit), "range")
         budget = curves.simulations(planner["budget"].max())
         caption = f"Fig. 2d, at {budget}. Means with 95 % intervals across spawns."
         yield Figure("aquatic_habit", "Habit against planning in water", caption, figure, both)
@@ -77,9 +76,9 @@ def survival(data: Data) -> Iterator[Finding]:
 
 
 def claims(
-    data: Data, rules: str, planner: pd.DataFrame, habit: pd.DataFrame, runs: int
+    data: GridworldData, rules: str, planner: pd.DataFrame, habit: pd.DataFrame, runs: int
 ) -> Iterator[Claim]:
-    """``runs`` is the design's number of the habit's replicates."""
+    """The claims of Fig. 2. ``runs`` is the design's number of the habit's replicates."""
     table = _by_spawn(planner, habit).reindex(columns=[1, 5000, "benefit", "habit"])
     ranges = table.index.get_level_values("range")
     far, near = (table[ranges == reach].droplevel("range") for reach in (5, 1))

@@ -13,7 +13,7 @@ from decisionsim.studies.gridworld.data import (
     PERCENT,
     POINTS,
     SPAWN,
-    Data,
+    GridworldData,
     by_clutter,
     largest,
     mean_gap,
@@ -29,7 +29,8 @@ MEASURES = {
 OMNISCIENT = {"env.predator.omniscient": True}
 
 
-def survival(data: Data) -> Iterator[Finding]:
+def survival(data: GridworldData) -> Iterator[Finding]:
+    """Fig. 3a and b, with their tests and claims."""
     if not data.budgets:
         return
     maps, cells = data.maps, data.land("planner")
@@ -88,7 +89,8 @@ def survival(data: Data) -> Iterator[Finding]:
     yield from curves.peak_claims(maps, "benefit", "Land: planning benefit (points)", lacks)
 
 
-def habit_against_planning(data: Data) -> Iterator[Finding]:
+def habit_against_planning(data: GridworldData) -> Iterator[Finding]:
+    """Fig. 3j, with its claims."""
     habit, omniscient = data.land("habit"), data.all_spawns("habit", OMNISCIENT)
     if not data.budgets or habit.empty:
         return
@@ -99,9 +101,7 @@ def habit_against_planning(data: Data) -> Iterator[Finding]:
     }
     table = curves.survival_curves(series, "entropy")
     table = curves.with_published(table, "entropy", data.budgets[-1])
-    figure, (axis,) = plots.panels(size=(5.2, 3))
-    curves.draw(axis, table, "entropy", MEASURES["survived"])
-    plots.legend(figure)
+    figure = curves.figure(table, "entropy", MEASURES["survived"])
     caption = (
         f"Fig. 3j, at {curves.simulations(data.budgets[-1])}. In the authors' code the habit "
         "faces an omniscient predator and the planner does not. Here both face the same one, "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import pandas as pd
-from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from decisionsim.reporting import Claim, Estimate, plots
 from decisionsim.studies.gridworld.data import PERCENT, POINTS, SURVIVAL, by_clutter
@@ -14,6 +14,7 @@ UNITS = {"entropy": ["seed", "map"], "range": ["seed", "spawn"]}
 
 
 def simulations(budget: float) -> str:
+    """A budget in words."""
     return f"{budget:,.0f} simulations per move"
 
 
@@ -43,16 +44,20 @@ def with_published(curves: pd.DataFrame, x: str, budget: int) -> pd.DataFrame:
     return pd.concat([curves, *theirs], ignore_index=True)
 
 
-def draw(axis: Axes, curves: pd.DataFrame, x: str, label: str = SURVIVAL) -> None:
+def figure(curves: pd.DataFrame, x: str, label: str = SURVIVAL) -> Figure:
+    """Draw a table of survival curves. Published ones are dashed."""
+    drawn, (axis,) = plots.panels(size=(4.6 if x == "range" else 5.2, 3))
     dashes = "values" if curves["values"].nunique() > 1 else None
     plots.lines(axis, curves, x, "agent", dashes=dashes)
     axis.set(ylabel=label, ylim=(0, None))
+    plots.legend(drawn)
+    return drawn
 
 
 def peak(
     frame: pd.DataFrame, column: str | int, within: tuple[float, float] = POINTS
 ) -> dict[str, Estimate]:
-    """Mid clutter minus low, and minus high."""
+    """A column's mean at mid clutter minus that at low, and minus that at high."""
     groups = by_clutter(frame, column)
     return {
         level: Estimate.difference(groups["mid"], groups[level]).within(*within)
@@ -67,6 +72,7 @@ def peak_claims(
     lacks: str,
     within: tuple[float, float] = POINTS,
 ) -> Iterator[Claim]:
+    """The two claims that a column is highest at mid clutter."""
     for level, ours in peak(frame, column, within).items():
         text = f"{what} is higher at mid than at {level} clutter"
         yield PEAKS[column][level].claim(text, ours, lacks)

@@ -42,27 +42,30 @@ PERCENT, POINTS = (0, 100), (-100, 100)
 
 
 def mean_gap(differences: pd.Series) -> Estimate:
-    """Of paired differences between percentages."""
+    """The mean of paired differences between percentages."""
     return Estimate.mean(differences).within(*POINTS)
 
 
 def per_map(cells: pd.DataFrame, column: str = "survived") -> pd.Series:
+    """A column's mean on each map, in per cent."""
     return 100 * cells.groupby(MAP)[column].mean()
 
 
 def by_clutter(frame: pd.DataFrame, column: str | int) -> dict[str, pd.Series]:
+    """A column's values at low, mid and high clutter."""
     values = frame.reindex(columns=[column])[column]
     return {name: values[frame["clutter"] == name] for name in CLUTTER}
 
 
 def with_clutter(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame, with each row's ``clutter``: low, mid or high."""
     return frame.assign(
         clutter=pd.cut(frame["entropy"].astype(float), [-1, 0.35, 0.65, 1], labels=CLUTTER)
     )
 
 
 def per_unit(cells: pd.DataFrame, unit: list[str], column: str = "survived") -> pd.DataFrame:
-    """Per cent, with a row per unit and a column per budget."""
+    """A column's means in per cent, with a row per unit and a column per budget."""
     table = cells.pivot_table(index=unit, columns="budget", values=column)
     return 100 * table.rename(columns=int).rename_axis(columns=None)
 
@@ -81,13 +84,14 @@ def without_timeouts(share: pd.Series, timed_out: pd.Series) -> pd.Series:
 
 
 class Paths(NamedTuple):
-    """Each as a list of cells."""
+    """The paths of the animal that won, each as a list of cells."""
 
     prey: list[list[int]]  # when it survived
     predator: list[list[int]]  # when it caught the prey
 
 
 def winning_paths(grid: GridMap, episodes: pd.DataFrame) -> Paths:
+    """Walk the stored moves of whichever animal won each episode."""
     survived, caught = (episodes[episodes["outcome"] == name] for name in ("survived", "caught"))
     spawns = caught["predator_y"] * grid.width + caught["predator_x"]
     return Paths(
@@ -96,7 +100,9 @@ def winning_paths(grid: GridMap, episodes: pd.DataFrame) -> Paths:
     )
 
 
-class Data:
+class GridworldData:
+    """A sweep's gridworld and terrain cells, picked by the paper's settings."""
+
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
         self._cells = {task: sweep.means(task) for task in sweep.tasks}
@@ -135,13 +141,14 @@ class Data:
     def all_spawns(
         self, agent: str, changes: Mapping[str, Any] = {}, **wanted: Any
     ) -> pd.DataFrame:
-        """On land. ``survived`` is the authors' measure, and ``of_all`` also counts timeouts."""
+        """Cells on land. ``survived`` is the authors' measure; ``of_all`` also counts timeouts."""
         wanted = {"agent": agent, "env": "terrestrial", "range": None} | wanted
         cells = self.cells("gridworld", changes, **wanted)
         ended = without_timeouts(cells["survived"], cells["timed_out"])
         return cells.assign(of_all=cells["survived"], survived=ended)
 
     def land(self, agent: str, changes: Mapping[str, Any] = {}, **wanted: Any) -> pd.DataFrame:
+        """Cells on land, without the spawns that trap the predator."""
         return self.untrapped(self.all_spawns(agent, changes, **wanted))
 
     @cached_property
@@ -152,6 +159,7 @@ class Data:
         return pd.MultiIndex.from_frame(cells.loc[cells["predator_trapped"] > 0.5, SPAWN])
 
     def untrapped(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """The cells whose spawn is not among the ``trapped``."""
         return cells[~pd.MultiIndex.from_frame(cells[SPAWN]).isin(list(self.trapped))]
 
     def lacks(
@@ -170,22 +178,26 @@ class Data:
         return self.sweep.lacks(cells, {**design, **worlds}, replicates)
 
     def planner_lacks(self, *budgets: int, levels: Sequence[float] = LEVELS) -> str:
+        """How the planner's cells at these budgets fall short of the design, or ''."""
         return self.lacks(self.all_spawns("planner"), {"budget": budgets}, levels=levels)
 
     def habit_lacks(self, levels: Sequence[float] = LEVELS) -> str:
+        """How the habit's cells fall short of the design, or ''."""
         return self.lacks(self.all_spawns("habit"), HABIT_SIZE, 10, levels)
 
     @cached_property
     def terrain_lacks(self) -> str:
+        """How the measured maps fall short of the design, or ''."""
         return self.sweep.lacks(self.terrain, {"entropy": LEVELS, "map": 20})
 
     @cached_property
     def budgets(self) -> list[int]:
+        """The planner's numbers of simulations on land, in ascending order."""
         return sorted(map(int, self.land("planner")["budget"].unique()))
 
     @cached_property
     def terrain(self) -> pd.DataFrame:
-        """Moran's I is taken from the map, because release 0.1 stored it with other weights."""
+        """Each map's measures. Moran's I is computed here: 0.1 stored it with other weights."""
         frame = self.cells("terrain").drop_duplicates(MAP)
         most = frame["complexity"].max() or 1  # on empty maps it is 0
         fields = (measures.eigencentrality(self.grid(cell)) for cell in frame.index)
@@ -210,10 +222,11 @@ class Data:
         return with_clutter(both).astype({"planner": float, "habit": float, "benefit": float})
 
     def grid(self, cell: int) -> GridMap:
+        """The map of the cell in row ``cell``."""
         return GridMap(self.sweep.input(cell, "map"))
 
     def paths(self, cells: pd.DataFrame) -> Paths:
-        """Of some of the best planner's cells, on one map."""
+        """The winning paths in some of the best planner's cells, on one map."""
         return winning_paths(self.grid(cells.index[0]), self._episodes.loc[cells.index])
 
     @cached_property
@@ -226,7 +239,7 @@ class Data:
 
     @cached_property
     def best_planner(self) -> dict[tuple[int, float, int], pd.DataFrame]:
-        """Its cells on land, by map."""
+        """The cells on land of the planner with the highest budget, by map."""
         return dict(list(largest(self.land("planner")).groupby(MAP)))
 
     def occupancy(self, cells: pd.DataFrame) -> float:

@@ -13,7 +13,7 @@ from decisionsim.studies.gridworld.data import (
     PERCENT,
     POINTS,
     SURVIVAL,
-    Data,
+    GridworldData,
     largest,
     mean_gap,
     per_map,
@@ -24,7 +24,7 @@ QUARTERS = ("lowest", "highest")
 READINGS = list(product(("max", "length", "sd"), ("zero", "one_sided")))
 
 
-def _quarters(data: Data) -> pd.DataFrame:
+def _quarters(data: GridworldData) -> pd.DataFrame:
     """The quarters of the maps with the lowest and the highest Moran's I."""
     maps = data.maps.dropna(subset="morans_i").set_index(MAP).sort_values("morans_i", kind="stable")
     count = len(maps) // 4
@@ -68,7 +68,8 @@ def _figure(maps: pd.DataFrame, rules: dict[str, pd.DataFrame]) -> Figure:
     return Figure("hybrid", "Hybrid control", caption, figure, table)
 
 
-def control(data: Data) -> Iterator[Finding]:
+def control(data: GridworldData) -> Iterator[Finding]:
+    """Fig. 4f and g, with their claims."""
     every_spawn = largest(data.all_spawns("hybrid"))
     rules = dict(list(data.untrapped(every_spawn).groupby("switch_back")))
     if not rules or (maps := _quarters(data)).empty:
@@ -98,8 +99,8 @@ def control(data: Data) -> Iterator[Finding]:
         )
 
 
-def readings(data: Data) -> Iterator[Finding]:
-    """All are taken at one size: that of the first reading that is not the default."""
+def readings(data: GridworldData) -> Iterator[Finding]:
+    """A table of the readings of the rule, at the size of the first that is not the default."""
     changes = [{"agent.scale": scale, "agent.border": border} for scale, border in READINGS]
     others = pd.concat(data.land("hybrid", each) for each in changes[1:])
     if others.empty or (maps := _quarters(data)).empty:

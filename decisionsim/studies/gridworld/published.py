@@ -22,11 +22,14 @@ TRAPPED_SPAWNS = 19
 
 
 class Published(NamedTuple):
+    """A published value, and where it comes from."""
+
     value: float | None  # None where only a sign is known
     margin: float  # half of its 95 % interval
     source: str
 
     def claim(self, text: str, ours: Estimate, lacks: str, **options: Any) -> Claim:
+        """The claim that our estimate agrees with this value."""
         return Claim(
             text, ours, self.value, self.margin, source=self.source, lacks=lacks, **options
         )

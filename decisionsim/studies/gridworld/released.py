@@ -12,7 +12,7 @@ from decisionsim.studies.gridworld.data import (
     MAP,
     MID_LEVELS,
     SPAWN,
-    Data,
+    GridworldData,
     largest,
     mean_gap,
     per_map,
@@ -28,7 +28,7 @@ Steps = dict[str, tuple[pd.DataFrame, pd.DataFrame]]
 """For each step, the planner's cells and the habit's."""
 
 
-def _planner(data: Data) -> pd.DataFrame:
+def _planner(data: GridworldData) -> pd.DataFrame:
     """On land. At 5,000 simulations the authors' script counts a prey that was caught on the goal
     as a survivor, and so does ``survived``. ``unharmed`` does not."""
     cells = data.all_spawns("planner", RELEASED_PLANNER)
@@ -41,7 +41,7 @@ def _planner(data: Data) -> pd.DataFrame:
     return cells
 
 
-def _habit(data: Data, **wanted: int) -> pd.DataFrame:
+def _habit(data: GridworldData, **wanted: int) -> pd.DataFrame:
     """On land, with a second step that always chases only above 15 blocked cells."""
     sparse = data.all_spawns(
         "habit", RELEASED_HABIT | {"env.predator.second_step": "same"}, **wanted
@@ -50,7 +50,7 @@ def _habit(data: Data, **wanted: int) -> pd.DataFrame:
     return pd.concat([sparse[sparse["entropy"] < 0.35], dense[dense["entropy"] > 0.35]])
 
 
-def _in_water(data: Data, agent: str) -> pd.DataFrame:
+def _in_water(data: GridworldData, agent: str) -> pd.DataFrame:
     cells = pd.concat(
         data.cells(changes=settings.released_in_water(agent, reach), agent=agent, env="aquatic")
         for reach in published.RANGES
@@ -62,13 +62,12 @@ def _in_water(data: Data, agent: str) -> pd.DataFrame:
     return cells
 
 
-def in_water(data: Data) -> Iterator[Finding]:
+def in_water(data: GridworldData) -> Iterator[Finding]:
+    """Fig. 2d and its claims, under the released rules."""
     planner, habit = (_in_water(data, agent) for agent in ("planner", "habit"))
     if planner.empty:
         return
-    figure, (axis,) = plots.panels(size=(4.6, 3))
-    curves.draw(axis, table := aquatic.against_habit(planner, habit), "range")
-    plots.legend(figure)
+    figure = curves.figure(table := aquatic.against_habit(planner, habit), "range")
     caption = (
         f"Fig. 2d, at {curves.simulations(planner['budget'].max())}, under the rules of the "
         "authors' code, which takes the best of the habit's three runs. "
@@ -78,7 +77,8 @@ def in_water(data: Data) -> Iterator[Finding]:
     yield from aquatic.claims(data, "Water, as released", planner, habit, WATER_RUNS)
 
 
-def on_land(data: Data) -> Iterator[Finding]:
+def on_land(data: GridworldData) -> Iterator[Finding]:
+    """Fig. 3j and its claims, under the released rules."""
     planner = _planner(data)
     if planner.empty:
         return
@@ -119,7 +119,7 @@ def on_land(data: Data) -> Iterator[Finding]:
     )
 
 
-def _steps(data: Data) -> Steps:
+def _steps(data: GridworldData) -> Steps:
     """Empty unless the sweep has every rule's step."""
     last = data.all_spawns("habit", RELEASED_HABIT | {"agent.library.predator.second_step": None})
     if last.empty:
@@ -151,7 +151,7 @@ def _steps(data: Data) -> Steps:
     return steps
 
 
-def _by_step(data: Data, steps: Steps) -> pd.DataFrame:
+def _by_step(data: GridworldData, steps: Steps) -> pd.DataFrame:
     """Means and intervals across the mid-clutter maps, on the spawns that every step has."""
     columns = {
         (agent, name): data.untrapped(cells).groupby(SPAWN)["survived"].mean()
@@ -173,7 +173,8 @@ def _by_step(data: Data, steps: Steps) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["step", "planner", "habit", *limits, "maps"])
 
 
-def rule_by_rule(data: Data) -> Iterator[Finding]:
+def rule_by_rule(data: GridworldData) -> Iterator[Finding]:
+    """What each released rule adds to the lead of planning over habit."""
     if not (steps := _steps(data)) or not (table := _by_step(data, steps))["maps"][0]:
         return
     theirs, margin = published.LEAD["mid"].value or 0, published.LEAD["mid"].margin

@@ -16,7 +16,7 @@ from decisionsim.studies.gridworld.data import (
     EPISODE_COLUMNS,
     MAP,
     PERCENT,
-    Data,
+    GridworldData,
     Paths,
     winning_paths,
 )
@@ -32,6 +32,7 @@ MOST_COMPARED = 200
 
 
 def draw_map(axis: Axes, grid: GridMap, values: Floats, colours: str, top: float) -> AxesImage:
+    """Draw a value for each free cell of a map, with the start and the goal."""
     shown = np.ma.masked_where(measures.blocked_cells(grid), values)
     lighter = colormaps[colours](np.linspace(0, 0.8, 256))  # so that no value looks like a wall
     palette = ListedColormap(lighter).with_extremes(bad="black")
@@ -46,6 +47,7 @@ def draw_map(axis: Axes, grid: GridMap, values: Floats, colours: str, top: float
 
 
 def as_rows(values: Floats, **names: object) -> pd.DataFrame:
+    """An array over a map as rows of ``x``, ``y`` and ``value``."""
     y, x = np.indices(values.shape)
     return pd.DataFrame({**names, "x": x.ravel(), "y": y.ravel(), "value": values.ravel()})
 
@@ -62,6 +64,7 @@ def examples(frame: pd.DataFrame) -> list[tuple[int, float, int]]:
 def heat_maps(
     name: str, title: str, source: str, worlds: Mapping[str, tuple[GridMap, Paths]]
 ) -> Figure:
+    """A figure of where each animal went when it won, with a column for each world."""
     count, tables = len(worlds), []
     figure, axes = plots.panels(2 * count, count, size=(1.9, 1.9))
     for row, (animal, colours) in enumerate((("prey", "Blues"), ("predator", "Oranges"))):
@@ -84,11 +87,15 @@ def heat_maps(
     return Figure(name, title, caption, figure, pd.concat(tables), letters=False)
 
 
-def of_planners(data: Data, worlds: Mapping[str, pd.DataFrame]) -> dict[str, tuple[GridMap, Paths]]:
+def of_planners(
+    data: GridworldData, worlds: Mapping[str, pd.DataFrame]
+) -> dict[str, tuple[GridMap, Paths]]:
+    """Each world's map and winning paths, from the best planner's cells on it."""
     return {name: (data.grid(x.index[0]), data.paths(x)) for name, x in worlds.items()}
 
 
-def in_water(data: Data) -> Iterator[Finding]:
+def in_water(data: GridworldData) -> Iterator[Finding]:
+    """The paths of Fig. 2c."""
     cells = data.cells(agent="planner", env="aquatic").dropna(subset="range")
     cells = cells[cells["budget"] == cells.groupby("range")["budget"].transform("max")]
     if worlds := {f"Range {reach}": part for reach, part in list(cells.groupby("range"))[:5]}:
@@ -96,7 +103,8 @@ def in_water(data: Data) -> Iterator[Finding]:
         yield heat_maps("aquatic_paths", "Paths in open water", source, of_planners(data, worlds))
 
 
-def on_land(data: Data) -> Iterator[Finding]:
+def on_land(data: GridworldData) -> Iterator[Finding]:
+    """The paths of Fig. 3d to g, and their variety (Fig. 3h and i) with its claims."""
     if not data.budgets:
         return
     routes = data.routes
@@ -132,7 +140,7 @@ def on_land(data: Data) -> Iterator[Finding]:
     yield from peak_claims(maps, "distance", what, data.habit_lacks(), (-np.inf, np.inf))
 
 
-def _habit_distances(data: Data) -> pd.Series:
+def _habit_distances(data: GridworldData) -> pd.Series:
     """Between the habit's surviving paths from one spawn; the mean for each map."""
     cells = data.land("habit").assign(distance=np.nan)
     if len(cells) and "surviving_paths" in data.sweep.outputs("gridworld"):
@@ -144,8 +152,8 @@ def _habit_distances(data: Data) -> pd.Series:
     return cells.groupby(MAP)["distance"].mean()
 
 
-def by_agent(data: Data) -> Iterator[Finding]:
-    """Whatever their settings: each agent and environment, on the map that most of them met."""
+def by_agent(data: GridworldData) -> Iterator[Finding]:
+    """The paths of each agent and environment, on the map that most of them met."""
     if "gridworld" not in data.sweep.tasks:
         return
     cells = data.sweep.means("gridworld").dropna(subset="survived")

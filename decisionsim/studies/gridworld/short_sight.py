@@ -12,7 +12,7 @@ from decisionsim.studies.gridworld.data import (
     PERCENT,
     RANGE,
     SURVIVAL,
-    Data,
+    GridworldData,
     mean_gap,
     per_map,
 )
@@ -27,7 +27,8 @@ def _on(maps: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     return cells[pd.MultiIndex.from_frame(cells[MAP]).isin(pd.MultiIndex.from_frame(maps[MAP]))]
 
 
-def findings(data: Data) -> Iterator[Finding]:
+def findings(data: GridworldData) -> Iterator[Finding]:
+    """The figures and claims of Supplementary Fig. 6."""
     ranges = sorted(data.cells(agent="planner", env="terrestrial")["range"].dropna().unique())
     if not data.budgets or not ranges:
         return

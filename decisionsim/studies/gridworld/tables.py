@@ -1,4 +1,4 @@
-"""Stored maps as arrays, and stored paths as tables of x and y."""
+"""``decisionsim.load_maps`` and ``load_paths``: stored maps as arrays, and paths as x and y."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -28,16 +28,12 @@ def _maps_by_cell(results: Results, rows: Ints) -> dict[str, tuple[str, ...]]:
     return {name: tuple(results.input(row, "map")) for row, name, is_map in found if is_map}
 
 
-def _all_cells(results: Results) -> Ints:
-    return np.arange(len(results.cells.table))
-
-
 def load_maps(
     out: Folders, *, filter: Mapping[str, Any] | Any = None, plan: str | None = None
 ) -> dict[str, Map]:
     """The map of each gridworld or terrain cell, by ``cell_id``. ``filter`` is on parameters."""
     results = open_results(out, plan)
-    rows = _all_cells(results) if filter is None else rows_where(results, filter)
+    rows = rows_where(results, {} if filter is None else filter)
     drawn = _maps_by_cell(results, rows)
     arrays = {text: as_array(GridMap(text)) for text in set(drawn.values())}
     return {name: arrays[text] for name, text in drawn.items()}
@@ -64,7 +60,7 @@ def load_paths(
         out, columns=list(dict.fromkeys([*kept, *PATH_COLUMNS])), filter=filter, plan=plan
     )
     episodes = episodes.filter(episodes["prey_path"].is_valid())
-    drawn = _maps_by_cell(results, _all_cells(results))
+    drawn = _maps_by_cell(results, rows_where(results, {}))
     on_map: dict[tuple[str, ...], list[int]] = {}
     for number, name in enumerate(episodes["cell_id"].to_pylist()):
         on_map.setdefault(drawn[name], []).append(number)

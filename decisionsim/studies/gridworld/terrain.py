@@ -14,7 +14,7 @@ from decisionsim.studies.gridworld.data import (
     PERCENT,
     POINTS,
     SURVIVAL,
-    Data,
+    GridworldData,
     mean_gap,
 )
 from decisionsim.studies.gridworld.routes import as_rows, draw_map, examples
@@ -42,7 +42,8 @@ T_MAZE = (
 """Our sketch of a maze with four T junctions and two return rails."""
 
 
-def measures(data: Data) -> Iterator[Finding]:
+def measures(data: GridworldData) -> Iterator[Finding]:
+    """Complexity and Moran's I by clutter (Figs. 3c and 4e), with their claims."""
     terrain = data.terrain
     if terrain.empty:
         return
@@ -74,7 +75,8 @@ def measures(data: Data) -> Iterator[Finding]:
     yield published.CLUSTERING.claim(text, ours, lacks)
 
 
-def centrality(data: Data) -> Iterator[Finding]:
+def centrality(data: GridworldData) -> Iterator[Finding]:
+    """Maps of eigencentrality (Fig. 4b to d), and the claims about where each animal goes."""
     if keys := examples(data.terrain):
         figure, axes = plots.panels(len(keys), 5, size=(1.9, 1.9))
         cells, tables = data.terrain.reset_index(names="cell").set_index(MAP)["cell"], []
@@ -137,7 +139,7 @@ def _in_habitats(maps: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(known[flags[name]].assign(habitat=name) for name in flags)
 
 
-def _habitat_figure(data: Data, maps: pd.DataFrame) -> Figure:
+def _habitat_figure(data: GridworldData, maps: pd.DataFrame) -> Figure:
     names = [*measuring.HABITATS, SAVANNA]
 
     def by_habitat(column: str, limits: tuple[float, float]) -> pd.DataFrame:
@@ -170,7 +172,8 @@ def _habitat_figure(data: Data, maps: pd.DataFrame) -> Figure:
     return Figure("terrain_habitats", "Lacunarity and habitats", caption, figure, shown)
 
 
-def habitats(data: Data) -> Iterator[Finding]:
+def habitats(data: GridworldData) -> Iterator[Finding]:
+    """Lacunarity and natural habitats (Fig. 5), with their claims."""
     if data.terrain.empty:
         return
     maps = _in_habitats(data.maps)

@@ -6,11 +6,12 @@ import pandas as pd
 
 from decisionsim.reporting import Figure, Finding, Table, plots
 from decisionsim.studies.gridworld import curves
-from decisionsim.studies.gridworld.data import SURVIVAL, Data
+from decisionsim.studies.gridworld.data import SURVIVAL, GridworldData
 from decisionsim.studies.gridworld.settings import AS_WRITTEN, PRIOR_VISITS
 
 
-def priors(data: Data) -> Iterator[Finding]:
+def priors(data: GridworldData) -> Iterator[Finding]:
+    """A table of the planners' prior visits, if they are not the authors'."""
     rows = [(env, ours, PRIOR_VISITS[env][0]) for env, ours in data.prior_visits.items()]
     if any(ours != theirs for _, ours, theirs in rows):
         caption = "The planners of this section started with other priors than the authors' did."
@@ -18,7 +19,8 @@ def priors(data: Data) -> Iterator[Finding]:
         yield Table("prior_visits", "Prior visits", caption, table)
 
 
-def as_written(data: Data) -> Iterator[Finding]:
+def as_written(data: GridworldData) -> Iterator[Finding]:
+    """Survival under the rules of the paper's text, beside ours."""
     water = AS_WRITTEN | {"env.predator.pounce": True, "env.spawn_exclusion": 1}
     worlds = {
         "range": [data.cells("gridworld", c, agent="planner", env="aquatic") for c in (water, {})],

@@ -11,7 +11,7 @@ from decisionsim.studies.impulsivity import (
     discounting,
     power,
 )
-from decisionsim.studies.impulsivity.data import Data
+from decisionsim.studies.impulsivity.data import ImpulsivityData
 
 TITLE = "Impulsivity (Burk and Averbeck 2023)"
 CREDIT = (
@@ -72,5 +72,6 @@ SECTIONS = {
 
 
 def findings(sweep: Sweep) -> Findings:
-    present = [Data(sweep, task) for task in SECTIONS if task in sweep.tasks]
+    """The study's figures, tables and claims, in the report's order."""
+    present = [ImpulsivityData(sweep, task) for task in SECTIONS if task in sweep.tasks]
     return [section(data) for data in present for section in SECTIONS[data.task]]

@@ -8,7 +8,7 @@ import pandas as pd
 from decisionsim.contract.params import show
 from decisionsim.reporting import Estimate, Figure, Finding, Table, plots
 from decisionsim.studies.impulsivity import figures
-from decisionsim.studies.impulsivity.data import AGENTS, PATIENT, Data, Setting
+from decisionsim.studies.impulsivity.data import AGENTS, PATIENT, ImpulsivityData, Setting
 from decisionsim.studies.impulsivity.effects import row_of
 from decisionsim.tasks.impulsivity.params import DEFAULT_CAP, Spline
 
@@ -56,12 +56,13 @@ CONDITIONS = {
 }
 
 
-def by_rate(data: Data, setting: Setting, gamma: float, output: str) -> pd.DataFrame:
+def by_rate(data: ImpulsivityData, setting: Setting, gamma: float, output: str) -> pd.DataFrame:
     """A row for each replicate, and a column for each true replacement rate."""
     return data.along({**setting, "agent.gamma": gamma}, "env.p", output)
 
 
-def conditions(data: Data) -> Iterator[Finding]:
+def conditions(data: ImpulsivityData) -> Iterator[Finding]:
+    """Both agents in the certain and the uncertain world (Fig. 5C)."""
     if bars := figures.condition_bars(data, GAMMA, CONDITIONS, ["mean_reward", "p_novel"]):
         caption = (
             "Fig. 5C. An arm is replaced on 4 % of trials in the certain world and on 20 % in the "
@@ -71,7 +72,9 @@ def conditions(data: Data) -> Iterator[Finding]:
         yield Figure("bandit_conditions", "Bandit: certain and uncertain worlds", caption, *bars)
 
 
-def _curves(data: Data, trials: int, gammas: list[float], beliefs: list[float]) -> pd.DataFrame:
+def _curves(
+    data: ImpulsivityData, trials: int, gammas: list[float], beliefs: list[float]
+) -> pd.DataFrame:
     """Each panel's estimates, for each solver, agent and true rate."""
     rows = []
     for solver in SOLVERS:
@@ -113,7 +116,8 @@ def _plot(table: pd.DataFrame, series: str, dashes: str | None = None) -> matplo
     return figure
 
 
-def rates(data: Data) -> Iterator[Finding]:
+def rates(data: ImpulsivityData) -> Iterator[Finding]:
+    """Both agents by the true replacement rate (Fig. 5D), with paired tests."""
     tests = []
     for trials in sorted(data.cells(PAPER)["env.n_trials"].unique(), reverse=True):
         if len(table := _curves(data, trials, [GAMMA, PATIENT], [BELIEF])):
@@ -135,7 +139,8 @@ def rates(data: Data) -> Iterator[Finding]:
         yield Table("bandit_tests", "Bandit: I against NI in reward", caption, pd.DataFrame(tests))
 
 
-def impulsivities(data: Data) -> Iterator[Finding]:
+def impulsivities(data: ImpulsivityData) -> Iterator[Finding]:
+    """Several discount factors by the true replacement rate (Fig. 5E)."""
     gammas = sorted(data.cells(PAPER)["agent.gamma"].unique())
     table = _curves(data, LONG, gammas, [BELIEF])
     if table["agent.gamma"].nunique() > 2:
@@ -147,7 +152,8 @@ def impulsivities(data: Data) -> Iterator[Finding]:
         yield Figure("bandit_discounts", title, caption, _plot(table, "agent.gamma"), table)
 
 
-def beliefs(data: Data) -> Iterator[Finding]:
+def beliefs(data: ImpulsivityData) -> Iterator[Finding]:
+    """Several believed replacement rates by the true one (Fig. 5F)."""
     table = _curves(data, LONG, [GAMMA, PATIENT], sorted(data.cells(PAPER)["agent.p"].unique()))
     if table["agent.p"].nunique() > 1:
         caption = (

@@ -22,7 +22,7 @@ from decisionsim.studies.impulsivity.bandit import (
     by_rate,
     design,
 )
-from decisionsim.studies.impulsivity.data import PATIENT, Data
+from decisionsim.studies.impulsivity.data import PATIENT, ImpulsivityData
 from decisionsim.studies.impulsivity.effects import sampled_claim
 
 RATE, DISCOUNT = "rate", "discount"
@@ -83,7 +83,7 @@ def _estimates(values: Floats) -> list[Estimate]:
     ]
 
 
-def _values(data: Data, solver: str, trials: int, output: str) -> Floats:
+def _values(data: ImpulsivityData, solver: str, trials: int, output: str) -> Floats:
     """``[replicate, rate, agent]``, of the replicates that every cell has."""
     impulsive, patient = (
         by_rate(data, design(solver, trials), gamma, output).reindex(columns=RATES).dropna()
@@ -107,7 +107,8 @@ def _claim(text: str, ours: Estimate, f: float, effect: str, trials: int) -> Cla
     )
 
 
-def analyses(data: Data) -> Iterator[Finding]:
+def analyses(data: ImpulsivityData) -> Iterator[Finding]:
+    """The ANOVAs as a table, and a claim for each published F."""
     tables = []
     for solver in SOLVERS:
         for (trials, output), readings in PUBLISHED.items():

@@ -21,7 +21,7 @@ from decisionsim.studies.impulsivity.bandit import (
     by_rate,
     design,
 )
-from decisionsim.studies.impulsivity.data import PATIENT, Data
+from decisionsim.studies.impulsivity.data import PATIENT, ImpulsivityData
 from decisionsim.studies.impulsivity.effects import d_margin, effect, sampled_claim, weakest
 
 NO_EFFECT = 2 * d_margin(0, PUBLISHED_N, paired=True)
@@ -29,13 +29,14 @@ NO_EFFECT = 2 * d_margin(0, PUBLISHED_N, paired=True)
 
 
 def percent_change(start: pd.Series, end: pd.Series) -> Estimate:
+    """The change of a mean between two independent samples, in per cent of the first."""
     return Estimate.difference(end, start).times(100 / start.mean())
 
 
 class _Solver:
     """One solver's results over the paper's rates. What is missing is NaN."""
 
-    def __init__(self, data: Data, name: str) -> None:
+    def __init__(self, data: ImpulsivityData, name: str) -> None:
         self.data, self.name = data, name
 
     def values(self, output: str, gamma: float, belief: float = BELIEF) -> pd.DataFrame:
@@ -61,7 +62,8 @@ class _Solver:
         return sampled_claim(text, ours, replicates, source=source, **published)
 
 
-def claims(data: Data) -> Iterator[Claim]:
+def claims(data: ImpulsivityData) -> Iterator[Claim]:
+    """All claims about the bandit, once for each solver."""
     for name in SOLVERS:
         for part in (_effect_sizes, _over_rates, _over_discounts, _over_beliefs):
             yield from part(_Solver(data, name))

@@ -8,7 +8,7 @@ from decisionsim.reporting import Estimate, Figure, Finding, plots
 from decisionsim.studies.impulsivity import figures
 from decisionsim.studies.impulsivity.bandit import GAMMA, RATES, WORLDS, by_rate, design
 from decisionsim.studies.impulsivity.bandit_claims import percent_change
-from decisionsim.studies.impulsivity.data import AGENTS, PATIENT, Data, Setting
+from decisionsim.studies.impulsivity.data import AGENTS, PATIENT, ImpulsivityData, Setting
 
 BASES = ["agent.spline.mean_bases", "agent.spline.count_bases"]
 CHANGE = "Change in new arms tried,\nfrom rate 0.02 to 0.2 (%)"
@@ -16,7 +16,7 @@ PUBLISHED_CHANGE = -20
 AGENT_OF = dict(zip((GAMMA, PATIENT), AGENTS, strict=True))
 
 
-def _measures(data: Data, setting: Setting) -> Iterator[tuple[str, str, Estimate]]:
+def _measures(data: ImpulsivityData, setting: Setting) -> Iterator[tuple[str, str, Estimate]]:
     """The measure, its series and its estimate."""
 
     def values(gamma: float, output: str) -> pd.DataFrame:
@@ -33,7 +33,7 @@ def _measures(data: Data, setting: Setting) -> Iterator[tuple[str, str, Estimate
         yield "value", agent, Estimate.exact((1 - gamma) * start)
 
 
-def _table(data: Data, solver: str, keys: list[str]) -> pd.DataFrame:
+def _table(data: ImpulsivityData, solver: str, keys: list[str]) -> pd.DataFrame:
     free = {key: value for key, value in design(solver).items() if key not in keys}
     rows = [
         (*values, measure, series, *estimate)
@@ -46,7 +46,8 @@ def _table(data: Data, solver: str, keys: list[str]) -> pd.DataFrame:
     return table.dropna(subset="mean")
 
 
-def caps(data: Data) -> Iterator[Finding]:
+def caps(data: ImpulsivityData) -> Iterator[Finding]:
+    """The exact solver's results against its cap on an arm's pulls."""
     table = _table(data, "tabular", ["agent.cap"])
     if table["agent.cap"].nunique() < 3:
         return
@@ -75,7 +76,8 @@ def caps(data: Data) -> Iterator[Finding]:
     yield Figure("bandit_caps", "Bandit: the exact solver as its cap grows", caption, figure, table)
 
 
-def bases(data: Data) -> Iterator[Finding]:
+def bases(data: ImpulsivityData) -> Iterator[Finding]:
+    """The spline solver's results for each size of its basis."""
     table = _table(data, "bspline", BASES)
     table["basis"] = [f"{means} by {counts}" for means, counts in table[BASES].to_numpy()]
     if table["basis"].nunique() < 2:

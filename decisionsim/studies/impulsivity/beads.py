@@ -11,7 +11,7 @@ import pandas as pd
 
 from decisionsim.reporting import Claim, Figure, Finding, Note, Table, plots
 from decisionsim.studies.impulsivity import figures
-from decisionsim.studies.impulsivity.data import FORCED_GUESS, Data, Setting
+from decisionsim.studies.impulsivity.data import FORCED_GUESS, ImpulsivityData, Setting
 from decisionsim.studies.impulsivity.effects import d_margin, effect, exact_claim, sampled_claim
 
 GAMMA, BELIEF, COST, ERROR, TRIALS = 0.55, 0.55, 0.1, -12, 100
@@ -50,7 +50,8 @@ TWO_READINGS = (
 )
 
 
-def conditions(data: Data) -> Iterator[Finding]:
+def conditions(data: ImpulsivityData) -> Iterator[Finding]:
+    """Both agents in the certain and the uncertain world (Fig. 4A), with tests and claims."""
     outputs = ["mean_reward", "mean_draws"]
     titled = {reading.capitalize(): worlds for reading, worlds in CONDITIONS.items()}
     if bars := figures.condition_bars(data, GAMMA, titled, outputs):
@@ -76,8 +77,8 @@ def conditions(data: Data) -> Iterator[Finding]:
             )
 
 
-def last_bead(data: Data) -> Iterator[Finding]:
-    """The two rules, one at a time."""
+def last_bead(data: ImpulsivityData) -> Iterator[Finding]:
+    """The exact effect size under each pair of rules for the last bead."""
     tie, draw = "env.last_tie", "agent.last_draw_value"
     table = data.differences(FIG_4A | {"task.exact": True}, [tie, draw, "env.q"])
     table = table[table["agent.gamma"] == GAMMA]
@@ -109,12 +110,13 @@ def last_bead(data: Data) -> Iterator[Finding]:
     yield Figure("beads_last_bead", "Beads: the rules at the last bead", caption, figure, table)
 
 
-def _differences(data: Data, setting: Setting) -> pd.DataFrame:
+def _differences(data: ImpulsivityData, setting: Setting) -> pd.DataFrame:
     table = data.differences(setting, ["env.r_error", "agent.q", "env.q", "env.c_draw"])
     return table.assign(q_gap=(table["env.q"] - table["agent.q"]).round(9) + 0.0)
 
 
-def maps(data: Data) -> Iterator[Finding]:
+def maps(data: ImpulsivityData) -> Iterator[Finding]:
+    """Heat maps of the impulsive agent's lead (Figs. 4B and S2)."""
     for reading, rules in READINGS.items():
         for error, table in _differences(data, PAPER | rules).groupby("env.r_error"):
             at = table[["agent.gamma", "agent.q", "env.c_draw", "env.r_error"]]
@@ -133,7 +135,8 @@ def maps(data: Data) -> Iterator[Finding]:
                 )
 
 
-def map_claims(data: Data) -> Iterator[Claim]:
+def map_claims(data: ImpulsivityData) -> Iterator[Claim]:
+    """The claims about those heat maps, from exact cells."""
     needed = math.prod(map(len, FIG_4B.values()))
     for reading, rules in READINGS.items():
         table = _differences(data, PAPER | rules | {"task.exact": True})

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from decisionsim.reporting import Claim, Figure, Finding, at_setting, plots
 from decisionsim.studies.impulsivity.beads import COIN, FIG_4A, GAMMA, READINGS
-from decisionsim.studies.impulsivity.data import AGENTS, PATIENT, Data
+from decisionsim.studies.impulsivity.data import AGENTS, PATIENT, ImpulsivityData
 from decisionsim.studies.impulsivity.effects import exact_claim
 
 GAME = ["task.sequence", "agent.q", "env.c_draw", "env.r_correct", "env.r_error", "env.max_draws"]
@@ -18,7 +18,8 @@ NAMES = dict(zip((GAMMA, PATIENT), AGENTS, strict=True))
 MOST_GAMES, MOST_AGENTS = 3, 4
 
 
-def traces(data: Data) -> Iterator[Finding]:
+def traces(data: ImpulsivityData) -> Iterator[Finding]:
+    """The action values along each sequence, and the claim about the first bead."""
     cells = data.cells({}).dropna(subset="task.sequence")
     games = [
         game.drop_duplicates("agent.gamma").sort_values("agent.gamma")[:MOST_AGENTS]
@@ -42,7 +43,7 @@ def traces(data: Data) -> Iterator[Finding]:
     yield Figure("beads_traces", "Beads: action values", caption, figure, table)
 
 
-def _trace(data: Data, cells: pd.DataFrame) -> pd.DataFrame:
+def _trace(data: ImpulsivityData, cells: pd.DataFrame) -> pd.DataFrame:
     columns = ["agent.gamma", *GAME, "replicate", "draws", *GUESSES, "q_draw", "stops"]
     rows = data.sweep.frame(columns, "trace", cells.index.to_numpy())
     return rows.drop_duplicates(["cell", "draws"]).drop(columns="replicate")
@@ -69,7 +70,7 @@ def _draw(values: Axes, path: Axes, table: pd.DataFrame) -> None:
     path.set(xlabel="Beads seen", ylabel="Blue minus other beads")
 
 
-def _first_bead(data: Data, cells: pd.DataFrame) -> Claim:
+def _first_bead(data: ImpulsivityData, cells: pd.DataFrame) -> Claim:
     """By symmetry the values after one bead are the same in every sequence."""
     cells = at_setting(cells, {**FIG_4A, **READINGS[COIN], "agent.gamma": GAMMA})
     cells = cells[cells["task.sequence"] != ""][:1]

@@ -17,7 +17,7 @@ Setting = Mapping[str, object]
 _REPLICATE = ["seed", "replicate"]
 
 
-class Data:
+class ImpulsivityData:
     """The finished cells of one task. Replicates are indexed by seed and number."""
 
     def __init__(self, sweep: Sweep, task: str) -> None:
@@ -31,6 +31,7 @@ class Data:
             self._cells = self._cells.reindex(columns=columns).astype(kinds).fillna(rules)
 
     def cells(self, setting: Setting) -> pd.DataFrame:
+        """The cells at a setting."""
         return at_setting(self._cells, setting)
 
     def along(self, setting: Setting, key: str, output: str) -> pd.DataFrame:
@@ -50,12 +51,14 @@ class Data:
         return both[gamma], both[PATIENT]
 
     def compare(self, setting: Setting, gamma: float, output: str) -> Comparison | None:
+        """The t-test of I, whose discount factor is ``gamma``, against NI; None without data."""
         first, second = self.pair(setting, gamma, output)
         if len(first) < 2:
             return None
         return compare_samples(first, second, paired=self.sweep.same_trials(self.task))
 
     def mean(self, values: pd.Series, output: str) -> Estimate:
+        """The mean of an output's values, with its interval cut to the output's range."""
         return Estimate.mean(values).within(*self.sweep.outputs(self.task)[output].limits)
 
     def differences(self, setting: Setting, keys: Sequence[str]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from decisionsim.reporting import Claim, Figure, Finding, Table
 from decisionsim.studies.impulsivity import figures
-from decisionsim.studies.impulsivity.data import Data
+from decisionsim.studies.impulsivity.data import ImpulsivityData
 from decisionsim.studies.impulsivity.effects import d_margin, effect, exact_claim, sampled_claim
 
 GAMMA, MILDER = 0.6, (0.7, 0.8, 0.9)
@@ -26,7 +26,8 @@ PUBLISHED = [  # world, output, statement, d, t
 KEYS = ["agent.delta", "env.delta"]
 
 
-def conditions(data: Data) -> Iterator[Finding]:
+def conditions(data: ImpulsivityData) -> Iterator[Finding]:
+    """Both agents in the certain and the uncertain world (Fig. 2C), with tests and claims."""
     outputs = ["mean_reward", "p_delayed"]
     if bars := figures.condition_bars(data, GAMMA, {"": WORLDS}, outputs):
         caption = (
@@ -65,7 +66,8 @@ def conditions(data: Data) -> Iterator[Finding]:
     )
 
 
-def maps(data: Data) -> Iterator[Finding]:
+def maps(data: ImpulsivityData) -> Iterator[Finding]:
+    """Heat maps of the impulsive agent's lead (Figs. 2D and S1)."""
     table = data.differences(PAPER, KEYS)
     worlds = {tuple(setting[key] for key in KEYS) for setting in WORLDS.values()}
     boxed = table.set_index(KEYS).index.isin(worlds) & (table["agent.gamma"] == GAMMA)
@@ -80,7 +82,8 @@ def maps(data: Data) -> Iterator[Finding]:
         yield Figure("discounting_differences", title, caption, figure, table)
 
 
-def map_claims(data: Data) -> Iterator[Claim]:
+def map_claims(data: ImpulsivityData) -> Iterator[Claim]:
+    """The claims about those heat maps, from exact cells."""
     table = data.differences(PAPER | {"task.exact": True}, KEYS)
     table = table[table[KEYS].isin(DELTAS).all(axis=1)]
     grid = table[table["agent.gamma"] == GAMMA]

@@ -23,10 +23,12 @@ def d_margin(d: float, n: int, *, paired: bool) -> float:
 
 
 def d_of(test: Comparison) -> float:
+    """Cohen's d of a test: paired if the test is, and else pooled."""
     return test.d_paired if test.paired else test.d_pooled
 
 
 def effect(test: Comparison | None) -> Estimate:
+    """Cohen's d of a test, with its interval."""
     if test is None:
         return Estimate()
     d = d_of(test)

@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import Formatter, MaxNLocator
 
 from decisionsim.reporting import plots
-from decisionsim.studies.impulsivity.data import AGENTS, Data, Setting
+from decisionsim.studies.impulsivity.data import AGENTS, ImpulsivityData, Setting
 from decisionsim.studies.impulsivity.effects import row_of
 
 GAP = "Impulsive minus non-impulsive"
@@ -39,7 +39,7 @@ def _three_digits(value: float) -> str:
 
 
 def condition_bars(
-    data: Data, gamma: float, conditions: Conditions, outputs: Sequence[str]
+    data: ImpulsivityData, gamma: float, conditions: Conditions, outputs: Sequence[str]
 ) -> tuple[matplotlib.figure.Figure, pd.DataFrame] | None:
     """Both agents' outputs in each world, with a row of panels for each variant."""
     rows = [
@@ -68,8 +68,13 @@ def condition_bars(
 
 
 def condition_tests(
-    data: Data, gamma: float, conditions: Conditions, outputs: Sequence[str], published_n: int
+    data: ImpulsivityData,
+    gamma: float,
+    conditions: Conditions,
+    outputs: Sequence[str],
+    published_n: int,
 ) -> pd.DataFrame:
+    """A row for each test of I against NI, by variant, output and world."""
     rows = [
         {"variant": variant, "output": output, "world": world, **row_of(test, published_n)}
         for variant, worlds in conditions.items()

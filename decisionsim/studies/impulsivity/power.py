@@ -9,7 +9,7 @@ import pandas as pd
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, plots
 from decisionsim.stats.inference import power, required_n
 from decisionsim.studies.impulsivity import bandit, beads, discounting
-from decisionsim.studies.impulsivity.data import Data, Setting
+from decisionsim.studies.impulsivity.data import ImpulsivityData, Setting
 from decisionsim.studies.impulsivity.effects import effect, sampled_claim
 from decisionsim.studies.impulsivity.figures import Conditions
 
@@ -56,7 +56,7 @@ def _claim(text: str, ours: Estimate, published: int, replicates: int) -> Claim:
 
 
 def _curves(
-    data: Data, gamma: float, conditions: Conditions, published: Mapping[str, float]
+    data: ImpulsivityData, gamma: float, conditions: Conditions, published: Mapping[str, float]
 ) -> Iterator[Figure]:
     """Power against group size for the difference in reward, with a panel for each world."""
     found = [
@@ -93,7 +93,9 @@ def _curves(
     yield Figure(f"{data.task}_power", f"{data.task.capitalize()}: power", caption, figure, table)
 
 
-def in_discounting(data: Data) -> Iterator[Finding]:
+def in_discounting(data: ImpulsivityData) -> Iterator[Finding]:
+    """The power curves and claimed group sizes of the discounting task."""
+
     def size(setting: Setting, direction: int = 0) -> Estimate:
         test = data.compare(setting, discounting.GAMMA, "mean_reward")
         return group_size(effect(test), direction)
@@ -109,7 +111,9 @@ def in_discounting(data: Data) -> Iterator[Finding]:
     yield _claim(text, ours, 200, SMALL_EFFECT_REPLICATES)
 
 
-def in_beads(data: Data) -> Iterator[Finding]:
+def in_beads(data: ImpulsivityData) -> Iterator[Finding]:
+    """The power curves and claimed group sizes of the beads task."""
+
     def size(setting: Setting, output: str, direction: int) -> Estimate:
         return group_size(effect(data.compare(setting, beads.GAMMA, output)), direction)
 
@@ -123,7 +127,8 @@ def in_beads(data: Data) -> Iterator[Finding]:
         yield _claim(text, ours, 20, beads.REPLICATES)
 
 
-def in_bandit(data: Data) -> Iterator[Finding]:
+def in_bandit(data: ImpulsivityData) -> Iterator[Finding]:
+    """The power curves and claimed group sizes of the bandit."""
     effects = [row for row in bandit.PUBLISHED if row[0] == bandit.LONG]
     world_at = {rate: world for world, rate in bandit.WORLDS.items()}
     published = {world_at[rate]: d for _, rate, output, _, d in effects if output == "mean_reward"}

@@ -26,6 +26,7 @@ class Walk(NamedTuple):
 
 
 def played_again(cell: Cell, replicate: int) -> Walk:
+    """Simulate one replicate again, keeping each agent's menus and values."""
     population, sums = outputs.computed(cell, range(replicate, replicate + 1), steps=True)
     worse, better = population.pairs[sums.world[0, :, 1:]].transpose(2, 0, 1)
     group = population.group[:, None]
@@ -39,6 +40,7 @@ def played_again(cell: Cell, replicate: int) -> Walk:
 
 
 def animate(cell: Cell, replicate: int, episode: int, stored: Rows) -> bytes:
+    """A stored replicate as a GIF."""
     size = cell.env.grid_size
     if cell.task.exact:
         raise InputError("an exact cell has no agents to animate: pick one with task.exact=false")

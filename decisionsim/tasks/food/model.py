@@ -149,7 +149,10 @@ def _cross(
 
 @kernel
 def simulate(population: Population, sums: Sums, limits: Ints, key: int, first: int) -> None:
-    """``limits[top, column, pair]`` is the chance of the pairs before it, times 2**32."""
+    """Fill ``sums`` for the replicates from ``first`` on.
+
+    ``limits[top, column, pair]`` is the chance of the pairs before it, times 2**32.
+    """
     size, foods = len(population.group), len(population.foods)
     ints, counts = np.empty((4, size), np.int64), np.empty((2, foods, size), np.int64)
     now = Column(ints[0], ints[1], ints[2], ints[3], np.empty((foods, size)), counts[0], counts[1])
@@ -242,6 +245,7 @@ def _record(
 
 @kernel
 def expect(population: Population, sums: Sums) -> None:
+    """Fill ``sums`` with exact expectations, by following the distribution of meal counts."""
     size, foods = len(population.group), population.values.shape[1]
     strides, meals, eats = np.zeros(foods, np.int64), np.zeros(foods, np.int64), np.zeros(foods)
     for food in range(1, foods):

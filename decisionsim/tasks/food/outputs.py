@@ -49,6 +49,7 @@ def _meals_needed(alpha: float, fraction: float) -> int:
 
 
 def population_of(agent: Eater, env: FoodWorld) -> Population:
+    """The agents and their world as the kernels' tables."""
     pairs, chances, _, group = _menus(env)
     rates = agent.alpha_2, agent.alpha_1
     return Population(
@@ -66,6 +67,7 @@ def population_of(agent: Eater, env: FoodWorld) -> Population:
 
 
 def empty_sums(population: Population, count: int, steps: bool) -> Sums:
+    """Zeroed sums for ``count`` replicates, with room for time courses if ``steps``."""
     size = len(population.group) if steps else 0
     bins = int(population.beta.max() * population.values.max() / BIN_WIDTH + 1e-9) + 1
     return Sums(
@@ -88,6 +90,7 @@ def _means(sums: Floats, agents: Ints, meals: int) -> dict[str, Floats]:
 
 
 def computed(cell: Cell, replicates: range, *, steps: bool) -> tuple[Population, Sums]:
+    """Run the exact or the simulating kernel for a cell."""
     population = population_of(cell.agent, cell.env)
     sums = empty_sums(population, len(replicates), steps)
     if cell.task.exact:
@@ -100,6 +103,7 @@ def computed(cell: Cell, replicates: range, *, steps: bool) -> tuple[Population,
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
+    """The task's outputs for some replicates of a cell."""
     agent, size, count = cell.agent, cell.env.grid_size, len(replicates)
     population, sums = computed(cell, replicates, steps=cell.task.steps)
     present, bins = population.agents > 0, sums.histogram.shape[2]

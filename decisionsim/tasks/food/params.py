@@ -53,17 +53,20 @@ class FoodWorld(Params):
 
     @property
     def foods(self) -> tuple[float, ...]:
+        """Each food's palatability, from the worst to the best."""
         return self.palatability or (self.p_low, self.p_high)
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
+        """Every menu, as the numbers of its two foods."""
         return list(combinations_with_replacement(range(len(self.foods)), 2))
 
     def menu(self, top: bool, column: int) -> Menu:
+        """The chances of HH, HL and LL in one column of the top or the bottom half."""
         raise InputError(f"env={self.name} needs a method menu(top, column)")
 
     def pair_chances(self, top: bool, column: int) -> list[float]:
-        """Per pair: HH is two of the best, LL two of the worst, HL two that differ."""
+        """The chance of each of ``pairs``. H is the best food and L the worst; HL is any mix."""
         high, mixed, low = chances = self.menu(top, column)
         if min(chances) < 0 or not math.isclose(sum(chances), 1, abs_tol=1e-6):
             raise InputError(

@@ -52,6 +52,7 @@ def _played_again(
 def animate(
     cell: Cell, replicate: int, episode: int, needed: Sequence[Rows], stored: Rows
 ) -> bytes:
+    """One episode of a stored replicate as a GIF."""
     moves, chase, outcome, beliefs = _played_again(cell, replicate, episode, needed, stored)
     grid, reach = maps.grid_of(cell.inputs["map"]), cell.env.visual_range
     prey, predator = grid.walk(grid.start, moves), grid.walk(placement.spawn_of(cell), chase)

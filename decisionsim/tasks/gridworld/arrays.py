@@ -14,6 +14,7 @@ class Map(NamedTuple):
 
 
 def as_array(grid: maps.GridMap) -> Map:
+    """A map as users get it."""
     return Map(measures.blocked_cells(grid), grid.xy(grid.start), grid.xy(grid.goal))
 
 

@@ -65,11 +65,13 @@ class Trial(NamedTuple):
 
     @property
     def log(self) -> tuple[Records, Ints, Ints]:
+        """The episodes, and the moves of both animals."""
         return self.episodes, self.prey_moves, self.predator_moves
 
 
 @helper
 def open_episode(world: World, trial: Trial, index: int, rng: random.Rng) -> State:
+    """Make room in the log for episode ``index``, and return its first state."""
     if index:
         before = trial.episodes[index - 1]
         trial.episodes[index].offset = before.offset + before.steps
@@ -79,6 +81,7 @@ def open_episode(world: World, trial: Trial, index: int, rng: random.Rng) -> Sta
 
 @helper
 def is_running(trial: Trial, episode: EpisodeRecord) -> bool:
+    """Whether an episode has neither ended nor run out of time."""
     return bool(episode.outcome == TIMEOUT and episode.steps < trial.rules.max_steps)
 
 
@@ -118,6 +121,7 @@ def _log_turn(
 def packaged_turn(
     theta: Theta, world: World, rules: Rules, state: State, action: uint64, rng: random.Rng
 ) -> tuple[State, int, uint64]:
+    """``rules.turn`` with fresh random draws."""
     return turn(world, rules, state, action, draw_turn(rules.odds, random.bits(rng)))
 
 
@@ -140,6 +144,7 @@ def take_turn(
 def view_of(
     world: World, trial: Trial, episode: EpisodeRecord, state: State, number: int, reward: float
 ) -> Percept:
+    """What the prey knows of ``state``."""
     return Percept(
         int(np.int64(state.prey)),
         int(np.int64(state.facing)),
@@ -206,11 +211,7 @@ def episode_loop(
 
     ``is_own`` says that a user's code takes part, which may draw from the global generators.
     """
-    begin, act, observe = (
-        policy.begin or _nothing,
-        policy.act or _nothing,
-        policy.observe or _nothing,
-    )
+    begin, act, observe = (each or _nothing for each in (policy.begin, policy.act, policy.observe))
     effort, belief = policy.effort or _no_effort, policy.belief or _no_belief
     seed_globals = random.seed_globals if is_own else _leave_globals
 
@@ -265,6 +266,7 @@ def _restore(live: tuple[Ints, ...], fresh: tuple[Ints, ...]) -> None:
 
 @helper
 def as_action(choice: object) -> uint64:
+    """A user's choice as an action from 0 to 3. Anything else is refused."""
     for action in range(4):
         if choice == action:
             return uint64(action)

@@ -52,6 +52,8 @@ _observe = planner.BEHAVIOUR.observe
 
 
 class Queue(NamedTuple):
+    """Episodes to play, a job for each, and their log."""
+
     game: Game
     jobs: Records  # [job] JOB
     episodes: Records  # [job, 1] EPISODE, zeroed
@@ -61,19 +63,17 @@ class Queue(NamedTuple):
 
     @property
     def log(self) -> tuple[Records, Ints, Ints]:
+        """The episodes, and the moves of both animals."""
         return self.episodes, self.prey_moves, self.predator_moves
 
 
 class Slots(NamedTuple):
+    """The working memory of the episodes that are under way."""
+
     planners: Workspace
     slots: Records  # [slot] SLOT
     counts: Records  # [slot, 1] planner.COUNTS
     unseen: Ints  # [slot, cell]
-
-
-def _tables(cell: Cell) -> Records:
-    tables: Records = build_world(*_map_key(cell))
-    return tables
 
 
 def _map_key(cell: Cell) -> tuple[Any, ...]:
@@ -84,7 +84,7 @@ def groups(work: Work, kind_of_search: Callable[[Cell], int]) -> Iterator[list[i
     """Positions in ``work`` that can share a queue, and have the same ``kind_of_search(cell)``."""
     found: dict[Any, dict[Any, list[int]]] = {}
     for position, (cell, _) in enumerate(work):
-        tables = _tables(cell)
+        tables = build_world(*_map_key(cell))
         shape = tables.dtype, int(tables["width"][0]), int(tables["goal"][0])
         kind = cell.agent.but(simulations=1), rules_of(cell.env), shape, kind_of_search(cell)
         found.setdefault(kind, {}).setdefault(_map_key(cell), []).append(position)
@@ -95,12 +95,13 @@ def groups(work: Work, kind_of_search: Callable[[Cell], int]) -> Iterator[list[i
 
 
 def settings_of(work: Work) -> SearchSettings:
-    """With room for the largest of the searches."""
+    """Search settings with room for the largest search in ``work``."""
     cell = max((cell for cell, _ in work), key=lambda cell: cell.agent.simulations)
     return planner.settings_of(cell.agent, cell.env)
 
 
 def queue_of(work: Work) -> Queue:
+    """A job for each replicate of work that can share a queue."""
     numbers = {key: n for n, key in enumerate(dict.fromkeys(_map_key(cell) for cell, _ in work))}
     tables = [build_world(*key) for key in numbers]
     worlds = np.concatenate(tables) if len(tables) > 1 else tables[0]
@@ -121,6 +122,7 @@ def queue_of(work: Work) -> Queue:
 
 
 def slots_of(planners: Workspace, queue: Queue) -> Slots:
+    """An empty slot for each planner."""
     count, cells = len(planners.status), queue.game.worlds["cells"].max()
     return Slots(
         planners,
@@ -131,7 +133,7 @@ def slots_of(planners: Workspace, queue: Queue) -> Slots:
 
 
 def answers(work: Work, queue: Queue) -> list[Rows]:
-    """Each cell's replicates, up to the first that is not over."""
+    """The rows of each cell's replicates, up to the first that is not over."""
     episodes, found, first = queue.episodes[:, 0], [], 0
     is_over = (episodes["outcome"] != TIMEOUT) | (episodes["steps"] == queue.game.rules.max_steps)
     for cell, replicates in work:

@@ -17,6 +17,7 @@ def _on_map(world: World, cell: int) -> uint64:
 
 @helper
 def xy(world: World, cell: int) -> tuple[int, int]:
+    """A cell's x and y."""
     at = _on_map(world, cell)
     return int(np.int64(world.x[at])), int(np.int64(world.y[at]))
 

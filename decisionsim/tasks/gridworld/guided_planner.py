@@ -1,4 +1,4 @@
-"""Our planner: POMCP guided by the fully observed game, which is solved once for each map.
+"""``agent=pomcp``: POMCP guided by the fully observed game, which is solved once for each map.
 
 With V the value of that game, a simulated turn from s to s' pays r + discount * V(s') - V(s), and
 a leaf pays nothing. Along a path these sum to the ordinary return with V at the leaf, less V at the
@@ -36,6 +36,7 @@ class Guide(NamedTuple):
 
 
 def memory_of(prey: Imagining, search: Search, setting: Surroundings) -> planner.Memory:
+    """The planner's memory, with the solved game's values and a larger belief."""
     env, particles = setting.env, max(search.simulations, LEAST_PARTICLES)
     values = induction.best_returns(
         setting.map, env.predator, env.reward, env.discount, env.max_steps
@@ -65,6 +66,7 @@ def _leaf(game: Game, particle: Particle, steps_left: int, rng: random.Rng) -> f
 
 @cache
 def guided(model: GenerativeModel) -> GenerativeModel:
+    """``model`` with the shaped rewards, priors and leaves that are described above."""
     plain = model.step
 
     @helper

@@ -52,6 +52,7 @@ def without_reversals(grid: GridMap, path: str) -> str:
 
 
 def habits_of(paths: Sequence[str], tau_step: float) -> Habits:
+    """A library of ``paths``, of which nothing has been learnt yet."""
     count = len(paths)
     starts = np.cumsum([0, *map(len, paths)])
     return Habits(
@@ -89,6 +90,7 @@ def choose(habits: Habits, rng: random.Rng) -> int:
 
 @helper
 def begin(theta: Theta, habits: Habits, world: World, view: Percept, rng: random.Rng) -> None:
+    """Choose this episode's path. The first episode of a run forgets all that was learnt."""
     for path in range(len(habits.gain)):
         habits.entry[path] = habits.starts[path]
         if view.episode == 0:
@@ -99,12 +101,14 @@ def begin(theta: Theta, habits: Habits, world: World, view: Percept, rng: random
 
 @helper
 def act(theta: Theta, habits: Habits, world: World, view: Percept, rng: random.Rng) -> int:
+    """Take the path's next action."""
     habits.position[0] += 1
     return int(habits.actions[habits.position[0] - 1])
 
 
 @helper
 def observe(theta: Theta, habits: Habits, world: World, view: Percept, rng: random.Rng) -> None:
+    """After a survival, update the path's mean return."""
     if view.survived:
         path = habits.path[0]
         habits.survivals[path] += 1

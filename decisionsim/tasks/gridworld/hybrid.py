@@ -28,6 +28,8 @@ PLANNING = -1
 
 
 class Arbiter(NamedTuple):
+    """What decides between habit and planning."""
+
     centrality: Floats  # [cell]
     steepness: Floats  # [cell] length of its gradient
     epsilon: float
@@ -56,6 +58,7 @@ def arbiter_of(
     scale: str = "max",
     one_sided: bool = False,
 ) -> Arbiter:
+    """The arbiter of one map, under one reading of the paper's rule."""
     centrality = measures.eigencentrality(grid_of(stored))
     centrality /= SCALES[scale](centrality) or 1
     return Arbiter(

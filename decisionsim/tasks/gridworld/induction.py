@@ -67,6 +67,7 @@ def best_survival(
 def best_returns(
     stored: Input, predator: Predator, reward: Rewards, discount: float, max_steps: int
 ) -> Values:
+    """The expected discounted returns of best play."""
     worlds = build_world(stored, None, True)
     cells = int(worlds[0]["cells"])
     game = _game(predator, False, discount, reward.turn, reward.caught, reward.survived)

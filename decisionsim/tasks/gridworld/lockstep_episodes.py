@@ -103,12 +103,10 @@ class _Run:
         for position, (_, asked) in enumerate(self._work):
             efforts, first = self._efforts[position], self._firsts[position]
             for replicate in filter(asked.__contains__, efforts):
-                (log, occupant), index = efforts[replicate].state, first + replicate - asked.start
+                (log, contents), index = efforts[replicate].state, first + replicate - asked.start
                 paused_episodes.restore_log(self._queue, index, log)
-                if occupant and lane < lanes:
-                    paused_episodes.restore_occupant(
-                        self._queue, self._slots, index, lane, occupant
-                    )
+                if contents and lane < lanes:
+                    paused_episodes.restore_slot(self._queue, self._slots, index, lane, contents)
                     lane += 1
         self._progress["ready"] = 2**lane - 1
         self._progress["free"] ^= self._progress["ready"]
@@ -161,6 +159,7 @@ def _in_order(work: Work, positions: list[int]) -> list[int]:
 
 
 def run_together(work: Work, seconds: float, efforts: Sequence[Efforts]) -> list[Rows]:
+    """Play many cells' episodes for about ``seconds``. Those not over are kept in ``efforts``."""
     began = time.perf_counter()
     earliest, deadline = began + LEAST_SHARE * seconds, began + seconds
     answers: list[Rows] = [{}] * len(work)
@@ -177,6 +176,7 @@ def run_together(work: Work, seconds: float, efforts: Sequence[Efforts]) -> list
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
+    """Play some replicates of one cell to their ends."""
     most, parts = max(1, play.LOG_TURNS // cell.env.max_steps), []
     for first in range(0, len(replicates), most):
         parts += _Run([(cell, replicates[first : first + most])], [{}]).play(math.inf, math.inf)

@@ -31,6 +31,7 @@ class GridMap:
         self._spawns: dict[int, list[int]] = {}
 
     def xy(self, cell: int) -> tuple[int, int]:
+        """A cell's x and y."""
         return cell % self.width, cell // self.width
 
     def step(self, cell: int, action: int) -> int:
@@ -52,6 +53,7 @@ class GridMap:
 
     @cached_property
     def blocked(self) -> list[bool]:
+        """Whether each cell is blocked."""
         return [mark == "#" for mark in self.text]
 
     @cached_property
@@ -68,6 +70,7 @@ class GridMap:
 
     @cached_property
     def shortest_path(self) -> str:
+        """The moves of a shortest way from the start to the goal."""
         return self.path_from(self.start)
 
     def path_from(self, cell: int) -> str:
@@ -81,15 +84,11 @@ class GridMap:
     def spawns(self, exclusion: int) -> list[int]:
         """Where the predator may start."""
         if exclusion not in self._spawns:
-            x, y = self.xy(self.start)
+            (x, y), width = self.xy(self.start), self.width
             self._spawns[exclusion] = [
                 cell
-                for cell in sorted(self.to_goal)
-                if cell != self.goal
-                and (
-                    abs(cell % self.width - x) > exclusion
-                    or abs(cell // self.width - y) > exclusion
-                )
+                for cell in sorted(self.to_goal.keys() - {self.goal})
+                if abs(cell % width - x) > exclusion or abs(cell // width - y) > exclusion
             ]
         return self._spawns[exclusion]
 
@@ -111,6 +110,7 @@ def _inside(width: int, height: int) -> list[tuple[int, ...]]:
 
 @lru_cache(maxsize=512)
 def grid_of(stored: Input) -> GridMap:
+    """The geometry of a stored map."""
     return GridMap(stored.value)
 
 
@@ -132,6 +132,7 @@ def actions_of(moves: str) -> bytes:
 
 
 def entropy_of(share: float) -> float:
+    """The clutter, in bits, of a map with this share of blocked cells."""
     return -sum(p * math.log2(p) for p in (share, 1 - share) if p) + 0.0
 
 
@@ -143,6 +144,7 @@ def blocked_count(cells: int, entropy: float) -> int:
 
 @lru_cache(maxsize=MAX_SIZE)
 def empty_map(size: int) -> Input:
+    """A square map with nothing blocked."""
     return Input(_with_ends(["." * size] * size))
 
 

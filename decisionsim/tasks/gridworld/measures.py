@@ -19,6 +19,7 @@ HABITATS = {"coastal": (1.16, np.inf), "terrestrial": (0.23, 1.35), "structured"
 
 
 def blocked_cells(grid: GridMap) -> Bools:
+    """Whether each cell is blocked."""
     return np.reshape(grid.blocked, (grid.height, -1))
 
 

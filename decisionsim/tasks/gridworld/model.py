@@ -29,6 +29,8 @@ NOT_SEEN = 0
 
 
 class Particle(NamedTuple):
+    """A state as the planner holds it."""
+
     map: Lanes  # index into ``Game.worlds``
     prey: Lanes
     facing: Lanes
@@ -56,13 +58,12 @@ class Game(NamedTuple):
 
 
 def game_of(agent: Search, worlds: Records, rules: Rules, own: Theta = 0) -> Game:
+    """The model's parameters, for one agent on some maps."""
+    endings = 0, rules.reward_caught, rules.reward_survived
     return Game(
         worlds,
         rules,
-        tuple(
-            single(rules.reward_turn + end)
-            for end in (0, rules.reward_caught, rules.reward_survived)
-        ),
+        tuple(single(rules.reward_turn + end) for end in endings),
         uint64(worlds["width"][0]),
         worlds["goal"][0],
         bool(worlds["hides"].any()),
@@ -75,17 +76,20 @@ def game_of(agent: Search, worlds: Records, rules: Rules, own: Theta = 0) -> Gam
 
 @helper
 def particle_of(game: Game, number: Whole, state: State) -> Particle:
+    """A state on map ``number`` as a particle."""
     sight = lookup(lookup(game.worlds, number).sight, state.prey, state.predator)
     return Particle(unsigned(number), state.prey, state.facing, state.predator, state.guess, sight)
 
 
 @helper
 def state_of(particle: Particle) -> State:
+    """A particle as a state of ``rules.py``."""
     return State(particle.prey, particle.facing, particle.predator, particle.guess)
 
 
 @helper
 def observation_of(game: Game, is_seen: Lanes, predator: Lanes) -> Lanes:
+    """What the tree branches on: whether the predator is seen or, by cell, also where."""
     if rarely(game.by_cell):
         return select(is_seen, unsigned(predator + 1), unsigned(NOT_SEEN))
     return unsigned(is_seen)
@@ -118,6 +122,7 @@ def _step_to(
 
 @helper
 def step(game: Game, before: Particle, action: int, rng: random.Rng) -> Transition:
+    """One imagined turn against the packaged predator."""
     prey = lookup(lookup(game.worlds, before.map).move, action, before.prey)
     return _step_to(game, before, unsigned(action), prey, rng)
 
@@ -133,6 +138,7 @@ def _step_past_no_wall(game: Game, before: Particle, action: Lanes, rng: random.
 
 @lanewise
 def legal(game: Game, particle: Particle, action: Lanes) -> Lanes:
+    """Whether an action meets neither a wall nor the predator."""
     return particle.sight >> unsigned(SAFE_SHIFT + action) & 1 != 0
 
 
@@ -144,13 +150,14 @@ def _reverse(facing: Lanes) -> Lanes:
 
 @lanewise
 def prior(game: Game, particle: Particle, action: Lanes) -> tuple[Lanes, float]:
+    """A new action's visits and value. The reverse of the last move gets no visits."""
     is_reverse = unsigned(action) == _reverse(particle.facing)
     return select(is_reverse, single(0), single(game.prior_visits)), PRIOR_VALUE
 
 
 @lanewise
 def rollout(game: Game, particle: Particle, rng: random.Rng) -> Lanes:
-    """Uniform over the safe actions, reversing only when nothing else is left."""
+    """An action drawn from the safe ones, reversing only when nothing else is left."""
     safe, (bits, spare) = unsigned(particle.sight >> SAFE_SHIFT & 15), draw(rng)
     onward = unsigned(safe & unsigned(bit_of(_reverse(particle.facing)) ^ 15))
     actions = select(onward != 0, onward, safe)

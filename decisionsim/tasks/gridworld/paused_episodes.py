@@ -24,7 +24,7 @@ class Log(NamedTuple):
     predator_moves: Ints
 
 
-class Occupant(NamedTuple):
+class SlotContents(NamedTuple):
     """What its slot holds for an episode that is not over."""
 
     slot: Records
@@ -34,36 +34,39 @@ class Occupant(NamedTuple):
     tree: Records  # as far as it is kept
 
 
-class Saved(NamedTuple):
+class PausedEpisode(NamedTuple):
+    """All that a later batch needs to go on with an episode."""
+
     log: Log
-    occupant: Occupant | None
+    contents: SlotContents | None
 
 
-def saved(queue: Queue, slots: Slots, index: int, lane: int | None) -> Saved:
-    """Job ``index``, which is over or waits in ``lane``."""
+def saved(queue: Queue, slots: Slots, index: int, lane: int | None) -> PausedEpisode:
+    """Copy job ``index``, which is over or waits in ``lane``."""
     log = Log(*(rows[index].copy() for rows in queue.log))
     if lane is None:
-        return Saved(log, None)
+        return PausedEpisode(log, None)
     status = slots.planners.status[lane]
     belief = slots.planners.particles[lane, status["side"][0], : status["particles"][0]]
     tree = slots.planners.tree[lane, : status["nodes"][0] if status["root"][0] else 0]
-    occupant = Occupant(slots.slots[[lane]], slots.counts[lane], status, belief, tree)
-    return Saved(log, deepcopy(occupant))
+    contents = SlotContents(slots.slots[[lane]], slots.counts[lane], status, belief, tree)
+    return PausedEpisode(log, deepcopy(contents))
 
 
 def restore_log(queue: Queue, index: int, log: Log) -> None:
+    """Put an episode's log back into a queue, as job ``index``."""
     for rows, row in zip(queue.log, log, strict=True):
         rows[index] = row
 
 
-def restore_occupant(queue: Queue, slots: Slots, index: int, lane: int, occupant: Occupant) -> None:
-    """The job and its map have other numbers than in the queue that they come from."""
+def restore_slot(queue: Queue, slots: Slots, index: int, lane: int, contents: SlotContents) -> None:
+    """Put an episode back into a lane, renumbering its job and its map for this queue."""
     planners, number = slots.planners, queue.jobs["map"][index]
-    slots.slots[[lane]], slots.counts[lane], planners.status[lane] = occupant[:3]
+    slots.slots[[lane]], slots.counts[lane], planners.status[lane] = contents[:3]
     slots.slots["job"][lane], slots.counts["map"][lane] = index, number
-    belief = planners.particles[lane, occupant.status["side"][0], : len(occupant.belief)]
-    np.copyto(belief, occupant.belief)
+    belief = planners.particles[lane, contents.status["side"][0], : len(contents.belief)]
+    np.copyto(belief, contents.belief)
     belief[:, _MAP] = number
     # By field, because a batch with larger searches has wider links.
-    for name in set(occupant.tree.dtype.names or ()) - {"padding"}:
-        planners.tree[name][lane, : len(occupant.tree)] = occupant.tree[name]
+    for name in set(contents.tree.dtype.names or ()) - {"padding"}:
+        planners.tree[name][lane, : len(contents.tree)] = contents.tree[name]

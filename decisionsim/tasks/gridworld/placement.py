@@ -28,6 +28,7 @@ def _map_key(cell: Cell) -> tuple[int, int, float, int]:
 
 
 def check_spawn(cell: Cell) -> None:
+    """Refuse settings that leave the predator no cell to start in."""
     env, grid = cell.env, maps.grid_of(cell.inputs["map"])
     if env.predator_start is None:
         if not grid.spawns(env.spawn_exclusion):
@@ -61,6 +62,7 @@ def _spawn_order(stored: Input, exclusion: int, key: tuple[int, int, float, int]
 
 
 def prey_sees(grid: maps.GridMap, prey: int, facing: int, cell: int, reach: int | None) -> bool:
+    """Whether a prey with this facing and visual range sees ``cell``."""
     (x, y), (to_x, to_y) = grid.xy(prey), grid.xy(cell)
     return sight.in_view(to_x - x, to_y - y, facing, reach or 0) and sight.line_is_clear(
         grid.blocked, grid.width, prey, cell
@@ -68,5 +70,6 @@ def prey_sees(grid: maps.GridMap, prey: int, facing: int, cell: int, reach: int 
 
 
 def starts_seen(cell: Cell) -> bool:
+    """Whether the prey sees the predator at the start."""
     grid = maps.grid_of(cell.inputs["map"])
     return prey_sees(grid, grid.start, sight.ALL_ROUND, spawn_of(cell), cell.env.visual_range)

@@ -1,4 +1,4 @@
-"""The planner as a prey: a client of the solver, with the paper's belief.
+"""``agent=planner``: a prey that searches with the solver, over the paper's belief.
 
 A sighting collapses the belief. Otherwise nine in ten particles come through the solver's filter,
 and the rest are scattered over the cells that are out of view. With ``env.leak`` the true state
@@ -59,6 +59,8 @@ COUNTS = record(
 
 
 class Memory(NamedTuple):
+    """What the planner keeps during an episode."""
+
     game: Game
     planner: Workspace
     counts: Records  # one COUNTS
@@ -66,6 +68,7 @@ class Memory(NamedTuple):
 
 
 def settings_of(agent: Search, env: Arena) -> SearchSettings:
+    """The solver's settings for an agent in an environment."""
     return SearchSettings(
         actions=4,
         observations=1 + MAX_SIZE**2 if agent.tree_observation == "cell" else 2,
@@ -87,11 +90,12 @@ def counts_of(particles: int, number: int = 0) -> tuple[Any, ...]:
 
 @shared_setup
 def workspace(settings: SearchSettings) -> Workspace:
+    """The solver's arrays, which cells with the same settings share."""
     return new_planner(settings, ANY_PARTICLE, word=WORD)
 
 
 def memory_of(agent: Search, setting: Surroundings, own: Theta = 0) -> Memory:
-    """``setting.env`` is the world that the planner believes in."""
+    """The planner's memory. ``setting.env`` is the world that it believes in."""
     env = setting.env
     worlds = build_world(setting.map, env.visual_range, env.predator.omniscient)
     return Memory(
@@ -122,6 +126,7 @@ def _scatter(memory: Memory, world: World, view: Percept, count: int, rng: rando
 
 @helper
 def begin(theta: Theta, memory: Memory, world: World, view: Percept, rng: random.Rng) -> None:
+    """Start an episode with a first belief and no tree."""
     memory.counts[0].simulated = 0
     pomcp.forget(memory.planner)
     belief.clear(memory.planner)
@@ -133,6 +138,7 @@ def begin(theta: Theta, memory: Memory, world: World, view: Percept, rng: random
 
 @helper
 def steps_left(memory: Memory, view: Percept) -> int:
+    """The most turns that a search may look ahead."""
     if memory.counts[0].knows_the_end:
         return view.turns_left
     return int(memory.planner.status[0].max_depth)
@@ -140,11 +146,13 @@ def steps_left(memory: Memory, view: Percept) -> int:
 
 @helper
 def effort(memory: Memory) -> tuple[int, int]:
+    """The moves planned, which only the hybrid counts, and the turns simulated."""
     return 0, memory.counts[0].simulated
 
 
 @helper
-def picture(memory: Memory, chances: Floats) -> None:
+def add_belief(memory: Memory, chances: Floats) -> None:
+    """Add the belief's chance of the predator being in each cell to ``chances``."""
     count = belief.size(memory.planner)
     for index in range(count):
         chances[belief.particle(memory.planner, index).predator] += 1 / count
@@ -190,7 +198,7 @@ def policy_for(model: GenerativeModel) -> Behaviour:
         memory.counts[0].simulated += simulated
         return uint64(action)
 
-    return Behaviour(begin, act, _observe_for(model), effort, picture)
+    return Behaviour(begin, act, _observe_for(model), effort, add_belief)
 
 
 BEHAVIOUR = policy_for(PACKAGED)

@@ -40,6 +40,8 @@ SURE = MAX_SIZE**2
 
 
 class State(NamedTuple):
+    """The true state: both animals' cells, the prey's last action and the predator's guess."""
+
     prey: uint64
     facing: uint64
     predator: uint64
@@ -61,6 +63,8 @@ ALL_OFF = Variants(*[False] * len(Variants._fields))
 
 
 class Rules(NamedTuple):
+    """An environment's settings as the kernels take them."""
+
     odds: Odds
     variants: Variants | None  # None if all are off; numba then compiles none of their code
     leak: bool
@@ -73,6 +77,7 @@ class Rules(NamedTuple):
 
 
 def rules_of(env: Arena) -> Rules:
+    """The rules of an environment."""
     reward, predator = env.reward, env.predator
     variants = Variants(
         predator.pounce,
@@ -97,26 +102,31 @@ def rules_of(env: Arena) -> Rules:
 
 @helper
 def slows_when_lost(variants: Variants | None) -> bool:
+    """Whether a predator that has lost the prey stops sprinting."""
     return variants is not None and variants.slows_when_lost
 
 
 @helper
 def has_unsafe_goal(variants: Variants | None) -> bool:
+    """Whether the prey can still be caught on the goal."""
     return variants is not None and variants.unsafe_goal
 
 
 @helper
 def prey_sees(world: World, state: State) -> uint64:
+    """1 if the prey sees the predator, and else 0."""
     return uint64(lookup(world.sight, state.prey, state.predator) >> state.facing & uint64(1))
 
 
 @helper
 def predator_sees(world: World, prey: uint64, predator: uint64) -> bool:
+    """Whether a predator in one cell sees a prey in the other."""
     return bool(lookup(world.sight, prey, predator) & PREDATOR_SEES)
 
 
 @helper
 def first_guess(world: World, prey: uint64, predator: uint64, rng: random.Rng) -> uint64:
+    """The predator's guess at the start: the prey's cell if in sight, and else any free one."""
     if predator_sees(world, prey, predator):
         return prey
     return uint64(world.free_cells[random.below(rng, world.free_count)])
@@ -282,6 +292,7 @@ def turn(
 
 @helper
 def final_reward(rules: Rules, outcome: int) -> float:
+    """The reward for how an episode ended."""
     if outcome == TIMEOUT:
         return np.float64(0.0)
     return rules.reward_survived if outcome == SURVIVED else rules.reward_caught
@@ -289,4 +300,5 @@ def final_reward(rules: Rules, outcome: int) -> float:
 
 @helper
 def sprint_chance(rules: Rules) -> float:
+    """The chance that the predator takes a second step."""
     return float(rules.odds.sprint_span * 2.0**-32)

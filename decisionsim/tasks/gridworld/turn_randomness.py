@@ -39,6 +39,7 @@ class Odds(NamedTuple):
 
 
 def odds_of(predator: Predator) -> Odds:
+    """The spans that give a predator its chances of chasing and sprinting."""
     chase, sprint = predator.chase, predator.sprint
     cuts = (chase, chase * (1 - sprint), sprint, chase * (1 - sprint * chase), sprint * chase)
     a, b, c, d, e = (uint64(round(cut * 2**32)) for cut in cuts)

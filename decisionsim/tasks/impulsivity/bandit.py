@@ -43,6 +43,7 @@ _presented = helper(presented)
 
 @shared_setup
 def solve(agent: Explorer) -> tabular.Solution:
+    """The agent's policy, by its own solver."""
     assert agent.cap is not None
     if agent.solver == "tabular":
         return tabular.solve(agent.gamma, agent.p, agent.cap)
@@ -120,6 +121,7 @@ def _simulator(choose: Callable[..., uint64]) -> Callable[..., None]:
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
+    """The task's outputs for some replicates of a cell."""
     agent, env, count = cell.agent, cell.env, len(replicates)
     solution, solver = solve(agent), tabular if agent.solver == "tabular" else bspline
     groups = np.zeros(-(-count // LANES), SESSIONS)

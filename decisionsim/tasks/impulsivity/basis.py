@@ -24,6 +24,7 @@ class ArmStates(NamedTuple):
 
 
 def arm_states(cap: int) -> ArmStates:
+    """Every state of an arm that stops learning at ``cap`` pulls."""
     pulls, rewards = np.tril_indices(cap + 1)
     failed = np.where(pulls < cap, np.arange(len(pulls)) + pulls + 1, 0)
     return ArmStates(pulls, (rewards + 1) / (pulls + 2), failed)

@@ -113,6 +113,7 @@ def _trace(sequence: str, values: Floats, draws: Bools) -> dict[str, Numbers | B
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
+    """The task's outputs for some replicates of a cell."""
     agent, env = cell.agent, cell.env
     game = BeadsGame(
         agent.gamma,

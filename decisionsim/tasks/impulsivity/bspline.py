@@ -63,6 +63,7 @@ def _project(sums: Floats, psi: Floats) -> Floats:
 
 
 def solve(gamma: float, h: float, cap: int, spline: Spline) -> Solution:
+    """Iterate until the fitted values settle. ``h`` is the believed replacement rate."""
     arms, grid = arm_states(cap), fitting_grid(spline, cap)
     raw = features(spline, cap)
     psi = np.ascontiguousarray(np.linalg.solve(np.linalg.qr(raw[grid]).R.T, raw.T).T)
@@ -93,6 +94,7 @@ def solve(gamma: float, h: float, cap: int, spline: Spline) -> Solution:
 
 @helper
 def choose(policy: Policy, x: uint64, y: uint64, z: uint64) -> uint64:
+    """The arm to pull, given the three arms' states."""
     first = second = third = 0.0
     for feature in range(policy.psi.shape[1]):
         a, b, c = policy.psi[x, feature], policy.psi[y, feature], policy.psi[z, feature]

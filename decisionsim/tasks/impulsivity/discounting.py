@@ -92,6 +92,7 @@ def _expect(offers: Prospects) -> tuple[float, float, float]:
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
+    """The task's outputs for some replicates of a cell."""
     agent, env = cell.agent, cell.env
     now, later, delays = _lists(env.r1, env.r2, env.delays)
     offers = Prospects(

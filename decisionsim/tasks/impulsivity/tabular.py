@@ -118,7 +118,7 @@ def _settle(gamma: float, h: float, arms: ArmStates, policy: Ints) -> tuple[Floa
 
 
 def solve(gamma: float, h: float, cap: int) -> Solution:
-    """``policy[first, second, third]`` is the arm to pull: a byte per state."""
+    """Solve the bandit. ``policy[first, second, third]`` is the arm to pull: a byte per state."""
     arms = arm_states(cap)
     return _settle(gamma, h, arms, np.empty((len(arms.mean),) * 3, np.uint8))[1]
 
@@ -130,4 +130,5 @@ def values_before_replacement(gamma: float, h: float, cap: int) -> Floats:
 
 @helper
 def choose(policy: Ints, x: uint64, y: uint64, z: uint64) -> uint64:
+    """The arm to pull, given the three arms' states."""
     return uint64(policy[x, y, z])

@@ -14,7 +14,7 @@ from decisionsim.studies.gridworld.data import (
     PERCENT,
     POINTS,
     SPAWN,
-    Data,
+    GridworldData,
     by_clutter,
     largest,
     with_clutter,
@@ -27,7 +27,8 @@ POMCP = {
 OF_ALL = "Survival, of all episodes (%)"
 
 
-def baselines(data: Data) -> Iterator[Finding]:
+def survival(data: GridworldData) -> Iterator[Finding]:
+    """Survival by clutter of the blind walk, the best possible policy and each planner."""
     series = {agent: data.land(agent) for agent in ("direct", "optimal")}
     guided = largest(data.land("planner", {"agent.rollout": "goal"}))
     series["pomcp"] = largest(data.land("pomcp", POMCP))
@@ -37,9 +38,7 @@ def baselines(data: Data) -> Iterator[Finding]:
     series["planner"] = data.land("planner", budget=budget)
     series["Planner, goal rollouts"] = guided
     table = curves.survival_curves(series, "entropy", "of_all")
-    figure, (axis,) = plots.panels(size=(5.2, 3))
-    curves.draw(axis, table, "entropy", OF_ALL)
-    plots.legend(figure)
+    figure = curves.figure(table, "entropy", OF_ALL)
     caption = (
         "The strong planner is agent=pomcp, and the blind walk along a shortest path agent=direct. "
         "The best possible, agent=optimal, is known only for the empty map. "
@@ -51,8 +50,8 @@ def baselines(data: Data) -> Iterator[Finding]:
     yield Figure("baselines", "Yardsticks", caption, figure, table)
 
 
-def strong_planner(data: Data) -> Iterator[Finding]:
-    """What planning pays is taken to be the lead of ``pomcp`` over ``direct``."""
+def strong_planner(data: GridworldData) -> Iterator[Finding]:
+    """Whether planning, as the lead of ``pomcp`` over ``direct``, pays most at mid clutter."""
     agents = {"pomcp": largest(data.land("pomcp", POMCP)), "direct": data.land("direct")}
     by_spawn = {name: cells.groupby(SPAWN)["of_all"].mean() for name, cells in agents.items()}
     if any(each.empty for each in by_spawn.values()):
