@@ -1,4 +1,4 @@
-"""Pictures in which dark is blocked."""
+"""Reading a picture as a map, in which dark pixels are blocked."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A table's columns, each read as text, ids or numbers by whoever knows what it holds."""
+"""``Sheet``: a table's columns of text, with methods that read them as ids or numbers."""
 
 import contextlib
 import math

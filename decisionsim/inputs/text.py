@@ -1,4 +1,4 @@
-"""A file's text, whatever its compression, encoding and line ends."""
+"""Reading a file's text, whatever its compression, encoding and line ends."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What is done to every figure before it is saved, whoever drew it."""
+"""The last touches to every figure: its width, empty panels, wrapped labels and letters."""
 
 import string
 

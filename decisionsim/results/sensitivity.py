@@ -1,4 +1,4 @@
-"""Sobol indices from a Saltelli design."""
+"""``decisionsim.sobol_indices``: the sensitivity analysis of a Saltelli design."""
 
 import warnings
 from collections.abc import Mapping

@@ -1,1 +1,1 @@
-"""Planners over any generative model. They know no paper."""
+"""POMCP and its particle filter, for any generative model."""

@@ -155,7 +155,7 @@ def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, widths, mo
             left[at] = left[at][count:]
             for name, values in rows.items():
                 found[at][name] += list(values)
-        begun = [effort for each in efforts for effort in each.values() if effort.state.occupant]
+        begun = [effort for each in efforts for effort in each.values() if effort.state.contents]
         most_begun = max(most_begun, len(begun))
     assert most_begun > min(widths)
     assert_as_alone(work, found)

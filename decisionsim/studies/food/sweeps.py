@@ -1,4 +1,4 @@
-"""The lock-in gap: between halves, over each parameter, and in further worlds."""
+"""Figures and claims about the gap between the halves, over each parameter and world."""
 
 from collections.abc import Iterator
 

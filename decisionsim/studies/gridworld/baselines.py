@@ -1,4 +1,4 @@
-"""Our own agents beside the paper's planner, and what a strong planner does to its peak.
+"""Figures of our own agents beside the paper's planner: blind, optimal and strong ones.
 
 Here a timeout is a failure: leaving it out would flatter an agent that hides.
 """

@@ -1,4 +1,4 @@
-"""From a cell to the food model's tables, and from its sums to rows."""
+"""Running the food model for a cell: its kernels' tables, and their sums as output rows."""
 
 import math
 from typing import Any

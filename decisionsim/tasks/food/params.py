@@ -1,4 +1,4 @@
-"""The eaters, and the worlds of menus that they cross.
+"""The food task's parameters: the eaters, and the worlds of menus that they cross.
 
 To add a world, derive from ``FoodWorld``, define ``menu``, and name the class in a file
 ``env/NAME.yaml`` with ``_target_``.

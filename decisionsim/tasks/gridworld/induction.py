@@ -13,7 +13,7 @@ from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.contract.task import Input
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.tasks.gridworld.params import Predator, Rewards
-from decisionsim.tasks.gridworld.world import PICK, World, build_world
+from decisionsim.tasks.gridworld.world import PREFERRED, World, build_world, chase_row
 
 SETTLED = 1e-14
 WORTHWHILE = 1e-12
@@ -83,39 +83,26 @@ def _induct(
     world = worlds[0]
     cells, free = world.cells, world.free_cells[: world.free_count]
     values = Values(np.zeros((cells, cells)), np.zeros((cells, cells)))
-    nearest, scratch = np.zeros((cells, cells), np.uint8), np.zeros((2, cells))
+    rows, scratch = np.zeros((cells, cells), np.uint16), np.zeros((2, cells))
     for prey in free:
         for cell in free:
-            nearest[prey, cell] = _nearest(world, game, prey, cell)
+            rows[prey, cell] = chase_row(world, prey, cell)
     for turn in range(max_turns):
         for prey in free:
-            _let_predator_move(world, game, prey, nearest[prey], values, scratch)
+            _let_predator_move(world, game, prey, rows[prey], values, scratch)
         if _let_prey_choose(world, game, values, policy[min(turn, len(policy) - 1)]) < tolerance:
             break
     return values, turn + 1
 
 
 @helper
-def _nearest(world: World, game: OpenGame, prey: int, cell: int) -> int:
-    """The mask of the chasing steps from ``cell``: one or, in a tie, two."""
-    least, mask = np.inf, 0
-    for action in range(4):
-        if world.exits[cell] >> action & 1:
-            onto = world.move[action, cell]
-            squared = (world.x[onto] - world.x[prey]) ** 2 + (world.y[onto] - world.y[prey]) ** 2
-            if squared < least or (squared == least and game.fixed_ties):
-                least, mask = squared, 0
-            if squared == least:
-                mask |= 1 << action
-    return mask
-
-
-@helper
 def _mean_after_step(
-    world: World, game: OpenGame, prey: int, cell: int, nearest: int, value: Floats
+    world: World, game: OpenGame, prey: int, cell: int, row: int, value: Floats
 ) -> float:
-    """The mean of ``value`` over the predator's next cell."""
-    toward = value[world.move[PICK[nearest, 0], cell]] + value[world.move[PICK[nearest, 1], cell]]
+    """The mean of ``value`` over the predator's next cell. ``row`` is its ``chase_row``."""
+    preferred = np.int64(row) + (PREFERRED & 1)
+    other = preferred if game.fixed_ties else np.int64(row) + (~PREFERRED & 1)
+    toward = value[world.steps[preferred, cell]] + value[world.steps[other, cell]]
     total, exits, can_pounce = 0.0, 0, False
     for action in range(4):
         onto = world.move[action, cell]
@@ -130,7 +117,7 @@ def _mean_after_step(
 
 @helper
 def _let_predator_move(
-    world: World, game: OpenGame, prey: int, nearest: Ints, values: Values, scratch: Floats
+    world: World, game: OpenGame, prey: int, rows: Ints, values: Values, scratch: Floats
 ) -> None:
     """Fill ``values.after[prey]`` from ``values.before[prey]``."""
     free, at_end, midway = world.free_cells[: world.free_count], scratch[0], scratch[1]
@@ -138,11 +125,11 @@ def _let_predator_move(
         at_end[cell] = game.discount * values.before[prey, cell]
     at_end[prey] = game.caught
     for cell in free:
-        onward = _mean_after_step(world, game, prey, cell, nearest[cell], at_end)
+        onward = _mean_after_step(world, game, prey, cell, rows[cell], at_end)
         midway[cell] = game.sprint * onward + (1 - game.sprint) * at_end[cell]
     midway[prey] = game.caught
     for cell in free:
-        onward = _mean_after_step(world, game, prey, cell, nearest[cell], midway)
+        onward = _mean_after_step(world, game, prey, cell, rows[cell], midway)
         values.after[prey, cell] = game.turn + (game.survived if prey == world.goal else onward)
     values.after[prey, prey] = game.turn + game.caught
 

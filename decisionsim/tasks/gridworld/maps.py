@@ -1,4 +1,4 @@
-"""Maps: generating them, reading drawn ones, and placing the predator.
+"""Maps: their geometry, generating them, and reading drawn ones.
 
 A map is stored as its rows of text, top row first: ``#`` blocked, ``.`` free, ``S`` the prey's
 start and ``G`` the goal. Cell (x, y), with y upwards, has the number ``y * width + x``.

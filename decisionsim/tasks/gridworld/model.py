@@ -43,7 +43,7 @@ ANY_PARTICLE = Particle(*[uint64(0)] * len(Particle._fields))
 
 
 class Game(NamedTuple):
-    """The model's ``theta``."""
+    """The maps, rules and search options that the model's functions get as ``theta``."""
 
     worlds: Records  # maps of one layout, width and goal
     rules: Rules

@@ -1,4 +1,4 @@
-"""Who sees whom. Plain Python that numba can also compile, so planning and kernels share it."""
+"""Lines of sight and the prey's field of view, in plain Python that numba can also compile."""
 
 from collections.abc import Sequence
 

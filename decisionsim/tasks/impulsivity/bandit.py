@@ -1,4 +1,4 @@
-"""The bandit's world. In a trial: choose, be paid, count; then perhaps one arm is replaced.
+"""Simulating the bandit. In a trial: choose, be paid, count; then perhaps one arm is replaced.
 
 The world's random numbers do not depend on the choices, so all agents meet the same trials.
 Replicates run side by side, in the lanes of one record, so that all but the choice is vectorised.

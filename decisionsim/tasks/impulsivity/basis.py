@@ -1,4 +1,4 @@
-"""An arm's states, and their B-spline features.
+"""A bandit arm's states, and their B-spline features.
 
 An arm with n pulls and r rewards has the state number n (n + 1) / 2 + r, and the mean
 (r + 1) / (n + 2). At the cap it stops learning.

@@ -1,4 +1,4 @@
-"""The paper's solver: value iteration, with a least-squares projection after each backup.
+"""The paper's bandit solver: value iteration, with a least-squares projection after each backup.
 
 U(s) is approximated by the sum over pairs of arms of psi(x_i)' B psi(x_j). Then
 

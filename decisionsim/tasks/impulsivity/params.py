@@ -1,4 +1,4 @@
-"""Each task has an agent that plans with its own belief, and a world that may differ from it."""
+"""The parameters of the three tasks: an agent with its own belief, and a world that may differ."""
 
 from typing import Literal
 

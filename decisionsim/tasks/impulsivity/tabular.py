@@ -124,7 +124,7 @@ def solve(gamma: float, h: float, cap: int) -> Solution:
 
 
 def values_before_replacement(gamma: float, h: float, cap: int) -> Floats:
-    """V, by ``triple_number``."""
+    """The solved values V of the equations above, indexed by ``triple_number``."""
     return _settle(gamma, h, arm_states(cap), _NO_POLICY)[0]
 
 
