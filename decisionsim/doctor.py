@@ -22,36 +22,38 @@ from decisionsim.common.errors import InputError
 from decisionsim.resume import backend_values
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
+    """One line of the doctor's answer."""
+
     text: str
     remedy: str = ""  # for a problem
 
 
-def _machine(facts: dict[str, Any], wanted_cpus: int) -> Iterator[Finding]:
+def _machine(facts: dict[str, Any], wanted_cpus: int) -> Iterator[Check]:
     versions = ", ".join(f"{name} {number}" for name, number in facts["versions"].items())
-    yield Finding(f"{facts['host']} has {versions}")
+    yield Check(f"{facts['host']} has {versions}")
     memory = f"{facts['memory'] >> 20:,} MB" if facts["memory"] else "no memory limit"
     text = f"{facts['cpus']} CPUs and {memory} allow {facts['workers']} workers"
     if facts["workers"] < min(facts["cpus"], wanted_cpus):
         megabytes = (wanted_cpus + 1) * WORKER_BYTES // 10**6
-        yield Finding(text, f"set backend.memory={megabytes}M or more")
+        yield Check(text, f"set backend.memory={megabytes}M or more")
     elif facts["cpus"] < wanted_cpus:
-        yield Finding(text, f"set backend.cpus_per_task={facts['cpus']}")
+        yield Check(text, f"set backend.cpus_per_task={facts['cpus']}")
     elif wanted_cpus and facts["given_cpus"] > 2 * wanted_cpus:  # a core may have two threads
         given = facts["given_cpus"]
-        yield Finding(f"{text}, but the job holds {given}", f"set backend.cpus_per_task={given}")
+        yield Check(f"{text}, but the job holds {given}", f"set backend.cpus_per_task={given}")
     else:
-        yield Finding(text)
+        yield Check(text)
     if not facts["keeps_cache"]:
-        yield Finding(
+        yield Check(
             "the cache folder cannot be written, so every task compiles anew",
             "set DECISIONSIM_CACHE_DIR to a folder that can, for Slurm in backend.setup",
         )
 
 
-def _slurm(backend: Slurm, folder: Path, seconds: float) -> Iterator[Finding]:
+def _slurm(backend: Slurm, folder: Path, seconds: float) -> Iterator[Check]:
     site = site_settings(remote_cluster(backend))
-    yield Finding(
+    yield Check(
         f"Slurm {site.get('SLURM_VERSION', '')} on {site['ClusterName']} takes arrays of up to "
         f"{sizing.site_limit(site):,} tasks"
     )
@@ -62,30 +64,31 @@ def _slurm(backend: Slurm, folder: Path, seconds: float) -> Iterator[Finding]:
             facts, requeues, log = probe.try_site(backend, Path(scratch).absolute(), seconds)
         except Refused as refusal:
             remedy = "check backend.partition, account, qos, time and memory against sinfo"
-            yield Finding(str(refusal), remedy)
+            yield Check(str(refusal), remedy)
             return
     if not log and not facts:
         remedy = "keep sweeps on a file system that the nodes share, and name it with --folder"
-        yield Finding(f"the job wrote nothing to {folder.absolute()}", remedy)
+        yield Check(f"the job wrote nothing to {folder.absolute()}", remedy)
     elif not facts:
         lines = "".join(f"\n    {line}" for line in log.strip().splitlines()[-LAST_LINES:])
         remedy = "install where the nodes can see it, or mend backend.setup or backend.python"
-        yield Finding(f"Python did not start decisionsim on the node:{lines}", remedy)
+        yield Check(f"Python did not start decisionsim on the node:{lines}", remedy)
     else:
-        yield Finding(f"the nodes can write to {folder.absolute()}")
+        yield Check(f"the nodes can write to {folder.absolute()}")
         yield from _machine(facts, backend.cpus_per_task)
         if facts["versions"] != (here := probe.facts()["versions"]):
             remedy = "make backend.python and backend.setup lead to this environment"
-            yield Finding(f"this machine has other versions: {here}", remedy)
+            yield Check(f"this machine has other versions: {here}", remedy)
         if requeues:
-            yield Finding("jobs can requeue themselves")
+            yield Check("jobs can requeue themselves")
         else:
             remedy = "choose a backend.time that a task can finish in, or it has to queue anew"
-            yield Finding("the job could not requeue itself", remedy)
+            yield Check("the job could not requeue itself", remedy)
 
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run ``decisionsim doctor``."""
     parser = cli.Parser("doctor", __doc__)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="backend keys")
     parser.add_argument("--folder", type=Path, default=Path(), help="where your sweeps will be")
@@ -100,11 +103,11 @@ def main(arguments: list[str]) -> int:
     if isinstance(backend, Ray):
         raise InputError("doctor tries Slurm or this machine: try Ray with a small sweep")
     if isinstance(backend, Slurm):
-        findings = _slurm(backend, options.folder, seconds_in("--wait", options.wait, least="1s"))
+        checks = _slurm(backend, options.folder, seconds_in("--wait", options.wait, least="1s"))
     else:
-        findings = _machine(probe.facts(), wanted_cpus=0)
+        checks = _machine(probe.facts(), wanted_cpus=0)
     problems = 0
-    for text, remedy in findings:
+    for text, remedy in checks:
         print(f"problem: {text}\n  remedy: {remedy}" if remedy else f"ok: {text}", flush=True)
         problems += bool(remedy)
     return int(problems > 0)

@@ -17,15 +17,9 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.code.frozen import borrowed_imports
 from decisionsim.engine.batches import Batcher
 from decisionsim.engine.loading import build_cell, load_model
-from decisionsim.engine.messages import CellSpec
 from decisionsim.results.loading import cell_matching
 from decisionsim.results.reader import Results
-from decisionsim.store.parts import Part
 from decisionsim.store.plan import cell_name
-
-
-def _parts(spec: CellSpec) -> list[Part]:
-    return [part for part in (spec.task, spec.agent, spec.env) if part]
 
 
 @cli.command
@@ -59,7 +53,7 @@ def main(arguments: list[str]) -> int:
     if batcher.read_needs(np.array([index]), catalog.shards):
         raise InputError("the rows that this cell read are missing: resume the sweep")
     spec = batcher.specs([index])[0]
-    codes = {part.code: plan.code[part.code] for part in _parts(spec) if part.code}
+    codes = {x.code: plan.code[x.code] for x in (spec.task, spec.agent, spec.env) if x and x.code}
     theirs = [code.target for code in codes.values() if code.is_users]
     if theirs and not options.run_code:
         raise InputError(

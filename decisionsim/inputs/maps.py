@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from decisionsim.common.errors import InputError
-from decisionsim.inputs import cells, images, numerals
+from decisionsim.inputs import images, numerals, raw_rows
 from decisionsim.inputs.tables import read_sheet
 from decisionsim.inputs.text import read_text, without_fence
 
@@ -43,7 +43,7 @@ def read_drawing(path: Path, longest: int) -> list[str]:
         dark = images.read_dark(path)
         _require_size(path, len(dark), len(dark[0]), longest, " (a pixel is one cell)")
         return ["".join(row) for row in np.where(dark, "#", ".")]
-    if not cells.is_workbook(path) and (found := _MOVING_AI.match(read_text(path, MAX_BYTES))):
+    if not raw_rows.is_workbook(path) and (found := _MOVING_AI.match(read_text(path, MAX_BYTES))):
         rows = found.string[found.end() :].translate(_TERRAIN).split()
         height, width = int(found[1]), int(found[2])
         if list(map(len, rows)) != [width] * min(height, len(rows) + 1):
@@ -62,8 +62,8 @@ def _require_size(path: Path, height: int, width: int, longest: int, note: str =
 
 def _lines(path: Path) -> Lines:
     """In capitals. Text without separators is split at spaces, unless these are its free cells."""
-    if cells.is_workbook(path):
-        pages = cells.read_workbook(path)
+    if raw_rows.is_workbook(path):
+        pages = raw_rows.read_workbook(path)
         if len(pages) > 1:
             raise InputError(f"{path} has the sheets {', '.join(pages)}: keep only the map's")
         rows = next(iter(pages.values())).rows if pages else []
@@ -79,7 +79,7 @@ def _lines(path: Path) -> Lines:
 
 def _split(text: str) -> list[str]:
     separator = next((mark for mark in ";\t,|" if mark in text), None)
-    return cells.split_line(text, separator) if separator else text.replace('"', "").split()
+    return raw_rows.split_line(text, separator) if separator else text.replace('"', "").split()
 
 
 def _has_spaces_for_cells(texts: list[str]) -> bool:

@@ -16,8 +16,8 @@ import numpy as np
 
 from decisionsim.common.errors import InputError
 from decisionsim.common.gc_control import no_collection
-from decisionsim.inputs import cells, frames, numerals
-from decisionsim.inputs.cells import SEPARATORS, Page
+from decisionsim.inputs import frames, numerals, raw_rows
+from decisionsim.inputs.raw_rows import SEPARATORS, Page
 from decisionsim.inputs.sheets import Sheet, folded
 from decisionsim.inputs.text import read_text, without_fence
 
@@ -45,7 +45,7 @@ def read_sheet(path: Path, expected: Collection[str] | Expected, what: str = "")
         header, columns, typed = frames.read_columns(path)
         lines = list(range(1, len(columns[0]) + 1)) if columns else []
         return _sheet(path, header, columns, lines, ",", typed)
-    read = _from_workbook if cells.is_workbook(path) else _from_text
+    read = _from_workbook if raw_rows.is_workbook(path) else _from_text
     sheet = read(path, is_expected)
     if sheet is None:
         raise InputError(f"{path} has no header that names {what}")
@@ -67,7 +67,7 @@ def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
         for number, line in enumerate(top)
         for mark in SEPARATORS + " "
         if mark in line.strip() or mark == ";"
-        for row in [cells.split_line(line, mark)]
+        for row in [raw_rows.split_line(line, mark)]
     ]
     (score, _, width), skip, separator = max(candidates, key=itemgetter(0))
     if not score:
@@ -75,8 +75,8 @@ def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
     below = next((line for line in top[skip + 1 :] if line.strip()), "")
     if width == 1 and (named := re.match(r'"\d+"([ ,\t])', below)):
         separator = named[1]  # one column and R's row names
-    page = cells.split_text(path, text.split("\n", skip)[-1], separator, skip + 1)
-    above = [cells.split_line(line, separator) for line in top[:skip]]
+    page = raw_rows.split_text(path, text.split("\n", skip)[-1], separator, skip + 1)
+    above = [raw_rows.split_line(line, separator) for line in top[:skip]]
     _require_one_header(path, above, is_expected)
     _drop_row_names(page, quoted=below.startswith('"'))
     _require_even_rows(path, page, separator)
@@ -84,7 +84,7 @@ def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
 
 
 def _from_workbook(path: Path, is_expected: Expected) -> Sheet | None:
-    pages = cells.read_workbook(path)
+    pages = raw_rows.read_workbook(path)
     scores = {
         name: [_score(row, is_expected) for row in page.rows[:HEADER_WITHIN]]
         for name, page in pages.items()
@@ -156,7 +156,7 @@ def _require_even_rows(path: Path, page: Page, separator: str) -> None:
 def _below_header(path: Path, above: list[list[str]], page: Page, separator: str) -> Sheet:
     header, *rows = page.rows
     columns = [list(map(itemgetter(at), rows)) for at in range(len(header))]
-    typed = [cells.is_workbook(path) and _is_typed(column) for column in columns]
+    typed = [raw_rows.is_workbook(path) and _is_typed(column) for column in columns]
     sheet = _sheet(path, header, columns, page.lines[1:], separator, typed)
     named = [at for at, name in enumerate(header) if name.strip()]
     shape = [_is_number(column[0]) for column in sheet.columns.values()]
@@ -176,7 +176,7 @@ def _is_number(text: str) -> bool:
 
 def _is_typed(column: list[str]) -> bool:
     doubtful = [text for text in column if numerals.EITHER.fullmatch(text.strip())]
-    return all(isinstance(text, cells.Stored) for text in doubtful)
+    return all(isinstance(text, raw_rows.WorkbookNumber) for text in doubtful)
 
 
 def _sheet(

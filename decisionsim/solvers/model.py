@@ -18,11 +18,13 @@ Transition = tuple[State, Lanes, Lanes, Lanes]
 
 @lanewise
 def always_legal(theta: Theta, state: State, action: int) -> bool:
+    """The default ``legal``: every action is."""
     return True
 
 
 @lanewise
 def no_prior(theta: Theta, state: State, action: int) -> tuple[float, float]:
+    """The default ``prior``: a new action has no visits."""
     return 0.0, 0.0
 
 
@@ -49,6 +51,8 @@ class GenerativeModel(NamedTuple):
 
 
 def any_legal_action(legal: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a uniform draw among a state's legal actions."""
+
     @helper
     def draw(theta: Theta, state: State, actions: int, rng: random.Rng) -> int:
         for _ in range(actions):

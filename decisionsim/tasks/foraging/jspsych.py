@@ -11,7 +11,7 @@ from pathlib import Path
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Input
-from decisionsim.inputs.cells import SEPARATORS, split_line
+from decisionsim.inputs.raw_rows import SEPARATORS, split_line
 from decisionsim.inputs.sheets import Sheet, folded, natural_order
 from decisionsim.inputs.text import read_text
 from decisionsim.tasks.foraging.params import Exclusions

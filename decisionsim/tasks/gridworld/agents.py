@@ -41,15 +41,15 @@ class Planner(Imagining, Search):
             check_size("agent.simulations", self.simulations, cell.env.max_steps, MAX_KEPT_NODES)
 
     def memory(self, setting: Surroundings) -> PreyMemory:
-        from decisionsim.tasks.gridworld import imagination, planner
+        from decisionsim.tasks.gridworld import custom_model, planner
 
         setting = self.imagined(setting)
-        return planner.memory_of(self, setting, imagination.own_of(self, setting.env))
+        return planner.memory_of(self, setting, custom_model.theta_of(self, setting.env))
 
     def inherited(self, env: Arena) -> Behaviour:
-        from decisionsim.tasks.gridworld import imagination, planner
+        from decisionsim.tasks.gridworld import custom_model, planner
 
-        return planner.policy_for(imagination.imagined_model(self, env))
+        return planner.policy_for(custom_model.imagined_model(self, env))
 
 
 class Pomcp(Imagining):
@@ -90,9 +90,9 @@ class Pomcp(Imagining):
         return guided_planner.memory_of(self, search, self.imagined(setting))
 
     def inherited(self, env: Arena) -> Behaviour:
-        from decisionsim.tasks.gridworld import guided_planner, imagination, planner
+        from decisionsim.tasks.gridworld import custom_model, guided_planner, planner
 
-        return planner.policy_for(guided_planner.guided(imagination.imagined_model(self, env)))
+        return planner.policy_for(guided_planner.guided(custom_model.imagined_model(self, env)))
 
 
 class Library(Search):
@@ -189,7 +189,9 @@ class Hybrid(Habit, Planner):
 
         reading = self.switch_back == "paper", self.scale, self.border == "one_sided"
         arbiter = hybrid.arbiter_of(setting.map, self.epsilon, *reading)
-        return hybrid.Systems(Habit.memory(self, setting), Planner.memory(self, setting), arbiter)
+        return hybrid.HybridMemory(
+            Habit.memory(self, setting), Planner.memory(self, setting), arbiter
+        )
 
     def inherited(self, env: Arena) -> Behaviour:
         from decisionsim.tasks.gridworld import hybrid

@@ -18,7 +18,7 @@ from decisionsim.kernels.jit import helper
 from decisionsim.kernels.lanes import lookup
 from decisionsim.solvers.model import GenerativeModel
 from decisionsim.tasks.gridworld import induction, planner
-from decisionsim.tasks.gridworld.imagination import own_of
+from decisionsim.tasks.gridworld.custom_model import theta_of
 from decisionsim.tasks.gridworld.model import Game, Particle, state_of
 from decisionsim.tasks.gridworld.params import Search
 from decisionsim.tasks.gridworld.prey import Imagining, Surroundings
@@ -42,7 +42,7 @@ def memory_of(prey: Imagining, search: Search, setting: Surroundings) -> planner
         setting.map, env.predator, env.reward, env.discount, env.max_steps
     )
     guide = Guide(*values, prey.imagined_hunter(env) is None and env.has_solved_rules)
-    memory = planner.memory_of(search, setting, own_of(prey, env, guide))
+    memory = planner.memory_of(search, setting, theta_of(prey, env, guide))
     memory.counts["particles"] = particles
     memory.counts["scattered"] = particles // SCATTERED_ONE_IN
     memory.counts["knows_the_end"] = True

@@ -38,8 +38,8 @@ class Arbiter(NamedTuple):
     planned: Ints  # [1] moves of this episode that came from a search
 
 
-class Systems(NamedTuple):
-    """The hybrid's memory."""
+class HybridMemory(NamedTuple):
+    """The memories of the habit and of the planner, and what decides between them."""
 
     habits: Habits
     planner: PreyMemory
@@ -113,15 +113,19 @@ def policy_with(planning: Behaviour) -> Behaviour:
     first_belief, plan, update_belief, search_effort, planners_belief = planning
 
     @helper
-    def begin(theta: Theta, systems: Systems, world: World, view: Percept, rng: random.Rng) -> None:
-        habit.begin(theta, systems.habits, world, view, rng)
-        first_belief(theta, systems.planner, world, view, rng)
+    def begin(
+        theta: Theta, memory: HybridMemory, world: World, view: Percept, rng: random.Rng
+    ) -> None:
+        habit.begin(theta, memory.habits, world, view, rng)
+        first_belief(theta, memory.planner, world, view, rng)
         # No cell is steeper than itself, so the first move is the habit's.
-        systems.arbiter.before[0], systems.arbiter.planned[0] = view.cell, 0
+        memory.arbiter.before[0], memory.arbiter.planned[0] = view.cell, 0
 
     @helper
-    def act(theta: Theta, systems: Systems, world: World, view: Percept, rng: random.Rng) -> int:
-        habits, planner, arbiter = systems
+    def act(
+        theta: Theta, memory: HybridMemory, world: World, view: Percept, rng: random.Rng
+    ) -> int:
+        habits, planner, arbiter = memory
         before, here = uint64(arbiter.before[0]), uint64(view.cell)
         arbiter.before[0] = view.cell
         if habits.position[0] != PLANNING:
@@ -139,17 +143,17 @@ def policy_with(planning: Behaviour) -> Behaviour:
 
     @helper
     def observe(
-        theta: Theta, systems: Systems, world: World, view: Percept, rng: random.Rng
+        theta: Theta, memory: HybridMemory, world: World, view: Percept, rng: random.Rng
     ) -> None:
-        habit.observe(theta, systems.habits, world, view, rng)
-        update_belief(theta, systems.planner, world, view, rng)
+        habit.observe(theta, memory.habits, world, view, rng)
+        update_belief(theta, memory.planner, world, view, rng)
 
     @helper
-    def effort(systems: Systems) -> tuple[int, int]:
-        return systems.arbiter.planned[0], search_effort(systems.planner)[1]
+    def effort(memory: HybridMemory) -> tuple[int, int]:
+        return memory.arbiter.planned[0], search_effort(memory.planner)[1]
 
     @helper
-    def belief(systems: Systems, chances: Floats) -> None:
-        planners_belief(systems.planner, chances)
+    def belief(memory: HybridMemory, chances: Floats) -> None:
+        planners_belief(memory.planner, chances)
 
     return Behaviour(begin, act, observe, effort, belief)

@@ -3,11 +3,8 @@
 With the packaged predator and rollouts, it compiles for a scalar, for lanes and for CUDA.
 """
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy import uint64
 
 from decisionsim.common.arrays import Records
@@ -18,7 +15,7 @@ from decisionsim.kernels.masks import one_of_four
 from decisionsim.kernels.records import Whole
 from decisionsim.solvers.model import GenerativeModel, Theta, Transition
 from decisionsim.tasks.gridworld.params import Search
-from decisionsim.tasks.gridworld.rules import CAUGHT, SURVIVED, Rules, State, bit_of, ending, hunt
+from decisionsim.tasks.gridworld.rules import Rules, State, bit_of, ending, hunt
 from decisionsim.tasks.gridworld.turn_randomness import draw_turn_in_lanes
 from decisionsim.tasks.gridworld.world import SAFE_SHIFT
 
@@ -54,7 +51,7 @@ class Game(NamedTuple):
     by_cell: bool
     goal_rollout: bool
     prior_visits: float
-    own: Theta  # for the functions given to ``model_of``
+    own: Theta  # a ``custom_model.CustomTheta``, or 0
 
 
 def game_of(agent: Search, worlds: Records, rules: Rules, own: Theta = 0) -> Game:
@@ -96,8 +93,8 @@ def observation_of(game: Game, is_seen: Lanes, predator: Lanes) -> Lanes:
 
 
 @helper
-def _result(game: Game, after: Particle, is_caught: Lanes, has_survived: Lanes) -> Transition:
-    """Neither the tree nor the packaged rollouts meet a wall."""
+def transition(game: Game, after: Particle, is_caught: Lanes, has_survived: Lanes) -> Transition:
+    """What a step returns. Neither the tree nor the packaged rollouts meet a wall."""
     going_on, if_caught, if_survived = game.rewards
     reward = select(is_caught, if_caught, select(has_survived, if_survived, going_on))
     observation = observation_of(game, after.sight & bit_of(after.facing) != 0, after.predator)
@@ -117,7 +114,7 @@ def _step_to(
         rules.variants, prey, game.goal, before.predator, first, second
     )
     after = Particle(before.map, prey, facing, second, guess, lookup(world.sight, prey, second))
-    return _result(game, after, is_caught, has_survived)
+    return transition(game, after, is_caught, has_survived)
 
 
 @helper
@@ -169,49 +166,3 @@ def rollout(game: Game, particle: Particle, rng: random.Rng) -> Lanes:
 
 PACKAGED = GenerativeModel(step, legal, prior, rollout)
 FOR_LANES = PACKAGED._replace(step=_step_past_no_wall)
-
-
-@cache
-def model_of(
-    turn: Callable[..., Any] | None = None, policy: Callable[..., Any] | None = None
-) -> GenerativeModel:
-    """The model with another predator or rollout policy, for one search at a time.
-
-    ``turn(game.own, world, rules, state, action, rng)`` returns what ``rules.turn`` does, and
-    ``policy(game.own, world, state, rng)`` an action from 0 to 3.
-    """
-    model = PACKAGED._replace(step=_step_by(turn)) if turn else PACKAGED
-    if policy:
-        return model._replace(step=_with_walls(model.step), rollout=_rollout_by(policy))
-    return model
-
-
-def _with_walls(plain: Callable[..., Any]) -> Callable[..., Any]:
-    @helper
-    def step_or_bump(game: Game, before: Particle, action: int, rng: random.Rng) -> Transition:
-        after, observation, reward, done = plain(game, before, action, rng)
-        if after.prey == before.prey:
-            reward += single(game.rules.reward_wall)
-        return after, observation, reward, done
-
-    return step_or_bump
-
-
-def _step_by(turn: Callable[..., Any]) -> Callable[..., Any]:
-    @helper
-    def own_step(game: Game, before: Particle, action: int, rng: random.Rng) -> Transition:
-        world = lookup(game.worlds, before.map)
-        state, outcome, _ = turn(game.own, world, game.rules, state_of(before), uint64(action), rng)
-        after = particle_of(game, before.map, state)
-        return _result(game, after, outcome == CAUGHT, outcome == SURVIVED)
-
-    return own_step
-
-
-def _rollout_by(policy: Callable[..., Any]) -> Callable[..., Any]:
-    @helper
-    def own_rollout(game: Game, particle: Particle, rng: random.Rng) -> int:
-        world = lookup(game.worlds, particle.map)
-        return int(np.int64(policy(game.own, world, state_of(particle), rng)))
-
-    return own_rollout

@@ -92,6 +92,7 @@ class Arena(CompiledModel):
 
     @classmethod
     def has_own_predator(cls) -> bool:
+        """Whether this environment defines ``hunt``."""
         return cls.defines("hunt")
 
     @property
@@ -125,6 +126,7 @@ class BelievedPredator(Params):
     sprints_when_lost: bool | None = _believed("sprints_when_lost")
 
     def applied_to(self, env: Arena) -> Arena:
+        """``env``, with the predator's settings that are not null here."""
         changes = {f"predator.{k}": v for k, v in self.flat.items() if v is not None}
         return env.but(**changes) if changes else env
 
@@ -140,6 +142,7 @@ class Believed(Params):
     )
 
     def applied_to(self, env: Arena) -> Arena:
+        """``env`` as the planner believes it to be."""
         return self.predator.applied_to(env)
 
 

@@ -1,4 +1,4 @@
-"""From a cell to its kernel, and from the kernel's log to rows."""
+"""Running the episode loop for a cell, and turning its log into output rows."""
 
 import random
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ LOG_TURNS = 10_000_000
 
 
 def setting_of(cell: Cell, needed: Sequence[Rows]) -> Surroundings:
+    """What a cell's prey may build its memory from."""
     return Surroundings(cell.env, cell.inputs["map"], needed)
 
 
@@ -107,6 +108,7 @@ def paths(episodes: Records, prey_moves: Ints, predator_moves: Ints) -> tuple[li
 
 
 def rows(cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+    """The task's outputs for some replicates of a cell, played one episode at a time."""
     prey, count, setting = cell.agent, len(replicates), setting_of(cell, needed)
     if count > 1 and count * (prey.run_length or 1) * cell.env.max_steps > LOG_TURNS:
         halves = replicates[: count // 2], replicates[count // 2 :]
@@ -123,6 +125,7 @@ def rows(cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
 
 
 def episode_rows(cell: Cell, episodes: Records, prey_moves: Ints, predator_moves: Ints) -> Rows:
+    """A row for each episode of a log."""
     prey, hunter = paths(episodes, prey_moves, predator_moves)
     outcome = [OUTCOMES[code] for code in episodes["outcome"].tolist()]
     texts = {"outcome": outcome, "prey_path": prey, "predator_path": hunter}

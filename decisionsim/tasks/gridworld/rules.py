@@ -1,4 +1,4 @@
-"""One turn of the game. The real episode and the planner's imagination both use this code.
+"""One turn of the game. Real episodes and the planner's simulations both use this code.
 
 1. The prey moves. On the predator's cell it is caught; on the goal it has survived.
 2. The predator updates its guess: the true cell if it sees the prey, else one random step on.

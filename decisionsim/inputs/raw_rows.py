@@ -90,7 +90,7 @@ def _page(sheet: "CalamineSheet", has_merges: bool) -> Page:
     return Page(rows, list(range(1, len(rows) + 1)))
 
 
-class Stored(str):
+class WorkbookNumber(str):
     """A number that a workbook held as one, though its text, such as 1.234, might be thousands."""
 
 
@@ -98,4 +98,4 @@ def _text_of(value: object) -> str:
     if not isinstance(value, float):
         return str(getattr(value, "value", value))
     text = repr(value).removesuffix(".0")
-    return Stored(text) if numerals.EITHER.fullmatch(text) else text
+    return WorkbookNumber(text) if numerals.EITHER.fullmatch(text) else text
