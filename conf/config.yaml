@@ -12,6 +12,8 @@ out: null # null is runs/<experiment or task>
 dry_run: false
 device: cpu
 timeout: null # of one replicate, such as 30s or 2h
+check: null # time for computing stored rows again, such as 5m, or none
+old_rows: auto # if they differ: recompute or keep
 
 cells: null
 where: null

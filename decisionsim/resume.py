@@ -20,11 +20,13 @@ from decisionsim.common.errors import InputError, RunError
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.given import Given, is_backend
 from decisionsim.grid.grids import Request
-from decisionsim.grid.settings import timeout_seconds
+from decisionsim.grid.settings import check_seconds, timeout_seconds
 from decisionsim.store.folder import Folder
 from decisionsim.store.merging import copy_plans
 from decisionsim.store.superseding import superseded
 from decisionsim.sweep import carry_out
+
+_OWN_KEYS = "timeout=", "check=", "old_rows="
 
 
 def resume(
@@ -35,17 +37,26 @@ def resume(
     to: str | Path | None = None,
     config_dir: str | Path | Sequence[str | Path] = (),
 ) -> Path:
-    """Do what ``decisionsim resume`` does. ``overrides`` may set ``backend`` keys and ``timeout``.
+    """Do what ``decisionsim resume`` does.
 
+    ``overrides`` may set ``backend`` keys, ``timeout``, ``check`` and ``old_rows=keep``.
     With ``to``, the plans are computed anew in that folder.
     Raises ``RunError`` if replicates failed or a plan had to stop, once all plans have been tried.
     """
     words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
     places = [config_dir] if isinstance(config_dir, str | Path) else config_dir
     config_dirs = [str(place) for place in places]
-    timeouts = [word.partition("=")[2] for word in words if word.startswith("timeout=")]
-    limits = [None if text == "null" else timeout_seconds(text) for text in timeouts]
-    words = [word for word in words if not word.startswith("timeout=")]
+    own = dict(word.split("=", 1) for word in words if word.startswith(_OWN_KEYS))
+    words = [word for word in words if not word.startswith(_OWN_KEYS)]
+    if own.get("old_rows", "keep") != "keep":
+        raise InputError(
+            "resume takes only old_rows=keep: to recompute, repeat the sweep's command"
+        )
+    limits = {
+        key: seconds(None if own[key] == "null" else own[key])
+        for key, seconds in (("timeout", timeout_seconds), ("check", check_seconds))
+        if key in own
+    }
     backend = backend_from(backend_values(words, config_dirs))
     rerun = [*words, *(f"--config-dir={place}" for place in config_dirs)]
     opened = Folder.open(folder)
@@ -65,7 +76,8 @@ def resume(
     errors = []
     for plan in plans if all else plans[-1:]:
         current = plan.without(superseded(plan, plans))
-        current.timeout = limits[-1] if limits else plan.timeout
+        current.timeout = limits.get("timeout", plan.timeout)
+        current.check, current.keeps_old_rows = limits.get("check", plan.check), "old_rows" in own
         try:
             carry_out(opened, current, backend, rerun)
         except RunError as error:  # one plan's trouble should not hold up the others
@@ -93,7 +105,8 @@ def backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, An
     for key in typed.axes:
         if not is_backend(key):
             raise InputError(
-                f"resume takes only backend keys and timeout: to change {key}, run a new sweep"
+                f"resume takes only backend keys, timeout and check: to change {key}, "
+                "run a new sweep"
             )
     given = typed.take_settings()
     name = str(given.pop("backend", "local"))
@@ -106,7 +119,7 @@ def backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, An
 def main(arguments: list[str]) -> int:
     parser = cli.Parser("resume", __doc__)
     parser.add_argument("folder")
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="backend... or timeout")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="backend, timeout, check")
     parser.add_argument("--all", action="store_true", help="every plan, not only the latest")
     parser.add_argument("--to", metavar="DIR", help="compute them anew, in this folder")
     parser.add_config_dir()

@@ -52,6 +52,8 @@ def status(
         "completeness": catalog.completeness,
         "cells": len(catalog.ids),
         "superseded": catalog.superseded,
+        "refuted": catalog.is_refuted,
+        "unrepeatable": catalog.unrepeatable,
         "running": bool(jobs or activities),
         "jobs": dict(jobs),
         "drivers": [each.host for each in activities],
@@ -186,11 +188,13 @@ def main(arguments: list[str]) -> int:
     else:
         print(f"{Path(path)}: {state['completeness']}")
         _print_plans(state["plans"])
+        for code, outputs in state["unrepeatable"].items():
+            print(f"Not repeatable, and so not checked: {', '.join(outputs)} of {code}")
         if options.slowest:
             _print_slowest(state["slowest"])
         _print_failures(path, state["failures"])
         _print_activity(path, state)
-    return int(options.wait and state["done"] < state["planned"])
+    return int(options.wait and (state["done"] < state["planned"] or state["refuted"]))
 
 
 if __name__ == "__main__":

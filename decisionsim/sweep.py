@@ -91,7 +91,6 @@ def _task_or_words(task: Any) -> dict[str, Any]:
 class PlannedSweep:
     """A command that has been planned, and has not yet touched its folder."""
 
-    @no_collection()
     def __init__(
         self,
         words: Sequence[str],
@@ -102,11 +101,17 @@ class PlannedSweep:
         multirun: bool = True,
         out: str | Path | None = None,
     ) -> None:
+        self._arguments = words, values, config_dirs, script, multirun, out
+        self._make_plan()
+
+    @no_collection()
+    def _make_plan(self) -> None:
         from decisionsim.backends.settings import backend_from
         from decisionsim.grid.composer import Composer
         from decisionsim.grid.grids import Request
         from decisionsim.grid.planning import asked_tasks, folder_for, make_plan
 
+        words, values, config_dirs, script, multirun, out = self._arguments
         flags = [
             f"--config-dir={folder}" for folder in (script.config_dirs if script else config_dirs)
         ]
@@ -127,6 +132,7 @@ class PlannedSweep:
 
     def run(self) -> Path:
         from decisionsim.backends.launch import check_devices, writing_to
+        from decisionsim.engine.checking import RowsDiffer
 
         for heading, lines in self.plan.notes.items():
             print(heading, *lines, sep="\n  ")
@@ -136,10 +142,18 @@ class PlannedSweep:
             print(*dry_run(self.folder, self.plan), sep="\n")
             return self.folder.path
         check_devices(self.plan, self.backend)
-        with writing_to(self.folder):
-            self.folder.add_plan(self.plan)
-        carry_out(self.folder, self.plan, self.backend, self._rerun)
-        return self.folder.path
+        while True:
+            with writing_to(self.folder):
+                self.folder.add_plan(self.plan)
+            try:
+                carry_out(self.folder, self.plan, self.backend, self._rerun)
+                return self.folder.path
+            except RowsDiffer as difference:
+                refuted = self.plan.id
+                self._make_plan()  # the verdict may give the code a new version
+                if self.plan.id == refuted:
+                    raise
+                print(f"{difference.finding}. They are superseded, and computed anew.")
 
 
 def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[str]) -> None:
@@ -150,7 +164,7 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
     began = time.monotonic()
     launched = launch(folder, plan, backend, rerun)
     if launched.submitted:
-        print(f"Submitted {launched.submitted}. Next:")
+        print(*launched.notes, f"Submitted {launched.submitted}. Next:", sep="\n")
         for words in (["status"], ["status", "--wait"], ["cancel"], ["resume", *rerun], ["report"]):
             print(" ", cli.hint(words[0], folder.path, *words[1:]))
         return
@@ -159,6 +173,8 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
     size = cli.counted(len(plan.cells), "cell")
     print(f"{folder.path}: {size}; ", end="")
     print(f"{work if launched.computed or launched.failed else 'nothing was missing'}.")
+    for note in launched.notes:
+        print(note)
     if launched.has_printed:
         print(f"What replicates printed is kept: {cli.hint('logs', folder.path)}")
     if failed := launched.failed:

@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from decisionsim.backends import last_used
 from decisionsim.backends.local import local_pool
-from decisionsim.backends.settings import Backend, Ray, Slurm
+from decisionsim.backends.settings import Backend, Local, Ray, Slurm
 from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus
+from decisionsim.engine.checking import Checker
 from decisionsim.engine.driver import Driver
+from decisionsim.engine.ledger import Ledger
 from decisionsim.engine.messages import Pool
+from decisionsim.engine.sampling import Sample, draw
 from decisionsim.engine.signals import Stop
 from decisionsim.store.activity import drivers
 from decisionsim.store.failures import Failed
@@ -26,6 +29,7 @@ class Launched(NamedTuple):
     submitted: str = ""  # what was queued, in words
     failed: Sequence[Failed] = ()
     has_printed: bool = False
+    notes: Sequence[str] = ()  # what the checks found
 
 
 @contextmanager
@@ -68,17 +72,35 @@ def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> La
     """Run or submit what is missing. ``rerun`` holds the arguments that chose the back end."""
     with writing_to(folder):
         drivers(folder, tidy=True)
+        sample = draw(folder, plan)
         if isinstance(backend, Slurm):
-            from decisionsim.backends.slurm.submit import submit
-
-            if submitted := submit(folder, plan, backend, rerun):
-                last_used.note(folder, backend, rerun)
-            return Launched(submitted=submitted)
+            return _submitted(folder, plan, backend, rerun, sample)
+        if sample and sample.is_complete and not getattr(backend, "address", None):
+            backend = Local(workers=backend.workers)  # a private Ray would take seconds to start
         with Stop() as stop:
-            driver = Driver(folder, plan, partial(_open_pool, plan, backend), stop)
+            driver = Driver(folder, plan, partial(_open_pool, plan, backend), stop, sample=sample)
             driver.run()
         if driver.computed:
             last_used.note(folder, backend, rerun)
     if stop.signal:
         raise KeyboardInterrupt(signal.strsignal(stop.signal))
-    return Launched(driver.computed, failed=driver.failed, has_printed=driver.has_printed)
+    return Launched(driver.computed, "", driver.failed, driver.has_printed, driver.checker.notes)
+
+
+def _submitted(
+    folder: Folder, plan: Plan, backend: Slurm, rerun: list[str], sample: Sample | None
+) -> Launched:
+    from decisionsim.backends.slurm.submit import submit
+
+    notes = []
+    if sample and not sample.probes:  # no job can add to what is known of the stored rows
+        checker = Checker(plan, Ledger(folder, plan), lambda _: [])
+        checker.check_stored(sample)
+        sample, notes = None, checker.notes
+    if queued := submit(folder, plan, backend, rerun, sample):
+        last_used.note(folder, backend, rerun)
+    if queued and sample and sample.is_complete:
+        return Launched(
+            notes=[f"Submitted {queued} to check stored rows; status shows the outcome."]
+        )
+    return Launched(submitted=queued, notes=notes)

@@ -11,6 +11,11 @@ _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(?<![A-Z])(API)?KEY(?!
 _SHORTEST_SECRET = 6
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable is named as a secret, and is long enough to be one."""
+    return bool(_SECRET_NAME.search(name)) and len(value) >= _SHORTEST_SECRET
+
+
 class Redactor:
     """Shortens absolute paths, and hides the values of variables that are named as secrets."""
 
@@ -19,9 +24,7 @@ class Redactor:
         longest_first = sorted(roots, key=len, reverse=True)
         self._roots = re.compile(rf"(?<![\w./])({'|'.join(map(re.escape, longest_first))})/(?=\S)")
         self._secrets = {
-            value: f"${name}"
-            for name, value in os.environ.items()
-            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
+            value: f"${name}" for name, value in os.environ.items() if is_secret(name, value)
         }
 
     def __call__(self, text: str) -> str:

@@ -9,7 +9,7 @@ from decisionsim.common.arrays import Ints
 from decisionsim.contract.code.frozen import WORKING_FOLDER
 from decisionsim.contract.task import Input
 from decisionsim.engine.loading import fingerprint
-from decisionsim.engine.messages import Batch, CellSpecs, Piece
+from decisionsim.engine.messages import Batch, CellSpecs, Needed, Piece
 from decisionsim.store import rows
 from decisionsim.store.coverage import Coverage, distinct
 from decisionsim.store.folder import all_spans
@@ -66,7 +66,8 @@ class Batcher:
             if ready[source] < count
         }
 
-    def specs(self, cells: list[int]) -> CellSpecs:
+    def specs(self, cells: list[int], needed: Needed | None = None) -> CellSpecs:
+        """``needed`` has the rows that they read, if ``read_needs`` has not loaded those."""
         plan, answers = self._plan, {}
 
         def answer(source: int, count: int, columns: list[str]) -> Any:
@@ -81,13 +82,15 @@ class Batcher:
             found[group] = np.where(found[group] < 0, -1, np.searchsorted(used, found[group]))
         _place(parts := plan.parts.take(used), plan)
         inputs = {at: self._inputs[at] for at in distinct(found["inputs"]).tolist()}
-        needed = {
-            position: [answer(*need) for need in plan.needs.get(cells[position], ())]
-            for position in np.flatnonzero(found["stage"]).tolist()
-        }
+        if needed is None:
+            needed = {
+                position: [answer(*need) for need in plan.needs.get(cells[position], ())]
+                for position in np.flatnonzero(found["stage"]).tolist()
+            }
         return CellSpecs(found, parts, inputs, needed)
 
-    def batch(self, pieces: list[Piece], seconds: float) -> Batch:
-        specs = self.specs([piece.cell for piece in pieces])
+    def batch(self, pieces: list[Piece], seconds: float, needed: Needed | None = None) -> Batch:
+        """A batch that returns after ``seconds``, with the code that its cells use."""
+        specs = self.specs([piece.cell for piece in pieces], needed)
         code = {x.code: self._plan.code[x.code] for x in specs.parts.blocks if x.code}
         return Batch(pieces, specs, seconds, code, self._prints)

@@ -2,22 +2,24 @@
 
 import os
 import socket
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple
 
-from decisionsim.common.contents import ABSENT, content_digest
+from decisionsim.common.contents import ABSENT, SWEEP_MARKER, content_digest
 from decisionsim.common.errors import RunError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.code.frozen import Code
-from decisionsim.contract.code.watch import the_watch
+from decisionsim.contract.code.watch import imported_inputs, the_watch
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.seeder import Seeder
 from decisionsim.contract.task import CONTENT, Cell, Rows, Task
 from decisionsim.engine.ledger import Read
 from decisionsim.engine.messages import CellSpec
+from decisionsim.store.inputs import present_digest
 
 _PLUMBING = ("engine.", "debug", "contract.seeder", "contract.function", "contract.app")
 
@@ -39,6 +41,7 @@ class Caller:
         self._reported: set[Read] = set()
         self._reads: list[Read] = []
         self._seeder = Seeder()
+        self._imported: tuple[int, dict[str, str]] = 0, {}  # with the number of modules then
         self._last: _CellFacts | None = None
 
     def expect(self, codes: Mapping[str, Code]) -> None:
@@ -58,16 +61,19 @@ class Caller:
         try:
             yield
         finally:
-            self._note_reads(names)
+            self._note_reads(names, the_watch().end())
 
     def _excused(self, paths: Sequence[Path]) -> tuple[str, ...]:
         return (*self._own_files, *[f"{path.absolute()}/" for path in paths])
 
-    def _note_reads(self, names: Iterable[str]) -> None:
-        if opened := the_watch().end():
-            reads = {(name, *each) for name in names for each in opened.items()}
-            self._reads += sorted(reads - self._reported)
-            self._reported |= reads
+    def _note_reads(self, names: Iterable[str], used: Mapping[str, str]) -> None:
+        reads = {
+            (name, path, digest and present_digest(path) if path.endswith(SWEEP_MARKER) else digest)
+            for name in names
+            for path, digest in used.items()
+        }
+        self._reads += sorted(reads - self._reported)
+        self._reported |= reads
 
     def run(self, cell: Cell, spec: CellSpec, replicates: range) -> Rows:
         task: Task = cell.task
@@ -84,7 +90,8 @@ class Caller:
             if named:
                 _count_as_read(named & _files_among(texts))
         finally:
-            self._note_reads(names)
+            if used := the_watch().end():
+                self._note_reads(names, used)
         return rows
 
     def _facts(self, cell: Cell, spec: CellSpec) -> _CellFacts:
@@ -121,6 +128,9 @@ class Caller:
         """The new reads. Raises ``RunError`` if a ``Path`` has changed under the batch."""
         for path, digest in self._checked.items():
             _require(path, digest)
+        if self._users and self._imported[0] != len(sys.modules):
+            self._imported = len(sys.modules), imported_inputs()
+        self._note_reads(self._users, self._imported[1])
         reads, self._reads = self._reads, []
         return reads
 

@@ -1,7 +1,7 @@
 """The driver: it finds what is missing, keeps a pool busy, and stores what comes back."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 
@@ -13,11 +13,13 @@ from decisionsim.engine import gpus
 from decisionsim.engine.batches import Batcher, fingerprints
 from decisionsim.engine.begun import Begun
 from decisionsim.engine.blame import Blame
+from decisionsim.engine.checking import Check, Checker
 from decisionsim.engine.flights import Flight, Flights
 from decisionsim.engine.ledger import FirstResults, Ledger
-from decisionsim.engine.messages import Answer, Batch, Pool, Refusal, Result
+from decisionsim.engine.messages import RETIRED, Answer, Batch, Pool, Refusal, Result
 from decisionsim.engine.progress import Progress, running_line
 from decisionsim.engine.remaining import Survey
+from decisionsim.engine.sampling import Sample
 from decisionsim.engine.schedule import Schedule
 from decisionsim.engine.share import Share
 from decisionsim.engine.signals import Stop
@@ -57,7 +59,9 @@ class Driver:
         open_pool: Callable[[], Pool],
         stop: Stop,
         share: Share | None = None,
+        sample: Sample | None = None,
     ) -> None:
+        """``sample`` has stored rows that must come out again, before any is added."""
         self._folder, self._plan, self._stop, self._share = folder, plan, stop, share
         self._open_pool, self._resources = open_pool, ExitStack()
         self._ids: Ints = plan.cells["id"]
@@ -66,6 +70,7 @@ class Driver:
         self._flights = Flights(self._schedule, waits_for_first=bool(share and share.is_restart))
         self._blame = Blame(self._schedule)
         self._ledger = Ledger(folder, plan)
+        self._sample, self.checker = sample, Checker(plan, self._ledger, self._run_checks)
         self._answers = FirstResults(plan)
         self._labels = Labels(plan)
         self._begun = Begun()
@@ -111,6 +116,8 @@ class Driver:
     def run(self) -> None:
         with closing(Heartbeat(self._folder)) as self._heartbeat, self._resources:
             try:
+                if self._sample:
+                    self.checker.check_stored(self._sample)
                 while not (self._stop.signal or self.finished):
                     self.finished = not self._dispatch()
                     if not (self.finished or self._stop.signal):
@@ -119,8 +126,32 @@ class Driver:
                 give_up = time.monotonic() + GRACE_SECONDS
                 while self._flights and time.monotonic() < give_up:
                     self._collect()
+                is_first = not self._share or self._share.is_first
+                if self.computed and self.finished and is_first and not self._flights:
+                    self.checker.check_new(self._pool.size)
             finally:
                 self._writer.flush()
+
+    def _run_checks(self, checks: Sequence[Check]) -> list[Answer]:
+        """Compute stored replicates side by side. After a signal, some have no answer."""
+        batches = [each.batch(self._batcher) for each in checks]
+        waiting, answers = batches[::-1], dict[int, Answer]()
+        while len(answers) < len(batches) and not self._stop.signal:
+            while waiting and self._pool.has_room():
+                self._pool.submit(waiting.pop())
+            self._heartbeat.beat()
+            if self._share:
+                self._share.report(has_spare=False)
+            for batch, news in self._pool.collect(timeout=0.1):
+                if (
+                    batch.is_retest
+                    and isinstance(news, Death)
+                    and news.reason == f"exit code {RETIRED}"
+                ):
+                    waiting.append(batch)
+                elif not isinstance(news, Running):
+                    answers[id(batch)] = news
+        return [answers.get(id(batch), Refusal("it was interrupted")) for batch in batches]
 
     def _dispatch(self) -> bool:
         """Give free workers work, held work last. Returns whether any is left or under way."""
@@ -270,6 +301,8 @@ class Driver:
 
     def _store(self, flight: Flight, result: Result) -> None:
         self._writer.add(result)
+        if flight.pieces is flight.batch.pieces:
+            self.checker.note_new(flight.batch, result)
         self._schedule.finished(flight.pieces, result)
         rows = sum(map(len, result.tables.values()))
         self.computed, self._settled = self.computed + rows, self._settled + rows

@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from decisionsim.common.contents import WRITTEN
+from decisionsim.common.contents import ABSENT, WRITTEN
 from decisionsim.common.errors import RunError
 from decisionsim.contract.code.frozen import Code
+from decisionsim.contract.code.watch import VARIABLE, variable_digests
 from decisionsim.contract.returned import Columns, widened
 from decisionsim.engine.messages import Answer, Batch
 from decisionsim.store import learnt
@@ -16,35 +18,55 @@ from decisionsim.store.plan import Plan
 PATIENCE_SECONDS = 2.0
 
 Read = tuple[str, str, str]
-"""A key of ``Plan.code``, the absolute path of a file that it opened, and the file's digest."""
+"""A key of ``Plan.code``, the name of an input that it used, and the input's digest."""
 
 
 class Ledger:
     def __init__(self, folder: Folder, plan: Plan) -> None:
         self._folder, self._plan = folder, plan
-        self._known = folder.learnt()
-        self._known.describe(plan)
+        self.known = folder.learnt()
+        self.known.describe(plan)
+        self._variables = plan.variables or variable_digests()
 
-    def note_reads(self, reads: Sequence[Read]) -> None:
-        """Raises ``RunError`` if a file is not as earlier rows found it."""
-        news: dict[str, dict[str, str]] = {}
-        places = {}
+    def add(self, records: Sequence[Mapping[str, Any]]) -> None:
+        """Store what has been learnt, if there is anything."""
+        for record in records:
+            self.known.add(record)
+        if records:
+            self._folder.add_record(learnt.KIND, records)
+
+    def news(self, reads: Sequence[Read]) -> Iterator[tuple[Code, str, str, str]]:
+        """The code, label, path and digest of each read that is not on record like this."""
         for name, path, digest in reads:
+            if path.startswith(VARIABLE) and digest != self._variables.get(path, ABSENT):
+                continue  # a job or the code itself set it, so the next command could not compare
             for code in self._sharing(self._plan.code[name]):
                 label = learnt.label_of(path, code)
-                known = self._known.digests(code, label)
-                if digest in known or WRITTEN in known:
-                    continue
-                if known and digest != WRITTEN:
-                    raise RunError(
-                        f"{label}, which {code.target} reads, has changed since this plan began. "
-                        "Repeat the sweep's command to compute it from the file as it is now"
-                    )
-                self._known.add({"code": code.key, "reads": {label: digest}})
+                if self.known.digests(code, label).isdisjoint((digest, WRITTEN)):
+                    yield code, label, path, digest
+
+    def refuse_changed(self, reads: Sequence[Read]) -> None:
+        """Raises ``RunError`` if an input is not as earlier rows found it."""
+        for code, label, _, digest in self.news(reads):
+            if self.known.digests(code, label) and digest != WRITTEN:
+                self.add([{"code": code.key, "changed": {label: digest}}])
+                raise RunError(
+                    f"{learnt.in_words(label)}, which {code.target} reads, has changed since this "
+                    "plan began. Repeat the sweep's command to compute from it as it is now"
+                )
+
+    def note_reads(self, reads: Sequence[Read]) -> None:
+        """Record new inputs, and refuse changed ones."""
+        news: dict[str, dict[str, str]] = {}
+        places = {}
+        for read in reads:
+            self.refuse_changed([read])
+            for code, label, path, digest in self.news([read]):
+                self.known.add({"code": code.key, "reads": {label: digest}})
                 news.setdefault(code.key, {})[label], places[label] = digest, path
         if news:
             self._folder.add_record(learnt.PLACES, places)
-            self._folder.add_record(learnt.KIND, [{"code": k, "reads": x} for k, x in news.items()])
+            self.add([{"code": key, "reads": each} for key, each in news.items()])
 
     def _sharing(self, code: Code) -> list[Code]:
         """A module may keep what it has read, and so pass it to any model that imports it."""
@@ -62,11 +84,9 @@ class Ledger:
                 return False
             if both != code.columns:
                 records.append({"code": code.key, "columns": both})
-        for record in records:
-            self._known.add(record)
         if records:
-            self._folder.add_record(learnt.KIND, records)
-            self._known.describe(self._plan)
+            self.add(records)
+            self.known.describe(self._plan)
         return True
 
 

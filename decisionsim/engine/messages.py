@@ -20,6 +20,10 @@ from decisionsim.store.plan import GROUPS
 from decisionsim.store.shards import USAGE
 
 _Named = TypeVar("_Named", bound=tuple[Any, ...])
+RETIRED = 86
+"""The exit code of a worker that makes way for a new process."""
+Needed = dict[int, Sequence[dict[str, list[Any]]]]
+"""The rows that cells read, by the cells' positions in a batch."""
 
 
 def _by_row(kind: type[_Named], *columns: Iterable[Any]) -> list[_Named]:
@@ -54,7 +58,7 @@ class CellSpecs:
     cells: Records  # as in a plan, with indices into these fields
     parts: Parts
     inputs: dict[int, dict[str, Input]]
-    needed: dict[int, list[dict[str, list[Any]]]]  # by position
+    needed: Needed
 
     @cached_property
     def listed(self) -> list[CellSpec]:
@@ -78,6 +82,8 @@ class Batch(NamedTuple):
     fingerprints: dict[str, str]  # of the model code that the command was given with
     timeout: float | None = None  # a call that lasts longer ends its worker
     efforts: Mapping[int, Efforts] = {}  # by position, for pieces that an earlier batch began
+    is_check: bool = False  # its rows are only compared, and its timeout is a generous guess
+    is_retest: bool = False  # it needs a new process, whose clocks are shifted
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _batch_from, (list(zip(*self.pieces, strict=True)), *self[1:])
@@ -95,9 +101,10 @@ class Result(NamedTuple):
     host: str
     printed: Sequence[tuple[Call, str]] = ()
     usage: Records = np.empty(0, USAGE)  # per piece
-    reads: Sequence[tuple[str, str, str]] = ()  # code, path and digest of files newly opened
+    reads: Sequence[tuple[str, str, str]] = ()  # code, path and digest of new inputs
     columns: Mapping[str, Mapping[str, str]] = {}  # by task, for those that learn theirs
     libraries: Mapping[str, str] = {}
+    cpu: str = ""
     ran_together: bool = False  # whether most pieces went to a task's ``run_together``
     efforts: Mapping[int, Efforts] = {}  # by position, for replicates that were only begun
 

@@ -10,6 +10,7 @@ from decisionsim.store.failures import Failed
 class Share(Protocol):
     fingerprints: dict[str, str]
     is_restart: bool
+    is_first: bool  # of the drivers: it tests whether new rows repeat
     stored: Records  # replicates whose shards the driver's folder does not list
     inherited: list[Failed]  # failures of those who had this work before, which are not retried
     is_waiting: bool  # for work that may yet be handed over

@@ -2,10 +2,12 @@
 
 import importlib
 import math
+import os
 import socket
 import sys
 import time
 import traceback
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,16 @@ import pyarrow as pa
 from decisionsim.common.errors import RunError
 from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.common.privacy import Redactor
-from decisionsim.common.provenance import libraries
+from decisionsim.common.provenance import libraries, processor
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import Cell, Rows, Task
 from decisionsim.engine import capture
 from decisionsim.engine.answers import Answers
 from decisionsim.engine.calls import Caller, is_plumbing
+from decisionsim.engine.clocks import shifted_clocks
 from decisionsim.engine.loading import LoadedCode, build_cell
 from decisionsim.engine.memory import Peak
-from decisionsim.engine.messages import Batch, Piece, Refusal, Result
+from decisionsim.engine.messages import RETIRED, Batch, Piece, Refusal, Result
 from decisionsim.engine.watch import Board, Call, CompilerWatch
 from decisionsim.store.failures import Failure
 from decisionsim.store.shards import USAGE
@@ -49,14 +52,17 @@ class Worker:
         sys.meta_path.insert(0, CompilerWatch(board))
 
     def run(self, batch: Batch) -> Result | Refusal:
+        if batch.is_retest and not self.board.is_blank:
+            os._exit(RETIRED)  # every back end replaces a dead worker
         try:
-            return self._run(batch)
+            with shifted_clocks(self.board) if batch.is_retest else nullcontext():
+                return self._run(batch)
         except RunError as error:
             return Refusal(str(error))
 
     def _run(self, batch: Batch) -> Result:
         classes = self._models.of(batch)
-        if batch.timeout:
+        if batch.timeout and not batch.is_check:
             importlib.import_module("numba")  # or the first replicate might pay for it
         capture.take(self.output)  # what an import prints was shown when the sweep was planned
         self.peak.take()
@@ -67,6 +73,7 @@ class Worker:
         return job.finish()._replace(
             reads=self.caller.finish(),
             libraries=self._libraries(),
+            cpu=processor(),
             ran_together=2 * len(together) > len(batch.pieces),
             efforts=job.efforts,
         )

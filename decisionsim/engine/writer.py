@@ -49,7 +49,7 @@ class Writer:
             seconds = sum(result.seconds) * len(table) / rows
             self._tables.setdefault(task, []).append(table)
             self._origins.setdefault(task, []).append(
-                shards.origin(seconds, result.host, result.libraries)
+                shards.origin(seconds, result.host, result.libraries, result.cpu)
             )
             self._bytes += table.nbytes
         self._usage.append(result.usage)

@@ -40,7 +40,7 @@ def make_app_plan(
         if sweeps and not (multirun or grid.is_multirun):
             raise InputError(f"{sweeps[0]} has several values: add -m to sweep over them")
         name = grid.task.name
-        versions = Versions(folder_for(request, [name], out))
+        versions = Versions(folder_for(request, [name], out), request)
         earlier = [
             plan.tasks[name] for plan in versions.plans if "keys" in plan.tasks.get(name, ())
         ]

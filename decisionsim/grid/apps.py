@@ -30,7 +30,18 @@ from decisionsim.grid.hydra_state import HydraState
 from decisionsim.grid.sources import Loader, importing
 
 OURS = "sweep."
-_OUR_KEYS = ("replicates", "seed", "out", "dry_run", "backend", "precision", "timeout", "where")
+_OUR_KEYS = (
+    "replicates",
+    "seed",
+    "out",
+    "dry_run",
+    "backend",
+    "precision",
+    "timeout",
+    "where",
+    "check",
+    "old_rows",
+)
 _UNUSED = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 _ERRORS = (HydraException, OmegaConfBaseException, ValueError)
 

@@ -22,9 +22,16 @@ from decisionsim.grid.expand import Expansion
 from decisionsim.grid.globs import suited_grids
 from decisionsim.grid.grids import Request
 from decisionsim.grid.models import Models
-from decisionsim.grid.settings import MAX_REPLICATES, Settings, Stopping, timeout_seconds
+from decisionsim.grid.settings import (
+    MAX_REPLICATES,
+    Settings,
+    Stopping,
+    check_seconds,
+    timeout_seconds,
+)
 from decisionsim.grid.unknown_keys import refuse_unknown_keys
 from decisionsim.grid.versions import Versions
+from decisionsim.store.edits import script_digest
 from decisionsim.store.folder import Folder
 from decisionsim.store.plan import GROUPS, Plan, Precision
 
@@ -37,7 +44,7 @@ def make_plan(
     out: str | Path | None = None,
 ) -> Plan:
     """``out`` is the folder, if not the request's own. It is read for versions of users' code."""
-    timeout_seconds(request.settings.timeout)
+    timeout_seconds(request.settings.timeout), check_seconds(request.settings.check)
     models = Models(request.composer)
     with models.loader.freezer, no_collection():
         expansions = [
@@ -51,7 +58,9 @@ def make_plan(
         if (size := sum(each.size for each in expansions)) > MAX_CELLS:
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
         folder = folder_for(request, (each.model.name for each in expansions), out)
-        builder = PlanBuilder(models.loader, Versions(folder), Reader(partial(_chosen, expansions)))
+        builder = PlanBuilder(
+            models.loader, Versions(folder, request), Reader(partial(_chosen, expansions))
+        )
         for expansion in expansions:
             builder.names[class_of(expansion.model.classes["task"])] = expansion.model.name
             for cell, replicates in expansion.cells():
@@ -69,6 +78,7 @@ def completed(plan: Plan, settings: Settings, command: Sequence[str]) -> Plan:
     if (total := plan.cells["replicates"].sum()) > MAX_REPLICATES:
         raise InputError(f"the sweep has {total:,} replicates: the limit is {MAX_REPLICATES:,}")
     plan.timeout = timeout_seconds(settings.timeout)
+    plan.check, plan.keeps_old_rows = check_seconds(settings.check), settings.old_rows == "keep"
     plan.precision = _precision(settings.precision, plan)
     plan.command = [_portable(word) for word in command if not _is_placement(word)]
     plan.provenance = _provenance(plan)
@@ -81,7 +91,8 @@ def _provenance(plan: Plan) -> dict[str, Any]:
     git = git_state(os.path.dirname(files[0]) if files else os.curdir)
     if git and files:
         git["clean"] = git["clean"] and all(map(is_tracked, dict.fromkeys(files)))
-    return {"libraries": libraries(), "git": git}
+    scripts = {code.key: script_digest(code) for code in plan.code.values() if code.pickled}
+    return {"libraries": libraries(), "git": git, "scripts": scripts}
 
 
 def _chosen(expansions: list[Expansion], task: str) -> list[Cell]:
@@ -111,7 +122,7 @@ def _precision(stopping: Stopping, plan: Plan) -> Precision | None:
 
 def _is_placement(word: str) -> bool:
     """Whether an override says only where the work is done, which changes no number."""
-    return bool(re.match(r"\+*(sweep\.)?(out|dry_run|backend(\.[\w.]+)?)=", word))
+    return bool(re.match(r"\+*(sweep\.)?(out|dry_run|old_rows|backend(\.[\w.]+)?)=", word))
 
 
 def _portable(word: str) -> str:

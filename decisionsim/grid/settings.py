@@ -14,6 +14,16 @@ def timeout_seconds(text: str | None) -> float | None:
     return None if text is None else seconds_in("timeout", text, least="100ms")
 
 
+def check_seconds(text: str | None) -> float | None:
+    """The time that ``check=`` allows; ``None`` is the default."""
+    if text == "none":
+        return 0
+    try:
+        return None if text is None else seconds_in("check", text, least="1s")
+    except InputError as error:
+        raise InputError(f"{error}; or none") from None
+
+
 class Stopping(Params):
     output: str | None = param("run each cell until this output is known well enough")
     width: float | None = param("full width that its 95 % interval must fall below", above=0)
@@ -39,6 +49,13 @@ class Settings(Params):
     precision: Stopping
     timeout: str | None = param(
         "fail a replicate that runs longer than this, such as 30s or 2h", default=None
+    )
+    check: str | None = param(
+        "time for computing stored rows of your code again, such as 5m, or none; null is a second",
+        default=None,
+    )
+    old_rows: Literal["auto", "recompute", "keep"] = param(
+        "if they differ; auto recomputes a minute's work, and otherwise stops", default="auto"
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.code.freezing import Collected, Freezer
-from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, import_place
+from decisionsim.contract.code.frozen import SCRIPT, WORKING_FOLDER, Code, import_place
 from decisionsim.contract.function import as_task, function_of
 from decisionsim.contract.params import Params
 from decisionsim.grid.versions import Versions, frozen_code
@@ -103,7 +103,7 @@ class Loader:
             with importing(name):
                 self.freezer.import_module(name)
         frozen = self.freezer.freeze(taken.modules, taken.names)
-        home = {live.SCRIPT: os.path.abspath(script)} if script else {WORKING_FOLDER: os.getcwd()}
+        home = {SCRIPT: os.path.abspath(script)} if script else {WORKING_FOLDER: os.getcwd()}
         self.keep(target, kind, frozen._replace(places=home | frozen.places), taken.digest)
         self._code[kind] = self._code[kind]._replace(pickled=taken.pickled)
         return kind

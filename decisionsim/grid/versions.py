@@ -1,23 +1,27 @@
 """The version of a user's code: the one under which a folder has valid rows, or else a new one."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from decisionsim.common.contents import files_below, text_digest
+import numpy as np
+
+from decisionsim.common.contents import ABSENT, text_digest
 from decisionsim.contract.code.freezing import Collected
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.code.meaning import meaning, reachable
-from decisionsim.contract.code.watch import present_digest
 from decisionsim.contract.compiled_model import version_of
 from decisionsim.contract.params import Params
+from decisionsim.grid.grids import Request
 from decisionsim.store import learnt
+from decisionsim.store.coverage import Index
 from decisionsim.store.folder import Folder
-from decisionsim.store.plan import Plan
+from decisionsim.store.inputs import present_digest
+from decisionsim.store.plan import GROUPS, Plan
 
-_SEEDS_ITSELF = re.compile(r"random\.seed\(|^\w+ = .*(default_rng|RandomState|Random)\(", re.M)
+QUICK_SECONDS = 60
+"""Rows that differ are superseded unasked if they took less CPU time."""
 
 
 def frozen_code(target: str, kind: type, frozen: Collected, live: str = "") -> Code:
@@ -35,8 +39,9 @@ def frozen_code(target: str, kind: type, frozen: Collected, live: str = "") -> C
 class Versions:
     """Reads ``folder`` only once it is asked about a user's code."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, request: Request) -> None:
+        self._folder, self._old_rows = folder, request.settings.old_rows
+        self._is_remote = request.backend_values.get("name") != "local"
 
     @cached_property
     def plans(self) -> list[Plan]:
@@ -52,44 +57,68 @@ class Versions:
         return {label: place for record in records for label, place in record.items()}
 
     def settled(self, code: Code, kind: type[Params], frozen: Collected) -> Code:
+        """``code`` with the version of its latest valid rows, or else with one that has none."""
         if not self.plans and not self._folder.exists():
             return code
         for candidate in self._stored(code, kind, frozen):
-            is_doubtful = candidate.unwatched and _has_newer_data(frozen, candidate.unwatched)
-            if not (is_doubtful or self._changed(candidate)):
+            if not (self._changed(candidate) or self._is_refuted(candidate)):
                 return candidate
-        while changed := self._changed(code):
+        while (changed := self._changed(code)) or self._is_refuted(code):
             later = text_digest(repr([code.version, changed]))[:12]
             code = code._replace(version=f"{code.version.partition('+')[0]}+{later}")
         return code
 
     def _changed(self, code: Code) -> list[tuple[str, str]]:
-        """The files that this version's rows found otherwise, with their present digests."""
+        """The inputs that this version's rows found otherwise, with their present digests."""
         return [
             (label, present)
             for label, digests in sorted(self._learnt.inputs(code).items())
-            if digests != {present := present_digest(learnt.place_of(label, code, self._places))}
+            if digests != {present := self._present(label, code)}
         ]
+
+    def _present(self, label: str, code: Code) -> str:
+        """A file that only a cluster's nodes can see is as one of them saw it last."""
+        digest = present_digest(learnt.place_of(label, code, self._places))
+        is_unseen = digest == ABSENT and self._is_remote and "@" in label
+        return self._learnt.last_seen[label] if is_unseen else digest
+
+    def _is_refuted(self, code: Code) -> bool:
+        """Whether its rows did not come out again, and are to be computed anew."""
+        verdict = self._learnt.verdict(code)
+        if verdict.state != "differ" or self._old_rows != "auto":
+            return verdict.state == "differ" and self._old_rows == "recompute"
+        return not verdict.is_other_cpu and self._seconds_spent(code) < QUICK_SECONDS
+
+    def _seconds_spent(self, code: Code) -> float:
+        """On this version's cells in all plans, by the seconds of the shards that hold them."""
+        ids = [np.empty(0, np.uint64)]
+        for plan in self.plans:
+            names = {name for name, each in plan.code.items() if each.key == code.key}
+            is_own = np.array([block.code in names for block in plan.parts.blocks])
+            is_own = np.r_[is_own[plan.parts.order], False]
+            ids += [plan.cells["id"][is_own[plan.cells[group]]] for group in GROUPS]
+        index = Index(np.concatenate(ids))
+        return sum(
+            origin["seconds"] * float((index.find(shard.spans["cell"]) >= 0).mean())
+            for shard in self._folder.shards()
+            for origin in shard.origins
+        )
 
     def _stored(self, code: Code, kind: type[Params], frozen: Collected) -> Iterator[Code]:
         for plan in reversed(self.plans):
             for key, old in plan.code.items():
                 if old.target != code.target or not old.version.startswith(f"{version_of(kind)}+"):
                     continue
-                if old.basis == code.basis:
-                    yield code._replace(version=old.version, unwatched=old.unwatched)
-                elif not old.basis and _is_unchanged(plan, key, kind, frozen):
-                    unwatched = frozen.reads_more and not _path_keys(kind)  # those it parses
-                    yield code._replace(
-                        version=old.version, unwatched=plan.created if unwatched else 0
-                    )
+                is_same = old.basis == code.basis
+                if is_same or (not old.basis and _is_unchanged(plan, key, kind, frozen)):
+                    yield code._replace(version=old.version)
 
 
 def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Collected) -> bool:
     """Whether the rows of a format 1 plan can be vouched for.
 
     It kept fewer sources, and nothing about the files behind them; those must be older than it.
-    Nor did it seed global generators, or look inside a ``Path`` that the task did not parse.
+    Nor did it supply a ``seed``, or look inside a ``Path`` that the task did not parse.
     """
     old = plan.code[key].sources
     unknown = [place for file, place in frozen.places.items() if file not in old]
@@ -97,8 +126,6 @@ def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Collected) -
         return False
     then = {file: old.get(file, text) for file, text in frozen.sources.items()}
     if meaning(reachable(then, frozen.roots)) != meaning(frozen.kept):
-        return False
-    if any(map(_SEEDS_ITSELF.search, then.values())):
         return False
     paths, parsed = _path_keys(kind), {None, *map(plan.file_label, plan.files)}
     return all(
@@ -111,17 +138,6 @@ def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Collected) -
 def _path_keys(kind: type[Params]) -> set[str]:
     kinds = [kind, *getattr(kind, "agents", ()), *getattr(kind, "envs", ())]
     return {name for each in kinds for name, field in each.fields().items() if field.type is Path}
-
-
-def _has_newer_data(frozen: Collected, nanoseconds: int) -> bool:
-    """Near the code, where any file may be one that it opened."""
-    folders = {os.getcwd(), *map(os.path.dirname, frozen.places.values())}
-    return any(
-        os.path.exists(path) and os.stat(path).st_mtime_ns > nanoseconds
-        for folder in folders
-        for path in files_below(folder)
-        if not path.endswith((".py", ".ipynb", ".log", ".out"))
-    )
 
 
 def _are_older(paths: Iterable[str], nanoseconds: int) -> bool:

@@ -175,7 +175,7 @@ def write_report(
         opened=catalog.outside_files,
         libraries=catalog.libraries,
         completeness=catalog.completeness,
-        finished=not catalog.coverage.missing.any(),
+        finished=not (catalog.coverage.missing.any() or catalog.doubts),
         held_data=held_data(catalog),
         failures=failure_groups(catalog)[:20],
         plans=plan_rows(catalog),

@@ -10,15 +10,17 @@ import numpy as np
 from decisionsim.common.arrays import Ints
 from decisionsim.common.cli import counted
 from decisionsim.common.errors import InputError
+from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.task import CONTENT
 from decisionsim.engine import targets
 from decisionsim.stats.moments import run_starts
 from decisionsim.store.coverage import Coverage, Index, distinct
+from decisionsim.store.edits import edited_files
 from decisionsim.store.failures import Standing, standing
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.history import without_repeats
-from decisionsim.store.learnt import Learnt
-from decisionsim.store.plan import Plan
+from decisionsim.store.learnt import Learnt, in_words
+from decisionsim.store.plan import GROUPS, Plan
 from decisionsim.store.rows import Stock
 from decisionsim.store.superseding import Currency
 
@@ -133,7 +135,51 @@ class Catalog:
             text += "is left out" if self.superseded == 1 else "are left out"
         if self.mixed_libraries:
             text += f"; rows come from different versions of {self.mixed_libraries}"
-        return text + "."
+        return " ".join([f"{text}.", *self.doubts])
+
+    @cached_property
+    def _users_code(self) -> dict[str, tuple[Code, Plan]]:
+        """By key, the users' code of the current cells, with the last plan that has it."""
+        found: dict[str, tuple[Code, Plan]] = {}
+        for plan, stale in zip(self.plans, self.stale, strict=True):
+            for group in GROUPS if any(code.is_users for code in plan.code.values()) else ():
+                parts = plan.cells[group][~stale]
+                codes = (
+                    plan.code[x.code] for x in plan.parts.blocks_at(parts[parts >= 0]) if x.code
+                )
+                found |= {code.key: (code, plan) for code in codes if code.is_users}
+        return found
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Sentences on why the rows may not be those of the user's present model."""
+        lines, edited = [], dict[str, None]()
+        for key, (code, plan) in self._users_code.items():
+            verdict = self._learnt.verdict(code)
+            if verdict.state == "differ":
+                lines.append(f"{verdict.message}. Repeat the sweep's command.")
+            elif verdict.state == "kept":
+                lines.append(
+                    f"Rows of {code.title} that do not come out again were kept by choice."
+                )
+            script = plan.provenance.get("scripts", {}).get(key)
+            edited |= dict.fromkeys(edited_files(code, self._learnt, script))
+        if edited:
+            names = " and ".join([*edited][:3]) + (" and more" if len(edited) > 3 else "")
+            verb = "has" if len(edited) == 1 else "have"
+            lines.append(f"{names} {verb} changed since: repeat the sweep's command.")
+        return list(dict.fromkeys(lines))
+
+    @property
+    def is_refuted(self) -> bool:
+        """Whether a check has found current rows to differ, and the user has not yet decided."""
+        return any(self._learnt.verdict(x).state == "differ" for x, _ in self._users_code.values())
+
+    @property
+    def unrepeatable(self) -> dict[str, list[str]]:
+        """By code, the outputs that differ whenever a replicate is computed."""
+        known = self._learnt.unrepeatable
+        return {x.title: sorted(known[k]) for k, (x, _) in self._users_code.items() if known.get(k)}
 
     def check_consistent(self) -> None:
         """Refuse rows that share their cells' ids, yet were computed from different files."""
@@ -154,7 +200,7 @@ class Catalog:
                 x for each in plan.input_sets for k, x in each.items() if k.startswith(CONTENT)
             }
             labels.update(plan.inputs[name][0] for name in names)
-        return sorted(labels)
+        return sorted(map(in_words, labels))
 
     @cached_property
     def _learnt(self) -> Learnt:

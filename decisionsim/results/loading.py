@@ -20,7 +20,12 @@ def open_results(out: Folders, plan: Plans) -> Results:
     """Open a sweep, with a warning if it is unfinished or if rows are left out or mixed."""
     results = Results(out, plan)
     catalog = results.catalog
-    if catalog.coverage.missing.any() or catalog.superseded or catalog.mixed_libraries:
+    if (
+        catalog.coverage.missing.any()
+        or catalog.superseded
+        or catalog.mixed_libraries
+        or catalog.doubts
+    ):
         warnings.warn(catalog.completeness, stacklevel=3)
     return results
 

@@ -24,7 +24,7 @@ from decisionsim.store.learnt import Learnt
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import DamagedShard, Shard
 
-FORMAT = 2
+FORMAT = 3
 _OUR_FILES = {
     "plans": r"\d{19}-[0-9a-f]{8}\.zip",
     "shards": r"\d{8}T\d{6}-[0-9a-f]{8}-[0-9a-f]{8}\.arrow",

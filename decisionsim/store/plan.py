@@ -64,6 +64,7 @@ class Plan:
     release: str
     created: int = 0  # nanoseconds since 1970, and later than that of any plan that it follows
     timeout: float | None = None  # seconds that a replicate may take; no part of any identity
+    check: float | None = None  # seconds for computing stored rows again; None is the default
     follows: list[int] | None = (
         None  # ``created`` of the plans that its folder held; format 1: None
     )
@@ -73,6 +74,8 @@ class Plan:
     places: dict[str, str] = field(
         default_factory=dict
     )  # absolute paths by label; never stored here
+    variables: dict[str, str] = field(default_factory=dict)  # digests of the command's; likewise
+    keeps_old_rows: bool = False  # even if they do not come out again; likewise
 
     @cached_property
     def id(self) -> str:
@@ -126,7 +129,8 @@ class Plan:
         self.code = {k: x._replace(places=places["code"].get(k, {})) for k, x in self.code.items()}
 
     def to_bytes(self, *, with_places: bool = False) -> bytes:
-        apart = "cells", "follows", "places"
+        apart = ["cells", "follows", "places"]
+        apart += [] if with_places else ["variables", "keeps_old_rows"]
         header = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in apart}
         header["code"] = {key: code._replace(places={}) for key, code in self.code.items()}
         header["parts"] = self.parts.to_json()
@@ -150,7 +154,9 @@ class Plan:
                 cells = np.lib.format.read_array(member, allow_pickle=False)
             follows, places = _optional(archive, "follows.json"), _optional(archive, "places.json")
         header["parts"] = Parts.from_json(header["parts"])
-        header["code"] = {key: Code(*code) for key, code in header["code"].items()}
+        header["code"] = {  # format 2 had one field more
+            key: Code(*code[: len(Code._fields)]) for key, code in header["code"].items()
+        }
         header["needs"] = {int(index): needs for index, needs in header["needs"].items()}
         header["precision"] = header["precision"] and Precision(*header["precision"])
         plan = cls(cells, **header, follows=follows)

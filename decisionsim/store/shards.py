@@ -66,8 +66,11 @@ def integers(column: pa.ChunkedArray) -> Ints:
     return cast("Ints", np.from_dlpack(column.combine_chunks()))
 
 
-def origin(seconds: float, host: str = "", libraries: Mapping[str, str] = {}) -> dict[str, Any]:
-    made_by = {"release": __version__, "host": host or socket.gethostname()}
+def origin(
+    seconds: float, host: str = "", libraries: Mapping[str, str] = {}, cpu: str = ""
+) -> dict[str, Any]:
+    """Where and with what some rows were computed, and how long they took."""
+    made_by = {"release": __version__, "host": host or socket.gethostname(), "cpu": cpu}
     return made_by | {"seconds": seconds, "libraries": dict(libraries)}
 
 

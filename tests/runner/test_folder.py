@@ -138,7 +138,7 @@ def test_format_1_is_read_as_it_is_and_raised_at_the_first_write():
         cli(line)
     assert contents("old") == before
     cli(f"{MANY} out=old")
-    assert marker("old") == 2 and decisionsim.load("old").num_rows == 18
+    assert marker("old") == 3 and decisionsim.load("old").num_rows == 18
 
 
 def test_failures_of_format_1_stand_for_all_that_their_cells_lack():
@@ -150,7 +150,7 @@ def test_failures_of_format_1_stand_for_all_that_their_cells_lack():
     assert "/home/" not in cli("status old")
     assert "Running replicate 3" in cli("debug old --frozen", code=1) and marker("old") == 1
     assert "computed 2 replicates" in cli("resume old", code=1)
-    assert failed("old") == [[3]] and marker("old") == 2
+    assert failed("old") == [[3]] and marker("old") == 3
 
 
 def test_each_command_is_a_function_too():

@@ -50,15 +50,16 @@ class Toy(Task):
             yield Need(replace(cell, agent=Walker()), cell.agent.reads, ("value",))
 
     def run(self, cell, replicates, needed):
-        # The environment steers the test's own bookkeeping, so that it is no part of any cell.
-        time.sleep(len(replicates) * (self.seconds + float(os.environ.get("TOY_SECONDS", 0))))
+        # Variables steer the test's bookkeeping. Read like this, they are no input of the cell.
+        steering = dict(os.environ)
+        time.sleep(len(replicates) * (self.seconds + float(steering.get("TOY_SECONDS", 0))))
         trouble = (
-            cell.env.trouble if cell.env.at in replicates and "TOY_MENDED" not in os.environ else ""
+            cell.env.trouble if cell.env.at in replicates and "TOY_MENDED" not in steering else ""
         )
         if trouble == "raise":
             raise ZeroDivisionError("the toy broke")
-        if trouble == "die_once" and not Path(os.environ["TOY_MARK"]).exists():
-            Path(os.environ["TOY_MARK"]).touch()
+        if trouble == "die_once" and not Path(steering["TOY_MARK"]).exists():
+            Path(steering["TOY_MARK"]).touch()
             trouble = "die"
         if trouble == "die":
             os.kill(os.getpid(), signal.SIGKILL)
@@ -69,9 +70,9 @@ class Toy(Task):
             values = [cell.agent.drift + cell.agent.noise * draw for draw in draws]
         if "offset" in cell.inputs:
             values = [value + cell.inputs["offset"].value for value in values]
-        if "TOY_LOG" in os.environ:
-            with open(os.environ["TOY_LOG"], "a") as log:
-                log.write(f"{len(replicates)} {os.getpid()} {os.environ.get('TOY_NODE', '-')}\n")
+        if "TOY_LOG" in steering:
+            with open(steering["TOY_LOG"], "a") as log:
+                log.write(f"{len(replicates)} {os.getpid()} {steering.get('TOY_NODE', '-')}\n")
         if trouble == "nan":
             values[replicates.index(cell.env.at)] = float("nan")
         return {

@@ -1,6 +1,7 @@
 """Submitting a plan to Slurm, as one job array per dependency stage."""
 
 import io
+import pickle
 import secrets
 import shutil
 from contextlib import suppress
@@ -18,14 +19,16 @@ from decisionsim.backends.slurm.queue import NoSlurm, Refused, live_arrays, site
 from decisionsim.backends.slurm.sbatch import gpu_options, remote_cluster, submit_array
 from decisionsim.backends.slurm.shares import chunk_count, slices
 from decisionsim.backends.slurm.stage_snapshot import FolderIndex
-from decisionsim.backends.slurm.task import ArrayTask
+from decisionsim.backends.slurm.task import SAMPLE_FILE, ArrayTask, check_only
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish
 from decisionsim.common.errors import RunError
+from decisionsim.contract.code.watch import variable_digests
 from decisionsim.engine import gpus, targets
 from decisionsim.engine.batches import fingerprints
+from decisionsim.engine.sampling import Sample
 from decisionsim.store import failures
-from decisionsim.store.coverage import Coverage, spans_of
+from decisionsim.store.coverage import SPAN, Coverage, spans_of
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
 
@@ -45,17 +48,25 @@ def _missing_by_stage(folder: Folder, plan: Plan, index: FolderIndex) -> dict[in
 
 
 def submit(
-    folder: Folder, plan: Plan, backend: Slurm, rerun: list[str], earlier: FolderIndex | None = None
+    folder: Folder,
+    plan: Plan,
+    backend: Slurm,
+    rerun: list[str],
+    sample: Sample | None = None,
+    earlier: FolderIndex | None = None,
 ) -> str:
     """Submit what the folder lacks of the plan. Returns what was queued, in words, or ``""``.
 
-    A task passes the index of its own submission as ``earlier``. Then failures are not retried, and
-    nothing is queued unless that submission got something done.
+    The tasks check ``sample`` first; if nothing is missing, one task does only that. A task passes
+    the index of its own submission as ``earlier``. Then failures are not retried, and nothing is
+    queued unless that submission got something done.
     """
     index = FolderIndex.of(folder, plan, earlier)
     stages = _missing_by_stage(folder, plan, index)
-    if not stages or (earlier and index.settled <= earlier.settled):
+    probes = sample.probes if sample and not earlier else []
+    if not (stages or probes) or (earlier and index.settled <= earlier.settled):
         return ""
+    plan.variables = plan.variables or variable_digests()
     if remote := remote_cluster(backend):  # a variable may have named it, which jobs do not get
         backend = replace(backend, sbatch=(*(backend.sbatch or ()), f"--clusters={remote}"))
     site = site_settings(remote)
@@ -63,19 +74,20 @@ def submit(
         raise NoSlurm("Slurm is not available here: srun is not on PATH")
     cluster = site["ClusterName"]
     after = sorted(live_arrays([s for s in folder.records("jobs") if s["cluster"] == cluster]))
-    missing = np.concatenate(list(stages.values()))
-    need = measured_cost.of(plan, index.shards, np.unique(missing["cell"]))
+    missing = np.concatenate([np.empty(0, SPAN), *stages.values()])
+    cells = np.r_[missing["cell"], plan.cells["id"][[probe.cell for probe in probes]]]
+    need = measured_cost.of(plan, index.shards, np.unique(cells))
     replicates, on_gpu = int((missing["stop"] - missing["start"]).sum()), gpus.wanted_by(plan)
     most = sizing.wanted_tasks(backend, need.seconds * replicates, replicates if on_gpu else 0)
-    most = min(most, sizing.site_limit(site, len(stages)))
+    most = min(most, sizing.site_limit(site, len(stages) or 1))
     is_whole = bool(plan.precision)
     sizes = {n: min(most, len(slices(x, most, whole_cells=is_whole))) for n, x in stages.items()}
     megabytes = sizing.default_megabytes(need, backend, site)
 
     # Some sites allow no memory request, or few jobs a user, and only a refusal shows that.
-    submission = _Submission(folder, plan, backend, rerun, cluster, index, stages, after)
+    submission = _Submission(folder, plan, backend, rerun, cluster, index, stages, after, sample)
     refusals: list[Refused] = []
-    for halvings in range(max(sizes.values()).bit_length()):
+    for halvings in range(max(sizes.values(), default=1).bit_length()):
         tasks = {stage: min(size, max(sizes.values()) >> halvings) for stage, size in sizes.items()}
         for request in dict.fromkeys([megabytes, None]):
             options = gpu_options(backend) if on_gpu else {}
@@ -101,10 +113,11 @@ class _Submission(NamedTuple):
     found: FolderIndex
     stages: dict[int, Records]
     after: list[str]
+    sample: Sample | None
 
     def queue(self, tasks: dict[int, int], options: dict[str, Any]) -> list[str]:
         """Submit all stages, or leave nothing behind."""
-        folder, plan, backend, rerun, cluster, found, stages, after = self
+        folder, plan, backend, rerun, cluster, found, stages, after, sample = self
         # The record comes first: jobs are found by name, so none can escape `status` or `cancel`.
         name, remote = f"decisionsim-{secrets.token_hex(5)}", remote_cluster(backend)
         prints, again = fingerprints(plan), partial(submit, backend=backend, rerun=rerun)
@@ -112,7 +125,11 @@ class _Submission(NamedTuple):
         logs, queued = folder.path.absolute() / "logs" / name, []
         try:
             publish(logs / "plan.zip", plan.to_bytes(with_places=True))
+            publish(logs / SAMPLE_FILE, pickle.dumps(sample))
             found.save(logs)
+            if not stages:
+                job = submit_array(partial(check_only, logs), 1, logs, backend, after, options)
+                queued.append(f"job {job}")
             for stage, missing in stages.items():
                 buffer = io.BytesIO()
                 np.save(buffer, missing)

@@ -1,6 +1,7 @@
 """What one task of a Slurm array does: chunks of one stage, on all of its CPUs."""
 
 import os
+import pickle
 import signal
 import time
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from decisionsim.common.arrays import Records
 from decisionsim.common.errors import RunError, UserError, warn
 from decisionsim.engine.driver import Driver
 from decisionsim.engine.progress import duration
+from decisionsim.engine.sampling import Sample
 from decisionsim.engine.signals import Stop
 from decisionsim.store import failures
 from decisionsim.store.coverage import Coverage, spans_of
@@ -38,6 +40,22 @@ COMPLETING_PAUSES = 1, 2, 4, 8, 15, 15, 15, 15, 15
 """Seconds between looks at the queue. Slurm gives a job 30 s to end, and then runs its epilog."""
 STRIKES = 2
 """A cell without any row is given up once this many replicates have each used up a time limit."""
+SAMPLE_FILE = "sample.pickle"
+
+
+def _sample_in(logs: Path) -> Sample | None:
+    """The stored rows that a submission's tasks check."""
+    sample: Sample | None = pickle.loads((logs / SAMPLE_FILE).read_bytes())
+    return sample
+
+
+def check_only(logs: Path) -> None:
+    """The call of a job that has nothing to compute, and checks stored rows."""
+    with Stop() as stop:
+        folder, plan = Folder.open(logs.parents[1]), Plan.read(logs / "plan.zip")
+        driver = Driver(folder, plan, partial(local_pool, plan), stop, sample=_sample_in(logs))
+        driver.run()
+    print(*driver.checker.notes, DONE, sep="\n")
 
 
 @dataclass(frozen=True)
@@ -50,7 +68,7 @@ class ArrayTask:
     chunks: int  # of each task
     fingerprints: dict[str, str]
     backend: Slurm
-    submit: Callable[..., str]  # takes the folder, the plan and earlier=, an index
+    submit: Callable[..., str]  # takes the folder, the plan, sample= and earlier=, an index
 
     def __call__(self) -> None:
         number = int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))
@@ -89,7 +107,9 @@ class ArrayTask:
             snapshot.stored,
             self.fingerprints,
         )
-        driver = Driver(task_folder, plan, partial(local_pool, plan), stop, share)
+        sample = _sample_in(self.logs)
+        sample = sample and sample.part(number, self.tasks)
+        driver = Driver(task_folder, plan, partial(local_pool, plan), stop, share, sample)
         try:
             driver.run()
             lived, seconds = time.monotonic() - began, self.backend.seconds
@@ -104,7 +124,11 @@ class ArrayTask:
             share.release(for_good=driver.finished)
         failed = sum(each.stop - each.start for each in driver.failed)
         ending = DONE if driver.finished else "Stopped"
-        print(f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.")
+        print(
+            *driver.checker.notes,
+            f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.",
+            sep="\n",
+        )
         if not driver.finished:
             restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
             has_advanced = driver.computed or blamed or failed
@@ -164,7 +188,10 @@ class ArrayTask:
             queued = ""
             try:
                 queued = self.submit(
-                    folder, plan, earlier=stage_snapshot.FolderIndex.load(self.logs, folder)
+                    folder,
+                    plan,
+                    sample=_sample_in(self.logs),
+                    earlier=stage_snapshot.FolderIndex.load(self.logs, folder),
                 )
             finally:
                 if not queued:

@@ -61,7 +61,7 @@ class WorkStealer:
         self.is_waiting = self.is_overtaken = False
         self.inherited: list[Failed] = []
         earlier = claim_files.report_of(task)
-        self.is_restart = earlier is not None
+        self.is_restart, self.is_first = earlier is not None, task == 0
         if earlier:
             folder.carry_on(earlier.files)
             self.inherited = folder.failures_in(earlier.files)

@@ -22,12 +22,8 @@ from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_library, is_ours
 from decisionsim.contract.code.frozen import FINDER
 from decisionsim.contract.code.meaning import IMPORTS_BY_NAME, Statement, reachable, statements
-from decisionsim.contract.code.watch import (
-    named_files,
-    opens_unnamed_files,
-    present_digest,
-    the_watch,
-)
+from decisionsim.contract.code.named_files import named_files
+from decisionsim.contract.code.watch import present_digest, the_watch
 
 MAX_SOURCE_BYTES = 20_000_000
 
@@ -47,7 +43,6 @@ class Collected(NamedTuple):
     roots: list[str] | None
     kept: list[Statement]  # what the names ``roots`` can reach
     reads: dict[str, str]  # by absolute path
-    reads_more: bool = False  # files whose names only running it shows
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
@@ -195,13 +190,13 @@ class Freezer:
         if self._running:
             self._running[-1].reads |= watch.end()
         self._running.append(module)
-        watch.begin()
+        watch.begin(only_files=True)
         try:
             yield
         finally:
             self._running.pop().reads |= watch.end()
             if self._running:
-                watch.begin()
+                watch.begin(only_files=True)
 
     def freeze(self, names: Iterable[str], roots: Iterable[str] | None) -> Collected:
         """The modules ``names`` with all that they import, and what the names ``roots`` mean."""
@@ -223,7 +218,7 @@ class Freezer:
         own = {each.place for each in self._modules.values()}
         reads = {path: x for path, x in reads.items() if x != WRITTEN and path not in own}
         places = {each.file: each.place for each in modules}
-        return Collected(sources, places, roots, kept, reads, opens_unnamed_files(kept, loaded))
+        return Collected(sources, places, roots, kept, reads)
 
     def _imports(self, name: str) -> Iterator[str]:
         """The modules that one may import, at any time."""

@@ -21,7 +21,8 @@ from decisionsim.common.contents import text_digest
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 
-WORKING_FOLDER = "."
+WORKING_FOLDER, SCRIPT = ".", "__main__"
+"""The keys of the working folder and of a script's own path in ``Code.places``."""
 
 
 class Code(NamedTuple):
@@ -35,7 +36,6 @@ class Code(NamedTuple):
     reads: Mapping[str, str] = {}  # digests of the files that it opens by itself, by label
     columns: Mapping[str, str] | None = None  # types of the outputs that were learnt by running
     places: Mapping[str, str] = {}  # absolute paths of the sources; they stay out of a plan
-    unwatched: int = 0  # when format 1, which did not see what it opened, planned rows of it
 
     @property
     def is_users(self) -> bool:
@@ -49,6 +49,11 @@ class Code(NamedTuple):
     def place(self) -> str:
         """Of the file that defines it; of the working folder, for a notebook's."""
         return next(iter(self.places.values()), "")
+
+    @property
+    def title(self) -> str:
+        """Its name in a message."""
+        return self.target.removeprefix("__main__.").replace(".__main__", ".py")
 
     @property
     def key(self) -> str:

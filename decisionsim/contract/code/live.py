@@ -26,11 +26,16 @@ import numpy as np
 
 from decisionsim.common.errors import InputError, RunError
 from decisionsim.common.sources import is_library
-from decisionsim.contract.code.frozen import Code, copy_folder, place_of, stem_of, write_copies
+from decisionsim.contract.code.frozen import (
+    SCRIPT,
+    Code,
+    copy_folder,
+    place_of,
+    stem_of,
+    write_copies,
+)
 from decisionsim.contract.seeding import GENERATORS
 
-SCRIPT = "__main__"
-"""The key of a script's own path in ``Code.places``."""
 MAX_BYTES = 50_000_000
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, types.EllipsisType)

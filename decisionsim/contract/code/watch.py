@@ -1,16 +1,17 @@
-"""Seeing which files a user's code opens by itself, and which folders it lists.
+"""Seeing what a user's code uses while it runs, and taking a digest of each such input.
 
-Python reports both to an audit hook. Files that only compiled libraries or other processes open are
-not reported; ``named_files`` finds those that the source names in a call that reads.
+Python reports opened files, listed folders, started programs and loaded shared libraries to an
+audit hook. An input is named by its absolute path, which ends in a slash for a folder's list of
+names, or else as ``<variable NAME>`` or ``<package NAME>``.
 """
 
-import ast
 import importlib.util
 import os
-import re
+import shlex
+import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -25,65 +26,127 @@ from decisionsim.common.contents import (
     content_digest,
     listing_digest,
 )
+from decisionsim.common.distributions import distribution_digest, own_distributions
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_library
-from decisionsim.contract.code.meaning import Statement, last_name, meaning, statements
+from decisionsim.contract.code.frozen import FINDER
+from decisionsim.contract.code.meaning import meaning, statements
+from decisionsim.contract.code.variables import report_variables, variable_digest
 
-_EVENTS = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect"))
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib")
+VARIABLE, PACKAGE = "<variable ", "<package "
+_FILE_EVENTS = frozenset(("open", "os.listdir", "os.scandir", "sqlite3.connect"))
+_EVENTS = _FILE_EVENTS | {"subprocess.Popen", "os.system", "os.posix_spawn", "ctypes.dlopen"}
+_SYSTEM = (
+    *("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib", "/lib/", "/lib64/"),
+    *("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"),
+)
+_STORED = {SWEEP_MARKER, "plans", "shards", "failures", "learnt", "jobs", "running", "logs"}
+_SCRIPTS = (".r", ".py", ".sh", ".jl", ".m", ".stan", ".js", ".pl", ".rb", ".nlogo", ".do")
 _CLOCK_TICK = 0.02
-_READS = re.compile(r"read|load|scan_|open|File$|^[Dd]ataset$")
-_OPENS = re.compile(r"open|read_\w+|load(txt|mat)|genfromtxt|fromfile|i?glob|listdir|iterdir")
-_WRITE_MODE = re.compile(r"(r\+|[wax]\+?)[bt]?\+?")
 
 
-def present_digest(path: str) -> str:
-    """Of a file or, if ``path`` ends in a slash, of a folder's list of names."""
-    if path.endswith("/"):
-        return listing_digest(path)
-    if path.endswith(".py") and os.path.isfile(path):
+def present_digest(name: str) -> str:
+    """Of an input as it is now. Comments and layout do not count in a Python file."""
+    if name.startswith(VARIABLE):
+        return variable_digest(name[len(VARIABLE) : -1])
+    if name.startswith(PACKAGE):
+        return distribution_digest(name[len(PACKAGE) : -1])
+    if name.endswith("/"):
+        return listing_digest(name)
+    if name.endswith(".py") and os.path.isfile(name):
         with suppress(InputError, ValueError, SyntaxError):
-            return meaning(statements("", importlib.util.decode_source(Path(path).read_bytes())))
-    return content_digest(path)
+            return meaning(statements("", importlib.util.decode_source(Path(name).read_bytes())))
+    return content_digest(name)
+
+
+def variable_digests() -> dict[str, str]:
+    """Of every variable that is set, by its name as an input."""
+    return {f"{VARIABLE}{name}>": variable_digest(name) for name in map(os.fsdecode, os.environb)}
+
+
+def imported_inputs() -> dict[str, str]:
+    """The user's extension modules and own distributions that this process has imported."""
+    found: dict[str, str] = {}
+    for name, module in sys.modules.copy().items():
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and name not in FINDER.loaders:
+            if not is_library(file):
+                found |= {os.path.abspath(file): _as_loaded(file)} if file.endswith(".so") else {}
+            elif own := own_distributions().get(name.partition(".")[0]):
+                found[f"{PACKAGE}{own[0]}>"] = own[1]
+    return {name: x for name, x in found.items() if x != ABSENT and not _is_in_a_cache(name)}
+
+
+_as_loaded = cache(content_digest)
+
+
+def _is_in_a_cache(path: str) -> bool:
+    """Libraries build modules there, under names that follow their source."""
+    return any(part in (".cache", ".pyxbld", ".pytensor", ".ipython") for part in Path(path).parts)
 
 
 class Watch:
-    """Between ``begin`` and ``end``, notes the digest of each file as it is opened."""
+    """Between ``begin`` and ``end``, notes the digest of each input as it is used."""
 
     def __init__(self) -> None:
         self._excused: tuple[str, ...] = ()
         self._reads: dict[str, str] | None = None
         self._written: set[str] = set()
-        self._began = 0.0
+        self._arguments: dict[str, int] = {}  # files that a program may write, and their times
+        self._began, self._only_files = 0.0, False
         self._home = os.path.expanduser("~/.")
         sys.addaudithook(self._hear)
+        report_variables(self._note_variable)
 
-    def begin(self, excused: tuple[str, ...] = ()) -> None:
+    def begin(self, excused: tuple[str, ...] = (), *, only_files: bool = False) -> None:
         """``excused`` are files and folders whose content is accounted for elsewhere."""
-        self._reads, self._began, self._excused = {}, time.time(), excused
+        self._reads, self._began = {}, time.time()
+        self._excused, self._only_files = excused, only_files
 
     def end(self) -> dict[str, str]:
-        """By absolute path. A file that is gone again was the code's own."""
+        """By name. A file that is gone again was the code's own."""
         reads, self._reads = self._reads, None
+        while self._arguments:
+            path, changed = self._arguments.popitem()
+            with suppress(OSError):
+                if os.stat(path).st_mtime_ns != changed and reads is not None:
+                    self._written.add(path)
+                    reads[path] = WRITTEN
         if not reads:
             return {}
-        return {p: x for p, x in reads.items() if x in (ABSENT, WRITTEN) or os.path.exists(p)}
+        return {
+            name: digest
+            for name, digest in reads.items()
+            if digest in (ABSENT, WRITTEN) or name[0] == "<" or os.path.exists(name)
+        }
+
+    def _note_variable(self, name: str) -> None:
+        if self._reads is not None and not self._only_files:
+            self._reads.setdefault(f"{VARIABLE}{name}>", variable_digest(name))
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS and self._reads is not None:
             reads, self._reads = self._reads, None  # taking a digest opens the file too
             try:
-                if not isinstance(arguments[0], int):
-                    self._note(event, arguments, reads, sys._getframe(1))
+                if event in _FILE_EVENTS:
+                    self._note_file(event, arguments, reads, sys._getframe(1))
+                elif not self._only_files:
+                    self._note_program(event, arguments, reads)
             except (OSError, ValueError, TypeError):
-                pass  # the code's own call will meet the same trouble
+                pass  # the code's own call will meet the same trouble, or names no file
             finally:
                 self._reads = reads
 
-    def _note(
+    def _note_file(
         self, event: str, arguments: tuple[Any, ...], reads: dict[str, str], frame: FrameType
     ) -> None:
-        path = os.path.abspath(os.fsdecode(arguments[0] or "."))
+        if isinstance(arguments[0], int):
+            return
+        path, is_listing = os.path.abspath(os.fsdecode(arguments[0] or ".")), event[:3] == "os."
+        if marker := _sweep_around(path):  # its rows count as one input, whatever their files
+            if is_listing or self._only_files:
+                return
+            path = marker
         if path.endswith(".pyc"):
             path = importlib.util.source_from_cache(path)
         elif event == "open" and arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
@@ -92,23 +155,44 @@ class Watch:
                 if each in reads:
                     reads[each] = WRITTEN
             return
-        is_listing = event.startswith("os.")
-        if self._is_excused(os.path.join(path, "")) or (os.path.isdir(path) and not is_listing):
+        if self._is_excused(path) or (os.path.isdir(path) and not is_listing):
             return
         is_direct, is_importing = _caller(frame)
         path = os.path.join(path, "") if is_listing else path
         if is_importing and not path.endswith((".py", ".so")):
             return
-        if not is_direct and (is_listing or not os.path.isfile(path)):
-            return  # a library that is looking for its own settings
+        if is_direct or os.path.isfile(path):  # or else a library is looking for its settings
+            self._note(path, reads)
+
+    def _note_program(self, event: str, arguments: tuple[Any, ...], reads: dict[str, str]) -> None:
+        """The program, and the files among its arguments."""
+        is_popen = event == "subprocess.Popen"
+        words = [arguments[0], *(arguments[1] if is_popen or event == "os.posix_spawn" else ())]
+        folder = os.fsdecode(arguments[2] or "") if is_popen else ""
+        search = (arguments[3] or os.environ).get("PATH") if is_popen else None
+        for word, is_program in _file_names(list(map(os.fsdecode, words))):
+            is_found = is_program and "/" not in word and shutil.which(word, path=search)
+            path = os.path.abspath(is_found or os.path.join(folder, word))
+            if not os.path.isfile(path) or os.path.samefile(path, sys.executable):
+                continue
+            if not self._is_excused(path, is_program=is_program):
+                self._note(path, reads)
+                if not path.lower().endswith(_SCRIPTS):  # a change to those is the user's edit
+                    self._arguments.setdefault(path, os.stat(path).st_mtime_ns)
+
+    def _note(self, path: str, reads: dict[str, str]) -> None:
         if path not in reads and not self._is_new(path):
             reads[path] = WRITTEN if path in self._written else present_digest(path)
 
-    def _is_excused(self, folder: str) -> bool:
-        if folder.startswith((*_SYSTEM, *self._excused, str(cache_folder()))):
+    def _is_excused(self, path: str, *, is_program: bool = False) -> bool:
+        folder = os.path.join(path, "")
+        if folder.startswith((*_SYSTEM, str(cache_folder()))) or is_library(folder):
             return True
+        for excused in self._excused:  # a folder's digest leaves out what is hidden in it
+            if folder.startswith(excused) and "/." not in folder[len(excused) - 1 :]:
+                return True
         is_setting = folder.startswith(self._home) and not os.getcwd().startswith(self._home)
-        return is_setting or is_library(folder) or _is_in_a_sweep(os.path.dirname(folder))
+        return _is_in_a_cache(path) if is_program else is_setting
 
     def _is_new(self, path: str) -> bool:
         """Whether it was made just now, by a library or a process that the code called."""
@@ -123,16 +207,28 @@ def the_watch() -> Watch:
     return Watch()
 
 
-def _is_in_a_sweep(path: str) -> bool:
-    """Only the parts that a running sweep changes count: ``load`` of another folder is a read."""
-    return any(
-        os.path.exists(os.path.join(parent, SWEEP_MARKER)) and _is_running(parent)
-        for parent in (Path(path), *Path(path).parents[:2])
-    )
+def _file_names(words: list[str]) -> Iterator[tuple[str, bool]]:
+    """What may name a file in a command, and whether it stands where a program does.
+
+    A word may be a shell's whole line, or ``--option=file``.
+    """
+    for at, word in enumerate(words):
+        yield word, at == 0
+        yield word.rpartition("=")[2], False
+        if at == 0 or words[at - 1] == "-c":
+            lexer, before = shlex.shlex(word, posix=True, punctuation_chars=True), ";"
+            lexer.whitespace_split = True
+            with suppress(ValueError):  # it is no shell's line
+                for part in lexer:
+                    yield part.rpartition("=")[2], before in (";", "&&", "||", "|")
+                    before = part
 
 
-def _is_running(folder: Path) -> bool:
-    return any(folder.glob("running/*.json"))
+def _sweep_around(path: str) -> str | None:
+    """The marker of the sweep folder whose stored work ``path`` is part of."""
+    parts = path.split("/")
+    markers = ("/".join([*parts[:at], SWEEP_MARKER]) for at, x in enumerate(parts) if x in _STORED)
+    return next(filter(os.path.exists, markers), None)
 
 
 def _caller(frame: FrameType | None) -> tuple[bool, bool]:
@@ -144,56 +240,3 @@ def _caller(frame: FrameType | None) -> tuple[bool, bool]:
         is_importing |= "importlib" in module or module in ("pkgutil", "linecache", "tokenize")
         frame = frame.f_back
     return is_direct, is_importing
-
-
-def named_files(kept: list[Statement], names: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
-    """The files that these statements name in calls that read, and in no call that may write.
-
-    ``names`` has the globals of each source file.
-    """
-    read, other = set(), set()
-    for each in kept:
-        for call in ast.walk(each.node):
-            if isinstance(call, ast.Call):
-                texts = _texts(call, names.get(each.file, {}))
-                writes = any(map(_WRITE_MODE.fullmatch, texts))
-                if texts and _READS.search(last_name(call)) and not writes:
-                    read.add(texts[0])
-                elif last_name(call) not in ("Path", "print", "str", "exists", "is_file"):
-                    other.update(texts)
-    return (os.path.abspath(path) for path in sorted(read - other) if os.path.isfile(path))
-
-
-def opens_unnamed_files(kept: list[Statement], names: Mapping[str, Mapping[str, Any]]) -> bool:
-    """Whether a function reads a file whose name only running it would show."""
-    for each in kept:
-        is_definition = isinstance(each.node, ast.FunctionDef | ast.ClassDef)
-        for call in ast.walk(each.node) if is_definition else ():
-            if isinstance(call, ast.Call) and (
-                _OPENS.fullmatch(last_name(call)) or ast.unparse(call.func) == "np.load"
-            ):
-                texts = _texts(call, names.get(each.file, {}))
-                if not any(_WRITE_MODE.fullmatch(text) or os.path.isfile(text) for text in texts):
-                    return True
-    return False
-
-
-def _texts(call: ast.Call, names: Mapping[str, Any]) -> list[str]:
-    """The arguments whose values are known."""
-    given = [*call.args, *(keyword.value for keyword in call.keywords)]
-    if isinstance(call.func, ast.Attribute):  # as in Path("a.txt").read_text()
-        given.insert(0, call.func.value)
-    return list(filter(None, (_text(each, names) for each in given)))
-
-
-def _text(node: ast.expr, names: Mapping[str, Any]) -> str:
-    """The value of a constant, a global or a path that is joined from them; else ''."""
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
-        left, right = _text(node.left, names), _text(node.right, names)
-        return os.path.join(left, right) if left and right else ""
-    if isinstance(node, ast.Attribute) and node.attr == "parent":
-        return os.path.dirname(_text(node.value, names))
-    if isinstance(node, ast.Call) and last_name(node) in ("Path", "str") and len(node.args) == 1:
-        return _text(node.args[0], names)
-    value = names.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
-    return str(value) if isinstance(value, str | Path) else ""

@@ -1,6 +1,6 @@
-"""How release 0.2.0 wrote ``format_2``. The fixture stays as it is; a new format gets its own.
+"""Write a folder of the present format. The fixtures of released formats stay as they are.
 
-python tests/formats/write_format_2.py NEW_FOLDER
+python tests/formats/write_format.py NEW_FOLDER
 """
 
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 from decisionsim.backends.slurm import records
 from decisionsim.store.folder import Folder
 
-PROJECT = Path(__file__).parent / "project_2"
+PROJECT = Path(__file__).absolute().parent / "project_2"
 WALK = "task=walks.walk task.start=start.txt replicates=3"
 GRIDS = {
     "walks.walk": f"{WALK} task.steps=2,4 timeout=1m",
@@ -42,6 +42,12 @@ def write(target):
     sweep(GRIDS["walks.walk"])  # the next edit supersedes it
     shutil.copy(PROJECT / "stride.txt", ".")
     python("script.py out")
+    os.mkdir(".lab")  # hidden, as the walk lists its folder
+    shutil.copy(PROJECT.with_name("checked.py"), ".lab")
+    for gain, keys in ((1, ""), (2, "old_rows=keep")):  # since format 3
+        Path(".gain").unlink(missing_ok=True)
+        Path(".gain").symlink_to(str(gain))
+        sweep(f"-cd .lab task=checked.timed replicates=2 {keys}")
     before = set(Path("out/shards").iterdir())
     sweep(GRIDS["app"])
     for shard in set(Path("out/shards").iterdir()) - before:

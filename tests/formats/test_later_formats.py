@@ -1,4 +1,4 @@
-"""A folder that release 0.2.0 wrote, with each kind of thing that its format stores."""
+"""A folder of each format since 2, with each kind of thing that it stores."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from formats.write_format_2 import GRIDS, PROJECT, WALK
+from formats.write_format import GRIDS, PROJECT, WALK
 from support import cli, edit, failed, rows, status
 
 import decisionsim
@@ -19,9 +19,14 @@ COUNTS = {"walks.walk": 6, "die": 4, "app": 2, "beads": 4, "gridworld": 8, "fit_
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Unfinished|older code)")
 
 
+@pytest.fixture(params=range(2, FORMAT + 1))
+def number(request):
+    return request.param
+
+
 @pytest.fixture
-def old():
-    shutil.copytree(HERE / "format_2", "old")
+def old(number):
+    shutil.copytree(HERE / f"format_{number}", "old")
     shutil.copytree(PROJECT, ".", dirs_exist_ok=True)
     return rows("old")
 
@@ -32,10 +37,13 @@ def test_every_format_has_a_fixture():
         assert json.loads(marker.read_text()) == {"format": number}
 
 
-def test_it_opens_whole(old):
-    assert old["task"].value_counts().to_dict() == COUNTS
-    state = status("old")
-    assert (state["planned"], state["done"], state["superseded"]) == (30, 27, 2)
+def test_it_opens_whole(old, number):
+    checked = {"checked.timed": 2} if number > 2 else {}
+    assert old["task"].value_counts().to_dict() == COUNTS | checked
+    state, more = status("old"), sum(checked.values())
+    assert (state["planned"], state["done"], state["superseded"]) == (30 + more, 27 + more, 2)
+    assert state["unrepeatable"] == {name: ["when"] for name in checked}
+    assert ("kept by choice" in state["completeness"]) == bool(checked)
     assert failed("old") == [[0, 1, 2]] and "no way back" in state["failures"][0]["message"]
     assert state["rerun"] == ["backend=slurm"] and not state["damaged"]
     assert decisionsim.status("old", slowest=1)["slowest"][0]["peak_megabytes"] > 0
@@ -54,12 +62,12 @@ def test_it_opens_whole(old):
     assert len(decisionsim.load_maps("old")) == 1
 
 
-def test_its_derived_files_and_its_dropped_plan_are_known(old):
+def test_its_derived_files_and_its_dropped_plan_are_known(old, number):
     cli("drop old latest --undo")
     assert rows("old")["task.steps"].value_counts()[9] == 3
     edit("old/results/summary.csv", "walks.walk", "mine")
     assert "summary.csv" in cli("aggregate old --summary-only", code=2)
-    shutil.copy(HERE / "format_2/results/summary.csv", "old/results")
+    shutil.copy(HERE / f"format_{number}/results/summary.csv", "old/results")
     cli("aggregate old --summary-only")
 
 
