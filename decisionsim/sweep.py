@@ -21,7 +21,7 @@ from decisionsim.common.gc_control import no_collection, rare_collection
 
 if TYPE_CHECKING:
     from decisionsim.backends.settings import Backend
-    from decisionsim.grid.apps import Script
+    from decisionsim.grid.app_script import Script
     from decisionsim.store.folder import Folder
     from decisionsim.store.plan import Plan
 
@@ -73,7 +73,8 @@ def planned(
     options = _parser().parse_intermixed_args(words)
     words, app, folders = options.overrides, app or options.app, [*folders, *options.config_dir]
     if app:
-        from decisionsim.grid.apps import Script, spelled
+        from decisionsim.grid.app_script import Script
+        from decisionsim.grid.apps import spelled
 
         script = Script(
             Path(app), options.config_name, options.config_path, list(map(str, folders))
@@ -159,14 +160,20 @@ class PlannedSweep:
 def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[str]) -> None:
     """Run or submit a stored plan, and say what to do next."""
     from decisionsim.backends.launch import launch
+    from decisionsim.backends.multirun_hooks import multirun_hooks
     from decisionsim.engine.progress import duration
 
     began = time.monotonic()
-    launched = launch(folder, plan, backend, rerun)
+    with multirun_hooks(plan) as end:
+        launched = launch(folder, plan, backend, rerun)
+        if end and not (launched.submitted or launched.failed):
+            end()
     if launched.submitted:
         print(*launched.notes, f"Submitted {launched.submitted}. Next:", sep="\n")
         for words in (["status"], ["status", "--wait"], ["cancel"], ["resume", *rerun], ["report"]):
             print(" ", cli.hint(words[0], folder.path, *words[1:]))
+        if end:
+            print("Once the jobs have ended, resume calls the callbacks' on_multirun_end.")
         return
     took = duration(time.monotonic() - began)
     work = f"computed {cli.counted(launched.computed, 'replicate')} in {took}"
@@ -204,7 +211,7 @@ def _parser() -> cli.Parser:
 def main(arguments: list[str]) -> int:
     options, script = _parser().parse_intermixed_args(arguments), None
     if options.app:
-        from decisionsim.grid.apps import Script
+        from decisionsim.grid.app_script import Script
 
         script = Script(options.app, options.config_name, options.config_path, options.config_dir)
     elif options.config_name or options.config_path:

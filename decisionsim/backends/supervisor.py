@@ -20,6 +20,7 @@ from multiprocessing import Pipe
 import psutil
 
 from decisionsim.backends.allocation import ONE_THREAD
+from decisionsim.common.cache import WORKER_SCRATCH
 from decisionsim.common.privacy import Redactor
 from decisionsim.engine import capture
 from decisionsim.engine.watch import BOARD_BYTES, Board, Call, Death, Running
@@ -33,6 +34,11 @@ DUMP_SECONDS = 1.0
 
 _GUARD = "trap '' HUP INT TERM USR2; exec 3<&0; (read -r _ <&3; kill -s KILL 0) & wait"
 """Ends its process group when its input closes, which it does even if the supervisor is killed."""
+_CLEANER = (
+    "trap '' HUP INT TERM USR2; read -r _; "
+    'rm -rf "$0" || { sleep 1; chmod -R u+rwx "$0"; rm -rf "$0"; }'
+)
+"""Removes the worker's scratch folder once the guard has ended, and the worker with it."""
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 
 
@@ -49,8 +55,17 @@ class Supervisor:
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD],
             stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        variables = {**variables, WORKER_SCRATCH: tempfile.mkdtemp(prefix="decisionsim-worker-")}
+        self._cleaner = subprocess.Popen(
+            ["/bin/sh", "-c", _CLEANER, variables[WORKER_SCRATCH]],
+            stdin=self._guard.stdout,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
+            env={"PATH": os.defpath + os.pathsep + os.environ.get("PATH", "")},
             process_group=0,
         )
         # Not multiprocessing: forking is unsafe beside threads, and spawning reruns the script.
@@ -138,6 +153,7 @@ class Supervisor:
                         stray.kill()
                 self._process.kill()
                 self._guard.communicate()
+                self._cleaner.wait()
             return self._process.wait()
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from decisionsim.common.errors import RunError
 
 LEAST_FREE_BYTES = 64_000
+WORKER_SCRATCH = "DECISIONSIM_WORKER_SCRATCH"
 
 
 @cache
@@ -42,3 +43,8 @@ def writing_to_cache() -> Iterator[None]:
 @cache
 def _scratch() -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix="decisionsim-")
+
+
+def worker_scratch() -> str | None:
+    """In a worker, a temporary folder that is removed when the worker ends, however it ends."""
+    return os.environ.get(WORKER_SCRATCH)

@@ -1,11 +1,11 @@
 """An unchanged ``@hydra.main`` script as a task.
 
 The script runs as ``__main__`` until it calls its decorated function. A cell holds the composed
-config of its choice of groups, and the values that override it.
+config of its choice of groups, and the overrides to apply to that. A replicate is a job of Hydra's
+multirun, with the same steps in the same order.
 """
 
 import base64
-import dataclasses
 import functools
 import logging
 import os
@@ -17,22 +17,27 @@ from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, ClassVar, NamedTuple
-from unittest import mock
 
 import hydra
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, ValueType
-from hydra.core.utils import JobRuntime, configure_log, env_override, setup_globals
-from omegaconf import DictConfig, OmegaConf, StringNode
+from hydra.core.utils import (
+    JobReturn,
+    JobRuntime,
+    JobStatus,
+    configure_log,
+    env_override,
+    setup_globals,
+)
+from omegaconf import DictConfig, OmegaConf, read_write
 
+from decisionsim.common.cache import worker_scratch
 from decisionsim.common.errors import InputError
+from decisionsim.contract import hydra_adapter
+from decisionsim.contract.app_callbacks import start_in_worker
 from decisionsim.contract.function import RowByRow
+from decisionsim.contract.hydra_adapter import Callbacks
 from decisionsim.contract.returned import Learner
-from decisionsim.contract.task import APP_CONFIG, Cell
-from decisionsim.contract.values import natural, show
+from decisionsim.contract.task import APP_CALLBACKS, APP_CONFIG, Cell, Input
 
 FILES = "files"
 """The further table that holds what a replicate left in its output folder."""
@@ -40,10 +45,13 @@ MAX_FILE_BYTES = 1_000_000_000
 
 
 class App(NamedTuple):
+    """A script's function, with the arguments of its ``@hydra.main``."""
+
     name: str
     function: Callable[[Any], Any]
     config_path: str | None
     config_name: str | None
+    arguments: Sequence[str] = ()  # that the script itself adds to sys.argv
 
 
 class _Called(BaseException):
@@ -51,11 +59,14 @@ class _Called(BaseException):
 
 
 def load_app(code: CodeType, place: str) -> App:
-    """Leaves the script as ``sys.modules["__main__"]``, where its configs' classes are found."""
-    name, apps, real_main = Path(place).stem, [], hydra.main
+    """Run a script up to the call of its app.
 
-    def main(config_path: Any = ..., config_name: str | None = None, **options: Any) -> Any:
-        real_main(config_path=None, **options)  # sets the version of Hydra's behaviour
+    It stays ``sys.modules["__main__"]``, where its configs' classes are found.
+    """
+    name, apps, real_main, real_argv = Path(place).stem, [], hydra.main, sys.argv
+
+    def main(config_path: Any = ..., config_name: Any = None, *more: Any, **named: Any) -> Any:
+        real_main(None, None, *more, **named)  # sets the version of Hydra's behaviour
         if config_path is ...:
             config_path = None if version.base_at_least("1.2") else "."
 
@@ -65,7 +76,7 @@ def load_app(code: CodeType, place: str) -> App:
             @functools.wraps(function)
             def decorated(config: Any = None) -> Any:
                 if config is None:
-                    raise _Called(app)
+                    raise _Called(app._replace(arguments=sys.argv[1:]))
                 return function(config)
 
             return decorated
@@ -76,90 +87,109 @@ def load_app(code: CodeType, place: str) -> App:
     setup_globals()
     script = sys.modules["__main__"] = ModuleType("__main__")
     script.__file__ = place
-    JobRuntime().set("name", name)
+    hydra.main, sys.argv = main, [place]
     try:
-        with mock.patch.object(hydra, "main", main), mock.patch.object(sys, "argv", [place]):
-            exec(code, vars(script))
+        exec(code, vars(script))
     except _Called as called:
-        return App(*called.args[0])
+        apps[:] = called.args
+    finally:
+        hydra.main, sys.argv = real_main, real_argv
     if len(apps) != 1:
         raise InputError(f"{name}.py must call one function that has the decorator @hydra.main")
+    JobRuntime().set("name", hydra_adapter.job_name_of(apps[0].function))
     return apps[0]
 
 
-@functools.cache
-def _override_of(key: str) -> Override:
-    override = OverridesParser.create().parse_override(f"{key}=0")
-    return dataclasses.replace(override, value_type=ValueType.ELEMENT, input_line=key)
-
-
-def typed(config: DictConfig, key: str, value: Any) -> Any:
-    """Text stays as it was typed where a structured config asks for text."""
-    parent, _, leaf = key.lstrip("+~").rpartition(".")
-    node = OmegaConf.select(config, parent, default=None) if parent else config
-    is_text = isinstance(node, DictConfig) and isinstance(node._get_node(leaf, False), StringNode)
-    return show(value) if is_text and natural(value) is not None else natural(value)
-
-
-def overridden(pickled: bytes, values: Sequence[Sequence[Any]]) -> DictConfig:
-    """A new config. Each of ``values`` is a key, with any ``+`` or ``~``, and its value."""
-    config: DictConfig = pickle.loads(pickled)
-    overrides = [dataclasses.replace(_override_of(key), _value=value) for key, value in values]
-    ConfigLoaderImpl._apply_overrides_to_config(overrides, config)
-    return config
-
-
-def set_hydra(node: DictConfig, config: DictConfig, **runtime: Any) -> None:
-    """Make ``node`` what ``HydraConfig.get()`` gives, for a job of ``config``.
-
-    Hydra's own ``set_config`` copies the node, which takes longer than a small job.
-    """
-    holder = OmegaConf.create()
-    for root in (holder, config):
-        root.__dict__["_content"]["hydra"] = node
-    node._set_parent(config)
-    for key, value in runtime.items():
-        OmegaConf.update(node, key.replace("__", "."), value, force_add=True)
-    HydraConfig.instance().cfg = holder  # type: ignore[assignment]
+def packed(pickled: bytes, node: DictConfig) -> str:
+    """A pickled config and its ``hydra`` node, as text for a plan."""
+    return base64.b64encode(pickle.dumps((pickled, node))).decode()
 
 
 @functools.lru_cache(maxsize=64)
-def _composed(text: str) -> tuple[bytes, DictConfig]:
-    config, node = pickle.loads(base64.b64decode(text))
-    return config, node
+def _unpacked(text: str) -> tuple[bytes, DictConfig]:
+    pickled, node = pickle.loads(base64.b64decode(text))
+    OmegaConf.set_readonly(node, True)
+    return pickled, node
+
+
+def overridden(pickled: bytes, values: Sequence[Any]) -> DictConfig:
+    """A new config. Each of ``values`` is an override's text, or its key and value."""
+    config: DictConfig = pickle.loads(pickled)
+    parse, join = hydra_adapter.parse_override, hydra_adapter.override_of
+    overrides = [parse(each) if isinstance(each, str) else join(*each) for each in values]
+    hydra_adapter.apply_overrides(config, overrides)
+    return config
+
+
+def multirun_config(text: str) -> DictConfig:
+    """The ``packed`` config of the whole command, from which Hydra makes the callbacks."""
+    pickled, node = pickle.loads(base64.b64decode(text))
+    config: DictConfig = pickle.loads(pickled)
+    hydra_adapter.set_hydra_node(config, node)
+    node.runtime.cwd = os.getcwd()
+    return config
+
+
+@functools.cache
+def _started(task: type, stored: Input | None) -> tuple[Callbacks, str | None]:
+    """The callbacks, which all the jobs of a worker share; and ``hydra.sweep.dir``, for them."""
+    if stored is None:
+        return Callbacks(), None
+    callbacks = Callbacks(config := multirun_config(stored.value))
+    return callbacks, start_in_worker(callbacks, config, stored.digest)
 
 
 class AppTask(RowByRow):
+    """The base of the class that ``app_task`` makes."""
+
     app: ClassVar[App]
 
     def _row(self, cell: Cell, number: int) -> dict[str, Any]:
-        (pickled, node), job = _composed(cell.inputs["base"].value), cell.inputs[APP_CONFIG].value
-        with tempfile.TemporaryDirectory(prefix="decisionsim-job-") as folder:
-            set_hydra(
-                node,
-                overridden(pickled, job["values"]),
-                runtime__output_dir=folder,
-                runtime__cwd=os.getcwd(),
-                run__dir=folder,
-                job__num=number,
-                job__id=str(number),
-                job__override_dirname=",".join(sorted(job["words"])),
-                overrides__task=job["words"],
-            )
+        (pickled, node), job = _unpacked(cell.inputs["base"].value), cell.inputs[APP_CONFIG].value
+        callbacks, sweep_folder = _started(type(self), cell.inputs.get(APP_CALLBACKS))
+        config, own = (overridden(pickled, job["values"]) for _ in range(2))  # own has no hydra
+        holder = hydra_adapter.set_hydra_node(config, node)
+        with tempfile.TemporaryDirectory(prefix="decisionsim-job-", dir=worker_scratch()) as folder:
+            with read_write(node):
+                _describe_job(node, job["words"], number, folder)
+                if sweep_folder:
+                    node.sweep.dir = sweep_folder
             moves = not version.base_at_least("1.2") if node.job.chdir is None else node.job.chdir
-            with chdir(folder) if moves else nullcontext(), _as_a_job(node):
-                result = self.app.function(overridden(pickled, job["values"]))
+            with chdir(folder) if moves else nullcontext(), _logging_to(node):
+                ended = JobReturn(list(job["words"]), own, holder, os.getcwd())
+                result = self._run_job(config, ended, callbacks)
             files = _files(Path(folder))
         row: dict[str, Any] = self.learner.row(result, {FILES: files})
         return row
 
+    def _run_job(self, config: DictConfig, ended: JobReturn, callbacks: Callbacks) -> Any:
+        """The function's result, as the callbacks leave it."""
+        with env_override(dict(config.hydra.job.env_set)):
+            callbacks.on_job_start(config=config, task_function=self.app.function)
+            try:
+                ended.return_value, ended.status = self.app.function(ended.cfg), JobStatus.COMPLETED
+            except Exception as error:
+                ended.return_value, ended.status = error, JobStatus.FAILED
+        ended.task_name = JobRuntime().get("name")
+        callbacks.on_job_end(config=config, job_return=ended)
+        if ended.status is JobStatus.FAILED:
+            raise hydra_adapter.outcome_of(ended)
+        return ended.return_value
+
+
+def _describe_job(node: DictConfig, words: list[str], number: int, folder: str) -> None:
+    node.runtime.output_dir = node.run.dir = folder
+    node.runtime.cwd = os.getcwd()
+    node.job.num, node.job.id = number, str(number)
+    node.job.override_dirname = hydra_adapter.override_dirname(node, words)
+    node.overrides.task = words
+
 
 @contextmanager
-def _as_a_job(node: DictConfig) -> Iterator[None]:
+def _logging_to(node: DictConfig) -> Iterator[None]:
     configure_log(node.job_logging, node.verbose)
     try:
-        with env_override(node.job.env_set):
-            yield
+        yield
     finally:
         for handler in list(logging.root.handlers):
             logging.root.removeHandler(handler)
@@ -179,6 +209,7 @@ def _files(folder: Path) -> dict[str, list[Any]]:
 
 
 def app_task(app: App) -> type[AppTask]:
+    """The task class that runs ``app``."""
     learner = Learner()
     members = {"app": app, "learner": learner, "outputs": learner.outputs, "name": app.name}
     about = {"__doc__": app.function.__doc__ or f"The Hydra app {app.name}.py."}

@@ -21,6 +21,7 @@ from decisionsim.contract.views import Kind, kind_of
 RESERVED = ("task", "agent", "env", "seed", "cell_id", "replicate")
 """Columns that every row has."""
 APP_CONFIG = "config of the app"
+APP_CALLBACKS = "config of the app's callbacks"
 CONTENT = "content of "
 """Begins the name of the input that stands for what a ``Path`` parameter holds."""
 

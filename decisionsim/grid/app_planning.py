@@ -8,13 +8,14 @@ from omegaconf import OmegaConf
 
 from decisionsim.common.contents import text_digest
 from decisionsim.common.errors import InputError, suggest
+from decisionsim.contract.hydra_adapter import HydraState
 from decisionsim.contract.task import Reader
 from decisionsim.grid import apps, syntax
+from decisionsim.grid.app_script import Script, opened
 from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.conditions import conditions_in
 from decisionsim.grid.grids import Request
-from decisionsim.grid.hydra_state import HydraState
 from decisionsim.grid.planning import completed, folder_for
 from decisionsim.grid.settings import Repeats
 from decisionsim.grid.sources import Loader
@@ -27,19 +28,20 @@ _TAKEN = ("task", "cell_id", "replicate")
 
 
 def make_app_plan(
-    script: apps.Script, overrides: Sequence[str], *, multirun: bool, out: str | Path | None = None
+    script: Script, overrides: Sequence[str], *, multirun: bool, out: str | Path | None = None
 ) -> tuple[Plan, Request, list[str]]:
-    """Also the request that our own keys make, and those keys' words."""
+    """The plan; the request that the sweep's own keys make; and those keys' words."""
     loader, callers = Loader([]), HydraState.present()
-    with loader.freezer, apps.opened(script, loader) as grid:
-        ours, theirs = grid.split(overrides)
+    with loader.freezer, opened(script.path, loader) as (app, task):
+        grid = apps.AppGrid(script, app, overrides)
         with callers.copied():  # our config must not meet the app's registered ones
-            request = Request(ours, Composer(script.config_dirs))
-        axes, repeats = grid.axes(theirs), _repeats(ours)
-        sweeps = [key for key, values in (axes | repeats).items() if len(values) > 1]
-        if sweeps and not (multirun or grid.is_multirun):
+            request = Request(grid.ours, Composer(script.config_dirs))
+        repeats = _repeats(grid.ours)
+        axes: dict[str, Sequence[Any]] = {**grid.axes, **repeats}
+        sweeps = [key for key, values in axes.items() if len(values) > 1]
+        if sweeps and not (multirun or grid.whole.is_multirun or apps.MULTIRUN & {*app.arguments}):
             raise InputError(f"{sweeps[0]} has several values: add -m to sweep over them")
-        name = grid.task.name
+        name = task.name
         versions = Versions(folder_for(request, [name], out), request)
         earlier = [
             plan.tasks[name] for plan in versions.plans if "keys" in plan.tasks.get(name, ())
@@ -50,7 +52,7 @@ def make_app_plan(
         builder, keys = PlanBuilder(loader, versions, Reader()), dict.fromkeys(shown)
         conditions = conditions_in([{"where": request.settings.where}])
         unknown = {key for condition in conditions for key in condition.keys}
-        for job in grid.jobs(axes, shown):
+        for job in grid.jobs(shown):
             tested = [_tested(job, condition.keys) for condition in conditions]
             unknown.difference_update(*tested)
             if all(each.keeps(values) for each, values in zip(conditions, tested, strict=True)):
@@ -58,7 +60,7 @@ def make_app_plan(
                 choices.add(tuple(job.groups))
                 values = {BARE + _column(key): value for key, value in job.columns.items()}
                 for seed in repeats["seed"]:
-                    builder.add_job(grid.task, values, job.inputs, seed, max(repeats["replicates"]))
+                    builder.add_job(task, values, job.inputs, seed, max(repeats["replicates"]))
         if unknown:
             raise InputError(f"no cell has the key {min(unknown)}: {suggest(min(unknown), keys)}")
         plan = builder.finish()
@@ -67,10 +69,14 @@ def make_app_plan(
             chosen = text_digest(repr([script.config_name, script.config_path, sorted(groups)]))
             plan.files[f"{label(script.path)} {chosen[:6]}"] = [digest]
         plan.tasks[name] |= {"keys": list(keys), "groups": sorted(choices)}
-        if grid.has("seed") and max(repeats["replicates"]) > 1:
+        if "seed" in grid.own_keys and max(repeats["replicates"]) > 1:
             plan.notes["The app has a seed of its own."] = [
                 "If it seeds its generators with that, all replicates of a cell will be the same: "
                 "sweep seed instead, as in 'seed=range(5)'."
+            ]
+        if grid.ignores_groups:
+            plan.notes["As under Hydra, a swept group's own sweep and callbacks are not used."] = [
+                "To use them, give each of its options a command of its own."
             ]
     flags = {
         "app": script.path,
@@ -79,7 +85,7 @@ def make_app_plan(
     }
     words = [f"--{flag}={value}" for flag, value in flags.items() if value]
     words += [f"--config-dir={folder}" for folder in script.config_dirs]
-    return completed(plan, request.settings, [*words, *overrides]), request, ours
+    return completed(plan, request.settings, [*words, *overrides]), request, grid.ours
 
 
 def _repeats(words: Sequence[str]) -> dict[str, list[int]]:

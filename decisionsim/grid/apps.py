@@ -1,18 +1,27 @@
-"""Planning a sweep of a user's own Hydra app, by Hydra's rules: a cell is its resolved config."""
+"""The jobs of a user's own Hydra app, as Hydra's multirun makes them. A cell is a resolved config.
 
-import base64
+Hydra composes the config of the whole command, and then each job's. Here it composes only once for
+each choice of config groups; its own code then applies a job's other overrides to a copy.
+"""
+
+import copy
 import itertools
 import math
 import os
 import pickle
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra._internal import utils as hydra_utils
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.types import (
+    ChoiceSweep,
+    Glob,
+    IntervalSweep,
+    Override,
+    RangeSweep,
+    Transformer,
+)
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -20,188 +29,219 @@ from omegaconf.errors import OmegaConfBaseException
 
 from decisionsim.common.contents import text_digest
 from decisionsim.common.errors import InputError
-from decisionsim.contract.app import App, app_task, load_app, overridden, set_hydra, typed
-from decisionsim.contract.task import APP_CONFIG, Input
-from decisionsim.contract.values import show
+from decisionsim.contract import hydra_adapter
+from decisionsim.contract.app import App, overridden, packed
+from decisionsim.contract.hydra_adapter import parse_override
+from decisionsim.contract.task import APP_CALLBACKS, APP_CONFIG, Input
+from decisionsim.contract.values import mapped, natural, show
 from decisionsim.grid import syntax
-from decisionsim.grid.axes import MAX_CELLS, Interval
+from decisionsim.grid.app_script import Script
+from decisionsim.grid.axes import MAX_CELLS, flatten, steps
 from decisionsim.grid.composer import USE_A_BACKEND
-from decisionsim.grid.hydra_state import HydraState
-from decisionsim.grid.sources import Loader, importing
+from decisionsim.grid.sources import importing
 
 OURS = "sweep."
-_OUR_KEYS = (
-    "replicates",
-    "seed",
-    "out",
-    "dry_run",
-    "backend",
-    "precision",
-    "timeout",
-    "where",
-    "check",
-    "old_rows",
-)
+MULTIRUN = {"-m", "--multirun"}
+_OUR_KEYS = {"replicates", "seed", "out", "dry_run", "backend", "precision", "timeout", "where"}
+_OUR_KEYS |= {"check", "old_rows"}
 _UNUSED = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
-_ERRORS = (HydraException, OmegaConfBaseException, ValueError)
+_ERRORS = (HydraException, OmegaConfBaseException, ValueError, KeyError)
+_WORKERS_RESOLVERS = ("oc.env", "now", "hydra")
 
 
-class Script(NamedTuple):
-    """What the command line says about an app, apart from its overrides."""
-
-    path: Path
-    config_name: str | None = None
-    config_path: str | None = None
-    config_dirs: Sequence[str] = ()
-
-
-class Base(NamedTuple):
-    """The config of one choice of groups."""
+class Composed(NamedTuple):
+    """A config, with its ``hydra`` node apart."""
 
     pickled: bytes
     config: DictConfig
     hydra: DictConfig
     stored: Input
+    is_multirun: bool  # by its hydra.mode
+
+
+class Step(NamedTuple):
+    """One override of one job."""
+
+    word: str
+    override: Override
+    is_composed: bool  # it chooses a config group or sets Hydra's own config
 
 
 class Job(NamedTuple):
+    """One cell of an app."""
+
     columns: dict[str, Any]
     groups: list[str]  # the overrides that chose its base
     inputs: dict[str, Input]
     config: DictConfig
 
 
-@contextmanager
-def opened(script: Script, loader: Loader) -> Iterator["AppGrid"]:
-    """Afterwards Hydra's and OmegaConf's global state is the caller's again."""
-    if not script.path.is_file():
-        raise InputError(f"--app {script.path} is not a file")
-    main = sys.modules["__main__"]
-    with HydraState.present().copied():
-        try:
-            with importing(str(script.path)), loader.freezer.script(script.path) as code:
-                app = load_app(code, os.path.abspath(script.path))
-            task = app_task(app)
-            loader.keep(f"{app.name}.__main__", task, loader.freezer.freeze([app.name], None))
-            # Neither the time nor the output folder may tell one cell from another.
-            OmegaConf.register_new_resolver("now", lambda *_: "0", replace=True)
-            yield AppGrid(script, app, task)
-        finally:
-            sys.modules["__main__"] = main
-
-
 class AppGrid:
-    def __init__(self, script: Script, app: App, task: Any) -> None:
-        self.task, self._name = task, script.config_name or app.config_name
-        file, module = hydra_utils.detect_calling_file_or_module_from_task_function(app.function)
-        search_path = hydra_utils.create_automatic_config_search_path(
-            file, module, script.config_path or app.config_path
-        )
+    """One command for an app. ``ours`` are its words for the sweep; the others are the app's."""
+
+    def __init__(self, script: Script, app: App, overrides: Sequence[str]) -> None:
+        self._name = script.config_name or app.config_name
+        path = hydra_adapter.search_path_of(app.function, script.config_path or app.config_path)
         for folder in script.config_dirs:
-            search_path.append("command-line", f"file://{os.path.abspath(folder)}")
-        self._loader = ConfigLoaderImpl(search_path)
-        self._bases: dict[tuple[str, ...], Base] = {}
+            address = f"file://{os.path.abspath(folder)}"
+            path.prepend("command-line", address, SearchPathQuery(provider="schema"))
+        self._loader = hydra_adapter.ConfigLoader(path)
+        self._composed: dict[tuple[Any, ...], Composed] = {}
+        words = [*map(_checked, overrides), *_added_by(app)]
+        searching = [word for word in words if word.startswith("hydra.searchpath=")]
         with _refusing(str(script.path)):
-            self._default = self._loader.load_configuration(self._name, [], RunMode.MULTIRUN)
-            self._groups = self._loader._parse_overrides_and_create_caching_repo(self._name, [])[1]
+            self._groups = self._loader.groups(self._name, searching)
 
-    @property
-    def is_multirun(self) -> bool:
-        return bool(self._default.hydra.mode == RunMode.MULTIRUN)
+        # Whether a word such as seed=1 is the app's shows only in the configs that the others make.
+        self.own_keys = {key for key in _OUR_KEYS if self._options(key)}
+        self._read(words)
+        bases = [self.base(groups) for groups in self._choices()]
+        self.own_keys.update(str(key) for each in (self.whole, *bases) for key in each.config)
+        self.ours = [word.removeprefix(OURS) for word in words if self._is_ours(word)]
+        if len(self.ours) + len(self._typed) < len(words):
+            self._read(words)
+        self.ignores_groups = any(_for_all(x.hydra) != _for_all(self.whole.hydra) for x in bases)
+        """Whether a swept group has a sweep or callbacks of its own, which Hydra does not use."""
 
-    def split(self, overrides: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Ours, and the app's. A key that both have is the app's, and ours begins with sweep."""
-        ours, theirs = [], []
-        for word in overrides:
-            top = word.partition("=")[0].partition(".")[0]
-            if word.startswith(OURS) and word[len(OURS) :].startswith(_OUR_KEYS):
-                ours.append(word.removeprefix(OURS))
-            elif top in _OUR_KEYS and not self.has(top):
-                ours.append(word)
-            else:
-                theirs.append(word)
-        return ours, theirs
+    def _options(self, group: str) -> list[str]:
+        """A folder with none is no group to us: the sweep's own may lie among the configs."""
+        return self._groups.get_group_options(group) if self._groups.group_exists(group) else []
 
-    def has(self, key: str) -> bool:
-        """A folder with no options is no group: the sweep's own may lie among the configs."""
-        is_group = self._groups.group_exists(key) and self._groups.get_group_options(key)
-        return bool(is_group) or key in self._default.keys()  # noqa: SIM118
+    def _is_ours(self, word: str) -> bool:
+        """A key that both have is the app's, and ours then begins with ``sweep.``."""
+        top = word.removeprefix(OURS).partition("=")[0].partition(".")[0]
+        return top in _OUR_KEYS and (word.startswith(OURS) or top not in self.own_keys)
 
-    def axes(self, overrides: Sequence[str]) -> dict[str, Sequence[Any]]:
-        """By key, with its ``+`` or ``~``. The command's replace ``hydra.sweeper.params``."""
-        sweeper = self._default.hydra.sweeper
-        written: Any = OmegaConf.to_container(sweeper.params) if sweeper.get("params") else {}
-        words = [f"{key}={value}" for key, value in written.items()]
-        axes: dict[str, tuple[str, Sequence[Any]]] = {}
-        for word in [*words, *overrides]:
-            key, equals, text = word.partition("=")
-            name = key.lstrip("+~")
-            if name.startswith(("hydra/launcher", "hydra.launcher")):
-                raise InputError(USE_A_BACKEND)
-            if name in _UNUSED:
-                raise InputError(f"{name} is not used: name the sweep folder with out=")
-            if not equals and key[:1] != "~":
-                raise InputError(f"cannot read {word}: write key=value")
-            options = self._groups.get_group_options
-            values = syntax.values_in(name.partition("@")[0], text, options) if equals else [None]
-            if isinstance(values[0], Interval):
-                raise InputError(f"{word} is an interval: list an app's values, or give a range")
-            axes[name] = key, values
-        if (size := math.prod(len(values) for _, values in axes.values())) > MAX_CELLS:
+    def _step(self, word: str) -> Step:
+        override = _parsed(word)
+        key, is_mapping = override.key_or_group, isinstance(override.value(), dict)
+        is_hydras = override.is_hydra_override() or key == "hydra"
+        is_composed = is_hydras or (self._groups.group_exists(key) and not is_mapping)
+        return Step(str(override.input_line), override, is_composed)
+
+    def _read(self, words: Sequence[str]) -> None:
+        """Set ``whole`` and ``axes``. The command's axes replace ``hydra.sweeper.params``."""
+        self._typed = [self._step(word) for word in words if not self._is_ours(word)]
+        self._hydras = [step.word for step in self._typed if step.override.is_hydra_override()]
+        self.whole = self._whole()
+        given = [*self._written(), *(step for step in self._typed if step.word not in self._hydras)]
+        texts = {step.override.get_key_element(): self._texts(step) for step in given}
+        if (size := math.prod(map(len, texts.values()))) > MAX_CELLS:
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
-        return dict(axes.values())
+        self.axes = {key: [self._step(f"{key}={x}") for x in each] for key, each in texts.items()}
 
-    def jobs(self, axes: dict[str, Sequence[Any]], shown: Sequence[str]) -> Iterator[Job]:
-        """``shown`` are further keys to give as columns."""
-        composing = [key for key in axes if self._needs_composing(key)]
-        others = [key for key in axes if key not in composing]
-        for chosen in itertools.product(*(axes[key] for key in composing)):
-            groups = list(map(_word, composing, chosen))
-            base = self.base(groups)
-            choices = base.hydra.runtime.choices.items()
-            columns = {key: x for key, x in choices if not key.startswith("hydra/")}
-            checked = [[(key, typed(base.config, key, x)) for x in axes[key]] for key in others]
-            for values in itertools.product(*checked):
-                words = [*groups, *itertools.starmap(_word, values)]
-                with _refusing(" ".join(words)):
-                    config = overridden(base.pickled, values)
-                set_hydra(base.hydra, config, job__override_dirname=",".join(sorted(words)))
-                keys = dict.fromkeys([*shown, *(key.lstrip("+~") for key in others)])
-                own = columns | {key: _column(config, key) for key in keys if key not in columns}
-                job = Input({"values": values, "words": words})
-                job.digest = text_digest(repr([_resolved(config), _effects(base.hydra)]))
-                yield Job(own, groups, {"base": base.stored, APP_CONFIG: job}, config)
+    def _whole(self) -> Composed:
+        """The config of the whole command, which has the sweeper, the mode and the callbacks."""
+        groups = [step.word for step in self._typed if step.is_composed]
+        base = self._compose(groups, RunMode.MULTIRUN)
+        config, node = pickle.loads(base.pickled), copy.deepcopy(base.hydra)
+        for _, override, is_composed in self._typed:
+            if not (is_composed or override.is_sweep_override()):
+                with suppress(*_ERRORS):  # the key may exist only in the swept groups
+                    hydra_adapter.apply_overrides(config, [override])
+        words = [step.word for step in self._typed if step.word not in self._hydras]
+        node.overrides.task = words
+        node.job.override_dirname = hydra_adapter.override_dirname(node, words)
+        stored = Input(packed(pickled := pickle.dumps(config), node))
+        hydra_adapter.set_hydra_node(config, node)
+        stored.digest = text_digest(repr(_resolved(node.callbacks, None)))
+        return base._replace(pickled=pickled, config=config, hydra=node, stored=stored)
 
-    def _needs_composing(self, key: str) -> bool:
-        name = key.lstrip("+~").partition("@")[0]
-        return name.startswith("hydra.") or self._groups.group_exists(name)
+    def _written(self) -> Iterator[Step]:
+        """``hydra.sweeper.params``. Text from the environment, say, is left for the worker."""
+        sweeper = self.whole.hydra.sweeper
+        if sweeper.get("_target_") != hydra_adapter.BASIC_SWEEPER:
+            raise InputError(
+                f"the app's sweeper {sweeper.get('_target_')} would not be used: add "
+                "hydra/sweeper=basic, and list the values to run"
+            )
+        for key in (params := sweeper.get("params") or {}):
+            watching = hydra_adapter.resolver_calls(*_WORKERS_RESOLVERS)
+            with _refusing(f"hydra.sweeper.params.{key}"), watching as calls:
+                step = self._step(f"{key}={params[key]}")
+            if calls and isinstance(step.override.value(), str) and not step.is_composed:
+                step = self._step(f"{key}={hydra_adapter.as_written(params, key)}")
+            yield step
 
-    def base(self, groups: Sequence[str]) -> Base:
-        if tuple(groups) not in self._bases:
-            with _refusing(" ".join(groups)):
-                config = self._loader.load_configuration(self._name, list(groups), RunMode.RUN)
-            node = config.hydra
-            del config.__dict__["_content"]["hydra"]
-            node._set_parent(None)
-            with open_dict(node):  # these hold this machine's paths, and may hold its secrets
-                node.runtime.update(cwd=".", output_dir=".", config_sources=[])
-                node.update(searchpath=[], mode=RunMode.MULTIRUN)
-                for unused in ("launcher", "sweeper", "help", "hydra_help", "hydra_logging"):
-                    del node.__dict__["_content"][unused]
-                node.job.update(num=0, id="0")
-                node.job.env_set.update({key: f"${{oc.env:{key}}}" for key in node.job.env_copy})
-            pickled = pickle.dumps(config)
-            stored = Input(base64.b64encode(pickle.dumps((pickled, node))).decode())
+    def _texts(self, step: Step) -> list[str]:
+        """The values of an override, as Hydra's sweeper writes them for each job."""
+        values: Any = step.override.value()
+        if isinstance(values, IntervalSweep):
+            raise InputError(f"{step.word} is an interval: list an app's values, or give a range")
+        if isinstance(values, Glob):
+            group = step.override.key_or_group
+            values = values.filter(self._loader.get_group_options(group) or self._options(group))
+        elif isinstance(values, RangeSweep):  # Hydra's own steps drift, and may include the end
+            limits: Any = values.start, values.stop, values.step
+            kind = int if all(isinstance(each, int) for each in limits) else float
+            with _refusing(step.word):
+                values = steps(*map(kind, limits))
+        elif isinstance(values, ChoiceSweep):
+            values = values.list
+        else:
+            return [step.override.get_value_element_as_str()]
+        if not values:
+            raise InputError(f"{step.word} has no values")
+        return list(map(Transformer.str, values))
+
+    def _choices(self) -> Iterator[list[str]]:
+        """Each combination of the overrides that need composing."""
+        axes = [{x.is_composed and x.word: x for x in axis}.values() for axis in self.axes.values()]
+        return map(self._groups_in, itertools.product(*axes))
+
+    def _groups_in(self, job: Sequence[Step]) -> list[str]:
+        return [*self._hydras, *(step.word for step in job if step.is_composed)]
+
+    def jobs(self, shown: Sequence[str]) -> Iterator[Job]:
+        """In Hydra's order. ``shown`` are further keys to give as columns."""
+        callbacks = self._callbacks()
+        for job in itertools.product(*self.axes.values()):
+            base = self.base(groups := self._groups_in(job))
+            words = [step.word for step in job if not step.override.is_hydra_override()]
+            values = [_stored(step) for step in job if not step.is_composed]
+            with _refusing(" ".join(words)):
+                config = overridden(base.pickled, values)
+                hydra_adapter.set_hydra_node(config, base.hydra)
+                base.hydra.job.override_dirname = hydra_adapter.override_dirname(base.hydra, words)
+            own = Input({"values": values, "words": words})
+            identity = [_resolved(config), _effects(base.hydra)]
+            own.digest = text_digest(repr(identity + [x.digest for x in callbacks.values()]))
+            inputs = {"base": base.stored, APP_CONFIG: own, **callbacks}
+            yield Job(_columns(config, job, shown), groups, inputs, config)
+
+    def _callbacks(self) -> dict[str, Input]:
+        """The input that each job needs if there are any. Refuses one that cannot be imported."""
+        hydra_adapter.set_hydra_node(self.whole.config, node := self.whole.hydra)
+        for name in node.callbacks:
+            with importing(f"the callback {name}"):
+                if target := OmegaConf.select(node.callbacks, f"{name}._target_"):
+                    hydra_adapter.locate(target)
+        return {APP_CALLBACKS: self.whole.stored} if node.callbacks else {}
+
+    def base(self, groups: Sequence[str]) -> Composed:
+        """The config of one choice of groups."""
+        return self._compose(groups, RunMode.RUN)
+
+    def _compose(self, words: Sequence[str], mode: RunMode) -> Composed:
+        if (mode, *words) not in self._composed:
+            with _refusing(" ".join(words) or "the app's config"):
+                config = self._loader.load_configuration(self._name, list(words), mode)
+            node = hydra_adapter.take_hydra_node(config)
+            is_multirun = node.mode == RunMode.MULTIRUN
+            _make_portable(node)
+            stored = Input(packed(pickled := pickle.dumps(config), node))
             content = OmegaConf.to_container(config), _effects(node), dict(node.runtime.choices)
-            stored.digest = text_digest(repr(content))
-            self._bases[tuple(groups)] = Base(pickled, config, node, stored)
-        return self._bases[tuple(groups)]
+            callbacks = [OmegaConf.to_container(node.callbacks)] if node.callbacks else []
+            stored.digest = text_digest(repr((*content, *callbacks)))
+            self._composed[mode, *words] = Composed(pickled, config, node, stored, is_multirun)
+        return self._composed[mode, *words]
 
     def base_digests(self, choices: Sequence[Sequence[str]]) -> Iterator[tuple[Sequence[str], str]]:
-        """Of those choices of groups that can still be composed."""
+        """Of those choices of groups that can still be composed; '' for what is no such choice."""
         for groups in choices:
             with suppress(InputError):
-                yield groups, self.base(groups).stored.digest
+                digest = self.base(groups).stored.digest
+                yield groups, digest if all(self._step(x).is_composed for x in groups) else ""
 
 
 @contextmanager
@@ -220,12 +260,61 @@ def spelled(values: Mapping[str, Any]) -> list[str]:
     return [f"{key}={','.join(map(syntax.spell, axis))}" for key, axis in axes.items()]
 
 
-def _word(key: str, value: Any) -> str:
-    return key if key[0] == "~" and value is None else f"{key}={syntax.spell(_bare(value))}"
+def _checked(word: str) -> str:
+    name = word.partition("=")[0].lstrip("+~")
+    if name.startswith(("hydra/launcher", "hydra.launcher")) and word != "hydra/launcher=basic":
+        raise InputError(USE_A_BACKEND)
+    if name in _UNUSED:
+        raise InputError(f"{name} is not used: name the sweep folder with out=")
+    return word
 
 
-def _bare(value: Any) -> Any:
-    return getattr(value, "natural", value) if show(value) in ("null", "true", "false") else value
+def _added_by(app: App) -> list[str]:
+    """The overrides that the script puts into ``sys.argv``."""
+    words = [word for word in app.arguments if word not in MULTIRUN]
+    if flags := [word for word in words if word.startswith("-")]:
+        raise InputError(f"{app.name}.py adds {flags[0]} to sys.argv: give that in the command")
+    return words
+
+
+def _parsed(word: str) -> Override:
+    """Where Hydra cannot read a value, our own reader explains why, or quotes such as é and ~."""
+    key, equals, text = word.partition("=")
+    if "shuffle(" in text:
+        syntax.values_in(key, text, lambda _: [])  # refuses a shuffled list
+    with suppress(HydraException):
+        return parse_override(word)
+    if equals:
+        values = syntax.values_in(key, text, lambda _: [])
+        with suppress(HydraException):
+            return parse_override(f"{key}={','.join(map(syntax.spell, natural(values)))}")
+    raise InputError(f"cannot read {word}: write key=value")
+
+
+def _stored(step: Step) -> Any:
+    """As ``overridden`` takes it. A container stays text, as JSON would change its keys."""
+    value = step.override.value()
+    return step.word if isinstance(value, dict | list) else (step.override.get_key_element(), value)
+
+
+def _make_portable(node: DictConfig) -> None:
+    """Take this machine's paths, accounts and variables out of a ``hydra`` node."""
+    if node.mode != RunMode.MULTIRUN:
+        node.overrides.hydra.append("hydra.mode=MULTIRUN")
+    with open_dict(node):
+        node.runtime.update(cwd=".", output_dir=".", config_sources=[])
+        node.update(searchpath=[], mode=RunMode.MULTIRUN)
+        sweeper = OmegaConf.to_container(node.sweeper) if node.get("sweeper") else {}
+        for unused in ("launcher", "sweeper", "help", "hydra_help"):
+            del node[unused]
+        node.update(launcher={"_target_": hydra_adapter.BASIC_LAUNCHER}, sweeper=sweeper)
+        node.job.update(num=0, id="0")
+        node.job.env_set.update({key: f"${{oc.env:{key}}}" for key in node.job.env_copy})
+
+
+def _for_all(node: DictConfig) -> Any:
+    """What Hydra takes from the config of the whole command alone."""
+    return OmegaConf.to_container(node.sweeper), OmegaConf.to_container(node.callbacks)
 
 
 def _effects(node: DictConfig) -> Any:
@@ -233,31 +322,46 @@ def _effects(node: DictConfig) -> Any:
     return node.job.chdir, OmegaConf.to_container(node.job.env_set)
 
 
-def _resolved(config: Any) -> Any:
+def _resolved(config: Any, hidden: str | None = "hydra") -> Any:
     """Without the ``hydra`` node. What cannot be resolved before the job runs stays as written."""
     if not OmegaConf.is_config(config):
         return config
     resolved = {}
-    is_root = config._get_parent() is None
     for key in config if isinstance(config, DictConfig) else range(len(config)):
-        if not (is_root and key == "hydra"):
+        if hidden is None or key != hidden:
             try:
-                resolved[key] = _resolved(config[key])
+                resolved[key] = _resolved(config[key], None)
             except OmegaConfBaseException:
-                resolved[key] = str(config._get_node(key))
+                resolved[key] = hydra_adapter.as_written(config, key)
     return getattr(OmegaConf.get_type(config), "__name__", ""), resolved
+
+
+def _columns(config: DictConfig, job: Sequence[Step], shown: Sequence[str]) -> dict[str, Any]:
+    """The chosen groups, and the values of the keys that are overridden or ``shown``."""
+    choices = config.hydra.runtime.choices.items()
+    columns = {key: choice for key, choice in choices if not key.startswith("hydra/")}
+    keys = list(shown)
+    for _, override, is_composed in job:
+        key, value = override.get_key_element().lstrip("+~"), override.value()
+        if is_composed and isinstance(value, list):  # several options of one group
+            columns[key] = value
+        elif not is_composed:
+            keys += flatten({key: value}) if key in columns else [key]
+    return columns | {key: _column(config, key) for key in keys if key not in columns}
 
 
 def _column(config: DictConfig, key: str) -> Any:
     """A value that comes from the environment may be a secret, and is shown as it was written."""
     parent, _, leaf = key.rpartition(".")
-    with suppress(OmegaConfBaseException, ValueError, KeyError, AttributeError):
+    with suppress(*_ERRORS, AttributeError), hydra_adapter.resolver_calls("oc.env") as calls:
         holder = OmegaConf.select(config, parent) if parent else config
-        node = holder._get_node(leaf if isinstance(holder, DictConfig) else int(leaf))
-        if "oc.env" in str(node):
-            return str(node)
+        written = hydra_adapter.as_written(holder, leaf if OmegaConf.is_dict(holder) else int(leaf))
+        if "oc.env" in written:
+            return written
         value = OmegaConf.select(config, key)
         if OmegaConf.is_config(value):
             value = OmegaConf.to_container(value, resolve=True, enum_to_str=True)
-        return value if isinstance(value, bool | int | float | list | dict | None) else show(value)
+        if calls:
+            return written if "${" in written else f"${{{key}}}"
+        return mapped(value, lambda x: x if isinstance(x, bool | int | float | None) else show(x))
     return None

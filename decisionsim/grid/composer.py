@@ -3,24 +3,20 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.config_repository import CachingConfigRepository
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.errors import HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from decisionsim import tasks
 from decisionsim.common.errors import InputError, nearest, suggest
+from decisionsim.contract import hydra_adapter
 from decisionsim.grid.axes import flatten
 from decisionsim.grid.config_files import ROOT, SWEEPER, ConfigFolder, with_text
 from decisionsim.grid.syntax import spell
@@ -60,27 +56,19 @@ def option_hint(group: str, option: str, known: Sequence[str]) -> str:
     return suggest(option, known) + ("" if nearest(option, known) else own)
 
 
-class _Counting(CachingConfigRepository):
-    """Hydra would follow a file that includes itself until the stack ran out."""
+def _inclusion_limit() -> Callable[[str], None]:
+    """For one composition, in which Hydra would follow a file that includes itself for ever."""
+    loads: Counter[str] = Counter()
 
-    def __init__(self, repository: CachingConfigRepository) -> None:
-        self.delegate, self.cache = repository.delegate, repository.cache
-        self._loads: Counter[str] = Counter()
-
-    def load_config(self, config_path: str) -> ConfigResult | None:
-        self._loads[config_path] += 1
-        if self._loads[config_path] > MAX_INCLUSIONS:
+    def count(config_path: str) -> None:
+        loads[config_path] += 1
+        if loads[config_path] > MAX_INCLUSIONS:
             raise InputError(
                 f"{config_path} includes itself through defaults, or is included over "
                 f"{MAX_INCLUSIONS} times"
             )
-        return super().load_config(config_path)
 
-
-class _Loader(ConfigLoaderImpl):
-    def _parse_overrides_and_create_caching_repo(self, *args: Any, **named: Any) -> Any:
-        overrides, repository = super()._parse_overrides_and_create_caching_repo(*args, **named)
-        return overrides, _Counting(repository)
+    return count
 
 
 class Composer:
@@ -88,12 +76,14 @@ class Composer:
 
     def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
         self.folders = user_folders(config_dirs)
-        search_path = create_config_search_path(f"{ConfigFolder.scheme()}://{PACKAGED}")
+        search_path = hydra_adapter.create_config_search_path(
+            f"{ConfigFolder.scheme()}://{PACKAGED}"
+        )
         for folder in self.folders:  # a user's file wins over a packaged one of the same name
             address = f"{ConfigFolder.scheme()}://{folder}"
             search_path.prepend("user", address, SearchPathQuery(provider="main"))
-        SourcesRegistry.instance().register(ConfigFolder)
-        self._loader = _Loader(search_path)
+        hydra_adapter.register_source(ConfigFolder)
+        self._loader = hydra_adapter.ConfigLoader(search_path)
         self._composed: dict[tuple[str, ...], Composed] = {}
 
     @property
@@ -163,6 +153,7 @@ class Composer:
         return self._composed[overrides]
 
     def _load(self, overrides: list[str]) -> Composed:
+        self._loader.on_load = _inclusion_limit()
         try:
             config = self._loader.load_configuration(ROOT, overrides, RunMode.RUN)
         except InputError:

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 
 from decisionsim.common.errors import InputError
+from decisionsim.contract import hydra_adapter
 from decisionsim.contract.values import YES_OR_NO, Text, mapped, natural
 from decisionsim.inputs.text import read_text, without_fence
 
@@ -29,13 +29,13 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 
 
-class ConfigFolder(FileConfigSource):
+class ConfigFolder(hydra_adapter.FileConfigSource):
     @staticmethod
     def scheme() -> str:
         return "decisionsim"
 
     def _file(self, config_path: str) -> Path:
-        name = self._normalize_file_name(config_path)
+        name = hydra_adapter.config_file_name(config_path)
         return Path(self.path, "config.yaml" if name == f"{ROOT}.yaml" else name)
 
     def is_config(self, config_path: str) -> bool:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from antlr4 import CommonTokenStream, InputStream
-from hydra._internal.grammar.functions import FunctionCall, Functions
 from hydra.core.override_parser import overrides_parser, overrides_visitor
 from hydra.core.override_parser.types import (
     ChoiceSweep,
@@ -23,6 +22,7 @@ from hydra.grammar.gen.OverrideLexer import OverrideLexer
 from hydra.grammar.gen.OverrideParser import OverrideParser
 
 from decisionsim.common.errors import InputError
+from decisionsim.contract.hydra_adapter import FunctionCall, Functions
 from decisionsim.contract.values import Text, natural, show
 from decisionsim.grid.axes import Interval, parts_of, steps
 

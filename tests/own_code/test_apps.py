@@ -13,6 +13,7 @@ from support import cli, edit, has_test_slurm, rows, start, status, stored, unti
 
 import decisionsim
 from decisionsim.store.folder import Folder
+from decisionsim.sweep import planned
 
 TRAIN = {
     "app/train.py": """
@@ -136,10 +137,10 @@ def test_a_structured_app_that_returns_nothing_keeps_its_files():
         ]
 
     write({"s.py": STRUCTURED, "agents.py": AGENTS})
-    assert texts("first") == ["1.10 2.0", "1.10 6.0"]
+    assert texts("first") == ["1.1 2.0", "1.1 6.0"]  # Hydra reads a number first
     assert list(rows("out")["agent"]) == ["greedy", "keen"]
     edit("agents.py", "+ 1", "+ 10")
-    assert texts("second") == ["1.10 11.0", "1.10 15.0"]
+    assert texts("second") == ["1.1 11.0", "1.1 15.0"]
     assert "Complete" in cli("aggregate out") and "Complete" in cli("report out")
     assert "could not be converted" in cli("sweep --app s.py agent.bonus=x", code=2)
     assert decisionsim.run("task=beads", dry_run=True, cells=None) == Path("runs/beads")
@@ -174,3 +175,72 @@ def test_a_sweep_folder_among_the_configs_is_no_config_group():
     write({"train.py": TRAIN["app/train.py"].replace('"conf"', '"."'), "config.yaml": "lr: 0.5"})
     Path("out").mkdir()
     assert "1 cell," in cli("sweep --app train.py out=out dry_run=true")
+
+
+def test_a_value_from_the_environment_is_stored_nowhere(monkeypatch):
+    monkeypatch.setenv("APP_TOKEN", "hunter2hunter2")
+    write(TRAIN)
+    with open("app/conf/config.yaml", "a") as config:
+        config.write("hydra: {sweeper: {params: {+key: '${oc.env:APP_TOKEN}'}}}")
+    words = ["+copy=${token}", "+both={a:${token}}"]
+    plan = planned(words, app="app/train.py").plan
+    values = dict(plan.values(0))
+    assert (values["key"], values["copy"]) == ("${oc.env:APP_TOKEN}", "${token}")
+    assert "hunter2" not in repr([values, plan.inputs])
+    assert not any(
+        b"hunter2" in base64.b64decode(x) for x in plan.inputs.values() if isinstance(x, str)
+    )
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["", "import hydra  # but no @hydra.main", "from train import json", "def main(): pass"],
+)
+def test_a_script_that_is_no_app_is_refused_before_it_runs(start):
+    plain = f"{start}\nopen('results.txt', 'w').write('new')"
+    write({"plain.py": plain, "results.txt": "mine", "train.py": TRAIN["app/train.py"]})
+    assert "@hydra.main, so it was not run" in cli("sweep --app plain.py dry_run=true", code=2)
+    assert Path("results.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "from hydra import main as app\napp(None, None, '1.3')(lambda cfg: 1)()",
+        "import hydra as h\nh.main(version_base=None)(lambda cfg: 1)()",
+        "from lab import experiment\n@experiment\ndef go(cfg): pass\ngo()",
+        "import own.entry\nown.entry.go()",
+    ],
+)
+def test_an_app_may_reach_hydra_main_by_another_name(script):
+    lab = "import hydra\ndef experiment(f): return hydra.main(version_base=None)(f)"
+    entry = "from lab import experiment\n@experiment\ndef go(cfg): pass"
+    write({"app.py": script, "lab.py": lab, "own/entry.py": entry, "own/__init__.py": ""})
+    assert len(planned("+a=1,2", app="app.py").plan.cells) == 2
+
+
+HANGS = """
+import os, pathlib, time, hydra
+from hydra.core.hydra_config import HydraConfig
+
+@hydra.main(version_base=None)
+def main(cfg):
+    pathlib.Path(HydraConfig.get().runtime.output_dir, "weights.txt").write_text("large")
+    os.kill(os.getpid(), 9) if cfg.dies else time.sleep(600)
+
+main()
+"""
+
+
+@pytest.mark.long
+def test_a_killed_app_leaves_no_temporary_folder(tmp_path):
+    write({"app.py": HANGS})
+    (scratch := tmp_path / "scratch").mkdir()
+    env = {"TMPDIR": str(scratch)}
+    assert "Killed" in cli("sweep --app app.py +dies=true out=a", code=1, env=env)
+    assert not os.listdir(scratch)
+    command = start("sweep --app app.py +dies=false out=b", env=env)
+    until(lambda: list(scratch.rglob("weights.txt")))
+    command.kill()
+    command.communicate()
+    until(lambda: not os.listdir(scratch), 30)
