@@ -24,10 +24,12 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[..., float]:
     return lambda *numbers: float(reduce(operation, (Decimal(str(x)) for x in numbers)))
 
 
-for _name in ("add", "sub", "mul", "div"):
-    if not OmegaConf.has_resolver(_name):
-        _operation = getattr(operator, "truediv" if _name == "div" else _name)
-        OmegaConf.register_new_resolver(_name, _arithmetic(_operation))
+def _register_arithmetic() -> None:
+    """At each use, since loading an app clears the resolvers."""
+    for name in ("add", "sub", "mul", "div"):
+        if not OmegaConf.has_resolver(name):
+            operation = getattr(operator, "truediv" if name == "div" else name)
+            OmegaConf.register_new_resolver(name, _arithmetic(operation))
 
 
 def is_expression(value: Any) -> bool:
@@ -78,6 +80,7 @@ def _evaluate(key: str, values: Mapping[str, Any]) -> Any:
         )
     if _references(key, values, {}) > MAX_REFERENCES:
         raise InputError(f"{key}={values[key]} expands into over {MAX_REFERENCES:,} references")
+    _register_arithmetic()
     tree: dict[str, Any] = {}
     texts: dict[str, Text] = {}
     for name in sorted(values, key=len):  # a dict before its entries

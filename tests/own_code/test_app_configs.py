@@ -43,7 +43,8 @@ def main(cfg):
     node = HydraConfig.get()
     config = OmegaConf.to_container(cfg, resolve=True), os.environ.get("APP_FLAG")
     own = node.job.override_dirname, node.job.name, node.job.config_name, node.mode.name
-    lists = [OmegaConf.to_container(x, resolve=True) for x in (node.overrides, node.runtime.choices)]
+    lists = node.overrides, node.runtime.choices
+    lists = [OmegaConf.to_container(each, resolve=True) for each in lists]
     seen = repr([repr(config), repr((own, lists))])
     if "SEEN" in os.environ:
         print(seen, file=open(os.environ["SEEN"], "a"), flush=True)

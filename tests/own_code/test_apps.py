@@ -72,6 +72,7 @@ def test_an_app_gives_what_hydra_gives_and_resumes(tmp_path, monkeypatch):
         "debug out db=small,lr=0.1"
     )
     assert "nothing was missing" in cli(f"{APP} {' '.join(grid)} sweep.seed=3 replicates=2 out=out")
+    assert planned("task=beads agent.gamma=${add:0.5,0.25}").plan  # though debug loaded the app
     plan = Folder("out").plans()[0]
     held = json.dumps(list(plan.parts)).encode() + b"".join(
         base64.b64decode(x) for x in plan.inputs.values() if isinstance(x, str)
