@@ -15,6 +15,7 @@ from pathlib import Path
 
 from decisionsim.common.errors import RunError
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, script_code
+from decisionsim.contract.code.watch import variable_digests
 from decisionsim.contract.task import APP_CALLBACKS
 from decisionsim.store.plan import Plan
 
@@ -26,6 +27,7 @@ def multirun_hooks(plan: Plan) -> Iterator[Callable[[], None] | None]:
         yield None
         return
     (code,), before = plan.code.values(), dict(os.environ)
+    plan.variables = plan.variables or variable_digests()  # those that a callback sets are no input
     channel, theirs = Pipe()
     sys.stdout.flush()
     with theirs:
