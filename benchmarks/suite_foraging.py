@@ -5,7 +5,7 @@ import numpy as np
 from timing import cells, command
 
 from decisionsim.fitting.sobol import sobol_points
-from decisionsim.tasks.foraging import fitting
+from decisionsim.tasks.foraging.squared_error import SquaredError
 
 MODELS = ("adaptive", "mvt_learn", "td")
 FIT = f"sweep -m task=foraging_fit agent={','.join(MODELS)}"
@@ -29,9 +29,8 @@ def convergence(model, data):
     everyone = cells(f"task=foraging_fit agent={model} env.data={data}")
     losses = []
     for at in np.random.default_rng(0).choice(len(everyone), 10, replace=False):
-        cell = everyone[at]
-        scorer = fitting.Scorer(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
-        found = fitting.converged(scorer, cell.task, np.zeros(len(cell.agent.free)))
+        scorer = SquaredError(everyone[at])
+        found = scorer.converged()
         ours = scorer.agent.thetas({name: x[[found.best]] for name, x in found.tried.items()})
         both = (scorer.totals(each, range(2000), fresh=True) for each in (ours, reference(scorer)))
         losses.append([totals.losses[0, 0] / 2000 for totals in both])

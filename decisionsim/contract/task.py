@@ -225,6 +225,11 @@ class Reader:
         """The distinct agents of the ``chosen`` cells."""
         return list(dict.fromkeys(cell.agent for cell in self.chosen(task)))
 
+    def note(self, heading: str, line: str) -> None:
+        """Add a line to ``notes``, unless it is there."""
+        if line not in self.notes.setdefault(heading, []):
+            self.notes[heading].append(line)
+
     def once(self, function: Callable[..., Any], *args: Any) -> Any:
         """``function(*args)``, computed once per plan."""
         key = (function, *args)
@@ -291,6 +296,10 @@ class Task(Params):
         Raise ``InputError`` for a cell that cannot work. Files are read here and never in ``run``.
         """
         return (cell,)
+
+    def prepared_count(self, cell: Cell, read: Reader) -> int:
+        """About how many cells ``prepare`` makes. With it, too large a sweep is refused at once."""
+        return 1
 
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
         """The cells whose results ``cell`` reads. They are prepared and run first."""

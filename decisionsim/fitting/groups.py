@@ -8,15 +8,14 @@ Each fold has a prior of its own, learnt from the trials that it trains on.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from decisionsim.common.arrays import Floats, Ints
-from decisionsim.fitting.likelihood import Likelihood
 from decisionsim.fitting.newton import HIGH, LOW, descend
-from decisionsim.fitting.search import Effort, Minimum, minimise, summary
+from decisionsim.fitting.search import Likelihood, Minimum, SearchEffort, minimise, minimum_of
 from decisionsim.fitting.sessions import FitError
 from decisionsim.fitting.sobol import sobol_points
 
@@ -41,17 +40,18 @@ class Posterior:
 
     def __init__(self, likelihood: Likelihood, prior: Prior) -> None:
         self.likelihood = likelihood
-        self.folds = _folds(likelihood, prior)
-        self.mean, self.sd = prior.mean[self.folds], prior.sd[self.folds]
+        # The prior's fold for each of the participant's. One with few blocks has few folds.
+        self.prior_folds = np.array([*range(len(likelihood.stops) - 1), len(prior.mean) - 1])
+        self.mean, self.sd = prior.mean[self.prior_folds], prior.sd[self.prior_folds]
 
-    def __call__(self, points: Floats, goals: Ints) -> Floats:
+    def __call__(self, points: Floats, folds: Ints) -> Floats:
         distances = (special.logit(points)[:, None] - self.mean) / self.sd
-        losses: Floats = self.likelihood(points, goals) + (distances**2).sum(axis=2) / 2
+        losses: Floats = self.likelihood(points, folds) + (distances**2).sum(axis=2) / 2
         return losses
 
-    def covariances(self, modes: Minimum, goals: Ints) -> Floats:
-        """``[goal, axis, axis]`` of z. None is more than twice as wide as the prior."""
-        sd = self.sd[goals]
+    def covariances(self, modes: Minimum, folds: Ints) -> Floats:
+        """``[fold, axis, axis]`` of z. None is more than twice as wide as the prior."""
+        sd = self.sd[folds]
         stretch = modes.points * (1 - modes.points) * sd
         curvature = modes.hessians * stretch[:, :, None] * stretch[:, None, :]
         sizes, directions = np.linalg.eigh(curvature * modes.settled[:, None, None])
@@ -75,46 +75,42 @@ class Posterior:
             for c, f in zip(centres, factors, strict=True)
         )
         weights = prior - np.logaddexp(prior, laplace)
-        last = np.full(len(z), len(self.folds) - 1)
+        last = np.full(len(z), len(self.prior_folds) - 1)
         losses = self.likelihood(special.expit(z).clip(LOW, HIGH), last)[:, -1]
         return float(special.logsumexp(weights) - special.logsumexp(weights - losses))
 
 
-def _folds(likelihood: Likelihood, prior: Prior) -> Ints:
-    """The prior's fold for each goal. A participant with few blocks has few folds."""
-    return np.array([*range(len(likelihood.stops) - 1), len(prior.mean) - 1])
+def fit_group(
+    members: Sequence[Likelihood], fold_count: int, effort: SearchEffort
+) -> dict[str, Any]:
+    """The outputs of a group's prior.
 
-
-class GroupFit(NamedTuple):
-    prior: Prior
-    members: list[Likelihood]  # those on whose data the model did not fail
-    converged: bool
-
-
-def fit_group(members: Sequence[Likelihood], folds: int, effort: Effort) -> GroupFit:
-    """One on whose data the model fails is left out. Their own fit will say why."""
+    A member on whose data the model fails is left out. Their own fit will say why.
+    """
     dimensions, failed = len(members[0].agent.free), []
-    prior = Prior(np.zeros((folds + 1, dimensions)), np.full((folds + 1, dimensions), FIRST_SD))
+    prior = Prior(
+        np.zeros((fold_count + 1, dimensions)), np.full((fold_count + 1, dimensions), FIRST_SD)
+    )
     modes = {member: np.empty((len(member.stops), dimensions)) for member in members}
-    moving = np.full(folds + 1, dimensions > 0)
+    moving = np.full(fold_count + 1, dimensions > 0)
     for number in range(MAX_ROUNDS):
-        count, sums, squares = np.zeros(folds + 1), *np.zeros((2, folds + 1, dimensions))
+        count, sums, squares = np.zeros(fold_count + 1), *np.zeros((2, fold_count + 1, dimensions))
         for member in list(modes):
             posterior = Posterior(member, prior)
-            goals = np.flatnonzero(moving[posterior.folds])
-            if not len(goals):
+            folds = np.flatnonzero(moving[posterior.prior_folds])
+            if not len(folds):
                 continue
             try:
                 if number in SEARCHING_ROUNDS:
-                    found = minimise(posterior, dimensions, len(member.stops), effort).of(goals)
+                    found = minimise(posterior, dimensions, len(member.stops), effort).of(folds)
                 else:
-                    found = summary(descend(posterior, modes[member][goals], goals), dimensions)
+                    found = minimum_of(descend(posterior, modes[member][folds], folds), dimensions)
             except FitError as error:
                 failed.append(error)
                 del modes[member]
                 continue
-            modes[member][goals], at = found.points, posterior.folds[goals]
-            z, variances = special.logit(found.points), posterior.covariances(found, goals)
+            modes[member][folds], at = found.points, posterior.prior_folds[folds]
+            z, variances = special.logit(found.points), posterior.covariances(found, folds)
             count[at] += 1
             sums[at] += z
             squares[at] += z**2 + variances.diagonal(0, 1, 2)
@@ -130,4 +126,12 @@ def fit_group(members: Sequence[Likelihood], folds: int, effort: Effort) -> Grou
         moving[moving] = (change > TOLERANCE).any(axis=1)
         if not moving.any():
             break
-    return GroupFit(prior, list(modes), not moving.any())
+    return {
+        "participants": len(modes),
+        "trials": sum(int(member.stops[-1]) for member in modes),
+        "converged": not moving.any(),
+        "prior.fold": np.repeat([*range(fold_count), np.nan], dimensions),
+        "prior.name": members[0].agent.free * (fold_count + 1),
+        "prior.mean": prior.mean.ravel(),
+        "prior.sd": prior.sd.ravel(),
+    }

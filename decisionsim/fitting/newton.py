@@ -17,7 +17,7 @@ from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import record
 
 Loss = Callable[[Floats, Ints], Floats]
-"""From ``points[point, axis]`` and a goal for each, ``[point, goal]``; other goals may be unset."""
+"""From ``points[point, axis]`` and a fold for each, ``[point, fold]``; other folds may be unset."""
 
 LOW, HIGH = 1e-9, 1 - 1e-9
 """Points stay just inside the cube, so that a range may end where its model is undefined."""
@@ -38,7 +38,7 @@ Descent = Any
 """One record of the type ``DESCENT``."""
 DESCENT = record(
     [
-        ("goal", np.int64),
+        ("fold", np.int64),
         ("state", np.int64),
         ("steps", np.int64),
         ("rough", np.bool_),  # stuck, or level along an axis: a staircase or a plateau, perhaps
@@ -189,7 +189,7 @@ def _propose(descent: Descent, scratch: _Scratch) -> None:
 @helper
 def _follows_another(descent: Descent, descents: Records, dimensions: int) -> bool:
     for other in descents:
-        if other.goal == descent.goal and other.steps > 0 and other.loss < descent.loss:
+        if other.fold == descent.fold and other.steps > 0 and other.loss < descent.loss:
             distance = 0.0
             for axis in range(dimensions):
                 distance = max(distance, abs(descent.proposal[axis] - other.proposal[axis]))
@@ -199,7 +199,7 @@ def _follows_another(descent: Descent, descents: Records, dimensions: int) -> bo
 
 
 @kernel
-def _advance(descents: Records, losses: Floats, points: Floats, goals: Ints) -> int:
+def _advance(descents: Records, losses: Floats, points: Floats, folds: Ints) -> int:
     """Returns the number of ``points`` laid out: a stencil for each descent that goes on."""
     dimensions = points.shape[1]
     size = (dimensions + 1) * (dimensions + 2) // 2
@@ -207,7 +207,7 @@ def _advance(descents: Records, losses: Floats, points: Floats, goals: Ints) -> 
     scratch, read, written = _Scratch(space[2:], space[0], space[1]), 0, 0
     for descent in descents:
         if descent.state == MOVING:
-            _judge(descent, dimensions, losses[read : read + size, descent.goal])
+            _judge(descent, dimensions, losses[read : read + size, descent.fold])
             read += size
             _propose(descent, scratch)
             if descent.promise < TOLERANCE and descent.radius > 100 * SPACING:
@@ -222,16 +222,16 @@ def _advance(descents: Records, losses: Floats, points: Floats, goals: Ints) -> 
             descent.state = MOVING
             _lay_out(descent, points[written : written + size])
             for point in range(written, written + size):
-                goals[point] = descent.goal
+                folds[point] = descent.fold
             written += size
     return written
 
 
-def descend(loss: Loss, starts: Floats, goals: Ints) -> Records:
-    """A ``DESCENT`` from each of ``starts[descent, axis]``, on that descent's goal."""
+def descend(loss: Loss, starts: Floats, folds: Ints) -> Records:
+    """A ``DESCENT`` from each of ``starts[descent, axis]``, on that descent's fold."""
     count, dimensions = starts.shape
     descents = np.zeros(count, DESCENT)
-    descents["goal"], descents["radius"] = goals, FIRST_RADIUS
+    descents["fold"], descents["radius"] = folds, FIRST_RADIUS
     descents["proposal"][:, :dimensions] = starts
     room = count * (dimensions + 1) * (dimensions + 2) // 2
     points, wanted = np.empty((room, dimensions)), np.empty(room, np.int64)

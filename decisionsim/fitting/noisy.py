@@ -7,9 +7,9 @@ points, and the race among all these picks fewer leaders, for a smaller radius a
 Few simulations hide rare disasters, so races favour risky points. An audit therefore comes last:
 whichever point looks best is simulated more, until one that has had many still looks best.
 
-The fit and each fold's fit are *goals*. Each goal runs this search by itself and sees only its own
-loss, so a fold's winner is neither proposed nor chosen with the help of that fold's data. Goals
-mostly want the same points, and share the simulations of those, so folds cost little.
+There is one fit to all the data, and one for each fold. Each runs this search by itself and sees
+only its own loss, so a fold's winner is neither proposed nor chosen with the help of that fold's
+data. The fits mostly want the same points and share their simulations, so folds cost little.
 """
 
 import math
@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Ints
-from decisionsim.fitting.ranges import Ranged
+from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.sobol import sobol_points
 from decisionsim.kernels.jit import kernel
 
@@ -31,7 +31,7 @@ class Errors(NamedTuple):
     scored: Floats  # how many observations those were
 
 
-Objective = Callable[[Floats, range], Errors]
+Simulator = Callable[[Floats, range], Errors]
 """From ``positions[point, axis]`` and the numbers of the simulations to their errors.
 
 A simulation's result must depend on its position and number alone. The search does best where
@@ -84,48 +84,48 @@ class Found(NamedTuple):
     place: int  # of ``best`` among those
 
 
-def starting_points(ranged: Ranged, count: int, shift: Floats | float = 0.0) -> Floats:
+def starting_points(space: SearchSpace, count: int, shift: Floats | float = 0.0) -> Floats:
     """``[point, axis]``: ``count`` Sobol points even in the values, and more even on the scales.
 
     Those are as many again for up to three axes, 8 times as many for four, and 16 beyond. ``shift``
     moves them all, wrapping round the cube.
     """
-    axes = len(ranged.free)
+    axes = len(space.free)
     if not axes:
         return np.empty((1, 0))
     unit = (sobol_points(axes, count * (1 + min(8 ** max(axes - 3, 0), 16))) + shift) % 1
-    low, high = np.array([ranged.ranges[key] for key in ranged.free]).T
+    low, high = np.array([space.ranges[key] for key in space.free]).T
     values = low + unit[:count] * (high - low)
-    unit[:count] = ranged.positions(dict(zip(ranged.free, values.T, strict=True)))
+    unit[:count] = space.positions(dict(zip(space.free, values.T, strict=True)))
     points: Floats = unit.clip(MARGIN, 1 - MARGIN)
     return points
 
 
 def minimise(
-    objective: Objective, starts: Floats, folds: int, simulations: int, effort: float = 1.0
+    simulate: Simulator, starts: Floats, folds: int, simulations: int, effort: float = 1.0
 ) -> Found:
     """Search from ``starts[point, axis]``. ``effort`` scales the number of points near them."""
-    trials = _Trials(objective, starts, folds, simulations)
+    candidates = _Candidates(simulate, starts, folds, simulations)
     axes, root = starts.shape[1], math.sqrt(effort)  # effort widens both leaders and neighbours
     widths = root * np.r_[1, [FOLD_WIDTH] * folds]
     neighbours = math.ceil(NEIGHBOURS * root) * axes
     tried: list[Ints] = [np.arange(len(starts))]
-    leaders = former = _race(trials, tried * (1 + folds), START, widths)
+    leaders = former = _race(candidates, tried * (1 + folds), START, widths)
     finished: list[Ints] = []
     for number, step in enumerate(ROUNDS if axes else ()):
         if number == FOLD_ROUNDS:
             leaders, former, finished = leaders[:1], former[:1], leaders[1:]
         unit = sobol_points(axes, neighbours * len(ROUNDS))[number * neighbours :][:neighbours]
-        around = trials.surround(_union(leaders), step.radius * (2 * unit - 1))
+        around = candidates.surround(_union(leaders), step.radius * (2 * unit - 1))
         new = [np.concatenate([around[leader] for leader in own]) for own in leaders]
         tried.append(new[0])
         # Former leaders run again: one may have lost by bad luck on few simulations.
-        leaders = _race(trials, list(map(_joined, leaders, new, former)), step, widths)
+        leaders = _race(candidates, list(map(_joined, leaders, new, former)), step, widths)
         former = list(map(_joined, former, leaders))
-    winners = _audit(trials, [own[0] for own in leaders + finished], simulations)
+    winners = _audit(candidates, [own[0] for own in leaders + finished], simulations)
     seen = np.concatenate(tried)
     place = int((seen == winners[0]).argmax())
-    positions = trials.positions
+    positions = candidates.positions
     return Found(positions[winners[0]], positions[winners[1:]], positions[seen], place)
 
 
@@ -142,14 +142,14 @@ def _joined(*groups: Ints) -> Ints:
     return points[np.sort(np.unique(points, return_index=True)[1])]
 
 
-class _Trials:
-    """Every point proposed, and what each goal has learned of those that finished a race."""
+class _Candidates:
+    """Every point proposed, and what each fit has learned of those that finished a race."""
 
-    def __init__(self, objective: Objective, starts: Floats, folds: int, simulations: int) -> None:
-        self.objective, self.positions = objective, starts
-        self.uses = ~np.eye(1 + folds, folds, -1, bool)  # [goal, fold]: 1 + f leaves out f
+    def __init__(self, simulate: Simulator, starts: Floats, folds: int, simulations: int) -> None:
+        self.simulate, self.positions = simulate, starts
+        self.uses = ~np.eye(1 + folds, folds, -1, bool)  # [fit, fold]: 1 + f leaves out f
         self.known = np.zeros((1 + folds, 3, len(starts)))
-        """``[goal, 3, point]``: the summed error, the observations scored, and the simulations."""
+        """``[fit, 3, point]``: the summed error, the observations scored, and the simulations."""
         totals = [math.ceil(2 * simulations / 2**k) for k in reversed(range(RUNGS))]
         self.ladder: list[int] = np.diff([0, *totals]).tolist()  # further simulations on each rung
         self._unused = 0
@@ -171,39 +171,41 @@ class _Trials:
         return range(self._unused - count, self._unused)
 
 
-def _race(trials: _Trials, fields: list[Ints], step: Round, widths: Floats) -> list[Ints]:
-    """Each goal's leaders, the best first.
+def _race(candidates: _Candidates, fields: list[Ints], step: Round, widths: Floats) -> list[Ints]:
+    """Each fit's leaders, the best first.
 
     A field's first point is never dropped early.
     """
     entrants = _union(fields)
-    positions = trials.positions[entrants]
+    positions = candidates.positions[entrants]
     fields = [np.searchsorted(entrants, field) for field in fields]
     holders = [field[0] for field in fields]
-    sums = trials.known[: len(fields)].take(entrants, axis=2)
-    for rung, numbers in enumerate(map(trials.new_simulations, trials.ladder[: step.rung + 1])):
-        added = np.zeros((2, len(entrants), trials.uses.shape[1]))
+    sums = candidates.known[: len(fields)].take(entrants, axis=2)
+    for rung, numbers in enumerate(
+        map(candidates.new_simulations, candidates.ladder[: step.rung + 1])
+    ):
+        added = np.zeros((2, len(entrants), candidates.uses.shape[1]))
         if numbers:
             running = _union(fields)
-            added[:, running] = trials.objective(positions[running], numbers)
-        for goal, field in enumerate(fields):
-            count = math.ceil(step.leaders * widths[goal])
-            ranked = _ranked(field, sums[goal], added, trials.uses[goal])
-            sums[goal, 2, field] += len(numbers)
+            added[:, running] = candidates.simulate(positions[running], numbers)
+        for fit, field in enumerate(fields):
+            count = math.ceil(step.leaders * widths[fit])
+            ranked = _ranked(field, sums[fit], added, candidates.uses[fit])
+            sums[fit, 2, field] += len(numbers)
             kept = _best_apart(positions, ranked, count, step.radius / 2)
             if rung < step.rung:
                 kept[: max(math.ceil(SURVIVING * len(ranked)), count + 2)] = True
-                kept |= ranked == holders[goal]
+                kept |= ranked == holders[fit]
             else:
-                trials.known[goal][:, entrants[ranked]] = sums[goal][:, ranked]
-            fields[goal] = ranked[kept]
+                candidates.known[fit][:, entrants[ranked]] = sums[fit][:, ranked]
+            fields[fit] = ranked[kept]
     return [entrants[leaders] for leaders in fields]
 
 
-def _audit(trials: _Trials, favourites: list[int], simulations: int) -> list[int]:
-    """Each goal's winner, among all that finished one of its races. Its favourite is first."""
-    points = [np.flatnonzero(known[2]) for known in trials.known]
-    sums = [known[:, own] for known, own in zip(trials.known, points, strict=True)]
+def _audit(candidates: _Candidates, favourites: list[int], simulations: int) -> list[int]:
+    """Each fit's winner, among all that finished one of its races. Its favourite is first."""
+    points = [np.flatnonzero(known[2]) for known in candidates.known]
+    sums = [known[:, own] for known, own in zip(candidates.known, points, strict=True)]
     enough = simulations * np.r_[AUDITED, [FOLD_AUDITED] * (len(points) - 1)]
     places = [int(own.searchsorted(at)) for own, at in zip(points, favourites, strict=True)]
     for _ in range(AUDIT_STEPS):
@@ -211,13 +213,13 @@ def _audit(trials: _Trials, favourites: list[int], simulations: int) -> list[int
         running = _union([own[at] for own, at in zip(points, chosen, strict=True)])
         if not len(running):
             break
-        numbers = trials.new_simulations(math.ceil(simulations / 2))
-        errors = np.array(trials.objective(trials.positions[running], numbers))
-        for goal, at in enumerate(chosen):
+        numbers = candidates.new_simulations(math.ceil(simulations / 2))
+        errors = np.array(candidates.simulate(candidates.positions[running], numbers))
+        for fit, at in enumerate(chosen):
             if len(at):
-                own = errors[:, np.searchsorted(running, points[goal][at])]
-                sums[goal][:2, at] += own[:, :, trials.uses[goal]].sum(axis=2)
-                sums[goal][2, at] += len(numbers)
+                own = errors[:, np.searchsorted(running, points[fit][at])]
+                sums[fit][:2, at] += own[:, :, candidates.uses[fit]].sum(axis=2)
+                sums[fit][2, at] += len(numbers)
     return [
         int(own[np.lexsort((_losses(each), each[2] < least))[0]])
         for own, each, least in zip(points, sums, enough, strict=True)
@@ -250,7 +252,7 @@ def _union(groups: list[Ints]) -> Ints:
 
 @kernel
 def _ranked(field: Ints, sums: Floats, added: Floats, uses: Bools) -> Ints:
-    """Add to a goal's ``sums`` the folds that it ``uses``, and sort its field by mean error."""
+    """Add to a fit's ``sums`` the folds that it ``uses``, and sort its field by mean error."""
     losses = np.empty(len(field))
     for at, point in enumerate(field):
         for fold in range(len(uses)):

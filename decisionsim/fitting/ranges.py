@@ -77,7 +77,7 @@ def position_of(axis: ScaledRange, value: Along) -> Along:
     return share
 
 
-class Ranged(Viewed):
+class SearchSpace(Viewed):
     """A model's fixed values, and the range that is searched for each of the others.
 
     ``ranges`` has every parameter that can be fitted; one that is fixed has a range of one value.
@@ -190,4 +190,4 @@ def searchable(model: type[CognitiveModel], *, may_be_empty: bool = False) -> Vi
             raise InputError(f"{model.__name__}.{key} must be a float to be fitted")
     if not (box or may_be_empty):
         raise InputError(f"agent={model.name} has nothing to fit: give a parameter fit=(low, high)")
-    return View(model, given | box | fix, Ranged)
+    return View(model, given | box | fix, SearchSpace)

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from decisionsim.contract.params import is_missing
-from decisionsim.contract.task import Cell
+from decisionsim.contract.task import Cell, Reader, Task
 from decisionsim.contract.values import with_entry
 from decisionsim.grid.axes import Axis, Listed, as_axis, spread, spread_axis
 from decisionsim.grid.given import is_setting
@@ -143,6 +143,13 @@ class Expansion:
             seed = point["seed"] if "seed" in point else base["seed"]
             count = point["replicates"] if "replicates" in point else base["replicates"]
             yield Cell(task(point), agent(point), env(point), seed), count
+
+    def prepared_size(self, read: Reader) -> int:
+        """The ``size`` once each participant has a cell, unless conditions choose among those."""
+        task: Any = self.model.classes["task"]
+        if self._late or task.prepared_count is Task.prepared_count:
+            return self.size
+        return sum(cell.task.prepared_count(cell, read) for cell, _ in self.cells())
 
     def _fixed(self, swept: set[str]) -> dict[str, Any]:
         """The checked values that all the grid's cells share."""

@@ -55,12 +55,13 @@ def make_plan(
         if sweeps and not multirun:
             raise InputError(f"{sweeps[0]} has several values: add -m to sweep over them")
         refuse_unknown_keys(expansions)
-        if (size := sum(each.size for each in expansions)) > MAX_CELLS:
+        reader = Reader(partial(_chosen, expansions))
+        if (size := sum(each.size for each in expansions)) <= MAX_CELLS:
+            size = sum(each.prepared_size(reader) for each in expansions)
+        if size > MAX_CELLS:
             raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
         folder = folder_for(request, (each.model.name for each in expansions), out)
-        builder = PlanBuilder(
-            models.loader, Versions(folder, request), Reader(partial(_chosen, expansions))
-        )
+        builder = PlanBuilder(models.loader, Versions(folder, request), reader)
         for expansion in expansions:
             builder.names[class_of(expansion.model.classes["task"])] = expansion.model.name
             for cell, replicates in expansion.cells():

@@ -6,11 +6,11 @@ from scipy import optimize, special
 
 from decisionsim.fitting.comparison import confusion, random_effects, wins
 from decisionsim.fitting.ranges import AXIS, axis_of, position_of, value_at
-from decisionsim.fitting.search import Effort, minimise
+from decisionsim.fitting.search import SearchEffort, minimise
 
 
 def lowest(function, dimensions):
-    found = minimise(lambda points, _: function(points)[:, None], dimensions, 1, Effort())
+    found = minimise(lambda points, _: function(points)[:, None], dimensions, 1, SearchEffort())
     assert found.converged[0]
     return found.points[0], found.losses[0], found.hessians[0]
 
@@ -47,7 +47,7 @@ def test_kinks_and_stairs():
 
 def test_a_search_that_cannot_settle_says_so():
     calls = iter(range(10**6))
-    sinking = minimise(lambda x, _: np.full((len(x), 1), -float(next(calls))), 2, 1, Effort())
+    sinking = minimise(lambda x, _: np.full((len(x), 1), -float(next(calls))), 2, 1, SearchEffort())
     assert not sinking.converged[0]
 
 

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from choice_support import learners, prepared, results
+from support import plan
 
 from decisionsim import InputError, param
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.sessions import Session
+from decisionsim.tasks.choices import participants
 from decisionsim.tasks.choices.models import Hyperbolic, QLearning
 from decisionsim.tasks.choices.task import FitCheck
 
@@ -245,3 +247,13 @@ def test_a_slip_in_a_model_is_refused_while_planning(people, model, message):
     with pytest.raises(InputError, match=message) as caught:
         prepared(model, people, FitCheck)
     assert "\n" not in str(caught.value)
+
+
+def test_too_many_people_and_settings_are_refused_before_any_cell_is_made(monkeypatch):
+    people = pd.DataFrame({"subjID": [*range(5000)] * 2, "choice": [0] * 5000 + [1] * 5000})
+    people.assign(outcome=1).to_csv("many.csv", index=False)
+    command = "task=fit agent=wsls 'agent.win_above=range(1000)' env.data=many.csv"
+    assert len(plan(f"{command} env.participant=7").cells) == 1000
+    monkeypatch.delattr(participants, "cells")
+    with pytest.raises(InputError, match="the sweep has 5,000,000 cells"):
+        plan(command)

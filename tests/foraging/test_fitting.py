@@ -6,8 +6,8 @@ import pytest
 from support import assert_mean, assert_same_mean, cell_of, cli, compute, plan, status, sweep
 
 import decisionsim
-from decisionsim.tasks.foraging import fitting
 from decisionsim.tasks.foraging.participants import EXAMPLE
+from decisionsim.tasks.foraging.squared_error import SquaredError
 
 ONE = "env.data=example env.participant=simulated_adaptive_1"
 PUBLISHED = "task=foraging_fit task.search=published"
@@ -175,10 +175,10 @@ def test_a_folds_winner_does_not_depend_on_the_stays_in_that_fold():
     cell = cell_of(f"task=foraging_fit agent=td {ONE} task.candidates=100 task.simulations=10")
 
     def winners(more_digs):
-        scorer = fitting.Scorer(cell, cell.inputs["visits"].value, cell.inputs["folds"].value)
+        scorer = SquaredError(cell)
         planets = scorer.course.planets
         planets["observed"][planets["fold"] == 3] += more_digs
-        return fitting.converged(scorer, cell.task, np.zeros(4)).by_fold
+        return scorer.converged().by_fold
 
     assert list(np.flatnonzero(winners(0) == winners(9))) == [3]
 

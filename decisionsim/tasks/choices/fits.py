@@ -1,119 +1,40 @@
-"""From a fit to its row of outputs."""
+"""From a cell to its objective, and the rows of regressors and of a group's prior."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from scipy import special
 
 from decisionsim.contract.task import Cell, Rows
-from decisionsim.fitting.estimating import Estimation, estimate, least_trials
-from decisionsim.fitting.groups import Prior, fit_group
-from decisionsim.fitting.likelihood import Likelihood
-from decisionsim.fitting.ranges import Ranged
-from decisionsim.fitting.search import Effort
+from decisionsim.fitting.choice_likelihood import ChoiceLikelihood, least_trials
+from decisionsim.fitting.groups import fit_group
+from decisionsim.fitting.maximum_likelihood import MaximumLikelihood
+from decisionsim.fitting.search import SearchEffort
 from decisionsim.fitting.sessions import FitError, Session
 from decisionsim.fitting.simulation import play, world_of
+from decisionsim.fitting.workflow import Objective, one_row
 from decisionsim.tasks.choices.outputs import MAX_RECORDED
 from decisionsim.tasks.choices.simulating import trial_columns
 
-_PERCENTILES = {"group_median": 0.5, "group_low": 0.025, "group_high": 0.975}
+
+def objective(cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
+    """The likelihood of the participant's choices, or of ``simulated`` ones on their trials."""
+    task, agent, stored = cell.task, cell.agent, cell.inputs["session"].value
+    session = (
+        _as_simulated(cell, Session.of(stored), simulated) if simulated else Session.of(stored)
+    )
+    if len(session) < least_trials(agent):
+        raise FitError(
+            f"{session.where(0)}: {agent.name} needs at least {least_trials(agent)} trials with a "
+            f"choice, and has {len(session)}"
+        )
+    likelihood = ChoiceLikelihood(agent, session, session.stops(task.folds))
+    group = {name: column[0] for name, column in priors[0].items()} if priors else None
+    effort = SearchEffort(task.points, task.starts)
+    return MaximumLikelihood(likelihood, task.folds, effort, group, stored["missed"])
 
 
-def _one_row(row: Mapping[str, Any]) -> Rows:
-    return {name: [value] for name, value in row.items()}
-
-
-def _session(cell: Cell) -> Session:
-    return Session.of(cell.inputs["session"].value)
-
-
-def _fit(cell: Cell, session: Session, groups: Sequence[Rows]) -> tuple[Estimation, dict[str, Any]]:
-    """``groups`` holds the row of the group's prior, if there is one."""
-    task, agent, prior = cell.task, cell.agent, None
-    free = len(agent.free)
-    if groups:
-        group = {name: column[0] for name, column in groups[0].items()}
-        shape = task.folds + 1, free
-        prior = Prior(np.reshape(group["prior.mean"], shape), np.reshape(group["prior.sd"], shape))
-    fit = estimate(agent, session, task.folds, Effort(task.points, task.starts), prior)
-    row = {
-        "nll": fit.nll,
-        "aic": 2 * fit.nll + 2 * free,
-        "bic": 2 * fit.nll + free * math.log(len(session)),
-        "cv": sum(fit.test.tolist()) if len(fit.test) else math.nan,
-        "trials": len(session),
-        "missed": cell.inputs["session"].value["missed"],
-        "free": free,
-        "at_edge": any(fit.at_edge.tolist()),
-        "converged": fit.converged,
-        "model": agent.label,
-        "parameters.name": agent.free,
-        "parameters.estimate": fit.values,
-        "parameters.se": fit.errors,
-        "parameters.at_edge": fit.at_edge,
-        "parameters.scale": agent.scales,
-        "folds.fold": np.arange(len(fit.test)),
-        "folds.trained": fit.stops[:-1],
-        "folds.tested": fit.stops[1:] - fit.stops[:-1],
-        "folds.training_nll": fit.training,
-        "folds.test_nll": fit.test,
-    }
-    if prior:
-        # The prior has a mean and an SD for each parameter. Everyone bears a like part of the cost.
-        penalty = 2 * free * math.log(group["trials"]) / group["participants"]
-        row["ibic"] = 2 * fit.integrated + penalty
-        row["converged"] = fit.converged and group["converged"]
-        for name, share in _PERCENTILES.items():
-            at = agent.values(special.expit(prior.mean[-1] + special.ndtri(share) * prior.sd[-1]))
-            row[f"parameters.{name}"] = [float(at[key]) for key in agent.free]
-    return fit, row
-
-
-def fit_rows(cell: Cell, groups: Sequence[Rows]) -> Rows:
-    session = _session(cell)
-    fit, row = _fit(cell, session, groups)
-    if cell.task.trials:
-        row |= trial_columns(cell.inputs["session"].value) | _regressors(cell.agent, session, fit)
-    return _one_row(row)
-
-
-def _regressors(agent: Ranged, session: Session, fit: Estimation) -> dict[str, Any]:
-    model = agent.at(dict(zip(agent.free, fit.values.tolist(), strict=True)))
-    played = play(model, session, follow=True, watch=MAX_RECORDED)
-    memory = np.where(np.isfinite(played.memory), played.memory, np.nan)
-    return {
-        "trials.choice": [session.options[choice] for choice in session.choices],
-        "trials.p_choice": played.p[np.arange(len(session)), session.choices],
-        **{f"trials.p_{at}": column for at, column in enumerate(played.p.T[:MAX_RECORDED])},
-        **{f"trials.memory_{at}": column for at, column in enumerate(memory.T)},
-    }
-
-
-def group_rows(cell: Cell) -> Rows:
-    task, agent = cell.task, cell.agent
-    sessions = [Session.of(each) for each in cell.inputs["group"].value]
-    sessions = [each for each in sessions if len(each) >= least_trials(agent)]
-    if len(sessions) < 2:
-        raise FitError(f"fewer than two participants have enough trials for {agent.name}")
-    members = [Likelihood(agent, each, each.stops(task.folds)) for each in sessions]
-    group = fit_group(members, task.folds, Effort(task.points, task.starts))
-    row = {
-        "participants": len(group.members),
-        "trials": sum(len(member.session) for member in group.members),
-        "converged": group.converged,
-        "prior.fold": np.repeat([*range(task.folds), np.nan], len(agent.free)),
-        "prior.name": agent.free * (task.folds + 1),
-        "prior.mean": group.prior.mean.ravel(),
-        "prior.sd": group.prior.sd.ravel(),
-    }
-    return _one_row(row)
-
-
-def recovery_rows(cell: Cell, truth: Rows, simulated: Rows, *groups: Rows) -> Rows:
-    real, agent = _session(cell), cell.agent
-    labels, outcomes = simulated["trials.choice"][-1], simulated["trials.outcome"][-1]
+def _as_simulated(cell: Cell, real: Session, simulated: Rows) -> Session:
+    agent, labels, outcomes = cell.agent, simulated["trials.choice"], simulated["trials.outcome"]
     if unknown := set(labels) - set(real.options):
         raise FitError(
             f"{real.who}: {cell.task.generator} chose {min(unknown)}, "
@@ -126,7 +47,30 @@ def recovery_rows(cell: Cell, truth: Rows, simulated: Rows, *groups: Rows) -> Ro
             world, keys = world_of(agent.model, real), (0, cell.agent_stream())
             outcomes = play(agent.example, session, follow=True, world=world, keys=keys).outcomes[0]
         session.outcomes[:] = outcomes
-    row = _fit(cell, session, groups)[1]
-    if cell.task.generator == agent.label:
-        row["parameters.true"] = truth["parameters.estimate"][0]
-    return _one_row(row)
+    return session
+
+
+def regressors(cell: Cell, estimates: Mapping[str, float]) -> Rows:
+    """Each trial's probabilities and memory, as the fitted model follows the participant."""
+    stored = cell.inputs["session"].value
+    session = Session.of(stored)
+    played = play(cell.agent.at(estimates), session, follow=True, watch=MAX_RECORDED)
+    memory = np.where(np.isfinite(played.memory), played.memory, np.nan)
+    row = {
+        "trials.choice": [session.options[choice] for choice in session.choices],
+        "trials.p_choice": played.p[np.arange(len(session)), session.choices],
+        **{f"trials.p_{at}": column for at, column in enumerate(played.p.T[:MAX_RECORDED])},
+        **{f"trials.memory_{at}": column for at, column in enumerate(memory.T)},
+    }
+    return one_row(trial_columns(stored) | row)
+
+
+def group_rows(cell: Cell) -> Rows:
+    """The prior that all participants with enough trials give."""
+    task, agent = cell.task, cell.agent
+    sessions = [Session.of(each) for each in cell.inputs["group"].value]
+    sessions = [each for each in sessions if len(each) >= least_trials(agent)]
+    if len(sessions) < 2:
+        raise FitError(f"fewer than two participants have enough trials for {agent.name}")
+    members = [ChoiceLikelihood(agent, each, each.stops(task.folds)) for each in sessions]
+    return one_row(fit_group(members, task.folds, SearchEffort(task.points, task.starts)))

@@ -39,7 +39,6 @@ FIT = {
     "folds.training_nll": Output("float", "negative log-likelihood of the first", "nats"),
     "folds.test_nll": Output("float", "negative log-likelihood of those that follow", "nats"),
 }
-TRUTH = {"parameters.true": _optional("the generating value, in a model's own data")}
 TRIALS = {
     "trials.trial": _optional("its number in the table, or else in its block"),
     "trials.block": _optional("its value in the column env.block", "str"),

@@ -8,21 +8,17 @@ from typing import Any
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Cell, Input, Reader, digest
 from decisionsim.fitting.choice_model import ChoiceModel
-from decisionsim.fitting.ranges import Ranged
+from decisionsim.fitting.ranges import SearchSpace
+from decisionsim.fitting.workflow import selected
 from decisionsim.inputs.tables import read_sheet
 from decisionsim.tasks.choices.table import ID_NAMES, Format, Key, Parsed, sessions_in
 
 EXAMPLE = Path(__file__).with_name("simulated_choices.csv")
 
 
-def model_of(agent: ChoiceModel | Ranged) -> type[ChoiceModel]:
-    model: type[ChoiceModel] = agent.model if isinstance(agent, Ranged) else type(agent)
+def model_of(agent: ChoiceModel | SearchSpace) -> type[ChoiceModel]:
+    model: type[ChoiceModel] = agent.model if isinstance(agent, SearchSpace) else type(agent)
     return model
-
-
-def note(read: Reader, heading: str, line: str) -> None:
-    if line not in read.notes.setdefault(heading, []):
-        read.notes[heading].append(line)
 
 
 def _source(cell: Cell) -> tuple[Path, Format]:
@@ -52,7 +48,7 @@ def _read(path: Path, form: Format, read: Reader) -> Parsed | InputError:
         return error
     heading = "The example's participants are simulated:" if path == EXAMPLE else f"{path.name}:"
     for line in table.notes:
-        note(read, heading, line)
+        read.note(heading, line)
     _register(read, table.sessions, path, form)
     for column, stamps in table.stamps.items():
         _register(read, stamps, path, form.id, form.by, column)
@@ -75,19 +71,18 @@ def _selected(cell: Cell, sessions: Mapping[Key, Input]) -> list[Key]:
     if (participant, condition) in sessions and participant is not None:
         return [(participant, condition)]
     keys = list(sessions)
-    for at, (key, wanted) in enumerate(
-        {"participant": participant, "condition": condition}.items()
-    ):
+    for at, (key, wanted) in enumerate([("participant", participant), ("condition", condition)]):
         if wanted is not None:
-            known = list(dict.fromkeys(each[at] for each in keys if each[at] is not None))
-            if wanted not in known:
-                hint = f"use {', '.join(map(str, known[:12]))}" if known else "set env.by first"
-                more = ", ..." if len(known) > 12 else ""
-                raise InputError(
-                    f"env.{key}={wanted} is not in {cell.env.flat['data']}: {hint}{more}"
-                )
+            known = list(dict.fromkeys(x for each in keys if (x := each[at]) is not None))
+            selected(f"env.{key}", wanted, known, cell.env.flat["data"])
             keys = [each for each in keys if each[at] == wanted]
     return keys
+
+
+def count(cell: Cell, read: Reader) -> int:
+    """How many ``cells`` there are."""
+    table = table_of(cell, read)
+    return 1 if isinstance(table, InputError) else len(_selected(cell, table.sessions))
 
 
 def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
@@ -100,7 +95,7 @@ def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
             raise table
         path = _source(cell)[0]
         problem = f"{cell.agent.name}, every participant: {table}".replace(str(path), path.name)
-        note(read, f"{path.name}:", f"not fitted: {problem}")
+        read.note(f"{path.name}:", f"not fitted: {problem}")
         yield cell.reading(session=Input({"problem": problem}))
         return
     for participant, condition in _selected(cell, table.sessions):

@@ -7,9 +7,9 @@ import numpy as np
 
 from decisionsim.common.arrays import Floats
 from decisionsim.contract.task import Cell, Rows
+from decisionsim.fitting.choice_likelihood import ChoiceLikelihood
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
-from decisionsim.fitting.likelihood import Likelihood
-from decisionsim.fitting.ranges import Ranged
+from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.sessions import Session, unpacked
 from decisionsim.fitting.simulation import Payoffs, play, world_of
 from decisionsim.kernels.compiling import explained
@@ -27,16 +27,16 @@ def _blank_session(model: type[ChoiceModel], options: int, trials: int) -> Sessi
     return Session("the bandit", list(map(str, names)), columns, values, choices, starts)
 
 
-def require_compilable(agent: ChoiceModel | Ranged) -> None:
+def require_compilable(agent: ChoiceModel | SearchSpace) -> None:
     """``InputError``, with the line, for a model that numba cannot compile."""
-    instance = agent.example if isinstance(agent, Ranged) else agent
+    instance = agent.example if isinstance(agent, SearchSpace) else agent
     model = type(instance)
     session = _blank_session(model, model.option_count() or 2, 0)
     with explained(model):
-        if isinstance(agent, Ranged):
+        if isinstance(agent, SearchSpace):
             points, none = np.zeros((0, len(agent.free))), np.zeros(0, np.int64)
-            Likelihood(agent, session, np.zeros(1, np.int64))(points, none)
-        if model.defines("outcome") or not isinstance(agent, Ranged):
+            ChoiceLikelihood(agent, session, np.zeros(1, np.int64))(points, none)
+        if model.defines("outcome") or not isinstance(agent, SearchSpace):
             play(instance, session)
 
 

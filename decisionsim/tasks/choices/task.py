@@ -3,14 +3,23 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from decisionsim.common.errors import InputError, suggest
+from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader, Rows, Task
 from decisionsim.contract.views import Kind, Viewed
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_choice_model
-from decisionsim.fitting.ranges import MAX_DIMENSIONS, Ranged, searchable
+from decisionsim.fitting.ranges import MAX_DIMENSIONS, SearchSpace, searchable
+from decisionsim.fitting.workflow import (
+    TRUTH,
+    CheckStep,
+    FitStep,
+    FittingTask,
+    Objective,
+    RecoveryStep,
+    generators,
+)
 from decisionsim.tasks.choices import outputs, participants
 from decisionsim.tasks.choices.impulsive import SoftBeadCounter, SoftDiscounter, SoftExplorer
 from decisionsim.tasks.choices.models import Exponential, Hyperbolic, QLearning, QTwoRates, Wsls
@@ -22,7 +31,6 @@ MODELS = (
     *(SoftDiscounter, SoftBeadCounter, SoftExplorer),
 )
 RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
-ESTIMATES = ("parameters.name", "parameters.estimate")
 
 
 def _env_kind(agent: type[ChoiceModel], env: Kind) -> Kind:
@@ -30,7 +38,7 @@ def _env_kind(agent: type[ChoiceModel], env: Kind) -> Kind:
     return table_for(tuple(agent.columns)) if env is ChoiceTable else env
 
 
-def _require_compilable(agent: ChoiceModel | Ranged) -> None:
+def _require_compilable(agent: ChoiceModel | SearchSpace) -> None:
     """A user's model is compiled while planning, so that a slip is refused before any work."""
     if model_of(agent) not in MODELS:
         from decisionsim.tasks.choices.simulating import require_compilable
@@ -69,6 +77,9 @@ class Choices(Task):
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
         return agent, _env_kind(agent, env)
 
+    def prepared_count(self, cell: Cell, read: Reader) -> int:
+        return 1 if isinstance(cell.env, BernoulliBandit) else participants.count(cell, read)
+
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         model = type(cell.agent)
         read.once(_require_compilable, cell.agent)
@@ -90,10 +101,10 @@ class Choices(Task):
         return simulating.rows(cell, cell.agent, replicates, trials=self.trials)
 
 
-class _AboutFits(Task):
+class _ChoiceFitting(FittingTask):
     agents, agent_base = MODELS, ChoiceModel
     envs = (ChoiceTable,)
-    sampling_axes: ClassVar[Sequence[str]] = ("env.participant",)
+    session_columns = ("trials.choice", "trials.outcome")
 
     pool: Literal["none", "group"] = param(
         "fit each participant alone, or under a prior that is learnt from all", default="none"
@@ -118,34 +129,44 @@ class _AboutFits(Task):
         env = _env_kind(agent, env)
         return searchable(agent, may_be_empty=True), env
 
-    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+    def prepared_count(self, cell: Cell, read: Reader) -> int:
+        return participants.count(cell, read)
+
+    def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         if len(cell.agent.free) > MAX_DIMENSIONS:
             raise InputError(
                 f"{cell.agent.name} has over {MAX_DIMENSIONS} free parameters: fix some"
             )
+        if simulates := not isinstance(self, FitStep):
+            _require_world(cell.agent.model)
         read.once(_require_compilable, cell.agent)
-        return participants.cells(cell, read)
+        cells = participants.cells(cell, read)
+        return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
 
-    def deterministic(self, cell: Cell) -> bool:
-        return True
+    def objective(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
+        from decisionsim.tasks.choices import fits
 
-    def like(self, task: type["_AboutFits"], read: Reader) -> "_AboutFits":
-        """Another task with the same search."""
-        made: _AboutFits = read.once(_with_search, task, self)
-        return made
+        return fits.objective(cell, simulated, priors)
 
-    def _prior(self, cell: Cell, read: Reader) -> list[Need]:
+    def simulate(self, cell: Cell, model: ChoiceModel, replicates: range) -> Rows:
+        from decisionsim.tasks.choices import simulating
+
+        return simulating.check_rows(cell, model, replicates)
+
+    def fit_task(self, read: Reader) -> FittingTask:
+        return self.like(Fit, read)
+
+    def check_task(self, read: Reader) -> FittingTask:
+        return self.like(FitCheck, read)
+
+    def priors(self, cell: Cell, read: Reader) -> list[Need]:
         if self.pool == "none" or not is_sound(cell):
             return []
         group = Cell(self.like(FitGroup, read), cell.agent, cell.env, cell.seed)
         return [Need(group, 1, ("prior.mean", "prior.sd", "converged", "participants", "trials"))]
 
 
-def _with_search(task: type[_AboutFits], source: _AboutFits) -> _AboutFits:
-    return task.build({key: source.flat[key] for key in _AboutFits.fields()})
-
-
-class Fit(_AboutFits):
+class Fit(FitStep, _ChoiceFitting):
     """Fit a model to each participant's choices, with standard errors and cross-validation."""
 
     outputs = outputs.FIT | outputs.REGRESSORS
@@ -154,21 +175,22 @@ class Fit(_AboutFits):
         "also store each trial's probabilities and memory", default=False, output_switch=True
     )
 
-    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        return self._prior(cell, read)
-
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import fits
 
-        return fits.fit_rows(cell, needed)
+        rows = super().run(cell, replicates, needed)
+        return {**rows, **fits.regressors(cell, self.estimates_in(rows))} if self.trials else rows
 
 
-class FitGroup(_AboutFits):
+class FitGroup(_ChoiceFitting):
     """The prior of a group fit. ``task.pool=group`` runs it by itself."""
 
     name = "fit_group"
     sampling_axes = ()
     outputs = outputs.GROUP
+
+    def prepared_count(self, cell: Cell, read: Reader) -> int:
+        return 1
 
     def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
         for condition, group in participants.groups_of(cell, read).items():
@@ -185,93 +207,48 @@ class FitGroup(_AboutFits):
         return fits.group_rows(cell)
 
 
-class FitCheck(_AboutFits):
+class FitCheck(CheckStep, _ChoiceFitting):
     """Simulate each participant's trials at their fitted parameters."""
 
     name = "fit_check"
     outputs = outputs.CHECK
 
-    def deterministic(self, cell: Cell) -> bool:
-        return False
 
-    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        _require_world(cell.agent.model)
-        return filter(is_sound, super().prepare(cell, read))
-
-    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        return (Need(Cell(self.like(Fit, read), cell.agent, cell.env, cell.seed), 1, ESTIMATES),)
-
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        from decisionsim.tasks.choices import simulating
-
-        fitted = dict(zip(*(needed[0][name][0] for name in ESTIMATES), strict=True))
-        return simulating.check_rows(cell, cell.agent.at(fitted), replicates)
-
-
-class FitRecovery(_AboutFits):
+class FitRecovery(RecoveryStep, _ChoiceFitting):
     """Fit a model to sessions simulated from each participant's fit of another, or of itself."""
 
     name = "fit_recovery"
-    sampling_axes = ("env.participant", "task.dataset")
-    outputs = outputs.FIT | outputs.TRUTH
+    outputs = outputs.FIT | TRUTH
 
-    generator: str | None = param("the model that makes the data; null is each agent", default=None)
-    dataset: int | None = param(
+    dataset: int | None = param(  # type: ignore[assignment]
         "number of the simulated session; null takes up to 10, for 100 sessions in all",
         default=None,
         min=0,
         max=10_000,
     )
 
-    def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
-        _require_world(cell.agent.model)
-        known = {each.agent.label: each.agent.name for each in read.chosen(self.name)}
-        labels = sorted(x for x, name in known.items() if self.generator in (None, x, name))
-        if not labels:
-            hint = suggest(str(self.generator), known)
-            raise InputError(f"task.generator={self.generator} must be among the agents: {hint}")
-        own = [each for each in super().prepare(cell, read) if is_sound(each)]
+    def datasets(self, cell: Cell, read: Reader) -> Iterable[int]:
+        if self.dataset is not None:
+            return (self.dataset,)
         table = participants.table_of(cell, read)
-        if isinstance(table, InputError):
-            return
-        count = min(MOST_DATASETS, math.ceil(RECOVERED_SESSIONS / len(table.sessions)))
-        for label in labels:
-            for dataset in range(count) if self.dataset is None else [self.dataset]:
-                task = self.but(generator=label, dataset=dataset)
-                for each in (replace(each, task=task) for each in own):
-                    if task.source(each, read):
-                        yield each
+        assert not isinstance(table, InputError)
+        return range(min(MOST_DATASETS, math.ceil(RECOVERED_SESSIONS / len(table.sessions))))
 
     def source(self, cell: Cell, read: Reader) -> Cell | None:
-        """The generator on the same participant's trials, if it can read them."""
+        """The generator reads its own columns, which may have a fault in this participant."""
         shared = {key: cell.env.flat[key] for key in ChoiceTable.fields()}
         source = read.once(
             _generator, self.generator, cell.env.but(participant=None, condition=None), read
         )
-        env = source.env.but(**shared)
-        made = Cell(self.like(FitCheck, read), source.agent, env, cell.seed)
+        made = Cell(self.check_task(read), source.agent, source.env.but(**shared), cell.seed)
         table = participants.table_of(made, read)
         if isinstance(table, InputError):
             return None
         session = table.sessions.get((shared["participant"], shared["condition"]))
         return made if session and "problem" not in session.value else None
 
-    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        source = self.source(cell, read)
-        assert source and self.dataset is not None
-        return [
-            Need(replace(source, task=self.like(Fit, read)), 1, ESTIMATES),
-            Need(source, self.dataset + 1, ("trials.choice", "trials.outcome")),
-            *self._prior(cell, read),
-        ]
-
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        from decisionsim.tasks.choices import fits
-
-        return fits.recovery_rows(cell, *needed)
-
 
 def _generator(label: str, env: Viewed, read: Reader) -> Cell:
     """Of the chosen cells with that agent, the one whose columns are most like ``env``'s."""
-    own = [each for each in read.chosen(FitRecovery.name) if each.agent.label == label]
+    own: list[Cell] = read.once(generators, FitRecovery.name, read)[label]
     return max(own, key=lambda x: (len(x.env.flat.items() & env.flat.items()), repr(x.env.flat)))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import show
 from decisionsim.contract.task import Cell, Input, Reader, digest
+from decisionsim.fitting.workflow import selected
 from decisionsim.tasks.foraging import depletion, jspsych, tidy
 from decisionsim.tasks.foraging.course import UNKNOWN, Visits, galaxy_types
 from decisionsim.tasks.foraging.design import Patches
@@ -15,11 +16,6 @@ from decisionsim.tasks.foraging.params import TYPES, Participants, Space
 
 EXAMPLE = Path(__file__).with_name("simulated_digs.csv")
 DEFAULT_FOLDS = 10
-
-
-def _note(read: Reader, heading: str, line: str) -> None:
-    if line not in read.notes.setdefault(heading, []):
-        read.notes[heading].append(line)
 
 
 def _data_path(env: Participants) -> Path:
@@ -42,7 +38,7 @@ def side_input(
     """The file that ``env.<key>`` names, else one called ``name`` beside the data, else nothing."""
     path = getattr(env, key, None)
     if path is None and isinstance(env, Participants) and (path := _beside_data(env, name)):
-        _note(read, "Found beside the data:", f"{name}, used as env.{key}")
+        read.note("Found beside the data:", f"{name}, used as env.{key}")
     return dict(read.file(parse, path)) if path else {}
 
 
@@ -53,7 +49,7 @@ def order_input(env: Space, read: Reader) -> dict[str, Input]:
 def _parts(env: Participants, read: Reader) -> Mapping[str, Input]:
     path = _data_path(env)
     if path == EXAMPLE:
-        _note(read, "Data:", "the example participants are simulated, not people")
+        read.note("Data:", "the example participants are simulated, not people")
     if not path.is_dir():
         return read.file(tidy.read_digs, path, env.columns)
     if not (order := order_input(env, read)):
@@ -64,7 +60,7 @@ def _parts(env: Participants, read: Reader) -> Mapping[str, Input]:
         jspsych.read_logs, path, env.exclude, tuple(order["order"].value), env.planets_per_block
     )
     for line in parts[jspsych.EXCLUDED].value:
-        _note(read, "Excluded:", line)
+        read.note("Excluded:", line)
     return parts
 
 
@@ -141,14 +137,10 @@ def _check_planets(env: Participants, visits: Mapping[str, Mapping[str, Any]]) -
         )
 
 
-def chosen(env: Participants | Patches, names: list[str]) -> list[str]:
+def chosen(env: Participants, read: Reader) -> list[str]:
     """Those of the data's participants that ``env.participant`` asks for."""
-    if env.participant is None:
-        return names
-    if env.participant not in names:
-        known = ", ".join([*names[:12], "..."] if len(names) > 12 else names)
-        raise InputError(f"env.participant={env.participant} is not in {env.data}: use {known}")
-    return [env.participant]
+    names = read.once(_everyone, env.but(participant=None), read).names
+    return selected("env.participant", env.participant, names, env.data)
 
 
 def cells(cell: Cell, read: Reader, *, times: bool = False) -> Iterator[Cell]:
@@ -158,11 +150,11 @@ def cells(cell: Cell, read: Reader, *, times: bool = False) -> Iterator[Cell]:
     if everyone.contradiction and not times:
         raise InputError(everyone.contradiction)
     if everyone.contradiction:
-        _note(read, "The benchmark expects other rewards:", everyone.contradiction)
+        read.note("The benchmark expects other rewards:", everyone.contradiction)
     if env.round_rewards and not (everyone.round_rewards or times):
         env = env.but(round_rewards=False)
-        _note(read, "Data:", "rewards were not rounded dig by dig, so env.round_rewards is false")
-    for name in chosen(env, everyone.names):
+        read.note("Data:", "rewards were not rounded dig by dig, so env.round_rewards is false")
+    for name in chosen(cell.env, read):
         inputs = {"visits": everyone.parts[name]}
         if times:
             inputs["times"] = everyone.parts[name + tidy.TIMES]
@@ -209,9 +201,7 @@ def with_folds(cell: Cell, read: Reader) -> Cell:
             if len(labels) < 2:
                 raise InputError(f"{env.folds} gives participant {env.participant} only one fold")
             return cell.reading(folds=Input([labels.index(folds[planet]) for planet in planets]))
-        _note(
-            read, f"Not in {env.folds.name}, so split at random:", f"participant {env.participant}"
-        )
+        read.note(f"Not in {env.folds.name}, so split at random:", f"participant {env.participant}")
     if not 2 <= count <= len(planets):
         raise InputError(
             f"env.folds={count} is not allowed: use from 2 to the number of planets, "

@@ -11,15 +11,17 @@ import numpy as np
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import show
 from decisionsim.contract.task import Cell, Input, Reader
+from decisionsim.fitting.workflow import selected
 from decisionsim.inputs import numerals
 from decisionsim.inputs.sheets import Sheet, natural_order
-from decisionsim.tasks.foraging import depletion, participants, tidy
+from decisionsim.tasks.foraging import depletion, tidy
 from decisionsim.tasks.foraging.course import Visits
 from decisionsim.tasks.foraging.design import PatchColumns, Patches
 from decisionsim.tasks.foraging.params import MAX_PLANETS, MAX_STAY
 
 ROWS = " rows"
 """Added to a participant's id, it names the file's rows for each patch, which messages quote."""
+IN_PATCH = "in the same patch"
 ADVICE = (
     " (other names go in env.columns; for a row per patch, set env.columns.digs or "
     "env.columns.seconds)"
@@ -81,26 +83,15 @@ def read_patches(path: Path, columns: PatchColumns) -> dict[str, Input]:
             {
                 "true_planet": list(range(len(stays))),
                 "block": block_of,
-                "type": _by_patch(sheet, columns.type, types, stays),
-                "levels": {n: _by_patch(sheet, n, each, stays) for n, each in levels.items()},
+                "type": tidy.by_stay(sheet, str(columns.type), types, stays, IN_PATCH),
+                "levels": {
+                    n: tidy.by_stay(sheet, n, x, stays, IN_PATCH) for n, x in levels.items()
+                },
                 key: [values[rows[0]] if stay else [values[r] for r in rows] for rows in stays],
             }
         )
         parts[name + ROWS] = Input([[sheet.lines[row] for row in rows] for rows in stays])
     return parts
-
-
-def _by_patch(
-    sheet: Sheet, column: str | None, labels: list[str], stays: list[list[int]]
-) -> list[str]:
-    for first, *others in stays:
-        for row in others:
-            if labels[row] != labels[first]:
-                raise InputError(
-                    f"{sheet.where(str(column), row)}: it differs from row {sheet.lines[first]}, "
-                    "in the same patch"
-                )
-    return [labels[rows[0]] for rows in stays]
 
 
 def _indices(entries: tuple[str, ...] | None, labels: list[str]) -> list[int]:
@@ -189,7 +180,14 @@ def _everyone(env: Patches, read: Reader) -> dict[str, Input]:
     return everyone
 
 
+def chosen(env: Patches, read: Reader) -> list[str]:
+    """Those of the data's participants that ``env.participant`` asks for."""
+    names = list(read.once(_everyone, env.but(participant=None), read))
+    return selected("env.participant", env.participant, names, env.data)
+
+
 def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
+    """A cell for each chosen participant, with their patches."""
     everyone = read.once(_everyone, cell.env.but(participant=None), read)
-    for name in participants.chosen(cell.env, list(everyone)):
+    for name in chosen(cell.env, read):
         yield replace(cell, env=cell.env.but(participant=name), inputs={"visits": everyone[name]})

@@ -1,16 +1,21 @@
 """The foraging tasks: simulate, fit, check a fit's predictions, and recover."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Literal
 
-from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.compiled_model import check_declarations
 from decisionsim.contract.params import param
-from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
+from decisionsim.contract.task import Cell, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind
-from decisionsim.fitting.ranges import Ranged, searchable
+from decisionsim.fitting.ranges import searchable
+from decisionsim.fitting.workflow import (
+    TRUTH,
+    CheckStep,
+    FitStep,
+    FittingTask,
+    Objective,
+    RecoveryStep,
+)
 from decisionsim.tasks.foraging import participants, patches, tidy
 from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
 from decisionsim.tasks.foraging.design import Patches, PatchesInFolds
@@ -26,6 +31,7 @@ from decisionsim.tasks.foraging.params import (
 FITTED = (Adaptive, MvtLearn, Td)
 PARAMETERS = tuple(dict.fromkeys(name for model in FITTED for name in model.fitted()))
 BELIEFS = "also store the adaptive model's clusters, uncertainty and discount on each planet"
+SURFACE = "also store each candidate's loss"
 SESSION_OUTPUTS = {
     "overharvest": Output("float", "mean PRT minus the benchmark's", "digs"),
     "prt": Output("float", "mean planet residence time", "digs"),
@@ -81,15 +87,17 @@ def _each_participant(cell: Cell, read: Reader, *, times: bool = False) -> Itera
     return participants.cells(cell, read, times=times)
 
 
+def _count(cell: Cell, read: Reader) -> int:
+    if isinstance(cell.env, Patches):
+        return len(patches.chosen(cell.env, read))
+    return len(participants.chosen(cell.env, read)) if isinstance(cell.env, Participants) else 1
+
+
 def _with_benchmark(cell: Cell, read: Reader) -> Cell:
     if isinstance(cell.env, Patches):
         return cell
     key, parse = "benchmark_decays", tidy.read_benchmark_decays
     return cell.reading(**participants.side_input(cell.env, key, f"{key}.csv", parse, read))
-
-
-def _one_row(row: Rows, replicates: range) -> Rows:
-    return {name: [value] * len(replicates) for name, value in row.items()}
 
 
 class Foraging(Task):
@@ -112,6 +120,9 @@ class Foraging(Task):
         own = _each_participant(cell, read, times=self.deterministic(cell))
         return (_with_benchmark(each, read) for each in own)
 
+    def prepared_count(self, cell: Cell, read: Reader) -> int:
+        return _count(cell, read)
+
     def deterministic(self, cell: Cell) -> bool:
         return isinstance(cell.agent, Mvt) and isinstance(cell.env, Participants | Patches)
 
@@ -123,11 +134,15 @@ class Foraging(Task):
         return simulation.simulate(cell, cell.agent, replicates)
 
 
-class _AboutFits(Task):
+class _ForagingFitting(FittingTask):
     agents = FITTED
     agent_base = ForagingModel
     envs = (ParticipantsInFolds, PatchesInFolds)
-    sampling_axes: ClassVar[Sequence[str]] = ("env.participant",)
+    estimate_column = "parameters.value"
+    session_columns = (
+        *(f"planets.{name}" for name in ("true_planet", "block", "galaxy", "prt")),
+        "digs.reward",
+    )
     parameter_columns: ClassVar[tuple[str, ...]] = PARAMETERS
 
     search: Literal["converged", "published"] = param(
@@ -144,39 +159,39 @@ class _AboutFits(Task):
         check_declarations(agent)
         return searchable(agent), env
 
-    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+    def prepared_count(self, cell: Cell, read: Reader) -> int:
+        return _count(cell, read)
+
+    def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return (participants.with_folds(each, read) for each in _each_participant(cell, read))
 
-    def _fit_of(self, cell: Cell, agent: Ranged) -> Need:
-        task = ForagingFit.build(self.flat | {"surface": False})
-        return Need(
-            Cell(task, agent, cell.env, cell.seed), 1, ("parameters.name", "parameters.value")
-        )
+    def objective(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
+        from decisionsim.tasks.foraging.squared_error import SquaredError
+
+        return SquaredError(cell, simulated)
+
+    def simulate(self, cell: Cell, model: ForagingModel, replicates: range) -> Rows:
+        from decisionsim.tasks.foraging import simulation
+
+        return simulation.simulate(cell, model, replicates)
+
+    def fit_task(self, read: Reader) -> FittingTask:
+        return self.like(ForagingFit, read)
+
+    def check_task(self, read: Reader) -> FittingTask:
+        return self.like(ForagingCheck, read, "digs")
 
 
-class ForagingFit(_AboutFits):
+class ForagingFit(FitStep, _ForagingFitting):
     """Fit a model to each participant by simulation, with cross-validation."""
 
     name = "foraging_fit"
     outputs = FIT_OUTPUTS
 
-    surface: bool = param("also store each candidate's loss", default=False, output_switch=True)
-
-    def deterministic(self, cell: Cell) -> bool:
-        return True
-
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        from decisionsim.tasks.foraging.fitting import fit
-        from decisionsim.tasks.foraging.simulation import visits_of
-
-        return _one_row(fit(cell, visits_of(cell), cell.inputs["folds"].value), replicates)
+    surface: bool = param(SURFACE, default=False, output_switch=True)
 
 
-def _fitted(rows: Rows) -> dict[str, float]:
-    return dict(zip(rows["parameters.name"][0], rows["parameters.value"][0], strict=True))
-
-
-class ForagingCheck(_AboutFits):
+class ForagingCheck(CheckStep, _ForagingFitting):
     """Simulate each participant at their fitted parameters."""
 
     name = "foraging_check"
@@ -186,70 +201,14 @@ class ForagingCheck(_AboutFits):
     digs: bool = param("also store a row per dig", default=False, output_switch=True)
     beliefs: bool = param(BELIEFS, default=False, neutral=False, output_switch=True)
 
-    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+    def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return (_with_benchmark(each, read) for each in _each_participant(cell, read))
 
-    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        return (self._fit_of(cell, cell.agent),)
 
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        from decisionsim.tasks.foraging.simulation import simulate
-
-        return simulate(cell, cell.agent.original(**_fitted(needed[0])), replicates)
-
-
-def _generators(read: Reader) -> dict[str, Ranged]:
-    return dict(sorted((each.label, each) for each in read.agents(ForagingRecovery.name)))
-
-
-class ForagingRecovery(ForagingFit):
+class ForagingRecovery(RecoveryStep, _ForagingFitting):
     """Fit a model to sessions simulated from each participant's fit of another, or of itself."""
 
     name = "foraging_recovery"
-    sampling_axes = ("env.participant", "task.dataset")
-    outputs = FIT_OUTPUTS | {
-        "parameters.true": Output(
-            "float", "the generating value, in a model's own data", optional=True
-        )
-    }
+    outputs = FIT_OUTPUTS | TRUTH
 
-    generator: str | None = param("the model that makes the data; null is each agent", default=None)
-    dataset: int = param("number of the simulated session", default=0, min=0, max=10_000)
-
-    def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
-        chosen = read.once(_generators, read)
-        names = [x for x in chosen if self.generator in (None, x, chosen[x].name)]
-        if not names:
-            hint = suggest(str(self.generator), chosen)
-            raise InputError(f"task.generator={self.generator} must be among the agents: {hint}")
-        for name in names:
-            yield from super().prepare(replace(cell, task=self.but(generator=name)), read)
-
-    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        agent = read.once(_generators, read)[str(self.generator)]
-        session = Cell(ForagingCheck.build(self.flat | {"digs": True}), agent, cell.env, cell.seed)
-        columns = (
-            "planets.true_planet",
-            "planets.block",
-            "planets.galaxy",
-            "planets.prt",
-            "digs.reward",
-        )
-        return self._fit_of(cell, agent), Need(session, self.dataset + 1, columns)
-
-    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        from decisionsim.tasks.foraging.fitting import fit
-        from decisionsim.tasks.foraging.simulation import visits_of
-
-        session = {name.partition(".")[2]: column[-1] for name, column in needed[1].items()}
-        ends = [0, *accumulate(session["prt"])]
-        session["rewards"] = [session["reward"][first:end] for first, end in pairwise(ends)]
-        count = min(max(cell.inputs["folds"].value) + 1, len(session["prt"]))
-        folds = participants.random_folds(
-            cell.seed, cell.env.participant, tuple(session["true_planet"]), count
-        )
-        # The generating values are among the points of the unshifted search, which no person's are.
-        row = fit(cell, {**visits_of(cell), **session, "replay": True}, folds, shifted=True)
-        if self.generator == cell.agent.label:
-            row["parameters.true"] = list(_fitted(needed[0]).values())
-        return _one_row(row, replicates)
+    surface: bool = param(SURFACE, default=False, output_switch=True)

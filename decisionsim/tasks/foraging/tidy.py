@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,18 @@ def amounts(sheet: Sheet, column: str, *, blanks: bool = False) -> Floats:
     return values + 0.0
 
 
+def by_stay(
+    sheet: Sheet, column: str, values: list[Any], stays: list[list[int]], where: str
+) -> list[Any]:
+    """For each stay, the value in which all its rows must agree."""
+    for first, *others in stays:
+        for row in others:
+            if values[row] != values[first]:
+                place = sheet.where(column, row)
+                raise InputError(f"{place}: it differs from row {sheet.lines[first]}, {where}")
+    return [values[rows[0]] for rows in stays]
+
+
 def visits_input(planets: list[Visit]) -> Input:
     keys = ("true_planet", "block", "galaxy", "rewards")
     return Input(dict(zip(keys, map(list, zip(*planets, strict=True)), strict=True)))
@@ -60,26 +73,18 @@ def read_digs(path: Path, columns: Columns) -> dict[str, Input]:
         measured = amounts(sheet, columns.rt_ms, blanks=True).tolist()
         times = [None if math.isnan(time) else time for time in measured]
 
-    def one_value(column: str, values: list[int], rows: list[int]) -> int:
-        for row in rows:
-            if values[row] != values[rows[0]]:
-                first = sheet.lines[rows[0]]
-                raise InputError(
-                    f"{sheet.where(column, row)}: it differs from row {first}, on the same planet"
-                )
-        return values[rows[0]]
-
     parts = {}
     for name, planets in rows_of.items():
-        visits = [
-            (
-                number,
-                one_value(columns.block, blocks, rows),
-                one_value(columns.galaxy, galaxies, rows),
-                [rewards[row] for row in rows],
+        stays, where = list(planets.values()), "on the same planet"
+        visits = list(
+            zip(
+                planets,
+                by_stay(sheet, columns.block, blocks, stays, where),
+                by_stay(sheet, columns.galaxy, galaxies, stays, where),
+                ([rewards[row] for row in rows] for rows in stays),
+                strict=True,
             )
-            for number, rows in planets.items()
-        ]
+        )
         for (before, its_block, *_), (number, block, *_) in pairwise(visits):
             if block < its_block:
                 raise InputError(
@@ -92,7 +97,7 @@ def read_digs(path: Path, columns: Columns) -> dict[str, Input]:
                     f"of participant {name} is missing"
                 )
         parts[name] = visits_input(visits)
-        parts[name + TIMES] = Input([[times[row] for row in rows] for rows in planets.values()])
+        parts[name + TIMES] = Input([[times[row] for row in rows] for rows in stays])
     return parts
 
 

@@ -1,7 +1,7 @@
 """The negative log-likelihood of a session's choices, compiled once for each model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -11,8 +11,10 @@ from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.contract.theta import column_of
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.model import Memory
-from decisionsim.fitting.ranges import Ranged, value_at
+from decisionsim.fitting.ranges import SearchSpace
+from decisionsim.fitting.search import compiled_value_at
 from decisionsim.fitting.sessions import Session
+from decisionsim.fitting.simulation import play
 from decisionsim.fitting.steps import (
     MODEL_ERRORS,
     Workspace,
@@ -29,8 +31,6 @@ from decisionsim.kernels.jit import helper, kernel, rarely
 LEAST = 1e-150
 """A choice counts with at least this probability, so that two can be multiplied."""
 
-compiled_value_at = helper(value_at)
-
 
 class _Fixed(NamedTuple):
     """What stays the same from one point of a search to the next."""
@@ -38,7 +38,7 @@ class _Fixed(NamedTuple):
     trials: Records
     choices: Ints
     opens: Bools
-    stops: Ints  # [goal] the trials that count toward it
+    stops: Ints  # [fold] the trials that count toward it
     axes: Records
     slots: Ints  # [axis] its place in ``words``
     words: Floats  # the workspace's given parameters, by position
@@ -51,12 +51,12 @@ def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
     begin, predict, learn = beginner(model), predictor(model), compiled(model.learn)
 
     @helper
-    def add_up(fixed: _Fixed, memory: Memory, goal: int, point: int, losses: Floats) -> bool:
+    def add_up(fixed: _Fixed, memory: Memory, fold: int, point: int, losses: Floats) -> bool:
         """Probabilities are multiplied until they run low, which saves most logarithms."""
         space, p, first = fixed.space, fixed.p, 0
         theta, trial = space.theta[0], space.trial[0]
         total, product = 0.0, 1.0
-        for passed in range(goal + 1):
+        for passed in range(fold + 1):
             for index in range(np.uint64(first), np.uint64(fixed.stops[passed])):
                 space.reached[0], space.trial[0] = index, fixed.trials[index]
                 if rarely(fixed.opens[index]):
@@ -74,22 +74,22 @@ def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
 
     @kernel
     def evaluate(
-        fixed: _Fixed, memory: Memory, points: Floats, goals: Ints, losses: Floats
+        fixed: _Fixed, memory: Memory, points: Floats, folds: Ints, losses: Floats
     ) -> bool:
         for point in range(len(points)):
             for at in range(len(fixed.axes)):
                 fixed.words[fixed.slots[at]] = compiled_value_at(fixed.axes[at], points[point, at])
-            if not add_up(fixed, memory, goals[point], point, losses):
+            if not add_up(fixed, memory, folds[point], point, losses):
                 return False
         return True
 
     return evaluate
 
 
-class Likelihood:
-    """A loss for ``minimise``. Goal g is the negative log-likelihood of the first ``stops[g]``."""
+class ChoiceLikelihood:
+    """The ``Likelihood`` of a session of choices."""
 
-    def __init__(self, agent: Ranged, session: Session, stops: Ints) -> None:
+    def __init__(self, agent: SearchSpace, session: Session, stops: Ints) -> None:
         trials = session.trials
         space, self._memory = workspace(agent.example, agent.theta, trials)
         self.agent, self.session, self.stops = agent, session, stops
@@ -106,11 +106,10 @@ class Likelihood:
             space,
         )
 
-    def __call__(self, points: Floats, goals: Ints) -> Floats:
-        """``[point, goal]``, filled in up to each point's own goal."""
+    def __call__(self, points: Floats, folds: Ints) -> Floats:
         losses = np.zeros((len(points), len(self.stops)))
         try:
-            if self._evaluate(self._fixed, self._memory, points, goals, losses):
+            if self._evaluate(self._fixed, self._memory, points, folds, losses):
                 return losses
             problem = no_distribution(self._fixed.p)
         except MODEL_ERRORS as error:
@@ -118,3 +117,22 @@ class Likelihood:
         space = self._fixed.space
         values = {key: column_of(space.given, key)[0] for key in self.agent.ranges}
         raise fault(self.session, space.reached[0], self.agent.name, values, problem)
+
+    def check(self, values: Mapping[str, float], nll: float) -> None:
+        """``FitError`` if even the best ``values`` rule out one of the choices."""
+        if nll < -math.log(LEAST):
+            return
+        session = self.session
+        p = play(self.agent.at(values), session, follow=True).p
+        p = p[np.arange(len(session)), session.choices]
+        if p.min() <= LEAST:
+            problem = (
+                f"gives the choice {session.options[session.choices[p.argmin()]]} a probability of "
+                "0, and no other values do better; give the model a lapse rate"
+            )
+            raise fault(session, int(p.argmin()), self.agent.name, values, problem)
+
+
+def least_trials(agent: SearchSpace) -> int:
+    """The fewest trials to which a model can be fitted."""
+    return max(len(agent.free), 1) + 1
