@@ -18,6 +18,7 @@ class Viewed:
         self.view, self.flat, self.name = view, flat, view.name
 
     def fields(self) -> Mapping[str, Field]:
+        """The view's parameters, by dotted key."""
         return self.view.fields()
 
     def but(self, **changes: Any) -> Self:
@@ -48,15 +49,19 @@ class View:
 
     @property
     def name(self) -> str:
+        """That of the class."""
         return self.of.name
 
     def fields(self) -> Mapping[str, Field]:
+        """The parameters, by dotted key."""
         return self.leaves
 
     def build(self, values: Mapping[str, Any], prefix: str = "") -> Viewed:
+        """As ``Params.build``."""
         return self.assemble(checked(self.leaves, values, prefix))
 
     def assemble(self, values: Mapping[str, Any]) -> Viewed:
+        """As ``Params.assemble``."""
         return self.holder(self, {key: values[key] for key in self.leaves})
 
 
@@ -65,8 +70,10 @@ Kind = type[Params] | View
 
 
 def kind_of(part: Params | Viewed) -> Kind:
+    """The class or view that made ``part``."""
     return part.view if isinstance(part, Viewed) else type(part)
 
 
 def class_of(kind: Kind) -> type[Params]:
+    """The class itself, or the one behind a view."""
     return kind.of if isinstance(kind, View) else kind

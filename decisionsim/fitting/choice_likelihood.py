@@ -10,20 +10,20 @@ import numpy as np
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.contract.theta import column_of
 from decisionsim.fitting.choice_model import ChoiceModel
+from decisionsim.fitting.choice_simulation import play
 from decisionsim.fitting.model import Memory
 from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.search import compiled_value_at
 from decisionsim.fitting.sessions import Session
-from decisionsim.fitting.simulation import play
-from decisionsim.fitting.steps import (
+from decisionsim.fitting.trial_steps import (
     MODEL_ERRORS,
-    Workspace,
-    beginner,
+    TrialBuffers,
+    block_starter,
     fault,
     no_distribution,
     predictor,
     raised,
-    workspace,
+    trial_buffers,
 )
 from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper, kernel, rarely
@@ -41,26 +41,26 @@ class _Fixed(NamedTuple):
     stops: Ints  # [fold] the trials that count toward it
     axes: Records
     slots: Ints  # [axis] its place in ``words``
-    words: Floats  # the workspace's given parameters, by position
+    words: Floats  # the buffers' given parameters, by position
     p: Floats  # [option]
-    space: Workspace
+    buffers: TrialBuffers
 
 
 @cache
 def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
-    begin, predict, learn = beginner(model), predictor(model), compiled(model.learn)
+    begin, predict, learn = block_starter(model), predictor(model), compiled(model.learn)
 
     @helper
     def add_up(fixed: _Fixed, memory: Memory, fold: int, point: int, losses: Floats) -> bool:
         """Probabilities are multiplied until they run low, which saves most logarithms."""
-        space, p, first = fixed.space, fixed.p, 0
-        theta, trial = space.theta[0], space.trial[0]
+        buffers, p, first = fixed.buffers, fixed.p, 0
+        theta, trial = buffers.theta[0], buffers.trial[0]
         total, product = 0.0, 1.0
         for passed in range(fold + 1):
             for index in range(np.uint64(first), np.uint64(fixed.stops[passed])):
-                space.reached[0], space.trial[0] = index, fixed.trials[index]
+                buffers.reached[0], buffers.trial[0] = index, fixed.trials[index]
                 if rarely(fixed.opens[index]):
-                    begin(space, memory)
+                    begin(buffers, memory)
                 choice = fixed.choices[index]
                 if rarely(not predict(theta, memory, trial, p)):
                     return False
@@ -91,7 +91,7 @@ class ChoiceLikelihood:
 
     def __init__(self, agent: SearchSpace, session: Session, stops: Ints) -> None:
         trials = session.trials
-        space, self._memory = workspace(agent.example, agent.theta, trials)
+        buffers, self._memory = trial_buffers(agent.example, agent.theta, trials)
         self.agent, self.session, self.stops = agent, session, stops
         self._evaluate = _evaluator(agent.model)
         self._fixed = _Fixed(
@@ -101,9 +101,9 @@ class ChoiceLikelihood:
             stops,
             agent.axes,
             agent.slots,
-            np.frombuffer(space.given, np.float64, space.given.itemsize // 8),
+            np.frombuffer(buffers.given, np.float64, buffers.given.itemsize // 8),
             np.zeros(len(session.options)),
-            space,
+            buffers,
         )
 
     def __call__(self, points: Floats, folds: Ints) -> Floats:
@@ -114,9 +114,9 @@ class ChoiceLikelihood:
             problem = no_distribution(self._fixed.p)
         except MODEL_ERRORS as error:
             problem = raised(error)
-        space = self._fixed.space
-        values = {key: column_of(space.given, key)[0] for key in self.agent.ranges}
-        raise fault(self.session, space.reached[0], self.agent.name, values, problem)
+        buffers = self._fixed.buffers
+        values = {key: column_of(buffers.given, key)[0] for key in self.agent.ranges}
+        raise fault(self.session, buffers.reached[0], self.agent.name, values, problem)
 
     def check(self, values: Mapping[str, float], nll: float) -> None:
         """``FitError`` if even the best ``values`` rule out one of the choices."""

@@ -17,7 +17,7 @@ from decisionsim.fitting.search import (
     compiled_value_at,
     minimise,
 )
-from decisionsim.fitting.workflow import Estimates
+from decisionsim.fitting.workflow import FitResult
 from decisionsim.kernels.jit import helper, kernel
 
 EDGE = 1e-3
@@ -36,7 +36,7 @@ class MaximumLikelihood(NamedTuple):
     group: Mapping[str, Any] | None  # what ``fit_group`` gave
     missed: int  # trials that the likelihood leaves out
 
-    def fit(self) -> Estimates:
+    def fit(self) -> FitResult:
         """Fit all trials, and each fold's training trials."""
         likelihood, agent, stops = self.likelihood, self.likelihood.agent, self.likelihood.stops
         free, trials, posterior = len(agent.free), int(stops[-1]), self._posterior()
@@ -70,7 +70,7 @@ class MaximumLikelihood(NamedTuple):
         }
         if posterior:
             outputs |= self._group_outputs(posterior, found, nll)
-        return Estimates(agent.free, values, at_edge.tolist(), outputs)
+        return FitResult(agent.free, values, at_edge.tolist(), outputs)
 
     def _posterior(self) -> Posterior | None:
         if not self.group:

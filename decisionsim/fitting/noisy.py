@@ -40,6 +40,8 @@ those of one number share their random draws.
 
 
 class Round(NamedTuple):
+    """One race of the search."""
+
     radius: float  # of the cube around each leader
     rung: int  # of the ladder of simulations, at which the round's race ends
     leaders: int  # that come out of it
@@ -78,6 +80,8 @@ MARGIN = 1e-6
 
 
 class Found(NamedTuple):
+    """The search's winners, as positions in the unit cube."""
+
     best: Floats  # [axis]: the fit to all the data
     by_fold: Floats  # [fold, axis]: the fit to the data outside each fold
     tried: Floats  # [point, axis]: all that the fit to all the data tried, in order

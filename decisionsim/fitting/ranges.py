@@ -179,6 +179,7 @@ def _fixing_field(field: Field, default: float | None) -> Field:
 
 @cache
 def searchable(model: type[CognitiveModel], *, may_be_empty: bool = False) -> View:
+    """The view of a model that has ``box.NAME`` and ``fix.NAME`` for each fitted parameter."""
     given, box, fix = {}, {}, {}
     for key, field in model.fields().items():
         if not field.fit:

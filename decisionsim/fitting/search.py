@@ -53,6 +53,7 @@ class Minimum(NamedTuple):
     converged: Bools
 
     def of(self, folds: Ints) -> "Minimum":
+        """Only some folds' entries."""
         return Minimum._make(each[folds] for each in self)
 
 
@@ -147,6 +148,7 @@ def _challenge(loss: Loss, best: Records, dimensions: int) -> Minimum:
 
 
 def minimum_of(descents: Records, dimensions: int) -> Minimum:
+    """Where some descents ended."""
     hessians = descents["hessian"][:, :dimensions, :dimensions]
     settled, converged = descents["state"] == SETTLED, descents["state"] != EXHAUSTED
     points = descents["point"][:, :dimensions]

@@ -18,6 +18,8 @@ class FitError(ValueError):
 
 @dataclass(frozen=True)
 class Session:
+    """One participant's trials that have a choice, in order."""
+
     who: str  # for messages, such as "participant 7"
     options: Sequence[str]  # as the table spells them
     columns: tuple[str, ...]
@@ -60,12 +62,15 @@ class Session:
 
     @property
     def outcomes(self) -> Floats | None:
+        """``[trial]``: a view of the column ``outcome``, if the model reads one."""
         return self.values[:, self.columns.index(OUTCOME)] if OUTCOME in self.columns else None
 
     def copy(self, **changes: Any) -> "Session":
+        """With ``values`` of its own."""
         return replace(replace(self, values=self.values.copy()), **changes)
 
     def where(self, trial: int) -> str:
+        """A trial's place, for a message."""
         place = f"row {self.rows[trial]}" if self.rows else f"trial {trial + 1}"
         return f"{self.who}, {place}"
 
@@ -93,6 +98,7 @@ def packed(numbers: Floats) -> dict[str, str]:
 
 
 def unpacked(stored: Mapping[str, Any]) -> Numbers:
+    """The reverse of ``packed``."""
     flat = np.frombuffer(base64.b64decode(stored["numbers"]), stored["type"])
     return flat.reshape(2 + len(stored["columns"]), -1)
 

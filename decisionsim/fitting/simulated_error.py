@@ -9,7 +9,7 @@ from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.fitting import noisy
 from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.sobol import sobol_points
-from decisionsim.fitting.workflow import Estimates
+from decisionsim.fitting.workflow import FitResult
 
 EDGE = 0.02
 """A fit is at the edge within this share of its range from an end. Noise keeps it from the end."""
@@ -133,7 +133,7 @@ class SimulatedError:
             losses(found.tried, task.simulations) if task.surface else None,
         )
 
-    def fit(self) -> Estimates:
+    def fit(self) -> FitResult:
         """Search, and score each fold's winner on fresh simulations."""
         names, tests = list(self.agent.ranges), self.task.cv_simulations
         found = self.published() if self.task.search == "published" else self.converged()
@@ -162,4 +162,4 @@ class SimulatedError:
             }
         positions = (found.positions.get(name, 0.5) for name in names)
         at_edge = [bool(min(position, 1 - position) < EDGE) for position in positions]
-        return Estimates(names, [best[name][0] for name in names], at_edge, outputs)
+        return FitResult(names, [best[name][0] for name in names], at_edge, outputs)

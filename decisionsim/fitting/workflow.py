@@ -22,7 +22,7 @@ TRUTH = {
 }
 
 
-class Estimates(NamedTuple):
+class FitResult(NamedTuple):
     """What a fit found. The first three have an item for each parameter."""
 
     names: Sequence[str]
@@ -34,7 +34,7 @@ class Estimates(NamedTuple):
 class Objective(Protocol):
     """How badly a model accounts for one participant: ``MaximumLikelihood``, ``SimulatedError``."""
 
-    def fit(self) -> Estimates:
+    def fit(self) -> FitResult:
         """Search the model's ranges for the least of it."""
 
 

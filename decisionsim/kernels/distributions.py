@@ -61,6 +61,7 @@ def gamma(rng: Rng, shape: float) -> float:
 
 @helper
 def beta(rng: Rng, a: float, b: float) -> float:
+    """For shapes of 1 or more."""
     x = gamma(rng, a)
     return x / (x + gamma(rng, b))
 

@@ -42,6 +42,7 @@ def address_of(
     array: ir.Value,
     indices: list[Any],
 ) -> ir.Value:
+    """Emit the address of an array's item. Missing indices are 0."""
     array = context.make_array(kind)(context, builder, array)
     indices = indices + [I64(0)] * (kind.ndim - len(indices))
     checked = context.enable_boundscheck
@@ -49,11 +50,13 @@ def address_of(
 
 
 def widened(item: types.Type) -> types.Type:
+    """The type in which ``lookup`` gives an item."""
     return types.uint64 if rank_of(item) < 2 else item
 
 
 @lowers(lookup)
 def lower_lookup(table: types.Type, *indices: types.Type) -> Lowering:
+    """The rule that compiles ``lookup``."""
     if vectors := [kind for kind in (table, *indices) if isinstance(kind, Scattered | Vector)]:
         return _gather(table, indices, Vector(types.uint32, vectors[0].width))
     result = widened(table.dtype)

@@ -49,6 +49,7 @@ def lanewise(function: _F) -> _F:
 
 
 def is_lanewise(*functions: object) -> bool:
+    """Whether all were marked ``lanewise``."""
     return _LANEWISE.issuperset(functions)
 
 
@@ -84,6 +85,7 @@ def largest(value: Lanes) -> Lanes:
 
 
 def first_lane(value: Lanes) -> np.float32:
+    """Its value, as a scalar."""
     return np.float32(value)
 
 
@@ -93,6 +95,7 @@ def mask_of(condition: Lanes) -> np.uint64:
 
 
 def count_bits(mask: Whole) -> np.uint64:
+    """The number of set bits."""
     return np.uint64(int(mask).bit_count())
 
 

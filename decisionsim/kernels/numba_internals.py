@@ -126,6 +126,7 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
         raise NotImplementedError
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba calls this before it compiles."""
         arguments = tuple(getattr(sig, "args", sig))
         if not (payload := self.read(arguments, target_context.codegen().magic_tuple())):
             return None
@@ -138,5 +139,6 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
         return result._replace(signature=result.signature.replace(args=arguments))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        """numba calls this after it has compiled."""
         if not cres.library.has_dynamic_globals:  # addresses mean nothing to another process
             self.write(serialize.dumps(cres._reduce()), cres.signature.return_type)

@@ -25,6 +25,7 @@ STRIDE = 0x9E3779B97F4A7C15
 
 @helper
 def advance(state: uint64) -> uint64:
+    """The next state."""
     return state + uint64(STRIDE)
 
 
@@ -44,11 +45,13 @@ def substream(key: Whole, number: Whole) -> uint64:
 
 @helper
 def seed(rng: Rng, key: Whole, number: Whole) -> None:
+    """Start ``rng`` on stream ``number`` under ``key``."""
     rng[0] = substream(key, number)
 
 
 @helper
 def bits(rng: Rng) -> uint64:
+    """Draw 64 random bits."""
     rng[0] = advance(rng[0])
     return mix(rng[0])
 

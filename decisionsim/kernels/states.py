@@ -22,6 +22,7 @@ State = Any
 
 
 def numbers(state: State) -> list[Any]:
+    """All the numbers of a state, in order."""
     return [x for part in state for x in numbers(part)] if isinstance(state, tuple) else [state]
 
 

@@ -32,25 +32,31 @@ _OPPOSITES = {"!=": "==", "<": ">=", ">": "<="}
 
 
 class Vector(types.Type):  # type: ignore[misc]
+    """The type of ``width`` lanes of ``element``."""
+
     def __init__(self, element: types.Type, width: int) -> None:
         self.element, self.width = element, width
         super().__init__(f"Vector({element}, {width})")
 
     @property
     def llvm(self) -> ir.VectorType:
+        """The type as LLVM knows it."""
         is_float = self.element == types.float32
         return ir.VectorType(ir.FloatType() if is_float else ir.IntType(self.bits), self.width)
 
     @property
     def bits(self) -> int:
+        """Of one lane."""
         return int(self.element.bitwidth)
 
     @property
     def is_truth(self) -> bool:
+        """Whether the lanes hold truth values."""
         return self.element in (SHORT_TRUTH, WIDE_TRUTH)
 
     @property
     def truths(self) -> "Vector":
+        """The type that comparing two of these gives."""
         return Vector(SHORT_TRUTH if self.bits == 16 else WIDE_TRUTH, self.width)
 
 
@@ -63,6 +69,7 @@ class Scattered(types.Type):  # type: ignore[misc]
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+        """What stands for the type in a symbol's name."""
         return "Scattered", (self.each, self.width)
 
 
@@ -123,6 +130,7 @@ def common(*kinds: types.Type) -> Vector | None:
 def convert(
     context: BaseContext, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, to: Vector
 ) -> ir.Value:
+    """Emit the conversion of a scalar or a vector to the vector type ``to``."""
     if not isinstance(kind, Vector):
         value = context.cast(builder, value, kind, types.boolean if to.is_truth else to.element)
         value = builder.sext(value, to.llvm.element) if to.is_truth else value

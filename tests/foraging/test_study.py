@@ -9,13 +9,13 @@ from support import cli, sweep
 import decisionsim
 from decisionsim.reporting import Claim, Note, Sweep, Table, look
 from decisionsim.studies.foraging import behaviour, fit_claims, learning, single_patch, threshold
-from decisionsim.studies.foraging.data import Data
+from decisionsim.studies.foraging.data import ForagingCells
 from decisionsim.studies.foraging.parameters import curvature
 
 
 def found(section, kind, folder="out"):
     with look.Look().applied():
-        return [each for each in section(Data(Sweep(folder))) if isinstance(each, kind)]
+        return [each for each in section(ForagingCells(Sweep(folder))) if isinstance(each, kind)]
 
 
 def test_the_threshold_is_where_the_share_first_reaches_ninety():

@@ -1,8 +1,11 @@
 """What a report says of models fitted to choices: which wins, its estimates, and their worth."""
 
-from decisionsim.reporting import Findings, Note, Sweep
-from decisionsim.studies.choices import checks, comparison, estimates, recovery
-from decisionsim.studies.choices.data import settings
+from collections.abc import Iterator
+
+from decisionsim.reporting import Finding, Findings, Note, Sweep
+from decisionsim.studies import recovery
+from decisionsim.studies.choices import checks, comparison, estimates
+from decisionsim.studies.choices.data import FitSetting, criterion, settings
 
 TITLE = "Models of choices"
 CREDIT = (
@@ -26,14 +29,22 @@ LABELS = {
 MOST_SETTINGS = 12
 
 
+def _recovery(setting: FitSetting) -> Iterator[Finding]:
+    found = setting.rows("fit_recovery", ["name", "estimate", "true"], "parameters")
+    yield from recovery.parameters(setting, found)
+    fits = setting.rows("fit_recovery", ["aic", "bic", "ibic", "cv"])
+    score, words = criterion(fits)
+    yield from recovery.models(setting, fits, [score, "aic", "cv"], words)
+
+
 def findings(sweep: Sweep) -> Findings:
+    """Every section, for each setting of the fits."""
     found = settings(sweep)
     sections = [
         estimates.warnings,
         comparison.models,
         estimates.parameters,
-        recovery.parameters,
-        recovery.models,
+        _recovery,
         checks.predictions,
     ]
     for setting in found[:MOST_SETTINGS]:

@@ -9,7 +9,7 @@ from decisionsim.common.arrays import Floats
 from decisionsim.fitting.sessions import Session
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
 from decisionsim.stats.inference import compare_samples
-from decisionsim.studies.choices.data import Comparable, listed
+from decisionsim.studies.choices.data import FitSetting, listed
 from decisionsim.tasks.choices.behaviour import measures
 
 PEOPLE = "participants"
@@ -32,7 +32,7 @@ def _sums(found: dict[str, Floats], width: int) -> Floats:
     return np.add.reduceat(both, np.arange(0, values.shape[2], width), axis=1)
 
 
-def _binned(setting: Comparable, cells: pd.DataFrame) -> tuple[pd.DataFrame, float]:
+def _binned(setting: FitSetting, cells: pd.DataFrame) -> tuple[pd.DataFrame, float]:
     """Sums and counts, by model, participant, measure and bin; and the outcomes' range."""
     sweep, parts, outcomes = setting.sweep, {}, []
     sessions = {cell: Session.of(sweep.input(cell, "session")) for cell in cells.index}
@@ -68,7 +68,8 @@ def _means(sums: pd.DataFrame) -> pd.DataFrame:
     return sums.assign(**means)
 
 
-def predictions(setting: Comparable) -> Iterator[Finding]:
+def predictions(setting: FitSetting) -> Iterator[Finding]:
+    """Simulated beside real behaviour, over trials and in all."""
     cells = setting.rows("fit_check", ["borrowed"])
     if cells.empty:
         return

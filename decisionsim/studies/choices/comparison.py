@@ -6,13 +6,14 @@ import pandas as pd
 
 from decisionsim.fitting.comparison import random_effects, wins
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
-from decisionsim.studies.choices.data import Comparable, criterion
+from decisionsim.studies.choices.data import FitSetting, criterion
 
 SCORES = ("nll", "aic", "bic", "ibic", "cv")
 DECISIVE = 0.95
 
 
-def models(setting: Comparable) -> Iterator[Finding]:
+def models(setting: FitSetting) -> Iterator[Finding]:
+    """The models' summed scores, and their comparison as random effects."""
     fits = setting.rows("fit", [*SCORES, "free"])
     names = list(fits["model"].unique())
     if len(names) < 2:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.reporting import Sweep, entry
+from decisionsim.studies.recovery import Section
 
 TASKS = ("fit", "fit_check", "fit_recovery")
 WITHIN = ("env.participant", "task.generator", "task.dataset")
@@ -15,20 +16,12 @@ _NO_SETTING = ("task", "agent", "env", "cell_id", "task.trials", *WITHIN)
 _OF_MODEL = ("agent.", "env.columns.")
 
 
-@dataclass(frozen=True)
-class Comparable:
+@dataclass(frozen=True, kw_only=True)
+class FitSetting(Section):
     """The cells of one setting."""
 
     sweep: Sweep
     cells: pd.DataFrame  # indexed as the sweep's, with the task, the keys WITHIN and a suffix
-    label: str
-    number: int
-
-    def title(self, text: str) -> str:
-        return f"{text}, {self.label}" if self.label else text
-
-    def name(self, text: str) -> str:
-        return f"choices_{text}_{self.number}" if self.label else f"choices_{text}"
 
     def rows(self, task: str, columns: Sequence[str], table: str | None = None) -> pd.DataFrame:
         """Outputs, with ``model``, ``participant``, and a recovery's generator and data set."""
@@ -47,7 +40,8 @@ class Comparable:
         )
 
 
-def settings(sweep: Sweep) -> list[Comparable]:
+def settings(sweep: Sweep) -> list[FitSetting]:
+    """The sweep's fits, by the keys that vary and belong to no model or participant."""
     tasks = [task for task in TASKS if task in sweep.tasks]
     if not tasks:
         return []
@@ -72,11 +66,11 @@ def settings(sweep: Sweep) -> list[Comparable]:
     kept = ["task", "suffix", *(key for key in WITHIN if key in cells)]
     groups: Any = cells.groupby(keys, dropna=False) if keys else [((), cells)]
     return [
-        Comparable(
-            sweep,
-            own[kept],
+        FitSetting(
+            f"choices_{{}}_{number}" if keys else "choices_{}",
             ", ".join(f"{key}={entry(x)}" for key, x in zip(keys, values, strict=True)),
-            number,
+            sweep=sweep,
+            cells=own[kept],
         )
         for number, (values, own) in enumerate(groups, 1)
     ]
@@ -95,5 +89,6 @@ def use_scale(set_scale: Callable[..., None], values: pd.Series, scale: str) -> 
 
 
 def listed(names: Sequence[str]) -> str:
+    """The first few names, for a sentence."""
     shown = ", ".join(names[:8])
     return f"{shown} and {len(names) - 8} more" if len(names) > 8 else shown

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
-from decisionsim.studies.choices.data import Comparable, listed, use_scale
+from decisionsim.studies.choices.data import FitSetting, listed, use_scale
 
 GROUP = ("group_median", "group_low", "group_high")
 MANY = 0.25
 MOST_PAIRS = 10
 
 
-def warnings(setting: Comparable) -> Iterator[Finding]:
+def warnings(setting: FitSetting) -> Iterator[Finding]:
+    """Searches that did not converge, and estimates at an edge or without a standard error."""
     for task, what in (
         ("fit", "participants"),
         ("fit_recovery", "sessions simulated for participants"),
@@ -44,7 +45,8 @@ def warnings(setting: Comparable) -> Iterator[Finding]:
             yield Note(f"{setting.title(str(model))}: {' '.join(said)}")
 
 
-def parameters(setting: Comparable) -> Iterator[Finding]:
+def parameters(setting: FitSetting) -> Iterator[Finding]:
+    """The estimates' distributions and correlations."""
     found = setting.rows(
         "fit", ["name", "estimate", "se", "at_edge", "scale", *GROUP], "parameters"
     )
@@ -87,7 +89,7 @@ def parameters(setting: Comparable) -> Iterator[Finding]:
 
 
 def _figure(
-    setting: Comparable,
+    setting: FitSetting,
     number: int,
     model: str,
     wide: pd.DataFrame,

@@ -8,7 +8,6 @@ from decisionsim.studies.foraging import (
     learning,
     models,
     parameters,
-    recovery,
     single_patch,
     threshold,
 )
@@ -18,7 +17,7 @@ from decisionsim.studies.foraging.data import (
     MODEL_NAMES,
     PEOPLE,
     PLANET_TYPE,
-    Data,
+    ForagingCells,
 )
 
 TITLE = "Patch foraging (Harhen and Bornstein 2023)"
@@ -43,7 +42,8 @@ LABELS = {
 
 
 def findings(sweep: Sweep) -> Findings:
-    data = Data(sweep)
+    """Every section that the sweep has cells for."""
+    data = ForagingCells(sweep)
     plots.colours("agent", [*MODEL_NAMES, PEOPLE])  # most figures show these, so they choose first
     sections = [
         learning.beliefs,
@@ -58,7 +58,6 @@ def findings(sweep: Sweep) -> Findings:
         parameters.distributions,
         parameters.relations,
         fit_claims.scored,
-        recovery.parameters,
-        recovery.models,
+        models.recovered,
     ]
     return [section(data) for section in sections]

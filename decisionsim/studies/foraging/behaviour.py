@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, plots
 from decisionsim.stats.inference import compare_samples
 from decisionsim.studies.foraging import paper
-from decisionsim.studies.foraging.data import OVERHARVEST, PLANET_TYPE, Data, gap, percent_grid
+from decisionsim.studies.foraging.data import OVERHARVEST, PLANET_TYPE, ForagingCells, gap
+from decisionsim.studies.recovery import percent_grid
 from decisionsim.tasks.foraging.params import TYPES
 
 SLOWING = "decision time, switch minus no switch"
@@ -33,10 +34,12 @@ LAST_DIGIT = 0.01
 
 
 def after_switch(planets: pd.DataFrame, among: pd.Series) -> pd.Series:
+    """Per participant: overharvest after a switch of type, minus that after none."""
     return gap(planets, "overharvest", among & planets["switch"], among & ~planets["switch"])
 
 
 def early_switch(planets: pd.DataFrame) -> pd.Series:
+    """``after_switch`` on the poor and neutral planets of the first three blocks."""
     return after_switch(planets, (planets["galaxy"] < 2) & (planets["block"] <= 3))
 
 
@@ -59,6 +62,7 @@ def contrasts(planets: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def t_tests(found: Mapping[str, pd.Series], **labels: str) -> pd.DataFrame:
+    """A row for each contrast, tested against 0. ``labels`` become the first columns."""
     rows = []
     for name, values in found.items():
         if len(values) > 1:
@@ -69,7 +73,8 @@ def t_tests(found: Mapping[str, pd.Series], **labels: str) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(labels, frame.index), frame], axis=1)
 
 
-def task(data: Data) -> Iterator[Finding]:
+def task(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 2B and C: the decays and the moves between types of planet."""
     decays: dict[str, list[float]] = {name: [] for name in TYPES}
     moves = np.zeros((len(TYPES), len(TYPES)))
     for cell in data.scored.index:
@@ -148,7 +153,8 @@ def _figure(planets: pd.DataFrame) -> Figure:
     return Figure("foraging_behaviour", "How participants forage", caption, figure, table)
 
 
-def model_free(data: Data) -> Iterator[Finding]:
+def model_free(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 3, and the participants' t-tests."""
     planets = data.people
     if planets.empty:
         return

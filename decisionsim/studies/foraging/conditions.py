@@ -8,13 +8,14 @@ import pandas as pd
 
 from decisionsim.inputs.sheets import natural_order
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
-from decisionsim.studies.foraging.data import PEOPLE, Data, by_setting, model_name
+from decisionsim.studies.foraging.data import PEOPLE, ForagingCells, by_setting, model_name
 
 MOST_LEVELS = 6
 """A column with more levels is drawn, but its levels are not compared in pairs."""
 
 
-def stays(data: Data) -> Iterator[Finding]:
+def stays(data: ForagingCells) -> Iterator[Finding]:
+    """Participants' and models' stays, by each column of conditions."""
     cells = data.cells("foraging_check", "patches")
     if cells.empty:
         cells = data.cells("foraging", "patches")
@@ -39,7 +40,7 @@ def stays(data: Data) -> Iterator[Finding]:
             yield Table(f"foraging_conditions_{ending}", f"{setting}: conditions", caption, table)
 
 
-def _mean_stays(data: Data, cells: pd.DataFrame) -> pd.DataFrame:
+def _mean_stays(data: ForagingCells, cells: pd.DataFrame) -> pd.DataFrame:
     """``prt`` by model, participant, column of conditions, level and type of patch."""
     columns = ["true_planet", "condition", "prt", "observed_prt"]
     planets = data.sweep.frame(columns, "planets", cells.index.to_numpy())

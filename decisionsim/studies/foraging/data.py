@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from decisionsim.reporting import Sweep
 from decisionsim.results.formatting import labels
@@ -38,7 +37,9 @@ SETTINGS_IN_WORDS = (
 )
 
 
-class Data:
+class ForagingCells:
+    """A sweep's foraging cells, as frames that are each read once."""
+
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
         self._found: dict[tuple[str, str], pd.DataFrame] = {}
@@ -141,18 +142,6 @@ def model_name(model: str) -> str:
     """For a title or a tick."""
     name = (MODEL_NAMES | {PEOPLE: PEOPLE}).get(model)
     return name[0].upper() + name[1:] if name else model
-
-
-def percent_grid(axis: Axes, shares: pd.DataFrame, label: str) -> None:
-    """A table of percentages as shaded tiles, each with its number."""
-    image = axis.imshow(shares, cmap="Greys", vmin=0, vmax=100, aspect="auto")
-    for (row, column), value in np.ndenumerate(shares.to_numpy(float)):
-        if np.isfinite(value):
-            colour = "white" if value > 55 else "black"
-            axis.text(column, row, f"{value:.0f}", ha="center", va="center", color=colour)
-    for ticks, names in ((axis.set_xticks, shares.columns), (axis.set_yticks, shares.index)):
-        ticks(range(len(names)), [model_name(name).replace(" ", "\n") for name in names])
-    axis.figure.colorbar(image, ax=axis, label=label)
 
 
 def gap(

@@ -12,7 +12,7 @@ from decisionsim.reporting import Claim, Estimate, Finding, Note, Table
 from decisionsim.stats import intervals
 from decisionsim.studies.foraging import paper
 from decisionsim.studies.foraging.behaviour import AFTER_SWITCH, SLOWING, contrasts, early_switch
-from decisionsim.studies.foraging.data import OUR_METHOD, PAPERS_METHOD, Data, by_setting
+from decisionsim.studies.foraging.data import OUR_METHOD, PAPERS_METHOD, ForagingCells, by_setting
 from decisionsim.studies.foraging.models import scores
 from decisionsim.studies.foraging.parameters import curvature
 
@@ -82,7 +82,7 @@ def _effect(text: str, values: pd.DataFrame, published_t: float, source: str) ->
     return _claim(text, ours, round(published, 2), margin, direction=direction, source=source)
 
 
-def _predictions(data: Data, checks: pd.DataFrame) -> Iterator[Claim]:
+def _predictions(data: ForagingCells, checks: pd.DataFrame) -> Iterator[Claim]:
     models = dict(list(checks.groupby("agent")))
     for model, does, t in (
         ("adaptive", "overharvests", 8.87),
@@ -111,7 +111,7 @@ def _predictions(data: Data, checks: pd.DataFrame) -> Iterator[Claim]:
             yield _effect(f"{model} overharvests more after a switch", values, t, NOTEBOOK)
 
 
-def _parameters(data: Data, fits: pd.DataFrame) -> Iterator[Claim]:
+def _parameters(data: ForagingCells, fits: pd.DataFrame) -> Iterator[Claim]:
     adaptive, td = (fits[fits["agent"] == name].set_index("who") for name in ("adaptive", "td"))
     if adaptive.empty:
         return
@@ -155,7 +155,7 @@ def _of_setting(cells: pd.DataFrame, setting: str) -> pd.DataFrame:
     return cells.drop_duplicates(["agent", "who"])
 
 
-def scored(data: Data) -> Iterator[Finding]:
+def scored(data: ForagingCells) -> Iterator[Finding]:
     """Verdicts on the paper's participants; for any others, only the same quantities."""
     all_fits, all_checks = (
         paper.as_published(data.cells(task)) for task in ("foraging_fit", "foraging_check")

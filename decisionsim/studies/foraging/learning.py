@@ -8,7 +8,7 @@ import pandas as pd
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, at_setting, plots
 from decisionsim.studies.foraging import paper
-from decisionsim.studies.foraging.data import OVERHARVEST, PLANET_TYPE, Data
+from decisionsim.studies.foraging.data import OVERHARVEST, PLANET_TYPE, ForagingCells
 from decisionsim.tasks.foraging.params import TYPES
 
 MEAN_DECAY = np.array([0.2, 0.5, 0.8])
@@ -16,7 +16,8 @@ COEFFICIENTS = [0.1, 0.2, 0.5, 1.0]
 """The values of ``gamma_coef`` in Fig. 1D, which has ``alpha`` and ``gamma_base`` at 2."""
 
 
-def beliefs(data: Data) -> Iterator[Finding]:
+def beliefs(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 1A and B: the decays that the forager expects."""
     cells = data.cells("foraging", "galaxies").query("agent == 'adaptive'")
     if cells.empty:
         return
@@ -49,7 +50,7 @@ def beliefs(data: Data) -> Iterator[Finding]:
     yield from _learning_claims(data, cells)
 
 
-def _learning_claims(data: Data, cells: pd.DataFrame) -> Iterator[Claim]:
+def _learning_claims(data: ForagingCells, cells: pd.DataFrame) -> Iterator[Claim]:
     cells = at_setting(paper.as_published(cells), {"agent.gamma_base": 5, "agent.gamma_coef": 1})
     cells = cells[cells["agent.alpha"].isin([0, 5])].drop_duplicates("agent.alpha")
     if len(cells) < 2:
@@ -69,7 +70,8 @@ def _learning_claims(data: Data, cells: pd.DataFrame) -> Iterator[Claim]:
     yield Claim(above, Estimate.mean(over[5]), direction=1, source=source, lacks=lacks)
 
 
-def discounting(data: Data) -> Iterator[Finding]:
+def discounting(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 1C and D: uncertainty, discounting and overharvest."""
     cells = data.sweep_of(data.with_beliefs(), "agent.gamma_coef")
     if cells.empty:
         return

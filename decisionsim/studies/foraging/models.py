@@ -1,4 +1,4 @@
-"""The fits: which model wins, and what the models predict (Fig. 4)."""
+"""The fits: which model wins, what the models predict (Fig. 4), and what can be recovered."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,13 @@ import pandas as pd
 
 from decisionsim.fitting.comparison import wins
 from decisionsim.reporting import Estimate, Figure, Finding, Table, plots
+from decisionsim.studies import recovery
 from decisionsim.studies.foraging.behaviour import EARLY_SWITCH, contrasts, t_tests
 from decisionsim.studies.foraging.data import (
     OVERHARVEST,
     PEOPLE,
     SETTINGS_IN_WORDS,
-    Data,
+    ForagingCells,
     by_setting,
     main_settings,
     model_name,
@@ -33,7 +34,8 @@ def scores(fits: pd.DataFrame, model: str = "model") -> tuple[pd.DataFrame, pd.D
     return cv, pd.DataFrame(wins(cv.to_numpy(float)), cv.index, cv.columns)
 
 
-def comparison(data: Data) -> Iterator[Finding]:
+def comparison(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 4C: the models' cross-validation scores."""
     fits = data.fits("foraging_fit")
     if fits.empty:
         return
@@ -79,7 +81,20 @@ def comparison(data: Data) -> Iterator[Finding]:
     yield Table("foraging_scores", "Cross-validation scores", caption, table)
 
 
-def predictions(data: Data) -> Iterator[Finding]:
+def recovered(data: ForagingCells) -> Iterator[Finding]:
+    """Parameter recovery and model recovery, in each setting."""
+    names = {"task.generator": "generator", "who": "participant", "task.dataset": "dataset"}
+    for setting, ending, cells in by_setting(data.fits("foraging_recovery")):
+        section = recovery.Section(f"foraging_{{}}_{ending}", setting, model_name)
+        fits = cells[["model", "cv", *names]].rename(columns=names)
+        found = data.sweep.frame(["name", "value", "true"], "parameters", cells.index.to_numpy())
+        found = found.rename(columns={"value": "estimate"}).join(fits, on="cell")
+        yield from recovery.parameters(section, found)
+        yield from recovery.models(section, fits, ["cv"], "cross-validation")
+
+
+def predictions(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 4A and B: the fitted models' overharvest beside the participants'."""
     cells = data.cells("foraging_check")
     if cells.empty:
         cells = data.cells("foraging").query("agent != 'mvt' and not beliefs")

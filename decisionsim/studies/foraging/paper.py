@@ -67,6 +67,7 @@ def signatures(sweep: Sweep, cells: pd.DataFrame) -> pd.Series:
 
 
 def are_the_participants(sweep: Sweep, cells: pd.DataFrame) -> bool:
+    """Whether the cells are of exactly the paper's people."""
     return "who" in cells and digest(sorted(signatures(sweep, cells))) == EVERYONE
 
 
@@ -80,5 +81,6 @@ def without_decays(sweep: Sweep, cells: pd.DataFrame) -> str:
 
 
 def smaller_search(cells: pd.DataFrame) -> str:
+    """How the cells' search falls short of the paper's; empty if it does not."""
     short = (f"{key} is under {least}" for key, least in EFFORT.items() if cells[key].min() < least)
     return next(short, "")

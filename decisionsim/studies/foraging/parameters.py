@@ -15,7 +15,7 @@ from decisionsim.studies.foraging.data import (
     GAMMA_BASE,
     GAMMA_COEF,
     PAPERS_METHOD,
-    Data,
+    ForagingCells,
     main_settings,
 )
 
@@ -40,7 +40,7 @@ def curvature(x: pd.Series, y: pd.Series) -> Estimate:
     return Estimate(float(coefficients[0]), float(low), float(high), len(x))
 
 
-def _fitted(data: Data) -> pd.DataFrame:
+def _fitted(data: ForagingCells) -> pd.DataFrame:
     """A row per participant and main setting, for the first form of the adaptive model."""
     fits = data.cells("foraging_fit").query("agent == 'adaptive'")
     if fits.empty:
@@ -64,7 +64,8 @@ def _scatter(axis: Axes, table: pd.DataFrame, x: str, y: str, degree: int) -> No
     axis.set(xlabel=AXES[x], ylabel=AXES[y])
 
 
-def distributions(data: Data) -> Iterator[Finding]:
+def distributions(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 5: the fitted values, alone and against behaviour."""
     table = _fitted(data)
     if table.empty:
         return
@@ -90,7 +91,8 @@ def distributions(data: Data) -> Iterator[Finding]:
     yield Figure("foraging_parameters", "Fitted parameters", caption, figure, table)
 
 
-def relations(data: Data) -> Iterator[Finding]:
+def relations(data: ForagingCells) -> Iterator[Finding]:
+    """The fitted values against each other."""
     table = _fitted(data)
     if table.empty or table["who"].nunique() < 2:
         return

@@ -9,7 +9,7 @@ import pandas as pd
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, at_setting, plots
 from decisionsim.studies.foraging import paper
-from decisionsim.studies.foraging.data import ALPHA, OVERHARVEST, PLANET_TYPE, Data
+from decisionsim.studies.foraging.data import ALPHA, OVERHARVEST, PLANET_TYPE, ForagingCells
 from decisionsim.tasks.foraging.params import TYPES
 
 KEYS = ["env.galaxy", "agent.alpha", "agent.gamma_base", "agent.gamma_coef"]
@@ -28,7 +28,8 @@ CLOSE = 0.1
 """Digs. Fig. 1E spans more than two, so it shows no smaller difference."""
 
 
-def overharvest(data: Data) -> Iterator[Finding]:
+def overharvest(data: ForagingCells) -> Iterator[Finding]:
+    """Fig. 1E and its claims: worlds with one type of planet."""
     cells = data.cells("foraging", "single_patch").query("agent == 'adaptive'")
     if cells.empty:
         return
@@ -44,12 +45,12 @@ def overharvest(data: Data) -> Iterator[Finding]:
         yield from _scored(data, grid, median, _median_claims(_sessions(data, grid)))
 
 
-def _table(data: Data, cells: pd.DataFrame) -> pd.DataFrame:
+def _table(data: ForagingCells, cells: pd.DataFrame) -> pd.DataFrame:
     table = data.sweep.summary(KEYS, ["overharvest"], cells=cells.index, task="foraging")
     return table.assign(world=[TYPES[galaxy] for galaxy in table["env.galaxy"]])
 
 
-def _figure(data: Data, cells: pd.DataFrame) -> Figure:
+def _figure(data: ForagingCells, cells: pd.DataFrame) -> Figure:
     table = _table(data, cells)
     levels = sorted(set(table["agent.gamma_coef"]))
     table["place"] = table["agent.gamma_coef"].map(levels.index)
@@ -74,7 +75,7 @@ def _figure(data: Data, cells: pd.DataFrame) -> Figure:
     return Figure("foraging_single_patch", title, caption, figure, table.drop(columns="place"))
 
 
-def _at_the_median(data: Data, cells: pd.DataFrame) -> Figure:
+def _at_the_median(data: ForagingCells, cells: pd.DataFrame) -> Figure:
     table = _table(data, cells)
     figure, (axis,) = plots.panels()
     plots.lines(axis, table, "agent.alpha", "world", TYPES, quantity=PLANET_TYPE)
@@ -90,7 +91,7 @@ def _at_the_median(data: Data, cells: pd.DataFrame) -> Figure:
     return Figure("foraging_single_patch_fitted", title, caption, figure, table)
 
 
-def _sessions(data: Data, cells: pd.DataFrame) -> Callable[..., pd.Series]:
+def _sessions(data: ForagingCells, cells: pd.DataFrame) -> Callable[..., pd.Series]:
     """Overharvest by session. Those of one number meet the same rewards, so they are paired."""
     rows = data.sweep.frame([*KEYS, "replicate", "overharvest"], cells=cells.index.to_numpy())
 
@@ -108,7 +109,7 @@ def _claim(text: str, values: pd.Series, *published: Any, source: str = SOURCE) 
 
 
 def _scored(
-    data: Data, cells: pd.DataFrame, coefficients: list[float], claims: Iterable[Claim]
+    data: ForagingCells, cells: pd.DataFrame, coefficients: list[float], claims: Iterable[Claim]
 ) -> Iterator[Claim]:
     design: paper.Design = {
         "env.galaxy": len(TYPES),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from decisionsim.reporting import Claim, Estimate, Figure, Finding, Table, at_setting, plots
 from decisionsim.studies.foraging import paper
-from decisionsim.studies.foraging.data import ALPHA, Data
+from decisionsim.studies.foraging.data import ALPHA, ForagingCells
 
 SHARE = 90
 """Per cent of the sessions."""
@@ -28,11 +28,13 @@ def crossing(alphas: pd.Series, shares: pd.Series) -> float:
 
 
 def threshold(curve: pd.DataFrame) -> Estimate:
+    """The ``crossing`` of a curve, with the interval that its band gives."""
     value, low, high = (crossing(curve["alpha"], curve[end]) for end in ("mean", "high", "low"))
     return Estimate(value, low, high, curve["n"].min())
 
 
-def clusters(data: Data) -> Iterator[Finding]:
+def clusters(data: ForagingCells) -> Iterator[Finding]:
+    """How many clusters the forager forms, by alpha."""
     cells = data.sweep_of(data.with_beliefs(), "agent.alpha")
     if cells.empty:
         return

@@ -18,6 +18,8 @@ RARE = 0.2
 
 
 class Coding(NamedTuple):
+    """A column of choices, as indices of options."""
+
     options: list[str]
     choices: Ints  # [row] an option's index, MISSED or UNKNOWN
     entries: Ints  # [row] a checksum of its entry, which is the same whatever the model
@@ -30,6 +32,7 @@ def spelling(text: str) -> str:
 
 
 def in_order(entries: Sequence[str]) -> list[str]:
+    """By value if all are numbers, and otherwise in natural order."""
     if any(math.isnan(number_in(entry)) for entry in entries):
         return sorted(entries, key=natural_order)
     return sorted(entries, key=number_in)

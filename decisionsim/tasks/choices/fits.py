@@ -6,11 +6,11 @@ import numpy as np
 
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.fitting.choice_likelihood import ChoiceLikelihood, least_trials
+from decisionsim.fitting.choice_simulation import play, world_of
 from decisionsim.fitting.groups import fit_group
 from decisionsim.fitting.maximum_likelihood import MaximumLikelihood
 from decisionsim.fitting.search import SearchEffort
 from decisionsim.fitting.sessions import FitError, Session
-from decisionsim.fitting.simulation import play, world_of
 from decisionsim.fitting.workflow import Objective, one_row
 from decisionsim.tasks.choices.outputs import MAX_RECORDED
 from decisionsim.tasks.choices.simulating import trial_columns

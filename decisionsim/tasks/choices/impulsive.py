@@ -38,6 +38,8 @@ class SoftDiscounter(TwoOffers):
 
 
 class Induction(NamedTuple):
+    """The bead counter's memory: the solved game."""
+
     worth: Floats  # [action] in the present state
     values: Floats  # [beads seen, blue ones, action]
     draws: Bools
@@ -81,6 +83,8 @@ class SoftBeadCounter(ChoiceModel):
 
 
 class ArmBeliefs(NamedTuple):
+    """The explorer's memory."""
+
     worth: Floats  # [arm] its Q, less a constant
     counts: Ints  # [arm, 3]: pulls, wins and state number
     shown: Floats  # [arm] which stimulus it is

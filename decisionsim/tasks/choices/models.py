@@ -12,10 +12,12 @@ from decisionsim.fitting.model import Theta
 
 
 def rate(doc: str, default: float = 0.3) -> Any:
+    """A fitted parameter from 0 to 1."""
     return param(doc, default=default, min=0, max=1, fit=(0, 1), scale="logit")
 
 
 def inverse_temperature(default: float = 3.0) -> Any:
+    """The fitted parameter of a softmax."""
     return param("inverse temperature", default=default, min=0, fit=(0, 50), scale="log")
 
 

@@ -9,6 +9,8 @@ from decisionsim.common.arrays import Bools, Floats, Ints
 
 
 class Order(NamedTuple):
+    """The rows in the order of their trials, and what leaves that order in doubt."""
+
     rows: Ints  # by session, then block, then trial
     trials: Floats  # [row] its number
     repeats: Bools  # [row] whether its number came before in its block, so that the order is open

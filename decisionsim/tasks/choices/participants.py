@@ -17,6 +17,7 @@ EXAMPLE = Path(__file__).with_name("simulated_choices.csv")
 
 
 def model_of(agent: ChoiceModel | SearchSpace) -> type[ChoiceModel]:
+    """The class of a cell's agent, whether it is simulated or fitted."""
     model: type[ChoiceModel] = agent.model if isinstance(agent, SearchSpace) else type(agent)
     return model
 
@@ -108,6 +109,7 @@ def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
 
 
 def is_sound(cell: Cell) -> bool:
+    """Whether the participant's rows have no fault."""
     return "problem" not in cell.inputs["session"].value
 
 

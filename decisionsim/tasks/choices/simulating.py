@@ -9,9 +9,9 @@ from decisionsim.common.arrays import Floats
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.fitting.choice_likelihood import ChoiceLikelihood
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
+from decisionsim.fitting.choice_simulation import Payoffs, play, world_of
 from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.sessions import Session, unpacked
-from decisionsim.fitting.simulation import Payoffs, play, world_of
 from decisionsim.kernels.compiling import explained
 from decisionsim.tasks.choices.behaviour import averages
 from decisionsim.tasks.choices.params import BernoulliBandit
@@ -41,6 +41,7 @@ def require_compilable(agent: ChoiceModel | SearchSpace) -> None:
 
 
 def trial_columns(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Each trial's number and block, as outputs."""
     trials = unpacked(stored)[1]
     lengths = np.diff([*stored["starts"], len(trials)])
     blocks = np.repeat(np.array(stored["blocks"], object), lengths).tolist()
@@ -56,6 +57,7 @@ def _chances(env: BernoulliBandit, options: int) -> Floats:
 
 
 def rows(cell: Cell, model: ChoiceModel, replicates: range, *, trials: bool) -> dict[str, Any]:
+    """Simulate ``model`` in the cell's environment. ``trials`` adds a row for each trial."""
     env, kind, best = cell.env, type(model), None
     world: Payoffs | bool
     if isinstance(env, BernoulliBandit):
@@ -88,6 +90,7 @@ def rows(cell: Cell, model: ChoiceModel, replicates: range, *, trials: bool) -> 
 
 
 def check_rows(cell: Cell, model: ChoiceModel, replicates: range) -> Rows:
+    """``rows`` with every trial, for a predictive check."""
     columns = rows(cell, model, replicates, trials=True)
     borrowed = OUTCOME in model.columns and not model.defines("outcome")
     same = {"model": cell.agent.label, "borrowed": borrowed}

@@ -15,8 +15,8 @@ from decisionsim.contract.task import Input, digest
 from decisionsim.fitting.sessions import packed
 from decisionsim.inputs.sheets import Sheet, natural_order
 from decisionsim.tasks.choices import coding
+from decisionsim.tasks.choices.bad_rows import BadRows
 from decisionsim.tasks.choices.coding import MISSED, UNKNOWN, numbered
-from decisionsim.tasks.choices.faults import Faults
 from decisionsim.tasks.choices.ordering import Order, changes, order_of
 
 ID_NAMES = ("subjID", "participant", "subject")
@@ -56,18 +56,19 @@ class Parsed(NamedTuple):
 
 
 def sessions_in(sheet: Sheet, form: Format) -> Parsed:
+    """``InputError`` if no participant's rows can be read in this form."""
     names, people = numbered(sheet.ids(_id_column(sheet, form)))
-    faults, notes = Faults(sheet), list[str]()
-    options, choices, entries = _choices(sheet, form, people, faults, notes)
+    bad_rows, notes = BadRows(sheet), list[str]()
+    options, choices, entries = _choices(sheet, form, people, bad_rows, notes)
     answered = choices != MISSED
     values = {
-        own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, faults)
+        own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, bad_rows)
         for own, theirs in form.columns
     }
-    conditions, condition = _labels(sheet, form.by, "env.by", answered, faults)
-    blocks, block = _labels(sheet, form.block, "env.block", answered, faults)
+    conditions, condition = _labels(sheet, form.by, "env.by", answered, bad_rows)
+    blocks, block = _labels(sheet, form.block, "env.block", answered, bad_rows)
     session = people * len(conditions) + condition
-    order = _order(sheet, form, session, block, answered, faults, notes)
+    order = _order(sheet, form, session, block, answered, bad_rows, notes)
 
     sessions, lines = {}, np.array(sheet.lines)
     stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in form.columns}
@@ -77,7 +78,7 @@ def sessions_in(sheet: Sheet, form: Format) -> Parsed:
     for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
         name, label = names[people[rows[0]]], conditions[condition[rows[0]]]
         who = f"participant {name}" + (f" with {form.by} {label}" if label else "")
-        kept, problem = rows[answered[rows]], faults.first_of(rows)
+        kept, problem = rows[answered[rows]], bad_rows.first_of(rows)
         if form.by and label is None and not len(kept):
             continue  # trials without a choice need no condition
         in_file = np.sort(rows)
@@ -107,14 +108,14 @@ def sessions_in(sheet: Sheet, form: Format) -> Parsed:
 
 
 def _choices(
-    sheet: Sheet, form: Format, people: Ints, faults: Faults, notes: list[str]
+    sheet: Sheet, form: Format, people: Ints, bad_rows: BadRows, notes: list[str]
 ) -> coding.Coding:
     column = sheet.find(form.choice, " (env.choice)")
     try:
         coded = coding.code(sheet.texts(column), people, form.wanted, form.options, form.missed)
     except InputError as error:
         raise InputError(f"{sheet.path}, column {column}: {error}") from None
-    faults.add(
+    bad_rows.add(
         column,
         coded.choices == UNKNOWN,
         f"is none of the options {', '.join(coded.options)}; list it in env.missed=[...] if it "
@@ -134,18 +135,18 @@ def _order(
     session: Ints,
     block: Ints,
     answered: Bools,
-    faults: Faults,
+    bad_rows: BadRows,
     notes: list[str],
 ) -> Order:
     if form.trial is None and ("trial" not in sheet or form.order == "file"):
         return order_of(session, block, None, by_number=False)
     column = sheet.find(form.trial or "trial", " (env.trial)")
     trials, advice = sheet.numbers_or_nan(column), "env.order=file takes the rows as they stand"
-    faults.add_numbers(column, np.isnan(trials) & answered, f"; {advice}")
+    bad_rows.add_numbers(column, np.isnan(trials) & answered, f"; {advice}")
     order = order_of(session, block, trials, by_number=form.order == "trial")
     if form.learns:
         remedy = "name the column that tells the two apart with env.block or env.by"
-        faults.add(column, order.repeats, f"comes twice: {remedy}, or {advice}")
+        bad_rows.add(column, order.repeats, f"comes twice: {remedy}, or {advice}")
     if form.learns and order.restarts.any():
         notes.append(
             f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory runs "
@@ -178,7 +179,7 @@ def _id_column(sheet: Sheet, form: Format) -> str:
     return sheet.find(form.id or (found or ID_NAMES)[0], " (env.id)")
 
 
-def _column(sheet: Sheet, name: str, answered: Bools, faults: Faults) -> Floats:
+def _column(sheet: Sheet, name: str, answered: Bools, bad_rows: BadRows) -> Floats:
     """Numbers, where true and yes count as 1, and false and no as 0."""
     values = sheet.numbers_or_nan(name)
     if np.isnan(values).all():
@@ -187,12 +188,12 @@ def _column(sheet: Sheet, name: str, answered: Bools, faults: Faults) -> Floats:
     if np.isnan(values[answered]).all() and answered.any():
         why = sheet.why_no_number(name, int(answered.argmax()))
         raise InputError(f"{why}; a model reads only numbers, so code this column as such")
-    faults.add_numbers(name, np.isnan(values) & answered)
+    bad_rows.add_numbers(name, np.isnan(values) & answered)
     return values
 
 
 def _labels(
-    sheet: Sheet, name: str | None, key: str, answered: Bools, faults: Faults
+    sheet: Sheet, name: str | None, key: str, answered: Bools, bad_rows: BadRows
 ) -> tuple[list[str | None], Ints]:
     """A column's distinct values, and each row's. Numbers are in order; text is as it comes."""
     if name is None:
@@ -208,5 +209,5 @@ def _labels(
     index = {label: at for at, label in enumerate(known)}
     rows = np.array([index.get(text, len(known)) for text in spelt])[rows]
     missing = rows == len(known)
-    faults.add(column, missing & answered, f"is no value for {key}")
+    bad_rows.add(column, missing & answered, f"is no value for {key}")
     return [*known, None], rows

@@ -65,6 +65,8 @@ ENTROPY_TERMS = _entropy_terms()
 
 
 class Beliefs(NamedTuple):
+    """The adaptive forager's memory."""
+
     clusters: Records  # CLUSTER
     spare: Records  # for resampling
     pooled: Ints  # [order of creation] counts; zero between digs
@@ -72,6 +74,7 @@ class Beliefs(NamedTuple):
 
 
 def memory(particles: int, planets: int) -> Beliefs:
+    """Room for each particle to give every planet a cluster of its own."""
     clusters, spare = np.empty((2, particles * (planets + 2)), CLUSTER)
     return Beliefs(clusters, spare, np.zeros(planets + 2, np.int64), np.zeros(1, STAY))
 
@@ -92,6 +95,7 @@ def _propose(cluster: Record, order: int, prior: float) -> None:
 
 @helper
 def start(theta: Theta, memory: Beliefs) -> None:
+    """Each particle begins with one empty cluster."""
     memory.stay[0].clusters = theta.n_particles
     for particle in range(theta.n_particles):
         _propose(memory.clusters[particle], 0, 1.0)
@@ -129,6 +133,7 @@ def _observe(memory: Beliefs, dig: Dig) -> None:
 
 @helper
 def expect(memory: Beliefs) -> tuple[float, float]:
+    """The mean and SD of the next decay, over the clusters."""
     stay, first, second = memory.stay[0], 0.0, 0.0
     for cluster in memory.clusters[: stay.clusters]:
         first += cluster.weight * cluster.mu
@@ -166,6 +171,7 @@ def _sample(memory: Beliefs, rng: random.Rng) -> tuple[float, float]:
 
 @helper
 def stay(theta: Theta, memory: Beliefs, dig: Dig, rng: random.Rng) -> bool:
+    """Steps 1 to 4. The draws are skipped where they cannot change the choice."""
     _observe(memory, dig)
     elsewhere = dig.dig_time * dig.total_reward / (theta.initial_time + dig.total_time)
     mean, spread = expect(memory)
@@ -183,6 +189,7 @@ def stay(theta: Theta, memory: Beliefs, dig: Dig, rng: random.Rng) -> bool:
 
 @helper
 def beliefs(theta: Theta, memory: Beliefs) -> tuple[float, float, float]:
+    """The clusters per particle, and the uncertainty and discount on leaving."""
     stay = memory.stay[0]
     return stay.clusters / theta.n_particles - 1, stay.uncertainty, stay.discount
 
@@ -220,6 +227,7 @@ def _assign(theta: Theta, stay: Record, clusters: Records, index: int, end: int)
 
 @helper
 def leave(theta: Theta, memory: Beliefs, rng: random.Rng) -> None:
+    """Resample the particles, and put the planet in a cluster of each."""
     stay, clusters = memory.stay[0], memory.clusters
     if stay.decays == 0:
         return

@@ -31,6 +31,8 @@ Visits = Mapping[str, Any]
 
 
 class Course(NamedTuple):
+    """The planets of one session, and its rules."""
+
     planets: Records  # PLANET
     types: Records  # PLANET_TYPE, by galaxy
     rewards: Floats  # the participant's, planet after planet
@@ -44,6 +46,7 @@ class Course(NamedTuple):
 
 
 def galaxy_types(env: Space) -> list[PatchType]:
+    """The poor, the neutral and the rich type."""
     return [
         PatchType(env.first_reward, nominal, 0.0, *shapes)
         for nominal, shapes in zip(env.decay.nominal, env.decay.shapes, strict=True)

@@ -48,6 +48,7 @@ class Digs(NamedTuple):
         return float(next((u for u, fits in zip(units, whole, strict=True) if fits), units[-1]))
 
     def decay_range(self) -> tuple[Floats, Floats]:
+        """``[dig]`` twice: the least and the greatest plausible decay."""
         shapes, which = np.unique(self.kind[:, 3:], axis=0, return_inverse=True)
         low, high = (special.betaincinv(*shapes.T, q)[which.ravel()] for q in (TAIL, 1 - TAIL))
         return low, high
@@ -62,6 +63,7 @@ def schedule(
 
 
 def odd_first_rewards(digs: Digs, sd: float) -> Bools:
+    """The first digs whose reward lies too far from its type's mean."""
     mean = digs.kind[:, 0]
     odd: Bools = (digs.done == 0) & (
         abs(digs.reward - mean) > 6 * sd + digs.unit / 2 + SLACK * mean

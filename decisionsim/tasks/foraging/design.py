@@ -11,6 +11,8 @@ from decisionsim.tasks.foraging.params import MAX_STAY
 
 
 class PatchColumns(Params):
+    """What the table calls each column."""
+
     participant: str = param("column of the participant's id", output_switch=True)
     type: str | None = param("column of the patch's type; null for one type", output_switch=True)
     digs: str | None = param("with a row per patch: column of its digs", output_switch=True)
@@ -96,6 +98,7 @@ class Patches(Params):
 
     @cached_property
     def patch_types(self) -> tuple[PatchType, ...]:
+        """One for each of ``types``."""
         pairs = zip(self.each("first_reward", "types"), self.each("rate", "types"), strict=True)
         if self.depletion == "linear":
             return tuple(PatchType(first, 1.0, rate) for first, rate in pairs)

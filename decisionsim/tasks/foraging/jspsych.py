@@ -15,7 +15,7 @@ from decisionsim.inputs.raw_rows import SEPARATORS, split_line
 from decisionsim.inputs.sheets import Sheet, folded, natural_order
 from decisionsim.inputs.text import read_text
 from decisionsim.tasks.foraging.params import Exclusions
-from decisionsim.tasks.foraging.tidy import TIMES, visits_input
+from decisionsim.tasks.foraging.tables import TIMES, visits_input
 
 SIDE_FILES = ("planet_order.csv", "benchmark_decays.csv")
 EXCLUDED = " excluded"
@@ -35,6 +35,8 @@ _COLUMNS = ("trial_type", "reward_received", "rt", "block_num", "key_press")
 
 @dataclass
 class Stay:
+    """The digs on one planet, with the time of the decision after each."""
+
     block: int = 0
     rewards: list[float] = field(default_factory=list)
     times: list[float | None] = field(default_factory=list)
@@ -42,6 +44,8 @@ class Stay:
 
 @dataclass
 class RawLog:
+    """What is read of one participant's log."""
+
     stays: list[Stay] = field(default_factory=list)
     catches: int = 0
     quiz_attempts: int = 0
@@ -49,6 +53,7 @@ class RawLog:
 
     @property
     def mean_prt(self) -> float:
+        """Digs per planet."""
         return statistics.fmean([len(stay.rewards) for stay in self.stays] or [0])
 
 
@@ -76,6 +81,7 @@ def _trusted_entries(path: Path) -> Sheet:
 
 
 def read_log(path: Path) -> RawLog:
+    """One participant's stays, and what decides whether they are excluded."""
     sheet, log = _trusted_entries(path), RawLog()
     kinds = sheet.columns["trial_type"]
     log.finished, log.quiz_attempts = "demo" in kinds, kinds.count("quiz_prac")

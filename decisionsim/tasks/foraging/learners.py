@@ -26,6 +26,7 @@ BIN_EDGES = (1, 2, 3, 5, 9, 17, 34, 68)
 
 @helper
 def logistic(x: float) -> float:
+    """1 / (1 + exp(-x))."""
     if abs(x) > 40:  # the result is within 5e-18 of this, and exp would overflow without numba
         return 1.0 if x > 0 else 0.0
     return 1 / (1 + math.exp(-x))
@@ -33,6 +34,7 @@ def logistic(x: float) -> float:
 
 @helper
 def mvt_start(theta: Theta, memory: Records) -> None:
+    """``start`` of the MVT learner."""
     state = memory[0]
     state.rate, state.decays, state.count = theta.initial_rate, 1.0, 1.0
     state.far = 0.0
@@ -40,6 +42,7 @@ def mvt_start(theta: Theta, memory: Records) -> None:
 
 @helper
 def mvt_stay(theta: Theta, memory: Records, dig: Dig, rng: random.Rng) -> bool:
+    """``stay`` of the MVT learner."""
     state, far = memory[0], dig.dig_time + dig.travel_time
     if state.far != far:  # powers are slow, so they are taken only when the travel time changes
         state.far = far
@@ -57,11 +60,13 @@ def mvt_stay(theta: Theta, memory: Records, dig: Dig, rng: random.Rng) -> bool:
 
 @helper
 def mvt_expect(memory: Records) -> tuple[float, float]:
+    """``expect`` of the MVT learner, which keeps no SD."""
     return memory[0].decays / memory[0].count, math.nan
 
 
 @helper
 def td_start(theta: Theta, memory: Records) -> None:
+    """``start`` of the TD learner."""
     state = memory[0]
     for index in range(LEAVE + 1):
         state.value[index] = theta.initial_rate / (1 - theta.gamma)
@@ -70,6 +75,7 @@ def td_start(theta: Theta, memory: Records) -> None:
 
 @helper
 def td_stay(theta: Theta, memory: Records, dig: Dig, rng: random.Rng) -> bool:
+    """``stay`` of the TD learner."""
     state, value, far = memory[0], memory[0].value, dig.dig_time + dig.travel_time
     if state.far != far:
         state.far = far

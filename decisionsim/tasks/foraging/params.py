@@ -13,6 +13,8 @@ MAX_STAY = 10_000
 
 
 class Decay(Params):
+    """The distribution of the decay on each type of planet."""
+
     poor: tuple[float, float] = param("Beta shapes of the decay on poor planets", min=1, max=1e6)
     neutral: tuple[float, float] = param(
         "Beta shapes of the decay on neutral planets", min=1, max=1e6
@@ -21,6 +23,7 @@ class Decay(Params):
 
     @property
     def shapes(self) -> tuple[tuple[float, float], ...]:
+        """By type."""
         return self.poor, self.neutral, self.rich
 
     @property
@@ -31,6 +34,8 @@ class Decay(Params):
 
 
 class Space(Params):
+    """The timings and rewards of Harhen and Bornstein's task."""
+
     blocks: int = param("blocks in a session", min=1, max=MAX_PLANETS)
     planets_per_block: int = param("most planets in a block", min=1, max=MAX_PLANETS)
     block_time: float = param("seconds into a block after which no dig starts", above=0)
@@ -73,6 +78,8 @@ class SinglePatch(Space):
 
 
 class Columns(Params):
+    """What the table of digs calls each column."""
+
     sub_num: str = param("column of the participant's id", output_switch=True)
     block: str = param("column of the block, from 1", output_switch=True)
     true_planet: str = param("column of the planet's number in the session", output_switch=True)
@@ -83,6 +90,8 @@ class Columns(Params):
 
 
 class Exclusions(Params):
+    """Who is left out when raw logs are read."""
+
     min_catches: int = param("fewest attention checks passed", min=0, output_switch=True)
     max_quiz_attempts: int = param(
         "most attempts at the instructions quiz", min=1, output_switch=True

@@ -9,7 +9,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.params import show
 from decisionsim.contract.task import Cell, Input, Reader, digest
 from decisionsim.fitting.workflow import selected
-from decisionsim.tasks.foraging import depletion, jspsych, tidy
+from decisionsim.tasks.foraging import depletion, jspsych, tables
 from decisionsim.tasks.foraging.course import UNKNOWN, Visits, galaxy_types
 from decisionsim.tasks.foraging.design import Patches
 from decisionsim.tasks.foraging.params import TYPES, Participants, Space
@@ -43,7 +43,8 @@ def side_input(
 
 
 def order_input(env: Space, read: Reader) -> dict[str, Input]:
-    return side_input(env, "order", "planet_order.csv", tidy.read_order, read)
+    """The input ``order``, the planets' types, if there is a file of them."""
+    return side_input(env, "order", "planet_order.csv", tables.read_order, read)
 
 
 def _parts(env: Participants, read: Reader) -> Mapping[str, Input]:
@@ -51,7 +52,7 @@ def _parts(env: Participants, read: Reader) -> Mapping[str, Input]:
     if path == EXAMPLE:
         read.note("Data:", "the example participants are simulated, not people")
     if not path.is_dir():
-        return read.file(tidy.read_digs, path, env.columns)
+        return read.file(tables.read_digs, path, env.columns)
     if not (order := order_input(env, read)):
         raise InputError(
             "raw logs hold no planet types: set env.order to a table of true_planet and galaxy"
@@ -76,6 +77,8 @@ def _order_in(visits: list[Input]) -> Input:
 
 
 class Everyone(NamedTuple):
+    """What the data hold, once they have been checked."""
+
     parts: Mapping[str, Input]  # of the data
     names: list[str]
     order: dict[str, Input]  # of the planets, if the clock needs it
@@ -85,7 +88,7 @@ class Everyone(NamedTuple):
 
 def _everyone(env: Participants, read: Reader) -> Everyone:
     parts, order = _parts(env, read), {}
-    names = [name for name in parts if name + tidy.TIMES in parts]
+    names = [name for name in parts if name + tables.TIMES in parts]
     _check_planets(env, {name: parts[name].value for name in names})
     if env.visits == "clock":
         order = order_input(env, read) or {"order": _order_in([parts[name] for name in names])}
@@ -115,7 +118,7 @@ def _contradiction(env: Participants, name: str, visits: Visits, digs: depletion
 def _check_planets(env: Participants, visits: Mapping[str, Mapping[str, Any]]) -> None:
     """Other tables are looked up by ``true_planet``, so all must number the planets alike."""
     path = env.order or _beside_data(env, "planet_order.csv")
-    order = dict(enumerate(tidy.read_order(path)["order"].value)) if path else {}
+    order = dict(enumerate(tables.read_order(path)["order"].value)) if path else {}
     seen = [
         (name, number, galaxy)
         for name, own in visits.items()
@@ -157,7 +160,7 @@ def cells(cell: Cell, read: Reader, *, times: bool = False) -> Iterator[Cell]:
     for name in chosen(cell.env, read):
         inputs = {"visits": everyone.parts[name]}
         if times:
-            inputs["times"] = everyone.parts[name + tidy.TIMES]
+            inputs["times"] = everyone.parts[name + tables.TIMES]
         elif everyone.order:
             _check_numbering(env, name, inputs["visits"].value)
             inputs |= everyone.order
@@ -183,6 +186,7 @@ def random_folds(seed: int, name: str, planets: tuple[int, ...], count: int) -> 
 
 
 def with_folds(cell: Cell, read: Reader) -> Cell:
+    """The cell with the input ``folds``: each planet's, from a file or at random."""
     env, planets = cell.env, tuple(cell.inputs["visits"].value["true_planet"])
     count = int(env.folds.name) if str(env.folds).isdecimal() else DEFAULT_FOLDS
     if not str(env.folds).isdecimal():
@@ -190,7 +194,7 @@ def with_folds(cell: Cell, read: Reader) -> Cell:
             columns = env.columns.participant, "true_planet"
         else:
             columns = env.columns.sub_num, env.columns.true_planet
-        if given := read.file(tidy.read_folds, env.folds, *columns).get(env.participant):
+        if given := read.file(tables.read_folds, env.folds, *columns).get(env.participant):
             folds = dict(given.value)
             if left := set(planets) - set(folds):
                 raise InputError(

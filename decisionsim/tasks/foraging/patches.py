@@ -14,7 +14,7 @@ from decisionsim.contract.task import Cell, Input, Reader
 from decisionsim.fitting.workflow import selected
 from decisionsim.inputs import numerals
 from decisionsim.inputs.sheets import Sheet, natural_order
-from decisionsim.tasks.foraging import depletion, tidy
+from decisionsim.tasks.foraging import depletion, tables
 from decisionsim.tasks.foraging.course import Visits
 from decisionsim.tasks.foraging.design import PatchColumns, Patches
 from decisionsim.tasks.foraging.params import MAX_PLANETS, MAX_STAY
@@ -48,7 +48,7 @@ def read_patches(path: Path, columns: PatchColumns) -> dict[str, Input]:
     factors = [name for name in (columns.condition, *(columns.factors or ())) if name]
     named = [columns.participant, columns.type, columns.block, *factors]
     named += [stay] if stay else [columns.patch, columns.reward]
-    sheet = tidy.open_sheet(path, [name for name in named if name], ADVICE)
+    sheet = tables.open_sheet(path, [name for name in named if name], ADVICE)
     types, levels = _labels(sheet, columns.type), {name: _labels(sheet, name) for name in factors}
     blocks = list(
         zip(_labels(sheet, columns.block), _labels(sheet, columns.condition), strict=True)
@@ -57,7 +57,7 @@ def read_patches(path: Path, columns: PatchColumns) -> dict[str, Input]:
         key, values = "digs", sheet.wholes(columns.digs, 1, MAX_STAY).tolist()
     else:
         key = "seconds" if stay else "rewards"
-        values = tidy.amounts(sheet, stay or columns.reward).tolist()
+        values = tables.amounts(sheet, stay or columns.reward).tolist()
     numbers = list(range(len(sheet))) if stay else sheet.numbers(columns.patch).tolist()
 
     rows_of: dict[str, list[int]] = {}
@@ -83,9 +83,9 @@ def read_patches(path: Path, columns: PatchColumns) -> dict[str, Input]:
             {
                 "true_planet": list(range(len(stays))),
                 "block": block_of,
-                "type": tidy.by_stay(sheet, str(columns.type), types, stays, IN_PATCH),
+                "type": tables.by_stay(sheet, str(columns.type), types, stays, IN_PATCH),
                 "levels": {
-                    n: tidy.by_stay(sheet, n, x, stays, IN_PATCH) for n, x in levels.items()
+                    n: tables.by_stay(sheet, n, x, stays, IN_PATCH) for n, x in levels.items()
                 },
                 key: [values[rows[0]] if stay else [values[r] for r in rows] for rows in stays],
             }

@@ -35,6 +35,8 @@ TYPES, BENCHMARK, FORAGER = 2**40, 2**41, 2**42
 
 
 class SessionLog(NamedTuple):
+    """What a session writes."""
+
     visits: Records  # a VISIT for each planet of the course
     rewards: Floats  # of the digs in order; with no room, neither they nor expectations are kept
 
@@ -93,6 +95,7 @@ def _next_reward(
 
 @cache
 def session_of(model: type[ForagingModel]) -> Callable[..., None]:
+    """The helper that plays one session with ``model``'s functions."""
     own_functions = itemgetter("start", "stay", "leave", "expect", "beliefs")(model.functions())
     start, stay, leave, expect, beliefs = map(compiled, own_functions)
 
@@ -196,6 +199,7 @@ def score(course: Course, log: SessionLog, decays: Floats, world_key: int, repli
 
 @cache
 def simulator(model: type[ForagingModel]) -> Callable[..., None]:
+    """The kernel that plays one replicate."""
     session = session_of(model)
 
     @kernel

@@ -17,6 +17,7 @@ from decisionsim.tasks.foraging.session import BELIEFS, VISIT, SessionLog, score
 
 
 def given(cell: Cell, name: str) -> Any:
+    """The value of an input, if the cell has it."""
     return cell.inputs[name].value if name in cell.inputs else None
 
 
@@ -39,6 +40,7 @@ def _decays(cell: Cell) -> Floats:
 
 
 def simulate(cell: Cell, model: ForagingModel, replicates: range) -> Rows:
+    """The rows of ``model``'s sessions in the cell's environment."""
     course, decays = course_for(cell, visits_of(cell)), _decays(cell)
     thetas, memory = theta_of(model), model.memory(len(course.planets))
     keys, logs = (cell.world_stream(), cell.agent_stream()), []

@@ -16,7 +16,7 @@ from decisionsim.fitting.workflow import (
     Objective,
     RecoveryStep,
 )
-from decisionsim.tasks.foraging import participants, patches, tidy
+from decisionsim.tasks.foraging import participants, patches, tables
 from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
 from decisionsim.tasks.foraging.design import Patches, PatchesInFolds
 from decisionsim.tasks.foraging.model import ForagingModel
@@ -96,7 +96,7 @@ def _count(cell: Cell, read: Reader) -> int:
 def _with_benchmark(cell: Cell, read: Reader) -> Cell:
     if isinstance(cell.env, Patches):
         return cell
-    key, parse = "benchmark_decays", tidy.read_benchmark_decays
+    key, parse = "benchmark_decays", tables.read_benchmark_decays
     return cell.reading(**participants.side_input(cell.env, key, f"{key}.csv", parse, read))
 
 

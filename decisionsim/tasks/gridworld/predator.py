@@ -46,11 +46,13 @@ def theta_for(part: Params) -> Records:
 
 
 def turn_of(env: type[Arena]) -> Callable[..., Any]:
+    """The helper that plays a turn in this environment."""
     return turn_with(env.hunt) if env.has_own_predator() else packaged_turn
 
 
 @cache
 def turn_with(own_hunt: Callable[..., int]) -> Callable[..., tuple[State, int, uint64]]:
+    """The helper that plays a turn against ``own_hunt``."""
     hunt = compiled(own_hunt)
 
     @helper

@@ -70,14 +70,17 @@ class Surroundings(NamedTuple):
 
     @property
     def grid(self) -> GridMap:
+        """The map, as text."""
         return grid_of(self.map)
 
     @property
     def array(self) -> Map:
+        """The map, as arrays."""
         return as_array(self.grid)
 
     @property
     def cells(self) -> int:
+        """How many the map has."""
         return len(self.grid.text)
 
 
@@ -164,6 +167,7 @@ class Learner(Prey):
 
     @property
     def run_length(self) -> int:
+        """Its ``episodes``."""
         return self.episodes
 
     def check(self, cell: Cell) -> None:
@@ -196,6 +200,7 @@ class Imagining(Prey):
 
     @classmethod
     def has_own_rollouts(cls) -> bool:
+        """Whether it defines ``roll_out``."""
         return cls.defines("roll_out")
 
     def imagined_hunter(self, env: Arena) -> Imagining | Arena | None:
@@ -205,10 +210,12 @@ class Imagining(Prey):
         return env if env.has_own_predator() and self.believes.own_predator is not False else None
 
     def imagined(self, setting: Surroundings) -> Surroundings:
+        """The setting as it believes it to be."""
         return setting._replace(env=self.believes.applied_to(setting.env))
 
 
 def check_size(what: str, value: int, turns: int, limit: int) -> None:
+    """Refuse a key whose value, times the turns of an episode, needs too much memory."""
     if value * turns > limit:
         raise InputError(
             f"{what}={value} with env.max_steps={turns} needs too much memory: "

@@ -31,6 +31,8 @@ ACTIONS, REPEATED = "action_count", "repeated_action"
 
 
 class CompiledPomdp(NamedTuple):
+    """What the solver needs of a problem, and what keeping a belief needs besides."""
+
     model: GenerativeModel
     initial: Callable[..., Any]
     refill: Callable[..., Any] | None
@@ -60,6 +62,7 @@ def _whole(kind: types.Type) -> Lowering:
 
 @cache
 def problem_of(kind: type[Pomdp]) -> CompiledPomdp:
+    """The class's functions, with the checks of what they return."""
     own = {
         name: compiled(getattr(kind, name)) for name in filter(kind.defines, static_methods(kind))
     }

@@ -15,9 +15,10 @@ NEGLIGIBLE_WEIGHT = 0.01
 BELIEVES = "believes."
 
 
-class Pomcp(Params):
+class PomdpPlanner(Params):
     """POMCP (Silver and Veness 2010) over a particle belief."""
 
+    name = "pomcp"
     simulations: int = param("simulations per action", default=1_000, min=1, max=MAX_SIMULATIONS)
     exploration: float | None = param(
         "the UCB1 constant; null takes it from the problem's returns", default=None, min=0, max=1e12
@@ -49,6 +50,7 @@ class Pomcp(Params):
     reuse_tree: bool = param("keep the subtree of the action taken", default=False)
 
     def depth_in(self, problem: Pomdp) -> int:
+        """The most steps in one simulation of ``problem``."""
         if self.max_depth:
             return min(self.max_depth, problem.max_steps)
         if problem.discount in (0, 1):
@@ -58,6 +60,7 @@ class Pomcp(Params):
 
     @property
     def belief_size(self) -> int:
+        """The number of particles."""
         return self.particles or max(self.simulations, LEAST_PARTICLES)
 
 

@@ -29,12 +29,16 @@ SHORT = 4
 """Steps in a mean rollout. A tree soon replaces so few."""
 
 
-class Played(NamedTuple):
+class Rollouts(NamedTuple):
+    """Some episodes that were played without planning."""
+
     returns: Floats
     steps: float  # in a mean episode
 
 
-class Advice(NamedTuple):
+class Tuning(NamedTuple):
+    """The defaults that suit a problem."""
+
     rollout: int  # OWN, AT_RANDOM, or the action to repeat
     backs_up_best: bool
     scale: float  # of the returns, as in Silver and Veness, or of single rewards if that is wider
@@ -59,21 +63,21 @@ def _first_for(problem: CompiledPomdp) -> Callable[..., State]:
     return first
 
 
-def advice(
+def tune(
     problem: CompiledPomdp, thetas: Records, like: State, depth: int, *, at_random: bool
-) -> Advice:
+) -> Tuning:
     """A model with ``leaf`` is judged by its values of the states that random actions reach."""
     model, generators = problem.model, np.zeros(1, random.GENERATOR)
     rewards = np.array([np.inf, -np.inf])
 
-    def play(way: int, episodes: int = EPISODES) -> Played:
+    def play(way: int, episodes: int = EPISODES) -> Rollouts:
         returns = np.zeros(episodes)
-        steps = _wander_for(problem)(thetas, like, depth, way, generators, returns, rewards)
+        steps = _rollouts_for(problem)(thetas, like, depth, way, generators, returns, rewards)
         if not (np.abs(returns) <= LARGEST_RETURN).all():
             raise ModelError(BAD_RETURN)
-        return Played(returns, steps / episodes)
+        return Rollouts(returns, steps / episodes)
 
-    def varies(played: Played, by: float) -> bool:
+    def varies(played: Rollouts, by: float) -> bool:
         return bool(played.returns.std() > by * np.ptp(rewards))
 
     way = OWN if (model.rollout or model.leaf) and not at_random else AT_RANDOM
@@ -89,11 +93,11 @@ def advice(
     is_quiet = is_steady or played.steps <= SHORT
     scale = max(np.ptp(rewards), np.ptp(played.returns)) or abs(rewards[0])
     # An action whose prior is hopeful would pass for the best one without being tried.
-    return Advice(way, is_quiet and model.prior is no_prior, float(scale))
+    return Tuning(way, is_quiet and model.prior is no_prior, float(scale))
 
 
 @cache
-def _wander_for(problem: CompiledPomdp) -> Callable[..., int]:
+def _rollouts_for(problem: CompiledPomdp) -> Callable[..., int]:
     initial, step = problem.initial, problem.model.step
     any_legal = any_legal_action(problem.model.legal)
 
@@ -108,7 +112,7 @@ def _wander_for(problem: CompiledPomdp) -> Callable[..., int]:
     )
 
     @kernel
-    def wander(
+    def roll_out(
         thetas: Records,
         like: State,
         depth: int,
@@ -136,7 +140,7 @@ def _wander_for(problem: CompiledPomdp) -> Callable[..., int]:
                     break
         return steps
 
-    return wander
+    return roll_out
 
 
 @helper

@@ -11,6 +11,8 @@ DRAW = 2
 
 
 class Sampling(NamedTuple):
+    """The state of the beads problem."""
+
     majority: int  # colour 0 or 1
     drawn: int
 

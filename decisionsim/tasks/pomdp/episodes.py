@@ -38,6 +38,8 @@ STEP = record(
 
 
 class EpisodeLog(NamedTuple):
+    """What a call of the kernel writes."""
+
     episodes: Records  # [episode] EPISODE, zeroed
     steps: Records  # [episode, step] STEP; a single row is written over by each episode
     generators: Records  # the world's and the agent's; on a GPU, a row of them for each episode
@@ -105,6 +107,7 @@ def _belief_for(problem: CompiledPomdp) -> tuple[Callable[..., None], Callable[.
 
 @cache
 def episode_for(problem: CompiledPomdp) -> Callable[..., None]:
+    """The helper that plays one episode, on a CPU or a GPU."""
     initial, step, legal = problem.initial, problem.model.step, problem.model.legal
     search, any_legal = pomcp.search_for(problem.model), any_legal_action(legal)
     (begin, observe), has_rules = _belief_for(problem), legal is not always_legal
@@ -215,6 +218,7 @@ def columns_of(episodes: Records, kept: list[Records], used: Mapping[str, object
 
 
 def rows(cell: Cell, replicates: range) -> Rows:
+    """Play a cell's replicates on the CPU."""
     world, count, keeps_steps = cell.env, len(replicates), cell.task.trace
     if keeps_steps and count > 1 and count * world.max_steps > MAX_LOGGED_STEPS:
         low, high = rows(cell, replicates[: count // 2]), rows(cell, replicates[count // 2 :])

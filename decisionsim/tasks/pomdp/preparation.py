@@ -14,7 +14,7 @@ from decisionsim.kernels.compiling import explained
 from decisionsim.solvers.workspace import SearchSettings, Workspace, new_planner, workspace_bytes
 from decisionsim.tasks.pomdp import autotune
 from decisionsim.tasks.pomdp.adapter import ACTIONS, REPEATED, CompiledPomdp, problem_of
-from decisionsim.tasks.pomdp.agent import Pomcp, believed
+from decisionsim.tasks.pomdp.agent import PomdpPlanner, believed
 from decisionsim.tasks.pomdp.model import Pomdp
 
 BOLDER = 3
@@ -22,6 +22,8 @@ BOLDER = 3
 
 
 class Prepared(NamedTuple):
+    """A planner for a problem as the agent believes it to be."""
+
     problem: CompiledPomdp
     planner: Workspace
     settings: SearchSettings
@@ -41,7 +43,7 @@ class Setup(NamedTuple):
     used: dict[str, object]
 
 
-def _settings(agent: Pomcp, imagined: Pomdp) -> SearchSettings:
+def _settings(agent: PomdpPlanner, imagined: Pomdp) -> SearchSettings:
     return SearchSettings(
         int(imagined.actions),
         int(imagined.observations),
@@ -56,7 +58,8 @@ def _settings(agent: Pomcp, imagined: Pomdp) -> SearchSettings:
     )
 
 
-def planner_bytes(agent: Pomcp, imagined: Pomdp) -> int:
+def planner_bytes(agent: PomdpPlanner, imagined: Pomdp) -> int:
+    """The memory that its planner needs."""
     return workspace_bytes(_settings(agent, imagined))
 
 
@@ -68,12 +71,14 @@ def _fix_draws(problem: Pomdp) -> None:
 
 @shared_setup
 def theta_for(problem: Pomdp) -> Records:
+    """The problem's parameters and tables, with those that the planner adds."""
     _fix_draws(problem)
     return theta_of(problem, {**problem.tables(), ACTIONS: int(problem.actions), REPEATED: 0})
 
 
 @shared_setup
-def prepared(agent: Pomcp, imagined: Pomdp) -> Prepared:
+def prepared(agent: PomdpPlanner, imagined: Pomdp) -> Prepared:
+    """Compile the problem, and choose the settings that the agent leaves open."""
     problem, thetas = problem_of(type(imagined)), theta_for(imagined)
     settings, backup = _settings(agent, imagined), agent.backup or imagined.backup
     at_random, exploration = agent.rollout == "random", agent.exploration
@@ -83,7 +88,7 @@ def prepared(agent: Pomcp, imagined: Pomdp) -> Prepared:
     with unchanged(imagined, thetas):
         like = autotune.first_state(problem, thetas)
         if not (is_settled and backup and exploration is not None):
-            way, best, scale = autotune.advice(
+            way, best, scale = autotune.tune(
                 problem, thetas, like, settings.max_depth, at_random=at_random
             )
             backup = backup or ("best" if best else "mean")
@@ -100,6 +105,7 @@ def prepared(agent: Pomcp, imagined: Pomdp) -> Prepared:
 
 
 def setup_of(cell: Cell) -> Setup:
+    """The cell's planner, with the true problem beside the believed one."""
     world, imagined = cell.env, believed(cell.agent, cell.env)
     with explained(type(world)):
         problem, planner, settings, repeated, used = prepared(cell.agent.original(), imagined)

@@ -30,6 +30,8 @@ CONVINCING_LEAD, ENOUGH_CHECKS, PRIOR_VISITS = 2, 5, 10.0
 
 
 class Rover(NamedTuple):
+    """The state of RockSample. Sets of rocks are bit masks."""
+
     cell: int
     good: int  # the hidden part
     left: int  # rocks not yet sampled
@@ -91,6 +93,7 @@ class RockSample(Pomdp):
 
     @property
     def actions(self) -> int:
+        """The moves, sampling, and a check of each rock."""
         return CHECK + len(self.rock_x)
 
     def tables(self) -> Mapping[str, Any]:

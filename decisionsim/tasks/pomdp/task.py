@@ -10,7 +10,7 @@ from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, GpuTask, Output, Reader, Rows
 from decisionsim.contract.views import Kind
 from decisionsim.tasks.pomdp import episodes, preparation
-from decisionsim.tasks.pomdp.agent import Pomcp, believed, believing
+from decisionsim.tasks.pomdp.agent import PomdpPlanner, believed, believing
 from decisionsim.tasks.pomdp.beads import BeadsProblem
 from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
 from decisionsim.tasks.pomdp.rocksample import RockSample
@@ -24,7 +24,7 @@ class Planning(GpuTask):
     """A sampling planner acts in a partially observed problem."""
 
     name = "pomdp"
-    agents = (Pomcp,)
+    agents = (PomdpPlanner,)
     envs = (Tiger, BeadsProblem, RockSample)
     env_base = Pomdp
     same_trials = True

@@ -14,15 +14,15 @@ from decisionsim.contract.theta import theta_of
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
 from decisionsim.fitting.model import Memory
 from decisionsim.fitting.sessions import Session
-from decisionsim.fitting.steps import (
+from decisionsim.fitting.trial_steps import (
     MODEL_ERRORS,
-    Workspace,
-    beginner,
+    TrialBuffers,
+    block_starter,
     fault,
     no_distribution,
     predictor,
     raised,
-    workspace,
+    trial_buffers,
 )
 from decisionsim.kernels import random
 from decisionsim.kernels.compiling import compiled
@@ -40,18 +40,20 @@ class Payoffs(NamedTuple):
 
 
 class Played(NamedTuple):
+    """What happened in some replicates of a session."""
+
     choices: Ints  # [replicate, trial]
     outcomes: Floats  # [replicate, trial]; NaN if there is no world
     p: Floats  # [trial, option] in the last replicate
     memory: Floats  # [trial, slot] in the last replicate, as the choice was made
 
 
-class _Stage(NamedTuple):
+class _Inputs(NamedTuple):
     trials: Records
     given: Ints  # [trial] the choices to make; empty if the model chooses
     opens: Bools
-    space: Workspace
-    columns: Floats  # the workspace's trial, by position
+    buffers: TrialBuffers
+    columns: Floats  # the buffers' trial, by position
     slot: int  # the outcome's position, or -1
     before: Floats  # room for a copy of ``columns``
     payoffs: Payoffs
@@ -73,16 +75,18 @@ def _pick(chances: Floats, uniform: float) -> int:
 
 @cache
 def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
-    begin, predict, learn = beginner(model), predictor(model), compiled(model.learn)
+    begin, predict, learn = block_starter(model), predictor(model), compiled(model.learn)
     outcome = compiled(model.outcome)
 
     @helper
-    def own_outcome(stage: _Stage, memory: Memory, choice: int, world: random.Rng) -> float:
-        for at in range(len(stage.columns)):
-            stage.before[at] = stage.columns[at]
-        answer: float = outcome(stage.space.theta[0], memory, stage.space.trial[0], choice, world)
-        for at in range(len(stage.columns)):
-            if at != stage.slot and stage.before[at] != stage.columns[at]:
+    def own_outcome(inputs: _Inputs, memory: Memory, choice: int, world: random.Rng) -> float:
+        for at in range(len(inputs.columns)):
+            inputs.before[at] = inputs.columns[at]
+        answer: float = outcome(
+            inputs.buffers.theta[0], memory, inputs.buffers.trial[0], choice, world
+        )
+        for at in range(len(inputs.columns)):
+            if at != inputs.slot and inputs.before[at] != inputs.columns[at]:
                 raise ValueError("its outcome method changes the trial, which it may only read")
         if not math.isfinite(answer):
             raise ValueError("its outcome method must return a finite number")
@@ -90,45 +94,50 @@ def _player(model: type[ChoiceModel]) -> Callable[..., bool]:
 
     @helper
     def session(
-        stage: _Stage, memory: Memory, played: Played, row: int, own: random.Rng, world: random.Rng
+        inputs: _Inputs,
+        memory: Memory,
+        played: Played,
+        row: int,
+        own: random.Rng,
+        world: random.Rng,
     ) -> bool:
-        space, (amounts, chances) = stage.space, stage.payoffs
-        theta, trial = space.theta[0], space.trial[0]
-        for index in range(len(stage.trials)):
-            space.reached[0], space.trial[0] = index, stage.trials[index]
-            if stage.opens[index]:
-                begin(space, memory)
+        buffers, (amounts, chances) = inputs.buffers, inputs.payoffs
+        theta, trial = buffers.theta[0], buffers.trial[0]
+        for index in range(len(inputs.trials)):
+            buffers.reached[0], buffers.trial[0] = index, inputs.trials[index]
+            if inputs.opens[index]:
+                begin(buffers, memory)
             if not predict(theta, memory, trial, played.p[index]):
                 return False
-            for slot in range(len(stage.watched)):
-                played.memory[index, slot] = stage.watched[slot]
-            if len(stage.given):
-                choice = stage.given[index]
+            for slot in range(len(inputs.watched)):
+                played.memory[index, slot] = inputs.watched[slot]
+            if len(inputs.given):
+                choice = inputs.given[index]
             else:
                 choice = _pick(played.p[index], random.uniform(own))
-            answer = stage.columns[stage.slot] if stage.slot >= 0 else np.nan
-            if stage.own_world:
-                answer = own_outcome(stage, memory, choice, world)
+            answer = inputs.columns[inputs.slot] if inputs.slot >= 0 else np.nan
+            if inputs.own_world:
+                answer = own_outcome(inputs, memory, choice, world)
             elif len(amounts):
                 answer = amounts[
                     index, choice, _pick(chances[index, choice], random.uniform(world))
                 ]
-            if stage.slot >= 0:
-                stage.columns[stage.slot] = answer
+            if inputs.slot >= 0:
+                inputs.columns[inputs.slot] = answer
             played.choices[row, index], played.outcomes[row, index] = choice, answer
             learn(theta, memory, trial, choice)
         return True
 
     @kernel
-    def play_all(stage: _Stage, memory: Memory, played: Played, keys: Ints, first: int) -> bool:
+    def play_all(inputs: _Inputs, memory: Memory, played: Played, keys: Ints, first: int) -> bool:
         own, world = np.empty(1, uint64), np.empty(1, uint64)
         for row in range(len(played.choices)):
             random.seed(own, keys[0], first + row)
             random.seed(world, keys[1], first + row)
-            if stage.own_world:  # which may draw from numba's global generators
+            if inputs.own_world:  # which may draw from numba's global generators
                 np.random.seed(random.below(world, 2**31))
                 python_random.seed(int(random.below(world, 2**31)))
-            if not session(stage, memory, played, row, own, world):
+            if not session(inputs, memory, played, row, own, world):
                 return False
         return True
 
@@ -151,13 +160,13 @@ def play(
     ``keys`` are those of the model's stream and the world's. ``watch`` slots of memory are kept.
     """
     count, trials = len(session), session.trials
-    space, memory = workspace(model, theta_of(model), trials)
-    columns = space.trial.view(np.float64)
-    stage = _Stage(
+    buffers, memory = trial_buffers(model, theta_of(model), trials)
+    columns = buffers.trial.view(np.float64)
+    inputs = _Inputs(
         trials,
         session.choices[: count if follow else 0],
         session.opens,
-        space,
+        buffers,
         columns,
         session.columns.index(OUTCOME) if OUTCOME in session.columns else -1,
         columns.copy(),
@@ -166,16 +175,16 @@ def play(
         _slots(memory)[:watch],
     )
     shape = len(replicates), count
-    blank = np.zeros((count, len(session.options))), np.zeros((count, len(stage.watched)))
+    blank = np.zeros((count, len(session.options))), np.zeros((count, len(inputs.watched)))
     played = Played(np.zeros(shape, np.int64), np.zeros(shape), *blank)
     try:
-        if _player(type(model))(stage, memory, played, np.array(keys), replicates.start):
+        if _player(type(model))(inputs, memory, played, np.array(keys), replicates.start):
             return played
-        problem = no_distribution(played.p[space.reached[0]])
+        problem = no_distribution(played.p[buffers.reached[0]])
     except MODEL_ERRORS as error:
         problem = raised(error)
     values = {key: model.flat[key] for key in model.fitted()}
-    raise fault(session, space.reached[0], model.name, values, problem)
+    raise fault(session, buffers.reached[0], model.name, values, problem)
 
 
 def _slots(memory: Memory) -> Floats:

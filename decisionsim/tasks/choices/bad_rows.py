@@ -8,7 +8,9 @@ from decisionsim.common.arrays import Bools, Ints
 from decisionsim.inputs.sheets import Sheet
 
 
-class Faults:
+class BadRows:
+    """The first fault of each row. Its message is written only when it is asked for."""
+
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
         self._kind = np.full(len(sheet), -1)
@@ -16,6 +18,7 @@ class Faults:
 
     @property
     def rows(self) -> Bools:
+        """``[row]``: whether it has a fault."""
         return self._kind >= 0
 
     def add(self, column: str, bad: Bools, problem: str) -> None:

@@ -23,7 +23,9 @@ MODEL_ERRORS = (IndexError, ArithmeticError, AssertionError, ValueError)
 """What a model's compiled functions can raise."""
 
 
-class Workspace(NamedTuple):
+class TrialBuffers(NamedTuple):
+    """The arrays on which a model works."""
+
     given: Records  # one record of parameters
     theta: Records  # the model's copy of it
     trial: Records  # the model's copy of the trial in hand
@@ -32,7 +34,9 @@ class Workspace(NamedTuple):
     fresh: tuple[Ints, ...]  # and what they held when it was made
 
 
-def workspace(model: ChoiceModel, thetas: Records, trials: Records) -> tuple[Workspace, Memory]:
+def trial_buffers(
+    model: ChoiceModel, thetas: Records, trials: Records
+) -> tuple[TrialBuffers, Memory]:
     """With the model's memory."""
     memory = model.memory(len(trials))
     members = memory if isinstance(memory, tuple) else (memory,)
@@ -45,27 +49,29 @@ def workspace(model: ChoiceModel, thetas: Records, trials: Records) -> tuple[Wor
     parts = [x.reshape(-1).view(np.uint8) for x in arrays if x.flags.writeable]
     parts = parts or [np.empty(0, np.uint8)]
     copies = thetas.copy(), thetas.copy(), np.zeros(1, trials.dtype), np.zeros(1, np.int64)
-    return Workspace(*copies, tuple(parts), tuple(x.copy() for x in parts)), memory
+    return TrialBuffers(*copies, tuple(parts), tuple(x.copy() for x in parts)), memory
 
 
 @cache
-def beginner(model: type[ChoiceModel]) -> Callable[..., None]:
+def block_starter(model: type[ChoiceModel]) -> Callable[..., None]:
+    """The helper that restores the parameters and the memory, and calls ``start``."""
     start = compiled(model.start)
 
     @helper
-    def begin(space: Workspace, memory: Memory) -> None:
-        space.theta[0] = space.given[0]
-        for number in range(len(space.parts)):
-            part, fresh = space.parts[number], space.fresh[number]
+    def begin(buffers: TrialBuffers, memory: Memory) -> None:
+        buffers.theta[0] = buffers.given[0]
+        for number in range(len(buffers.parts)):
+            part, fresh = buffers.parts[number], buffers.fresh[number]
             for byte in range(np.uint64(len(part))):
                 part[byte] = fresh[byte]
-        start(space.theta[0], memory)
+        start(buffers.theta[0], memory)
 
     return begin
 
 
 @cache
 def predictor(model: type[ChoiceModel]) -> Callable[..., bool]:
+    """The helper that calls ``policy``."""
     policy, known = compiled(model.policy), model.option_count() or 0
 
     @helper
@@ -84,6 +90,7 @@ def predictor(model: type[ChoiceModel]) -> Callable[..., bool]:
 
 
 def no_distribution(p: Floats) -> str:
+    """What is wrong with probabilities, for ``fault``."""
     shown = ", ".join(f"{value:.4g}" for value in p[:10])
     if not np.isfinite(p).all():
         return (
@@ -95,6 +102,7 @@ def no_distribution(p: Floats) -> str:
 
 
 def raised(error: Exception) -> str:
+    """What a model's exception means, for ``fault``."""
     if isinstance(error, IndexError):
         return "indexes past the end of an array; for a larger memory, define memory(self, size)"
     return f"raises {type(error).__name__}: {error}"
@@ -103,6 +111,7 @@ def raised(error: Exception) -> str:
 def fault(
     session: Session, trial: int, name: str, values: Mapping[str, float], problem: str
 ) -> FitError:
+    """The error for a model's ``problem`` on a trial, at these values of its parameters."""
     at = ", ".join(f"{key}={value:.4g}" for key, value in values.items())
     subject = f"{name} with {at}" if at else name
     return FitError(f"{session.where(trial)}: {subject} {problem}")

@@ -24,6 +24,7 @@ Visit = tuple[int, int, int, list[float]]
 
 
 def open_sheet(path: Path, required: Collection[str], advice: str = "") -> Sheet:
+    """A table that must have these columns. ``advice`` ends the refusal."""
     sheet = read_sheet(path, required, f"the columns {', '.join(required)}{advice}")
     for name in required:
         sheet.find(name, advice)
@@ -38,6 +39,7 @@ def _galaxies(sheet: Sheet, column: str) -> Ints:
 
 
 def amounts(sheet: Sheet, column: str, *, blanks: bool = False) -> Floats:
+    """A column of numbers from 0."""
     values = sheet.numbers(column, blanks=blanks)
     sheet.refuse(column, values < 0, "is negative")
     return values + 0.0
@@ -56,6 +58,7 @@ def by_stay(
 
 
 def visits_input(planets: list[Visit]) -> Input:
+    """A participant's planets, in the form of ``Visits``."""
     keys = ("true_planet", "block", "galaxy", "rewards")
     return Input(dict(zip(keys, map(list, zip(*planets, strict=True)), strict=True)))
 
@@ -137,11 +140,13 @@ def _by_planet(sheet: Sheet) -> Ints:
 
 
 def read_order(path: Path) -> dict[str, Input]:
+    """Each planet's type."""
     sheet = open_sheet(path, ["true_planet", "galaxy"])
     return {"order": Input(_galaxies(sheet, "galaxy")[_by_planet(sheet)].tolist())}
 
 
 def read_benchmark_decays(path: Path) -> dict[str, Input]:
+    """For each planet, the decays with which the benchmark extends a stay."""
     sheet = open_sheet(path, ["true_planet", "d0"])
     count = sum(bool(re.fullmatch(r"d\d+", name.lower())) for name in sheet.columns)
     columns = {f"d{n}": amounts(sheet, f"d{n}") for n in range(count)}
