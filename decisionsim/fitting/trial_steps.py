@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
-from decisionsim.common.errors import InputError
 from decisionsim.fitting.choice_model import ChoiceModel, Trial
 from decisionsim.fitting.model import Memory, Theta
 from decisionsim.fitting.sessions import FitError, Session
 from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper
+from decisionsim.kernels.memory import Snapshot, restore, snapshot
 
 SLACK = 1e-6
 MODEL_ERRORS = (IndexError, ArithmeticError, AssertionError, ValueError)
@@ -30,8 +30,7 @@ class TrialBuffers(NamedTuple):
     theta: Records  # the model's copy of it
     trial: Records  # the model's copy of the trial in hand
     reached: Ints  # that trial's index, for messages
-    parts: tuple[Ints, ...]  # the bytes of each array of the memory that can be written to
-    fresh: tuple[Ints, ...]  # and what they held when it was made
+    snapshot: Snapshot  # of the memory
 
 
 def trial_buffers(
@@ -39,17 +38,8 @@ def trial_buffers(
 ) -> tuple[TrialBuffers, Memory]:
     """With the model's memory."""
     memory = model.memory(len(trials))
-    members = memory if isinstance(memory, tuple) else (memory,)
-    arrays = [each for each in members if not isinstance(each, int | float | np.number)]
-    if not arrays or not all(isinstance(x, np.ndarray) and x.flags.c_contiguous for x in arrays):
-        raise InputError(
-            f"{type(model).__name__}.memory must return an array such as np.zeros(4), "
-            "or a named tuple of such arrays and numbers"
-        )
-    parts = [x.reshape(-1).view(np.uint8) for x in arrays if x.flags.writeable]
-    parts = parts or [np.empty(0, np.uint8)]
     copies = thetas.copy(), thetas.copy(), np.zeros(1, trials.dtype), np.zeros(1, np.int64)
-    return TrialBuffers(*copies, tuple(parts), tuple(x.copy() for x in parts)), memory
+    return TrialBuffers(*copies, snapshot(model, memory)), memory
 
 
 @cache
@@ -60,10 +50,7 @@ def block_starter(model: type[ChoiceModel]) -> Callable[..., None]:
     @helper
     def begin(buffers: TrialBuffers, memory: Memory) -> None:
         buffers.theta[0] = buffers.given[0]
-        for number in range(len(buffers.parts)):
-            part, fresh = buffers.parts[number], buffers.fresh[number]
-            for byte in range(np.uint64(len(part))):
-                part[byte] = fresh[byte]
+        restore(buffers.snapshot)
         start(buffers.theta[0], memory)
 
     return begin

@@ -155,6 +155,13 @@ def test_rows_that_took_a_number_for_its_index_are_not_reused(monkeypatch):
     assert not {f"{each:016x}" for each in plan(grid).cells["id"]} & stored
 
 
+@pytest.mark.long
+def test_a_forager_whose_start_resets_nothing_finds_its_memory_as_it_was_made():
+    forager = KINDS["foraging"]._replace(others="    start = staticmethod(lambda theta, m: None)")
+    forager._replace(body="return memory[0] < 3").write("memory[0] += 1")
+    assert [stays[0] for stays in compute(forager.command, 3)["planets.prt"]] == [3, 3, 3]
+
+
 def test_a_packaged_forager_s_subclass_has_its_own_methods():
     text = "from decisionsim.tasks.foraging.agents import Td\nclass Mine(Td):\n"
     text += "    stay = staticmethod(lambda theta, memory, dig, rng: dig.number < 3)"

@@ -14,6 +14,7 @@ from decisionsim.fitting.model import Memory, Theta
 from decisionsim.kernels import distributions, random
 from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.memory import Snapshot, restore, snapshot
 from decisionsim.kernels.records import Record, record
 from decisionsim.tasks.foraging.course import UNKNOWN, Course
 from decisionsim.tasks.foraging.model import Dig, ForagingModel
@@ -93,6 +94,12 @@ def _next_reward(
     return reward, reward / previous if previous else 0.0
 
 
+def memory_for(model: ForagingModel, course: Course) -> tuple[Memory, Snapshot]:
+    """With its snapshot. Only a ``start`` of the user's may leave something to be restored."""
+    memory = model.memory(len(course.planets))
+    return memory, snapshot(model, memory if model.defines("start") else ())
+
+
 @cache
 def session_of(model: type[ForagingModel]) -> Callable[..., None]:
     """The helper that plays one session with ``model``'s functions."""
@@ -104,6 +111,7 @@ def session_of(model: type[ForagingModel]) -> Callable[..., None]:
         course: Course,
         theta: Theta,
         memory: Memory,
+        saved: Snapshot,
         log: SessionLog,
         world_key: uint64,
         world: random.Rng,
@@ -117,6 +125,7 @@ def session_of(model: type[ForagingModel]) -> Callable[..., None]:
         """
         random.seed(world, world_key, TYPES)
         _draw_types(course, log.visits, world)
+        restore(saved)
         start(theta, memory)
         total = time = clock = 0.0
         block, digs = -1, 0
@@ -207,6 +216,7 @@ def simulator(model: type[ForagingModel]) -> Callable[..., None]:
         course: Course,
         thetas: Records,
         memory: Memory,
+        saved: Snapshot,
         log: SessionLog,
         world_key: int,
         agent_key: int,
@@ -215,6 +225,6 @@ def simulator(model: type[ForagingModel]) -> Callable[..., None]:
         world, own = np.empty(1, uint64), np.empty(1, uint64)
         random.seed(own, agent_key, replicate)
         stream = random.substream(world_key, replicate)
-        session(course, thetas[0], memory, log, stream, world, own, False)
+        session(course, thetas[0], memory, saved, log, stream, world, own, False)
 
     return simulate

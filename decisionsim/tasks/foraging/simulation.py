@@ -13,7 +13,14 @@ from decisionsim.tasks.foraging.course import Course, Visits, galaxy_course, pat
 from decisionsim.tasks.foraging.design import Patches
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import TYPES
-from decisionsim.tasks.foraging.session import BELIEFS, VISIT, SessionLog, score, simulator
+from decisionsim.tasks.foraging.session import (
+    BELIEFS,
+    VISIT,
+    SessionLog,
+    memory_for,
+    score,
+    simulator,
+)
 
 
 def given(cell: Cell, name: str) -> Any:
@@ -42,7 +49,7 @@ def _decays(cell: Cell) -> Floats:
 def simulate(cell: Cell, model: ForagingModel, replicates: range) -> Rows:
     """The rows of ``model``'s sessions in the cell's environment."""
     course, decays = course_for(cell, visits_of(cell)), _decays(cell)
-    thetas, memory = theta_of(model), model.memory(len(course.planets))
+    thetas, memory = theta_of(model), memory_for(model, course)
     keys, logs = (cell.world_stream(), cell.agent_stream()), []
     visits, rewards = (
         np.zeros((len(replicates), len(course.planets)), VISIT),
@@ -51,7 +58,7 @@ def simulate(cell: Cell, model: ForagingModel, replicates: range) -> Rows:
     with explained(type(model)), unchanged(model, thetas):
         for row, replicate in zip(visits, replicates, strict=True):
             log = SessionLog(row, rewards)
-            simulator(type(model))(course, thetas, memory, log, *keys, replicate)
+            simulator(type(model))(course, thetas, *memory, log, *keys, replicate)
             score(course, log, decays, keys[0], replicate)
             logs.append(rewards[: row["prt"].sum()].copy())
     return _rows(cell, course, visits, logs)

@@ -16,10 +16,11 @@ from decisionsim.fitting.simulated_error import SimulatedError, Totals
 from decisionsim.kernels import random
 from decisionsim.kernels.compiling import explained
 from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.memory import Snapshot
 from decisionsim.tasks.foraging.course import Course
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.participants import random_folds
-from decisionsim.tasks.foraging.session import VISIT, SessionLog, session_of
+from decisionsim.tasks.foraging.session import VISIT, SessionLog, memory_for, session_of
 from decisionsim.tasks.foraging.simulation import course_for, visits_of
 
 
@@ -42,7 +43,7 @@ class SquaredError(SimulatedError):
         super().__init__(cell.agent, cell.task, folds, shift)
         self.course = course_for(cell, visits)
         self.course.planets["fold"][self.course.planets["observed"] > 0] = folds
-        self._memory = self.agent.example.memory(len(self.course.planets))
+        self._memory = memory_for(self.agent.example, self.course)
 
     def add(
         self,
@@ -58,7 +59,7 @@ class SquaredError(SimulatedError):
         key, span = self.key ^ fresh, (simulations.start, simulations.stop)
         evaluate = _evaluator(self.agent.model)
         with explained(self.agent.model), unchanged(self.agent.example, thetas):
-            evaluate(self.course, thetas, self._memory, key, order, span, totals, in_step, drop)
+            evaluate(self.course, thetas, *self._memory, key, order, span, totals, in_step, drop)
 
 
 @helper
@@ -93,6 +94,7 @@ def _evaluator(model: type[ForagingModel]) -> Callable[..., None]:
         course: Course,
         thetas: Records,
         memory: Memory,
+        saved: Snapshot,
         key: int,
         candidates: Ints,
         simulations: tuple[int, int],
@@ -113,7 +115,9 @@ def _evaluator(model: type[ForagingModel]) -> Callable[..., None]:
                 )
                 random.seed(own, stream, 0)
                 world_key = random.substream(stream, 1)
-                session(course, thetas[candidate], memory, log, world_key, world, own, in_step)
+                session(
+                    course, thetas[candidate], memory, saved, log, world_key, world, own, in_step
+                )
                 _add_session(course, log.visits, totals, candidate)
             for fit in range(len(best)):  # a dropped candidate is above every best already
                 best[fit] = min(best[fit], losses[fit])

@@ -14,6 +14,7 @@ from numpy import uint64
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.memory import Snapshot, restore
 from decisionsim.kernels.records import record
 from decisionsim.solvers.model import Theta
 from decisionsim.tasks.gridworld.prey import UNSEEN, Behaviour, Percept, PreyMemory
@@ -197,8 +198,7 @@ class Animals(NamedTuple):
 
     prey_theta: Records  # of length 1
     memory: PreyMemory
-    live: tuple[Ints, ...]  # bytes of ``memory`` that are set to ``fresh`` for each replicate
-    fresh: tuple[Ints, ...]
+    snapshot: Snapshot  # to which ``memory`` is restored for each replicate
     predator_theta: Records
     run_length: int  # episodes in a replicate; 0 for one that is a single episode
 
@@ -229,7 +229,7 @@ def episode_loop(
         _seed(world_rng, trial.world_key, trial.first + replicate, number, animals.run_length)
         _seed(prey_rng, trial.agent_key, trial.first + replicate, number, animals.run_length)
         if number == 0:
-            _restore(animals.live, animals.fresh)
+            restore(animals.snapshot)
             seed_globals(random.mix(prey_rng[0]))
 
         state = open_episode(world, trial, index, world_rng)
@@ -254,14 +254,6 @@ def episode_loop(
             play_episode(worlds[0], trial, animals, index, world_rng, prey_rng)
 
     return play
-
-
-@helper
-def _restore(live: tuple[Ints, ...], fresh: tuple[Ints, ...]) -> None:
-    for part in range(len(live)):
-        target, source = live[part], fresh[part]
-        for byte in range(len(target)):
-            target[byte] = source[byte]
 
 
 @helper

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from decisionsim.common.arrays import Ints, Records
-from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.contract.theta import unchanged
 from decisionsim.kernels.compiling import compiled, explained
+from decisionsim.kernels.memory import snapshot
 from decisionsim.tasks.gridworld import maps, predator
 from decisionsim.tasks.gridworld.episode import EPISODE, Animals, Trial, episode_loop
 from decisionsim.tasks.gridworld.params import Arena
@@ -67,31 +67,20 @@ def policy_of(prey: Prey, env: Arena) -> Behaviour:
 
 
 def _animals(prey: Prey, setting: Surroundings) -> Animals:
-    memory = prey.memory(setting)
-    live: list[Ints] = [np.zeros(0, np.uint8)]
+    memory, saved = prey.memory(setting), snapshot(prey)
     # A packaged memory resets itself in ``begin``, which saves copying its tree or its tables.
     if not is_ours(type(prey).memory.__module__):
-        memory = _copied(prey, memory, live)
-    fresh = tuple(part.copy() for part in live)
+        memory = _copied(memory)
+        saved = snapshot(prey, memory)
     thetas = predator.theta_for(prey), predator.theta_for(setting.env)
-    return Animals(thetas[0], memory, tuple(live), fresh, thetas[1], prey.run_length or 0)
+    return Animals(thetas[0], memory, saved, thetas[1], prey.run_length or 0)
 
 
-def _copied(prey: Prey, memory: PreyMemory, live: list[Ints]) -> PreyMemory:
-    """A copy of ``memory``. Each of its arrays is added to ``live``, viewed as bytes."""
+def _copied(memory: PreyMemory) -> PreyMemory:
+    """A prey may have returned the map's own arrays."""
     if isinstance(memory, tuple):
-        parts = [_copied(prey, part, live) for part in memory]
-        return memory._make(parts) if hasattr(memory, "_make") else tuple(parts)
-    if isinstance(memory, np.ndarray) and not memory.dtype.hasobject:
-        copy = memory.copy()
-        live.append(copy.reshape(-1).view(np.uint8))
-        return copy
-    if isinstance(memory, int | float | np.number | np.bool_):
-        return memory
-    raise InputError(
-        f"{type(prey).__name__}.memory returned a {type(memory).__name__}: "
-        "return a numpy array, or a tuple of arrays and numbers"
-    )
+        return getattr(memory, "_make", tuple)(map(_copied, memory))
+    return memory.copy() if isinstance(memory, np.ndarray) else memory
 
 
 def paths(episodes: Records, prey_moves: Ints, predator_moves: Ints) -> tuple[list[str], list[str]]:
