@@ -39,7 +39,7 @@ class Section:
 
 
 def parameters(section: Section, found: pd.DataFrame) -> Iterator[Finding]:
-    """Each parameter's ``estimate`` against its ``true`` value, by ``name``."""
+    """Each parameter's ``estimate`` against its ``true`` value, by ``name``, with any ``scale``."""
     found = found.dropna(subset="true")
     if found.empty:
         return
@@ -65,7 +65,7 @@ def parameters(section: Section, found: pd.DataFrame) -> Iterator[Finding]:
     figure, axes = plots.panels(min(len(parts), MOST_PANELS), 4, size=(2.4, 2.5))
     colours = plots.colours("agent", found["model"].unique())
     for axis, ((model, name), part), r in zip(axes, parts, table["spearman"], strict=False):
-        shown = _panel(axis, part[["true", "estimate"]], str(name), colours[model])
+        shown = _panel(axis, part, str(name), colours[model])
         agreement = f", ρ = {r:.2f}".replace("-", "−") if np.isfinite(r) else ""
         axis.set_title(f"{section.model_name(str(model))}\n{shown}{agreement}")
     caption = (
@@ -85,16 +85,17 @@ def parameters(section: Section, found: pd.DataFrame) -> Iterator[Finding]:
     )
 
 
-def _panel(axis: Axes, values: pd.DataFrame, name: str, colour: str) -> str:
+def _panel(axis: Axes, part: pd.DataFrame, name: str, colour: str) -> str:
     """Values that crowd at 0, or just under 1, get logarithmic axes. Returns what is shown."""
-    shown = plots.label(name)
+    shown, values = plots.label(name), part[["true", "estimate"]]
     if values.to_numpy().max() <= 1 and values["true"].median() > 0.9:
         values, shown = 1 - values, f"1 − {shown}"
     numbers = values.to_numpy()
     least, most = numbers.min(), numbers.max()
     axis.plot(*numbers.T, "o", color=colour, ms=3, alpha=0.6, mew=0)
     axis.plot([least, most], [least, most], color="black", lw=0.7)
-    if least >= 0 and np.median(numbers) < most / 10:
+    is_log = "scale" in part and part["scale"].iloc[0] == "log"
+    if least >= 0 and np.quantile(numbers, 0.1 if is_log else 0.5) < most / 10:
         top = math.floor(math.log10(most) + 0.01)
         knee = 10.0 ** (top - 3)
         ticks = [tick for tick in (0, 10.0 ** (top - 2), 10.0**top) if tick >= least - knee]

@@ -30,7 +30,7 @@ MOST_SETTINGS = 12
 
 
 def _recovery(setting: FitSetting) -> Iterator[Finding]:
-    found = setting.rows("fit_recovery", ["name", "estimate", "true"], "parameters")
+    found = setting.rows("fit_recovery", ["name", "estimate", "true", "scale"], "parameters")
     yield from recovery.parameters(setting, found)
     fits = setting.rows("fit_recovery", ["aic", "bic", "ibic", "cv"])
     score, words = criterion(fits)
