@@ -26,7 +26,7 @@ from omegaconf import OmegaConf
 
 @hydra.main(version_base=None, config_path="conf", config_name="config")
 def main(cfg):
-    time.sleep(float(os.environ.get("PAUSE", 0)))
+    time.sleep(float(os.environ.get("DECISIONSIM_PAUSE", 0)))
     logging.getLogger(__name__).info("rate %s", cfg.lr)
     folder = Path(HydraConfig.get().runtime.output_dir)
     assert Path(cfg.save).parent == folder
@@ -157,7 +157,9 @@ def test_an_app_is_killed_and_resumed(backend):
     grid = f"{APP} db=small,large lr=0.1,0.2 replicates=10"
     cli(f"{grid} out=whole")
     placed = f"backend={backend} backend.workers=1"
-    driver = start(f"{grid} {placed} out=out", env={"PAUSE": "0.3"}, start_new_session=True)
+    driver = start(
+        f"{grid} {placed} out=out", env={"DECISIONSIM_PAUSE": "0.3"}, start_new_session=True
+    )
     until(lambda: Path("out/shards").exists() and stored("out"))
     if backend == "slurm":
         cli("cancel out")
