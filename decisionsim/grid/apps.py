@@ -10,7 +10,7 @@ import math
 import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from hydra.core.config_search_path import SearchPathQuery
@@ -36,20 +36,18 @@ from decisionsim.contract.task import APP_CALLBACKS, APP_CONFIG, Input
 from decisionsim.contract.values import mapped, natural, show
 from decisionsim.grid import syntax
 from decisionsim.grid.app_script import Script
-from decisionsim.grid.axes import MAX_CELLS, flatten, steps
-from decisionsim.grid.composer import USE_A_BACKEND
+from decisionsim.grid.axes import exact_range, flatten, refuse_too_many
+from decisionsim.grid.composer import HYDRA_ERRORS, composing, refuse_launch_key
 from decisionsim.grid.sources import importing
 
 OURS = "sweep."
 MULTIRUN = {"-m", "--multirun"}
 _OUR_KEYS = {"replicates", "seed", "out", "dry_run", "backend", "precision", "timeout", "where"}
 _OUR_KEYS |= {"check", "old_rows"}
-_UNUSED = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
-_ERRORS = (HydraException, OmegaConfBaseException, ValueError, KeyError)
 _WORKERS_RESOLVERS = ("oc.env", "now", "hydra")
 
 
-class Composed(NamedTuple):
+class AppConfig(NamedTuple):
     """A config, with its ``hydra`` node apart."""
 
     pickled: bytes
@@ -59,8 +57,8 @@ class Composed(NamedTuple):
     is_multirun: bool  # by its hydra.mode
 
 
-class Step(NamedTuple):
-    """One override of one job."""
+class Argument(NamedTuple):
+    """One override, as text and as Hydra reads it."""
 
     word: str
     override: Override
@@ -86,10 +84,12 @@ class AppGrid:
             address = f"file://{os.path.abspath(folder)}"
             path.prepend("command-line", address, SearchPathQuery(provider="schema"))
         self._loader = hydra_adapter.ConfigLoader(path)
-        self._composed: dict[tuple[Any, ...], Composed] = {}
-        words = [*map(_checked, overrides), *_added_by(app)]
+        self._composed: dict[tuple[Any, ...], AppConfig] = {}
+        for word in set(overrides) - {"hydra/launcher=basic"}:
+            refuse_launch_key(word.partition("=")[0].lstrip("+~"))
+        words = [*overrides, *_added_by(app)]
         searching = [word for word in words if word.startswith("hydra.searchpath=")]
-        with _refusing(str(script.path)):
+        with composing(str(script.path)):
             self._groups = self._loader.groups(self._name, searching)
 
         # Whether a word such as seed=1 is the app's shows only in the configs that the others make.
@@ -112,34 +112,35 @@ class AppGrid:
         top = word.removeprefix(OURS).partition("=")[0].partition(".")[0]
         return top in _OUR_KEYS and (word.startswith(OURS) or top not in self.own_keys)
 
-    def _step(self, word: str) -> Step:
+    def _argument(self, word: str) -> Argument:
         override = _parsed(word)
         key, is_mapping = override.key_or_group, isinstance(override.value(), dict)
         is_hydras = override.is_hydra_override() or key == "hydra"
         is_composed = is_hydras or (self._groups.group_exists(key) and not is_mapping)
-        return Step(str(override.input_line), override, is_composed)
+        return Argument(str(override.input_line), override, is_composed)
 
     def _read(self, words: Sequence[str]) -> None:
         """Set ``whole`` and ``axes``. The command's axes replace ``hydra.sweeper.params``."""
-        self._typed = [self._step(word) for word in words if not self._is_ours(word)]
-        self._hydras = [step.word for step in self._typed if step.override.is_hydra_override()]
+        self._typed = [self._argument(word) for word in words if not self._is_ours(word)]
+        self._hydras = [arg.word for arg in self._typed if arg.override.is_hydra_override()]
         self.whole = self._whole()
-        given = [*self._written(), *(step for step in self._typed if step.word not in self._hydras)]
-        texts = {step.override.get_key_element(): self._texts(step) for step in given}
-        if (size := math.prod(map(len, texts.values()))) > MAX_CELLS:
-            raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
-        self.axes = {key: [self._step(f"{key}={x}") for x in each] for key, each in texts.items()}
+        given = [*self._written(), *(arg for arg in self._typed if arg.word not in self._hydras)]
+        texts = {arg.override.get_key_element(): self._texts(arg) for arg in given}
+        refuse_too_many(math.prod(map(len, texts.values())))
+        self.axes = {
+            key: [self._argument(f"{key}={x}") for x in each] for key, each in texts.items()
+        }
 
-    def _whole(self) -> Composed:
+    def _whole(self) -> AppConfig:
         """The config of the whole command, which has the sweeper, the mode and the callbacks."""
-        groups = [step.word for step in self._typed if step.is_composed]
+        groups = [arg.word for arg in self._typed if arg.is_composed]
         base = self._compose(groups, RunMode.MULTIRUN)
         config, node = pickle.loads(base.pickled), copy.deepcopy(base.hydra)
         for _, override, is_composed in self._typed:
             if not (is_composed or override.is_sweep_override()):
-                with suppress(*_ERRORS):  # the key may exist only in the swept groups
+                with suppress(*HYDRA_ERRORS):  # the key may exist only in the swept groups
                     hydra_adapter.apply_overrides(config, [override])
-        words = [step.word for step in self._typed if step.word not in self._hydras]
+        words = [arg.word for arg in self._typed if arg.word not in self._hydras]
         node.overrides.task = words
         node.job.override_dirname = hydra_adapter.override_dirname(node, words)
         stored = Input(packed(pickled := pickle.dumps(config), node))
@@ -147,7 +148,7 @@ class AppGrid:
         stored.digest = text_digest(repr(_resolved(node.callbacks, None)))
         return base._replace(pickled=pickled, config=config, hydra=node, stored=stored)
 
-    def _written(self) -> Iterator[Step]:
+    def _written(self) -> Iterator[Argument]:
         """``hydra.sweeper.params``. Text from the environment, say, is left for the worker."""
         sweeper = self.whole.hydra.sweeper
         if sweeper.get("_target_") != hydra_adapter.BASIC_SWEEPER:
@@ -157,31 +158,33 @@ class AppGrid:
             )
         for key in (params := sweeper.get("params") or {}):
             watching = hydra_adapter.resolver_calls(*_WORKERS_RESOLVERS)
-            with _refusing(f"hydra.sweeper.params.{key}"), watching as calls:
-                step = self._step(f"{key}={params[key]}")
-            if calls and isinstance(step.override.value(), str) and not step.is_composed:
-                step = self._step(f"{key}={hydra_adapter.as_written(params, key)}")
-            yield step
+            with composing(f"hydra.sweeper.params.{key}"), watching as calls:
+                arg = self._argument(f"{key}={params[key]}")
+            if calls and isinstance(arg.override.value(), str) and not arg.is_composed:
+                arg = self._argument(f"{key}={hydra_adapter.as_written(params, key)}")
+            yield arg
 
-    def _texts(self, step: Step) -> list[str]:
+    def _texts(self, arg: Argument) -> list[str]:
         """The values of an override, as Hydra's sweeper writes them for each job."""
-        values: Any = step.override.value()
+        values: Any = arg.override.value()
         if isinstance(values, IntervalSweep):
-            raise InputError(f"{step.word} is an interval: list an app's values, or give a range")
+            raise InputError(f"{arg.word} is an interval: list an app's values, or give a range")
         if isinstance(values, Glob):
-            group = step.override.key_or_group
+            group = arg.override.key_or_group
             values = values.filter(self._loader.get_group_options(group) or self._options(group))
         elif isinstance(values, RangeSweep):  # Hydra's own steps drift, and may include the end
             limits: Any = values.start, values.stop, values.step
             kind = int if all(isinstance(each, int) for each in limits) else float
-            with _refusing(step.word):
-                values = steps(*map(kind, limits))
+            try:
+                values = exact_range(*map(kind, limits))
+            except InputError as error:
+                raise InputError(f"{arg.word} is not allowed: {error}") from None
         elif isinstance(values, ChoiceSweep):
             values = values.list
         else:
-            return [step.override.get_value_element_as_str()]
+            return [arg.override.get_value_element_as_str()]
         if not values:
-            raise InputError(f"{step.word} has no values")
+            raise InputError(f"{arg.word} has no values")
         return list(map(Transformer.str, values))
 
     def _choices(self) -> Iterator[list[str]]:
@@ -189,17 +192,17 @@ class AppGrid:
         axes = [{x.is_composed and x.word: x for x in axis}.values() for axis in self.axes.values()]
         return map(self._groups_in, itertools.product(*axes))
 
-    def _groups_in(self, job: Sequence[Step]) -> list[str]:
-        return [*self._hydras, *(step.word for step in job if step.is_composed)]
+    def _groups_in(self, job: Sequence[Argument]) -> list[str]:
+        return [*self._hydras, *(arg.word for arg in job if arg.is_composed)]
 
     def jobs(self, shown: Sequence[str]) -> Iterator[Job]:
-        """In Hydra's order. ``shown`` are further keys to give as columns."""
+        """The cells, in Hydra's order. ``shown`` are further keys to give as columns."""
         callbacks = self._callbacks()
         for job in itertools.product(*self.axes.values()):
             base = self.base(groups := self._groups_in(job))
-            words = [step.word for step in job if not step.override.is_hydra_override()]
-            values = [_stored(step) for step in job if not step.is_composed]
-            with _refusing(" ".join(words)):
+            words = [arg.word for arg in job if not arg.override.is_hydra_override()]
+            values = [_stored(arg) for arg in job if not arg.is_composed]
+            with composing(" ".join(words)):
                 config = overridden(base.pickled, values)
                 hydra_adapter.set_hydra_node(config, base.hydra)
                 base.hydra.job.override_dirname = hydra_adapter.override_dirname(base.hydra, words)
@@ -218,13 +221,13 @@ class AppGrid:
                     hydra_adapter.locate(target)
         return {APP_CALLBACKS: self.whole.stored} if node.callbacks else {}
 
-    def base(self, groups: Sequence[str]) -> Composed:
+    def base(self, groups: Sequence[str]) -> AppConfig:
         """The config of one choice of groups."""
         return self._compose(groups, RunMode.RUN)
 
-    def _compose(self, words: Sequence[str], mode: RunMode) -> Composed:
+    def _compose(self, words: Sequence[str], mode: RunMode) -> AppConfig:
         if (mode, *words) not in self._composed:
-            with _refusing(" ".join(words) or "the app's config"):
+            with composing(" ".join(words) or "the app's config"):
                 config = self._loader.load_configuration(self._name, list(words), mode)
             node = hydra_adapter.take_hydra_node(config)
             is_multirun = node.mode == RunMode.MULTIRUN
@@ -233,40 +236,21 @@ class AppGrid:
             content = OmegaConf.to_container(config), _effects(node), dict(node.runtime.choices)
             callbacks = [OmegaConf.to_container(node.callbacks)] if node.callbacks else []
             stored.digest = text_digest(repr((*content, *callbacks)))
-            self._composed[mode, *words] = Composed(pickled, config, node, stored, is_multirun)
+            self._composed[mode, *words] = AppConfig(pickled, config, node, stored, is_multirun)
         return self._composed[mode, *words]
 
     def base_digests(self, choices: Sequence[Sequence[str]]) -> Iterator[tuple[Sequence[str], str]]:
-        """Of those choices of groups that can still be composed; '' for what is no such choice."""
+        """The digest of each choice of groups that can still be composed; '' if it is no choice."""
         for groups in choices:
             with suppress(InputError):
                 digest = self.base(groups).stored.digest
-                yield groups, digest if all(self._step(x).is_composed for x in groups) else ""
-
-
-@contextmanager
-def _refusing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except _ERRORS as error:
-        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else ""
-        reason = f"{error} {str(cause).partition(chr(10))[0]}".partition("Config search path")[0]
-        raise InputError(f"cannot compose {what}: {' '.join(reason.split())}") from None
+                yield groups, digest if all(self._argument(x).is_composed for x in groups) else ""
 
 
 def spelled(values: Mapping[str, Any]) -> list[str]:
     """A mapping as overrides, in which a list or a range is an axis."""
     axes = {key: x if isinstance(x, list | range) else [x] for key, x in values.items()}
-    return [f"{key}={','.join(map(syntax.spell, axis))}" for key, axis in axes.items()]
-
-
-def _checked(word: str) -> str:
-    name = word.partition("=")[0].lstrip("+~")
-    if name.startswith(("hydra/launcher", "hydra.launcher")) and word != "hydra/launcher=basic":
-        raise InputError(USE_A_BACKEND)
-    if name in _UNUSED:
-        raise InputError(f"{name} is not used: name the sweep folder with out=")
-    return word
+    return [f"{key}={','.join(map(syntax.override_text, axis))}" for key, axis in axes.items()]
 
 
 def _added_by(app: App) -> list[str]:
@@ -287,14 +271,14 @@ def _parsed(word: str) -> Override:
     if equals:
         values = syntax.values_in(key, text, lambda _: [])
         with suppress(HydraException):
-            return parse_override(f"{key}={','.join(map(syntax.spell, natural(values)))}")
+            return parse_override(f"{key}={','.join(map(syntax.override_text, natural(values)))}")
     raise InputError(f"cannot read {word}: write key=value")
 
 
-def _stored(step: Step) -> Any:
+def _stored(arg: Argument) -> Any:
     """As ``overridden`` takes it. A container stays text, as JSON would change its keys."""
-    value = step.override.value()
-    return step.word if isinstance(value, dict | list) else (step.override.get_key_element(), value)
+    value = arg.override.value()
+    return arg.word if isinstance(value, dict | list) else (arg.override.get_key_element(), value)
 
 
 def _make_portable(node: DictConfig) -> None:
@@ -336,7 +320,7 @@ def _resolved(config: Any, hidden: str | None = "hydra") -> Any:
     return getattr(OmegaConf.get_type(config), "__name__", ""), resolved
 
 
-def _columns(config: DictConfig, job: Sequence[Step], shown: Sequence[str]) -> dict[str, Any]:
+def _columns(config: DictConfig, job: Sequence[Argument], shown: Sequence[str]) -> dict[str, Any]:
     """The chosen groups, and the values of the keys that are overridden or ``shown``."""
     choices = config.hydra.runtime.choices.items()
     columns = {key: choice for key, choice in choices if not key.startswith("hydra/")}
@@ -353,7 +337,7 @@ def _columns(config: DictConfig, job: Sequence[Step], shown: Sequence[str]) -> d
 def _column(config: DictConfig, key: str) -> Any:
     """A value that comes from the environment may be a secret, and is shown as it was written."""
     parent, _, leaf = key.rpartition(".")
-    with suppress(*_ERRORS, AttributeError), hydra_adapter.resolver_calls("oc.env") as calls:
+    with suppress(*HYDRA_ERRORS, AttributeError), hydra_adapter.resolver_calls("oc.env") as calls:
         holder = OmegaConf.select(config, parent) if parent else config
         written = hydra_adapter.as_written(holder, leaf if OmegaConf.is_dict(holder) else int(leaf))
         if "oc.env" in written:

@@ -15,6 +15,8 @@ UNSET = object()
 
 @dataclasses.dataclass(frozen=True)
 class Interval:
+    """``interval(low,high)``: a span that a design samples."""
+
     low: float
     high: float
     log: bool
@@ -28,10 +30,11 @@ class Listed:
 
     @property
     def depth(self) -> int:
+        """How deeply lists nest in it."""
         return depth_of(self.items)
 
 
-class Computed(Sequence[Any]):
+class LazyValues(Sequence[Any]):
     """Values that are made only when they are read, so that a huge grid is refused at no cost."""
 
     def __init__(self, count: int, value_at: Callable[[int], Any]) -> None:
@@ -56,7 +59,14 @@ class Axis(NamedTuple):
 
     @property
     def size(self) -> int:
+        """How many values each key has."""
         return len(next(iter(self.columns.values())))
+
+
+def refuse_too_many(cells: int) -> None:
+    """Refuse a sweep of more cells than a plan holds."""
+    if cells > MAX_CELLS:
+        raise InputError(f"the sweep has {cells:,} cells: a plan holds at most {MAX_CELLS:,}")
 
 
 def depth_of(value: Any) -> int:
@@ -68,8 +78,8 @@ def depth_of(value: Any) -> int:
     return 1 + max(map(depth_of, value), default=0) if isinstance(value, list | tuple) else 0
 
 
-def steps(start: float, stop: float, step: float) -> Sequence[float]:
-    """Counted exactly, so that ``range(0,1,0.1)`` neither drifts nor overshoots."""
+def exact_range(start: float, stop: float, step: float) -> Sequence[float]:
+    """The values of a range, counted exactly: ``range(0,1,0.1)`` neither drifts nor overshoots."""
     if not step or not all(map(math.isfinite, (start, stop, step))):
         raise InputError("use finite limits and a step other than 0")
     first, end, stride = (Fraction(str(limit)) for limit in (start, stop, step))
@@ -80,10 +90,10 @@ def steps(start: float, stop: float, step: float) -> Sequence[float]:
         return range(start, start + count * step, step)
     unit = math.lcm(first.denominator, stride.denominator)
     base, rise = int(first * unit), int(stride * unit)
-    return Computed(count, lambda index: (base + rise * index) / unit)
+    return LazyValues(count, lambda index: (base + rise * index) / unit)
 
 
-def parts_of(value: Any) -> Mapping[str, Any] | None:
+def entries_of(value: Any) -> Mapping[str, Any] | None:
     """The entries of a mapping, or the fields of a dataclass."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type | Interval | Listed):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
@@ -108,7 +118,7 @@ def _would_be_lost(mapping: Mapping[Any, Any]) -> bool:
 
 def spread(key: str, value: Any, has_parts: Callable[[str], bool]) -> dict[str, Any]:
     """``value`` by dotted key, taken apart wherever ``has_parts`` says so of a key."""
-    parts = parts_of(value) if has_parts(key) else None
+    parts = entries_of(value) if has_parts(key) else None
     if parts is None:
         return {key: value}
     return {
@@ -119,6 +129,7 @@ def spread(key: str, value: Any, has_parts: Callable[[str], bool]) -> dict[str, 
 
 
 def spread_axis(axis: Axis, has_parts: Callable[[str], bool]) -> Axis:
+    """``axis`` with its mappings taken apart as ``spread`` does."""
     columns: dict[str, Sequence[Any]] = {}
     for key, values in axis.columns.items():
         if isinstance(values, list) and has_parts(key):
@@ -129,18 +140,20 @@ def spread_axis(axis: Axis, has_parts: Callable[[str], bool]) -> Axis:
 
 
 def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, Sequence[Any]]:
+    """Rows as columns, with ``UNSET`` where a row lacks a key."""
     keys = dict.fromkeys(key for row in rows for key in row)
     return {key: [row.get(key, UNSET) for row in rows] for key in keys}
 
 
 def as_axis(key: str, listed: Listed) -> Sequence[Any]:
+    """The items of a list, as the values of an axis. Refuses an empty one."""
     if not listed.items:
         raise InputError(f"{key} has no values")
     return listed.items
 
 
 def zipped(members: Iterable[Axis]) -> Axis:
-    """A list among zipped axes is always an axis."""
+    """One axis whose keys move together. A list among ``members`` is always an axis."""
     columns = {
         key: as_axis(key, values[0]) if isinstance(values[0], Listed) else values
         for axis in members

@@ -24,13 +24,14 @@ _MARGIN = re.compile(
 )
 
 
-class Entry:
+class TableEntry:
     """Text from the table, which is read only once the parameter's type is known."""
 
     def __init__(self, sheet: Sheet, column: str, row: int) -> None:
         self._sheet, self._column, self._row = sheet, column, row
 
     def value(self, key: str, field: Field | None) -> Any:
+        """The entry as a checked value of ``field``. An error names its row and column."""
         text = self._sheet.columns[self._column][self._row]
         kind = field.type if field else Any
         value: Any = Text(text)
@@ -50,7 +51,10 @@ class Entry:
 
 
 def read_cell_table(path: Path, options: Callable[[str], list[str]]) -> Axis:
-    """An empty entry leaves its key at the configured value. ``options`` lists a config group."""
+    """The table as one axis. ``options`` lists a config group.
+
+    An empty entry leaves its key at the configured value.
+    """
     sheet = read_sheet(path, _is_key, "config keys such as agent.gamma")
     columns: dict[str, Sequence[Any]] = {}
     for name, texts in sheet.columns.items():
@@ -82,4 +86,4 @@ def _entry(sheet: Sheet, column: str, row: int) -> Any:
     text = sheet.columns[column][row]
     if text in _EMPTY:
         return UNSET
-    return text if is_expression(text) else Entry(sheet, column, row)
+    return text if is_expression(text) else TableEntry(sheet, column, row)

@@ -3,13 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.config_search_path import SearchPathQuery
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -19,7 +20,7 @@ from decisionsim.common.errors import InputError, nearest, suggest
 from decisionsim.contract import hydra_adapter
 from decisionsim.grid.axes import flatten
 from decisionsim.grid.config_files import ROOT, SWEEPER, ConfigFolder, with_text
-from decisionsim.grid.syntax import spell
+from decisionsim.grid.syntax import override_text
 from decisionsim.store.plan import GROUPS
 
 _PACKAGE = Path(__file__).parent.parent
@@ -29,10 +30,13 @@ USE_A_BACKEND = (
     "Hydra launchers are not used: choose backend=slurm (for submitit), backend=ray or "
     "backend=local (for joblib and basic)"
 )
+HYDRA_ERRORS = (HydraException, OmegaConfBaseException, ValueError, KeyError, RecursionError)
 MAX_INCLUSIONS = 40  # of one file, in one composition
 
 
 class Composed(NamedTuple):
+    """The config of one choice of groups."""
+
     values: dict[str, Any]  # by dotted key: unchecked, and with interpolations unresolved
     choices: dict[str, str | None]
     grids: list[dict[str, Any]]
@@ -56,6 +60,29 @@ def option_hint(group: str, option: str, known: Sequence[str]) -> str:
     return suggest(option, known) + ("" if nearest(option, known) else own)
 
 
+def refuse_launch_key(key: str) -> None:
+    """Refuse a key by which Hydra is told where jobs run, or where their folders go."""
+    if key.startswith(("hydra/launcher", "hydra.launcher")):
+        raise InputError(USE_A_BACKEND)
+    if key in ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"):
+        raise InputError(f"{key} is not used: name the sweep folder with out=")
+
+
+@contextmanager
+def composing(what: str) -> Iterator[None]:
+    """Turn Hydra's errors into an ``InputError`` of one line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except HYDRA_ERRORS as error:
+        if (getattr(error, "missing_cfg_file", None) or "").startswith("hydra/launcher/"):
+            raise InputError(USE_A_BACKEND) from None
+        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else ""
+        reason = f"{error} {str(cause).partition(chr(10))[0]}".partition("Config search path")[0]
+        raise InputError(f"cannot compose {what}: {' '.join(reason.split())}") from None
+
+
 def _inclusion_limit() -> Callable[[str], None]:
     """For one composition, in which Hydra would follow a file that includes itself for ever."""
     loads: Counter[str] = Counter()
@@ -72,7 +99,10 @@ def _inclusion_limit() -> Callable[[str], None]:
 
 
 class Composer:
-    """Uses its own loader, so it also works inside a user's Hydra application."""
+    """Composes the packaged config tree with the user's folders.
+
+    It has its own loader, so it also works inside a user's Hydra application.
+    """
 
     def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
         self.folders = user_folders(config_dirs)
@@ -92,14 +122,17 @@ class Composer:
         return [*(place for f in self.folders for place in (f, f.parent)), Path.cwd()]
 
     def is_group(self, key: str) -> bool:
+        """Whether ``key`` is a config group with at least one option."""
         return any(os.path.isdir(folder / key) for folder in (*self.folders, PACKAGED)) and (
             "." not in key and bool(self.options(key))
         )
 
     def options(self, group: str) -> list[str]:
+        """The names of a group's config files."""
         return self._loader.repository.get_group_options(group)  # the loader would copy it first
 
     def is_users(self, group: str, option: str) -> bool:
+        """Whether one of the user's folders has this option."""
         return any((folder / group / f"{option}.yaml").is_file() for folder in self.folders)
 
     @cached_property
@@ -126,6 +159,7 @@ class Composer:
         )
 
     def require(self, group: str, option: Any) -> None:
+        """Refuse an option that has no file, and suggest the nearest."""
         folder, _, name = f"{group}/{option}".rpartition("/")
         if name not in self.options(folder):
             hint = suggest(str(option), self.options(group))
@@ -136,11 +170,11 @@ class Composer:
             raise InputError(f"{group}={option} does not exist: {hint}")
 
     def compose(self, choices: Mapping[str, Any]) -> Composed:
-        """A group whose option is ``None`` or code is left empty."""
+        """The config for these options. A group whose option is ``None`` or code is left empty."""
         files = {g: None if self.is_code(g, option) else option for g, option in choices.items()}
         standard = (*GROUPS, "backend")
         overrides = tuple(
-            f"{'' if group in standard else '+'}{group}={spell(str(option))}"
+            f"{'' if group in standard else '+'}{group}={override_text(str(option))}"
             if option
             else f"~{group}"
             for group, option in files.items()
@@ -154,17 +188,8 @@ class Composer:
 
     def _load(self, overrides: list[str]) -> Composed:
         self._loader.on_load = _inclusion_limit()
-        try:
+        with composing(" ".join(overrides)):
             config = self._loader.load_configuration(ROOT, overrides, RunMode.RUN)
-        except InputError:
-            raise
-        except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
-            missing = error.missing_cfg_file if isinstance(error, MissingConfigException) else None
-            if missing and missing.startswith("hydra/launcher/"):
-                raise InputError(USE_A_BACKEND) from None
-            reason = str(error) or str(error.__cause__)
-            reason = " ".join(reason.partition("Config search path")[0].split())
-            raise InputError(f"cannot compose {' '.join(overrides)}: {reason}") from None
         choices = dict(config.hydra.runtime.choices)
         if choices["hydra/launcher"] != "basic":
             raise InputError(USE_A_BACKEND)

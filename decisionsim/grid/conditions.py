@@ -50,6 +50,8 @@ _DOT = "\N{MIDDLE DOT}"  # Python allows it in a name, so even agent.lambda beco
 
 
 class Condition:
+    """One parsed ``where`` expression. ``keys`` are those that it names."""
+
     def __init__(self, text: str) -> None:
         self.text = text.strip()
         tree = self._parse(self.text)
@@ -78,7 +80,7 @@ class Condition:
         return InputError(f"where={' '.join(self.text.split())} is not allowed: {problem}")
 
     def keeps(self, values: Mapping[str, Any]) -> bool:
-        """``values`` has those of ``keys`` that the cell has."""
+        """Whether a cell stays. ``values`` has those of ``keys`` that the cell has."""
         fingerprint = repr(values)
         if fingerprint not in self._known:
             exact = {key.replace(".", _DOT): _exact(natural(x)) for key, x in values.items()}
@@ -94,7 +96,7 @@ class Condition:
 
 
 def conditions_in(layers: Iterable[Mapping[str, Any]]) -> list[Condition]:
-    """Each layer's ``where`` applies: the command's narrows an experiment, and never widens it."""
+    """The ``where`` of each layer. All apply, so a command can only narrow an experiment."""
     texts = [layer.get("where") for layer in layers]
     given = [x for x in texts if x is not None and not (isinstance(x, Text) and x.natural is None)]
     return [Condition(show(text)) for text in given]

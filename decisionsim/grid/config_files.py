@@ -30,8 +30,11 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class ConfigFolder(hydra_adapter.FileConfigSource):
+    """A folder of YAML files, as a source on Hydra's search path."""
+
     @staticmethod
     def scheme() -> str:
+        """What begins the address of such a folder."""
         return "decisionsim"
 
     def _file(self, config_path: str) -> Path:
@@ -39,12 +42,14 @@ class ConfigFolder(hydra_adapter.FileConfigSource):
         return Path(self.path, "config.yaml" if name == f"{ROOT}.yaml" else name)
 
     def is_config(self, config_path: str) -> bool:
+        """Whether the file exists. A user's own ``config.yaml`` is none of ours."""
         path = self._file(config_path)
         if not os.path.isfile(path):
             return False
         return self.provider == "main" or config_path != ROOT or _is_copy_of_ours(path)
 
     def load_config(self, config_path: str) -> ConfigResult:
+        """Read a file, with its unquoted values as bytes."""
         path = self._file(config_path)
         text = without_fence(read_text(path, MAX_BYTES))
         # Text copied from a web page may have no-break spaces where YAML needs plain ones.

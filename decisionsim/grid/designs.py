@@ -9,16 +9,17 @@ import numpy as np
 from decisionsim.common.arrays import Floats
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field
-from decisionsim.grid.axes import Axis, Computed, Interval
+from decisionsim.grid.axes import Axis, Interval, LazyValues
 
 
-class Sampled:
+class DesignValue:
     """A design's value, which is rounded only once the parameter's type is known."""
 
     def __init__(self, span: Interval, position: float) -> None:
         self._span, self._position = span, position  # from 0 to 1
 
     def value(self, key: str, field: Field | None) -> float:
+        """The sampled number: a whole one if ``field`` is an ``int``."""
         low, high = self._span.low, self._span.high
         if field is None or field.type is not int:
             return min(max(float(f"{self._between(low, high):.12g}"), low), high)
@@ -60,8 +61,8 @@ def apply_design(axes: list[Axis], method: str, size: int) -> list[Axis]:
         raise InputError(f"samples={size} is not allowed with design=saltelli: use a power of 2")
     points = cache(partial(_points, method, len(spans), size))
 
-    def column(at: int, span: Interval) -> Computed:
-        return Computed(count, lambda row: Sampled(span, float(points()[row, at])))
+    def column(at: int, span: Interval) -> LazyValues:
+        return LazyValues(count, lambda row: DesignValue(span, float(points()[row, at])))
 
     # Sorted, so that the order of the overrides does not matter.
     columns = {key: column(at, spans[key]) for at, key in enumerate(sorted(spans))}

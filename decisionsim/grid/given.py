@@ -1,4 +1,4 @@
-"""Axes from each source: the command line, a grid in a file, and a mapping in Python."""
+"""Reading axes from each source: the command line, a grid in a file, and a mapping in Python."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -10,13 +10,14 @@ from decisionsim.contract.params import Params
 from decisionsim.contract.values import Text
 from decisionsim.grid import syntax
 from decisionsim.grid.axes import MAX_CELLS, Axis, Listed, as_axis, columns_of, spread, spread_axis
-from decisionsim.grid.composer import USE_A_BACKEND, Composer
+from decisionsim.grid.composer import Composer, refuse_launch_key
 from decisionsim.grid.settings import Settings
 from decisionsim.inputs import frames
 from decisionsim.store.plan import GROUPS
 
 
 def is_backend(key: str) -> bool:
+    """Whether ``key`` chooses or configures the back end."""
     return key.partition(".")[0] == "backend"
 
 
@@ -25,17 +26,14 @@ def is_setting(key: str) -> bool:
     return is_backend(key) or key in Settings.fields() or key == "precision"
 
 
-def refuse_hydra_key(key: str) -> None:
-    if key.startswith(("hydra/launcher", "hydra.launcher")):
-        raise InputError(USE_A_BACKEND)
-    if key in ("hydra.sweep.dir", "hydra.run.dir"):
-        raise InputError(f"{key} is not used: name the sweep folder with out=")
+def _refuse_hydra_key(key: str) -> None:
+    refuse_launch_key(key)
     if key.startswith(("hydra.", "hydra/")):
         raise InputError(f"{key} is not used: give axes as overrides, and folders by --config-dir")
 
 
 class Given:
-    """An axis for each key. The last value given to a key wins."""
+    """Collects an axis for each key. The last value given to a key wins."""
 
     def __init__(self, composer: Composer, *, typed: bool) -> None:
         self._composer, self._typed = composer, typed
@@ -45,10 +43,11 @@ class Given:
         self._objects: dict[str, Any] = {}
 
     def add_override(self, override: str) -> None:
+        """Add one ``key=value`` of the command line."""
         self._add_text(*syntax.split(override))
 
     def add_written(self, grid: Mapping[str, Any], prefix: str = "") -> None:
-        """In a file's grid, text is in the command line's syntax, and anything else is data."""
+        """Add a file's grid. Its text is in the command line's syntax, and the rest is data."""
         for key, value in grid.items():
             if isinstance(value, dict) and value:
                 self.add_written(value, f"{prefix}{key}.")
@@ -58,7 +57,7 @@ class Given:
                 self._add(prefix + key, [Listed(value) if isinstance(value, list) else value])
 
     def add_objects(self, values: Mapping[str, Any]) -> None:
-        """A list, range or 1-D array may be an axis. Anything else is one value, as it is."""
+        """Add Python values. A list, range or 1-D array may be an axis; the rest are one value."""
         for name, tree in values.items():
             if not isinstance(name, str):
                 raise InputError(f"{name!r} is not a key: use text, such as 'task.rate'")
@@ -69,7 +68,7 @@ class Given:
                 self._add(name, [self._objects[name]])
 
     def take_settings(self) -> dict[str, Any]:
-        """The keys that belong to the whole command, which leave ``axes``."""
+        """Remove from ``axes``, and return, the keys that belong to the whole command."""
         taken = {key: self.axes.pop(key) for key in list(self.axes) if is_setting(key)}
         for key, axis in taken.items():
             if axis.size > 1:
@@ -93,12 +92,12 @@ class Given:
             if name in GROUPS:
                 words += _spelled_group(name, values)
             else:
-                words.append(f"{key}={','.join(map(syntax.spell, values))}")
+                words.append(f"{key}={','.join(map(syntax.override_text, values))}")
         return words
 
     def _add_text(self, key: str, text: str) -> None:
         name = key.lstrip("+")
-        refuse_hydra_key(name)
+        _refuse_hydra_key(name)
         if name == "where":
             self._add(key, [Text(text)])
         else:
@@ -106,7 +105,7 @@ class Given:
 
     def _add(self, key: str, values: Sequence[Any]) -> None:
         name = key.lstrip("+")
-        refuse_hydra_key(name)
+        _refuse_hydra_key(name)
         if name != key:
             self.added.add(name)
         if isinstance(listed := values[0], Listed):
@@ -147,9 +146,9 @@ def _chosen(group: str, value: Any) -> dict[str, Any]:
 
 def _spelled_group(group: str, values: Sequence[Any]) -> list[str]:
     if len(values) == 1:
-        return [f"{key}={syntax.spell(x)}" for key, x in _chosen(group, values[0]).items()]
+        return [f"{key}={syntax.override_text(x)}" for key, x in _chosen(group, values[0]).items()]
     if not any(isinstance(value, Params) for value in values):
-        return [f"{group}={','.join(map(syntax.spell, values))}"]
+        return [f"{group}={','.join(map(syntax.override_text, values))}"]
     raise InputError(
         f"{group} may be one instance, or a list of classes: sweep its values by their own keys, "
         "or give a table of cells"

@@ -15,10 +15,12 @@ from decisionsim.grid.designs import apply_design
 from decisionsim.grid.given import Given, is_backend, is_setting
 from decisionsim.grid.interpolation import Resolver, is_expression
 from decisionsim.grid.settings import Settings
-from decisionsim.grid.syntax import Matched
+from decisionsim.grid.syntax import GlobMatch
 
 
 class Grid(NamedTuple):
+    """The axes and conditions under one choice of config groups."""
+
     choices: dict[str, Any]  # config group to option: a name, or a function or class
     axes: list[Axis]
     conditions: Sequence[Condition] = ()
@@ -81,9 +83,11 @@ class Request:
 
     @property
     def backend_values(self) -> dict[str, Any]:
+        """The back end's keys, without ``backend.`` and with interpolations resolved."""
         return {key.removeprefix("backend."): x for key, x in self._resolved(is_backend).items()}
 
     def grids(self) -> Iterator[Grid]:
+        """A grid for each experiment, each of its ``grids``, and each choice of groups."""
         typed = dict(self._axes)
         if self.settings.device != "cpu":
             typed["task.device"] = Axis({"task.device": [self.settings.device]}, typed=True)
@@ -135,7 +139,7 @@ class Request:
 
 
 def _option(value: Any) -> Any:
-    return value if callable(value) or isinstance(value, Matched) else show(value)
+    return value if callable(value) or isinstance(value, GlobMatch) else show(value)
 
 
 def _merge(written: dict[str, Axis], zips: Any, typed: Mapping[str, Axis]) -> list[Axis]:

@@ -33,6 +33,7 @@ def _register_arithmetic() -> None:
 
 
 def is_expression(value: Any) -> bool:
+    """Whether ``value`` holds a ``${...}`` anywhere."""
     if isinstance(value, str):
         return "${" in value
     if isinstance(value, list | dict):
@@ -48,6 +49,8 @@ def mentioned(keys: Iterable[str], expression: Any) -> list[str]:
 
 
 class Resolver:
+    """Resolves the expressions of one grid, whose cells share the values ``base``."""
+
     def __init__(self, base: Mapping[str, Any]) -> None:
         self._base = base
         self._uses: dict[str, list[str]] = {}

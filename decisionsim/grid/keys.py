@@ -7,14 +7,15 @@ from typing import Any
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import Field, is_missing
 from decisionsim.contract.views import Kind
-from decisionsim.grid.axes import UNSET, Listed, depth_of, parts_of
-from decisionsim.grid.cell_table import Entry
-from decisionsim.grid.designs import Sampled
+from decisionsim.grid.axes import UNSET, Listed, depth_of, entries_of
+from decisionsim.grid.cell_table import TableEntry
+from decisionsim.grid.designs import DesignValue
 from decisionsim.grid.interpolation import is_expression
 from decisionsim.grid.settings import Repeats
 
 
 def fields_of(group: str, kind: Kind) -> dict[str, Field]:
+    """The parameters of a task, agent or environment, by dotted key."""
     return {f"{group}.{key}": field for key, field in kind.fields().items()}
 
 
@@ -25,12 +26,12 @@ def parents(key: str) -> list[str]:
 
 def _entry_of(value: Any, path: list[str]) -> Any:
     for name in path:
-        value = {str(key): x for key, x in (parts_of(value) or {}).items()}.get(name, MISSING)
+        value = {str(key): x for key, x in (entries_of(value) or {}).items()}.get(name, MISSING)
     return value
 
 
 class Keys:
-    """``fields`` has the parameters, and those entries of dict parameters that some key names."""
+    """The keys of one grid. ``fields`` has the parameters, and the named entries of dicts."""
 
     def __init__(self, classes: Mapping[str, Kind]) -> None:
         self.fields = dict(Repeats.fields())
@@ -45,7 +46,7 @@ class Keys:
         return key in self._branches and key not in self.fields
 
     def add_entries(self, keys: Iterable[str], within: Mapping[str, Any] | None = None) -> None:
-        """Those of ``keys`` that name an entry; with ``within``, one that has a value there."""
+        """Make fields of the ``keys`` that name a dict's entry; with ``within``, one set there."""
         for key in keys:
             owner = next((parent for parent in parents(key) if parent in self.fields), None)
             if owner and key not in self.fields:
@@ -55,9 +56,9 @@ class Keys:
                     self.fields[key], self.entries[key] = field, (owner, path)
 
     def check(self, key: str, value: Any) -> Any:
-        """An expression is left for later, and so is the text of a key that is no parameter."""
+        """A checked value. An expression is left for later, as is a key that is no parameter."""
         field = self.fields.get(key)
-        if isinstance(value, Sampled | Entry):
+        if isinstance(value, DesignValue | TableEntry):
             value = value.value(key, field)
         if is_missing(value):
             raise InputError(f"{key} needs a value" + (f": use {field.allowed}" if field else ""))
@@ -67,6 +68,7 @@ class Keys:
         return value if may_wait and is_expression(value) else field.check(key, value)
 
     def check_all(self, key: str, values: Sequence[Any], base: Mapping[str, Any]) -> list[Any]:
+        """Check an axis's values. ``UNSET`` stands for the value in ``base``."""
         field = self.fields.get(key)
         return [
             field.check(key, value)
@@ -90,13 +92,13 @@ class Keys:
         return listed.depth <= depth_of(self.configured(key, base))
 
     def refuse_new_entry(self, key: str, base: Mapping[str, Any], added: Collection[str]) -> None:
-        """As in Hydra, a dict that has entries takes a new one only from ``+key=value``."""
+        """Refuse a new entry in a dict that has entries, unless ``+key=value`` added it."""
         owner = self.entries[key][0]
         if key in added or self.fields[owner].hint.form == "dataclass":
             return
         if self.configured(key, base) is MISSING and not any(key in parents(k) for k in base):
             known = [name for name in base if owner in parents(name)]
-            known += [f"{owner}.{name}" for name in parts_of(base.get(owner)) or {}]
+            known += [f"{owner}.{name}" for name in entries_of(base.get(owner)) or {}]
             if known:
                 raise InputError(
                     f"{owner} has no entry {key}: {suggest(key, known)}; +{key} adds it"

@@ -24,7 +24,7 @@ from hydra.grammar.gen.OverrideParser import OverrideParser
 from decisionsim.common.errors import InputError
 from decisionsim.contract.hydra_adapter import FunctionCall, Functions
 from decisionsim.contract.values import Text, natural, show
-from decisionsim.grid.axes import Interval, parts_of, steps
+from decisionsim.grid.axes import Interval, entries_of, exact_range
 
 _KEY = re.compile(r"\+{0,2}[\w$-]+([./][\w$-]+)*")
 _WORD = r"""\s*[^\s,=\[\]{}()'"\\][^,=\[\]{}()'"\\]*"""
@@ -32,12 +32,12 @@ _WORDS = re.compile(rf"{_WORD}(,{_WORD})*")
 _NESTED_EXPRESSION = re.compile(r"\$\{\w+:[^']*\$\{[^']*\}")  # Hydra would want it quoted
 
 
-class Matched(str):
+class GlobMatch(str):
     """An option that a glob found, and that the user did not name."""
 
 
 def split(override: str) -> tuple[str, str]:
-    """The key, with any plus signs, and the text of its values."""
+    """An override's key, with any plus signs, and the text of its values."""
     key, equals, text = override.partition("=")
     if key.startswith("~") or "@" in key:
         raise InputError(f"{override} is not allowed: set each parameter with key=value")
@@ -56,7 +56,7 @@ def values_in(key: str, text: str, options: Callable[[str], list[str]]) -> Seque
     try:
         parsed = _parse(text)
         if isinstance(parsed, Glob):
-            parsed = ChoiceSweep(list=list(map(Matched, parsed.filter(options(key)))))
+            parsed = ChoiceSweep(list=list(map(GlobMatch, parsed.filter(options(key)))))
         values = _swept(parsed)
     except (HydraException, RecursionError) as error:
         if isinstance(error.__cause__, InputError):
@@ -92,7 +92,7 @@ def _swept(parsed: Any) -> Sequence[Any]:
             raise InputError(f"an interval's only tag is log, and not {min(other)}")
         return [Interval(parsed.start or 0, parsed.end or 0, "log" in parsed.tags)]
     if isinstance(parsed, RangeSweep):
-        return steps(parsed.start or 0, parsed.stop or 0, parsed.step)
+        return exact_range(parsed.start or 0, parsed.stop or 0, parsed.step)
     return list(parsed.list) if isinstance(parsed, ChoiceSweep) else [parsed]
 
 
@@ -140,13 +140,13 @@ class _Functions(Functions):
         return overrides_parser.create_functions().eval(FunctionCall(func.name, arguments, named))
 
 
-def spell(value: Any) -> str:
+def override_text(value: Any) -> str:
     """The text that gives ``value`` on the command line."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple | range):
-        return f"[{','.join(map(spell, value))}]"
-    if (parts := parts_of(value)) is not None:
-        entries = (f"{_escaped(str(key))}:{spell(each)}" for key, each in parts.items())
+        return f"[{','.join(map(override_text, value))}]"
+    if (parts := entries_of(value)) is not None:
+        entries = (f"{_escaped(str(key))}:{override_text(each)}" for key, each in parts.items())
         return "{" + ",".join(entries) + "}"
     if callable(value) and hasattr(value, "__qualname__"):
         return f"{value.__module__}.{value.__qualname__.rpartition('>.')[2].strip('<>')}"

@@ -5,7 +5,7 @@ from typing import Any
 from decisionsim.common.errors import InputError, nearest, suggest
 from decisionsim.contract.task import offered
 from decisionsim.grid.axes import Axis
-from decisionsim.grid.cell_table import Entry
+from decisionsim.grid.cell_table import TableEntry
 from decisionsim.grid.expand import Expansion
 from decisionsim.grid.keys import fields_of, parents
 from decisionsim.grid.settings import Settings
@@ -13,7 +13,7 @@ from decisionsim.store.plan import GROUPS
 
 
 def refuse_unknown_keys(expansions: list[Expansion]) -> None:
-    """A typed key must belong to some cell. A file's may also belong to an agent not chosen."""
+    """Refuse a typed key that no cell has. A file's may also belong to an agent not chosen."""
     used = {key for each in expansions for key in each.known}
     possible = set(used)
     dicts: set[str] = set()
@@ -51,7 +51,7 @@ def refuse_unknown_keys(expansions: list[Expansion]) -> None:
             hint = _hint(key, used)
             if not nearest(key, used):  # the task may be the default, and not the one meant
                 hint += f" (for task={','.join(sorted({e.model.name for e in expansions}))})"
-            if any(isinstance(x, Entry) for axis in each.axes for x in _listed(axis, key)):
+            if any(isinstance(x, TableEntry) for axis in each.axes for x in _listed(axis, key)):
                 hint += f" (to keep it as a note, head the column #{key})"
             raise InputError(f"no cell has the key {key}: {hint}")
 

@@ -194,7 +194,7 @@ JSON = st.recursive(
 
 @given(JSON)
 def test_a_spelled_value_is_read_back(value):
-    assert repr(values(syntax.spell(value))) == repr([value])
+    assert repr(values(syntax.override_text(value))) == repr([value])
 
 
 @pytest.mark.parametrize("span", ["tag(log,interval(0.4,10))", "interval(0.4,10.7)"])
@@ -204,7 +204,7 @@ def test_no_whole_number_falls_outside_its_interval(span):
 
 
 def test_a_huge_grid_is_refused_before_any_value_is_made(monkeypatch):
-    for maker, name in ((axes.Computed, "__iter__"), (keys.Keys, "check_all")):
+    for maker, name in ((axes.LazyValues, "__iter__"), (keys.Keys, "check_all")):
         monkeypatch.setattr(maker, name, lambda *_: pytest.fail("the values were made"))
     with pytest.raises(InputError, match="the sweep has 4,000,000,000,000 cells"):
         plan("task=toy env.site=range(2000000) agent.drift=range(0,2,1e-6)")
