@@ -76,10 +76,15 @@ def _serve(channel: Connection, code: Code, stored: str, digest: str) -> None:
     config = multirun_config(stored)
     configure_log(config.hydra.hydra_logging, config.hydra.verbose)
     start_in_command(callbacks := Callbacks(config), config, digest)
-    Path(config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)
+    folder = Path(config.hydra.sweep.dir).absolute()  # callbacks may write there
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
     channel.send(dict(os.environ))
     channel.recv()
     callbacks.on_multirun_end(config=config, config_name=config.hydra.job.config_name)
+    with suppress(OSError):  # one is not empty
+        for each in made:
+            each.rmdir()
     channel.send({})
 
 

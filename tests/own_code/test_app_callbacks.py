@@ -102,7 +102,7 @@ def test_a_cell_depends_on_the_config_and_the_code_of_its_callbacks():
     files = FILES | {"other.py": "from hooks import Scale\nclass Other(Scale): pass"}
     write(files | {"config.yaml": FILES["config.yaml"].replace("hooks.Scale", "other.Other")})
     cli(f"{SWEEP} x=1,2")
-    assert "nothing was missing" in cli(f"{SWEEP} x=1")
+    assert "nothing was missing" in cli(f"{SWEEP} x=1") and not Path("multirun").exists()
     edit("config.yaml", "'${factor}'", "10")
     cli(f"{SWEEP} x=1")
     assert ys() == [300.5]
