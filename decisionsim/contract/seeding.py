@@ -1,21 +1,25 @@
-"""Seeding the generators that a user's code may draw from without being handed them.
+"""Random streams, and seeding the generators that a user's code may draw from unasked.
 
-These are numpy's, Python's, numba's and torch's global ones, and any that a module keeps in a
-variable. Left alone, each worker would start them alike and repeat the others' replicates.
+These are numpy's, Python's, numba's and torch's global ones, and any that the code keeps. Left
+alone, each worker would start them alike and repeat the others' replicates.
 """
 
+import copy
+import pickle
 import random
 import sys
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from itertools import islice
-from types import FunctionType, ModuleType
+from collections.abc import Callable, Container, Iterable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-_DEEPEST, _MOST_MEMBERS = 5, 1_000
+NUMPY: np.random.RandomState = np.random.random.__self__  # type: ignore[attr-defined]
+PYTHON: random.Random = random.random.__self__  # type: ignore[attr-defined]
+LIBRARIES = ("numba", "torch")
+"""They have global generators too, once they are imported."""
+_seed_twister = super(random.Random, PYTHON).seed  # without its checks of the type
 _GOLDEN = 0x9E3779B1
 _REMEMBERED = 8192  # replicates; later ones would be forgotten before the next cell came
 
@@ -59,76 +63,83 @@ def seed_of(key: int, replicate: int) -> int:
     return (key + replicate * _GOLDEN) % 2**31
 
 
-def kept_generators(namespaces: Iterable[Mapping[str, Any]]) -> list[tuple[str, Any]]:
-    """Those in globals, and in the classes, objects, default arguments and containers there."""
-    spaces = list(namespaces)
-    own = {space.get("__name__") for space in spaces}
-    level = [(k, x) for space in spaces for k, x in space.items() if not k.startswith("__")]
-    found: dict[int, tuple[str, Any]] = {}
-    seen = {id(np.random.random.__self__), id(random.random.__self__)}  # type: ignore[attr-defined]
-    for _ in range(_DEEPEST):
-        fresh = {id(value): (name, value) for name, value in level if id(value) not in seen}
-        seen |= fresh.keys()
-        found |= {k: pair for k, pair in fresh.items() if issubclass(type(pair[1]), GENERATORS)}
-        level = [
-            (f"{name}.{key}", member)
-            for name, value in fresh.values()
-            for key, member in islice(_members(value, own), _MOST_MEMBERS)
-        ]
-    return [pair for pair in found.values() if not isinstance(pair[1], random.SystemRandom)]
-
-
-def _members(value: Any, own: set[Any]) -> Iterable[tuple[Any, Any]]:
-    """What ``value`` holds. Modules, and libraries' classes and functions, are not entered."""
-    if type(value) in (list, tuple):
-        return enumerate(value)
-    if type(value) is dict:
-        return ((key, x) for key, x in value.items() if isinstance(key, str | int))
-    if type(value) is FunctionType and value.__module__ in own:
-        return enumerate([*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()])
-    if issubclass(type(value), type):
-        return vars(value).items() if value.__module__ in own else ()
-    if issubclass(type(value), ModuleType | FunctionType) or not type(value).__dictoffset__:
-        return ()
-    return list(getattr(value, "__dict__", {}).items())
-
-
-def seed_globals(key: int, replicate: int, kept: Iterable[tuple[str, Any]] = ()) -> None:
+def seed_globals(key: int, replicate: int) -> None:
+    """Seed the global generators of numpy, Python, numba and torch."""
     # numpy and numba share an algorithm, so their seeds differ; and from the ``seed`` argument.
     seed = seed_of(key >> 1, replicate) + 2**31
-    np.random.seed(seed)
-    random.seed(seed)
-    if helpers := sys.modules.get("numba._helperlib"):
+    NUMPY.seed(seed)
+    _seed_twister(seed)
+    PYTHON.gauss_next = None  # type: ignore[attr-defined]
+    if "numba" in sys.modules or "torch" in sys.modules:
+        seed_libraries(key, replicate)
+
+
+def seed_libraries(key: int, replicate: int, libraries: Container[str] = LIBRARIES) -> None:
+    """Seed the global generators of those ``libraries`` that have been imported."""
+    if (helpers := sys.modules.get("numba._helperlib")) and "numba" in libraries:
         helpers.rnd_seed(helpers.rnd_get_np_state_ptr(), seed_of(key >> 2, replicate))
         helpers.rnd_seed(helpers.rnd_get_py_state_ptr(), seed_of(key >> 3, replicate))
-    if torch := sys.modules.get("torch"):
+    if (torch := sys.modules.get("torch")) and "torch" in libraries:
         torch.manual_seed(seed_of(key >> 4, replicate))
+
+
+def seed_kept(key: int, replicate: int, kept: Iterable[tuple[str, Any]]) -> None:
+    """Give each generator the stream of its name. It also decides what the generator spawns."""
     for name, each in kept:
         entropy = [key, replicate, *name.encode()]
-        if isinstance(each, np.random.Generator):
-            each.bit_generator.state = type(each.bit_generator)(entropy).state
-        elif isinstance(each, np.random.RandomState):
+        if isinstance(each, random.Random):
+            each.seed(repr(entropy))
+        elif isinstance(each, np.random.RandomState) and _is_legacy(each):
             each.seed(np.random.SeedSequence(entropy).generate_state(4))
         else:
-            each.seed(repr(entropy))
+            bits = core_of(each)
+            bits.__setstate__(type(bits)(entropy).__getstate__())
+            if isinstance(each, np.random.RandomState):
+                each.set_state(bits.state)  # drops a normal draw that it has kept
+
+
+def _is_legacy(state: np.random.RandomState) -> bool:
+    return isinstance(core_of(state), np.random.MT19937)
+
+
+def core_of(kept: Any) -> Any:
+    """What holds a generator's state: for numpy's, a bit generator that others may share."""
+    return getattr(kept, "bit_generator", None) or getattr(kept, "_bit_generator", kept)
+
+
+def state_of(kept: Any) -> Any:
+    """All that a generator's next draws depend on."""
+    if isinstance(kept, random.Random):
+        return kept.getstate()
+    if isinstance(kept, np.random.RandomState):
+        return kept.get_state(legacy=False)
+    state, seeds = core_of(kept).__getstate__()
+    return state, copy.copy(seeds)
+
+
+def restore(kept: Any, state: Any) -> None:
+    """Put a generator back to what ``state_of`` gave."""
+    if isinstance(kept, random.Random):
+        kept.setstate(state)
+    elif isinstance(kept, np.random.RandomState):
+        kept.set_state(state)
+    else:
+        core_of(kept).__setstate__((state[0], copy.copy(state[1])))
+
+
+def library_states() -> list[tuple[Callable[[Any], None], Any]]:
+    """The states of numba's and torch's global generators, each after the function that sets it."""
+    states: list[tuple[Callable[[Any], None], Any]] = []
+    if helpers := sys.modules.get("numba._helperlib"):
+        for pointer in (helpers.rnd_get_np_state_ptr(), helpers.rnd_get_py_state_ptr()):
+            states.append((partial(helpers.rnd_set_state, pointer), helpers.rnd_get_state(pointer)))
+    if torch := sys.modules.get("torch"):
+        states.append((torch.set_rng_state, torch.get_rng_state()))
+    return states
 
 
 def global_state(kept: Iterable[tuple[str, Any]] = ()) -> list[Any]:
     """Something that changes whenever one of the generators is drawn from or seeded."""
-    states: list[Any] = [random.getstate(), _legacy_state(np.random)]
-    if helpers := sys.modules.get("numba._helperlib"):
-        pointers = helpers.rnd_get_np_state_ptr(), helpers.rnd_get_py_state_ptr()
-        states += map(helpers.rnd_get_state, pointers)
-    for _, each in kept:
-        if isinstance(each, np.random.Generator):
-            states.append(repr(each.bit_generator.state))
-        else:
-            states.append(
-                each.getstate() if isinstance(each, random.Random) else _legacy_state(each)
-            )
-    return states
-
-
-def _legacy_state(source: Any) -> tuple[Any, ...]:
-    _, words, *rest = source.get_state()
-    return words.tobytes(), *rest
+    states: list[Any] = [PYTHON.getstate(), pickle.dumps(state_of(NUMPY))]
+    states += [np.asarray(x).tobytes() if hasattr(x, "shape") else x for _, x in library_states()]
+    return states + [pickle.dumps(state_of(each)) for _, each in kept]

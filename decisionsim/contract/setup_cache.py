@@ -30,6 +30,11 @@ class _Shelf:
 _shelf = _Shelf()
 
 
+def results() -> dict[Any, Any]:
+    """What is kept at present, by function and arguments."""
+    return _shelf.items
+
+
 def _size(value: Any) -> int:
     if isinstance(value, tuple):
         return sum(map(_size, value))

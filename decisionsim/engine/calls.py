@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from decisionsim.common.contents import ABSENT, SWEEP_MARKER, content_digest
 from decisionsim.common.errors import RunError
 from decisionsim.common.sources import is_ours
-from decisionsim.contract.code.frozen import Code
+from decisionsim.contract.code.frozen import Code, module_of
 from decisionsim.contract.code.watch import imported_inputs, the_watch
 from decisionsim.contract.efforts import Efforts
-from decisionsim.contract.seeder import Seeder
+from decisionsim.contract.seeder import the_seeder
 from decisionsim.contract.task import CONTENT, Cell, Rows, Task
 from decisionsim.engine.ledger import Read
 from decisionsim.engine.messages import CellSpec
@@ -31,6 +31,7 @@ class _CellFacts(NamedTuple):
     names: set[str]  # of users' code
     excused: tuple[str, ...]
     texts: list[str]  # parameters that may name files
+    modules: tuple[str, ...]  # of users' code
 
 
 class Caller:
@@ -40,7 +41,6 @@ class Caller:
         self._checked: dict[Path, str] = {}  # in this batch
         self._reported: set[Read] = set()
         self._reads: list[Read] = []
-        self._seeder = Seeder()
         self._imported: tuple[int, dict[str, str]] = 0, {}  # with the number of modules then
         self._last: _CellFacts | None = None
 
@@ -82,11 +82,11 @@ class Caller:
         facts = self._last
         if facts is None or facts.cell is not cell:
             facts = self._last = self._facts(cell, spec)
-        _, names, excused, texts = facts
+        _, names, excused, texts, modules = facts
         named = _files_among(texts) if texts else None
         the_watch().begin(excused)
         try:
-            rows = self._seeder.run(cell, replicates, spec.needed)
+            rows = the_seeder().run(cell, replicates, spec.needed, modules)
             if named:
                 _count_as_read(named & _files_among(texts))
         finally:
@@ -97,7 +97,11 @@ class Caller:
     def _facts(self, cell: Cell, spec: CellSpec) -> _CellFacts:
         names = {x.code for x in (spec.task, spec.agent, spec.env) if x} & self._users.keys()
         excused = self._excused(self._checked_paths(cell)) if cell.inputs else self._own_files
-        return _CellFacts(cell, names, excused, _dotted_texts(cell))
+        return _CellFacts(cell, names, excused, _dotted_texts(cell), self._modules(spec))
+
+    def _modules(self, spec: CellSpec) -> tuple[str, ...]:
+        parts = [x for x in (spec.task, spec.agent, spec.env) if x and x.code in self._users]
+        return tuple(module_of(file) for x in parts for file in self._users[x.code].sources)
 
     def run_together(
         self,

@@ -28,8 +28,10 @@ def load_model(name: str, code: Code, *, edited: bool = False) -> Any:
     try:
         if code.is_app:
             from decisionsim.contract.app import app_task, load_app
+            from decisionsim.contract.seeder import the_seeder
 
-            return app_task(load_app(*script_code(code, edited=edited)))
+            with the_seeder().importing(code.target):
+                return app_task(load_app(*script_code(code, edited=edited)))
         kind = as_task(import_target(code, edited=edited))
     except (Exception, SystemExit) as error:
         raise RunError(

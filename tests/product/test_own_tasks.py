@@ -57,7 +57,11 @@ def test_the_starter_passes_its_own_tests(option):
 
 
 def test_the_contract_test_catches_stray_randomness(mine):
-    edit("qlearning/qlearning.py", "agent_rng.random", "np.random.default_rng().random")
+    edit(
+        "qlearning/qlearning.py",
+        "agent_rng.random",
+        "np.random.default_rng(__import__('time').time_ns()).random",
+    )
     with pytest.raises(AssertionError, match=r"reward.* changed"):
         check_task("task=qlearning", config_dir="qlearning/conf")
 

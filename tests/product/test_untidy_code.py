@@ -1,35 +1,20 @@
-"""Users' code that keeps generators and files where a sweep does not look first."""
+"""Users' code that keeps files where a sweep does not look first."""
 
 import json
 import os
-import random
 import time
 import zipfile
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 from support import cli, sweep
 
 import decisionsim
-from decisionsim.contract.seeding import kept_generators, seed_globals
 from decisionsim.grid import versions
 from decisionsim.store.parts import Parts
 
 pytestmark = pytest.mark.filterwarnings("ignore:Complete")
-KEEPS_GENERATORS = """
-class Model:
-    shared = np.random.default_rng(1)
-
-    def __init__(self):
-        self.parts = {"noise": [random.Random(2)]}
-
-MODEL = Model()
-
-def draw(own=np.random.RandomState(3)):
-    return Model.shared.random(), MODEL.parts["noise"][0].random(), own.rand()
-"""
 OPENS_BY_NAME = """
 import os
 from typing import NamedTuple
@@ -40,15 +25,6 @@ class Result(NamedTuple):
 def simulate(who: str = "a") -> Result:
     return Result(float(open(os.path.join("data", who)).read()))
 """
-
-
-def test_generators_in_classes_objects_and_defaults_are_seeded_for_each_replicate():
-    exec(KEEPS_GENERATORS, module := {"__name__": "model", "np": np, "random": random})
-    draws = []
-    for replicate in (0, 1, 0):
-        seed_globals(7, replicate, kept_generators([module]))
-        draws.append(module["draw"]())
-    assert draws[0] == draws[2] and len({*draws[0], *draws[1]}) == 6
 
 
 def write(path, text):

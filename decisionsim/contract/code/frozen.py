@@ -96,6 +96,12 @@ class _Loader(importlib.machinery.SourceFileLoader):
     def get_code(self, fullname: str | None) -> Any:
         return compile(self.text, self.path, "exec", dont_inherit=True)
 
+    def exec_module(self, module: Any) -> None:
+        from decisionsim.contract.seeder import the_seeder
+
+        with the_seeder().importing(self.name):
+            super().exec_module(module)
+
     def get_resource_reader(self, module: Any = None) -> Any:
         original = importlib.machinery.SourceFileLoader(self.name, self.place)
         return importlib.readers.FileReader(original)
