@@ -52,6 +52,10 @@ def _place(error: OSError, folder: Folder) -> Path:
 
 def check_devices(plan: Plan, backend: Backend) -> None:
     """Refuse, before anything is stored, a plan that this machine is to run but cannot."""
+    if isinstance(backend, Ray):
+        from decisionsim.backends.ray.adapter import require_ray
+
+        require_ray()
     if (
         gpus.wanted_by(plan)
         and not isinstance(backend, Slurm)

@@ -129,6 +129,8 @@ class Field:
         value = value.natural if isinstance(value, Text) else value
         if isinstance(value, Enum):
             raise ValueError(value)
+        if isinstance(value, Path) and isinstance(self.default, str):
+            return str(value)
         if isinstance(value, Mapping):
             return Frozen({_key(ANY, key): self._stored(ANY, x) for key, x in value.items()})
         if _is_list(value):

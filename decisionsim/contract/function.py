@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from decisionsim.common.errors import InputError
-from decisionsim.contract import hints
+from decisionsim.contract import hints, secrets
 from decisionsim.contract.params import Field, Params
 from decisionsim.contract.returned import Learner
 from decisionsim.contract.seeding import generator, seed_of, shared_generator
@@ -142,7 +142,9 @@ def _members(hint: Any) -> tuple[Any, ...]:
 def _declared_outputs(result: Any) -> dict[str, Output]:
     """None unless it is a ``NamedTuple`` of single values."""
     outputs = {}
-    for name, hint in typing.get_type_hints(result).items() if hasattr(result, "_fields") else ():
+    annotations = hints.resolved(result) if hasattr(result, "_fields") else {}
+    for name in result._fields if annotations else ():
+        hint = annotations.get(name)
         kinds = [kind for kind in _members(hint) if kind is not types.NoneType]
         if len(kinds) != 1 or kinds[0] not in (float, int, bool, str):
             return {}
@@ -150,27 +152,19 @@ def _declared_outputs(result: Any) -> dict[str, Output]:
     return outputs
 
 
-def _annotations(function: Any) -> dict[str, Any]:
-    """Without those that name what only a type checker imports."""
-    found: dict[str, Any] = {}
-    inner = inspect.unwrap(function)
-    for name, hint in inspect.get_annotations(inner).items():
-        holder = types.SimpleNamespace(__annotations__={name: hint})
-        try:
-            found |= typing.get_type_hints(holder, getattr(inner, "__globals__", {}))
-        except (NameError, AttributeError):
-            continue
-    return found
-
-
 def _type_of(default: Any) -> Any:
-    """For an argument without an annotation. A default of 0 does not rule out 0.5."""
+    """For an argument without an annotation. A default of 0 or "auto" does not rule out 0.5."""
     if isinstance(default, Path):
         return Path
     is_plain = (
-        default is None or default is inspect.Parameter.empty or type(default) in (int, tuple)
+        default is None or default is inspect.Parameter.empty or type(default) in (int, str, tuple)
     )
     return Any if is_plain else float if isinstance(default, float) else type(default)
+
+
+def _is_secret(default: Any) -> bool:
+    is_plain = isinstance(default, str | dict | list | tuple)
+    return is_plain and bool(secrets.secret_in(repr(default), secrets.secrets()))
 
 
 def _is_sweepable(hint: Any) -> bool:
@@ -187,8 +181,8 @@ def _choices(hint: Any) -> tuple[Any, ...]:
 
 def _from_function(target: Callable[..., Any]) -> type[Task]:
     function = function_of(target)
-    annotations, title = _annotations(function), function.__name__.strip("<>_")
-    arguments = inspect.signature(getattr(target, "py_func", target)).parameters
+    annotations, title = hints.resolved(inspect.unwrap(function)), function.__name__.strip("<>_")
+    arguments = hints.signature(getattr(target, "py_func", target)).parameters
     kinds = {group: _choices(annotations.get(group, Any)) for group in ("agent", "env")}
     supplied = [name for name in arguments if name in _RANDOMNESS or kinds.get(name)]
     types_: dict[str, Any] = {}
@@ -198,6 +192,8 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
         if name in supplied or argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             continue
         has_default = argument.default is not argument.empty
+        if has_default and _is_secret(argument.default):
+            continue  # a parameter would be stored
         hint = annotations.get(name) or _type_of(argument.default)
         if "DataFrame" in {getattr(each, "__name__", "") for each in _members(hint)}:
             if has_default and argument.default is not None:

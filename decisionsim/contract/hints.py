@@ -2,13 +2,17 @@
 
 import dataclasses
 import inspect
+import sys
 import types
 import typing
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+from decisionsim.common.errors import InputError
 
 ALLOWED = (
     "bool, int, float, str, Path, Literal[...], an Enum, a tuple, list, dict or dataclass of "
@@ -60,11 +64,53 @@ def is_dataclass_type(kind: Any) -> bool:
     return isinstance(kind, type) and dataclasses.is_dataclass(kind)
 
 
+def written(thing: Any) -> dict[str, Any]:
+    """A function's or class's own annotations. Those that name something undefined are text."""
+    try:
+        return inspect.get_annotations(thing)
+    except (NameError, AttributeError):  # from Python 3.14 on, they are evaluated when asked for
+        if sys.version_info < (3, 14):
+            raise
+        else:
+            from annotationlib import Format, get_annotations
+
+            return get_annotations(thing, format=Format.STRING)
+
+
+def signature(function: Any) -> inspect.Signature:
+    """``inspect.signature``, also where an annotation names something undefined."""
+    if sys.version_info < (3, 14):
+        return inspect.signature(function)
+    else:
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
+def resolved(thing: Any) -> dict[str, Any]:
+    """With a class's inherited ones, and without those that only a type checker can resolve."""
+    found: dict[str, Any] = {}
+    for owner in reversed(thing.__mro__) if isinstance(thing, type) else [thing]:
+        module = getattr(sys.modules.get(owner.__module__), "__dict__", {})
+        names = getattr(owner, "__globals__", None) or {**getattr(owner, "__dict__", {}), **module}
+        for name, hint in written(owner).items():
+            holder = type("Holder", (), {"__annotations__": {name: hint}})
+            with suppress(NameError, AttributeError):
+                found |= typing.get_type_hints(holder, names, names)
+    return found
+
+
 @cache
 def declared(cls: Any) -> list[tuple[dataclasses.Field[Any], Any]]:
     """The fields that a dataclass is made from, each with its annotation."""
-    annotations = typing.get_type_hints(cls)
-    return [(field, annotations[field.name]) for field in dataclasses.fields(cls) if field.init]
+    annotations, fields = resolved(cls), dataclasses.fields(cls)
+    for field in fields:
+        if field.init and field.name not in annotations:
+            raise InputError(
+                f"the type of {cls.__name__}.{field.name} names something that is not defined "
+                "when the code runs: import it outside TYPE_CHECKING"
+            )
+    return [(field, annotations[field.name]) for field in fields if field.init]
 
 
 def default_of(field: dataclasses.Field[Any]) -> Any:

@@ -7,7 +7,6 @@ field's default where the YAML has none.
 
 import copy
 import dataclasses
-import inspect
 import typing
 from collections.abc import Callable, KeysView, Mapping
 from dataclasses import MISSING, dataclass
@@ -63,7 +62,7 @@ class Params:
     def __init_subclass__(cls) -> None:
         _declare_new_defaults(cls)
         cls.name = vars(cls).get("name") or cls.__name__.lower()
-        for name in inspect.get_annotations(cls).keys() & vars(cls).keys():
+        for name in hints.written(cls).keys() & vars(cls).keys():
             _allow_mutable_default(cls, name)
         if not vars(cls).get("__hash__"):  # a dataclass's own would fail on a list
             cls.__hash__ = Params.__hash__  # type: ignore[method-assign]
@@ -124,9 +123,9 @@ def _declare_new_defaults(cls: type) -> None:
     for base in filter(dataclasses.is_dataclass, reversed(cls.__mro__[1:])):
         inherited |= {field.name: field.metadata for field in dataclasses.fields(base)}
     for name, value in list(vars(cls).items()):
-        is_plain = name not in inspect.get_annotations(cls) and not hasattr(value, "__get__")
+        is_plain = name not in hints.written(cls) and not hasattr(value, "__get__")
         if name in inherited and is_plain:
-            cls.__annotations__[name] = typing.get_type_hints(cls)[name]
+            cls.__annotations__ = hints.written(cls) | {name: hints.resolved(cls)[name]}
             if not isinstance(value, dataclasses.Field):
                 setattr(cls, name, dataclasses.field(default=value, metadata=inherited[name]))
 
@@ -135,7 +134,7 @@ def _allow_mutable_default(cls: type, name: str) -> None:
     """A dataclass refuses a list or a dict as a default, so give it a factory of copies."""
     given = vars(cls)[name]
     field = given if isinstance(given, dataclasses.Field) else dataclasses.field(default=given)
-    is_shared = "ClassVar" in str(inspect.get_annotations(cls)[name])
+    is_shared = "ClassVar" in str(hints.written(cls)[name])
     if type(field.default).__hash__ is None and not is_shared:
         field.default, field.default_factory = MISSING, partial(copy.deepcopy, field.default)
         setattr(cls, name, field)

@@ -24,6 +24,7 @@ _PLAIN_TYPES = {
     **{np.bool_: "bool", np.int64: "int", np.float64: "float"},
 }
 _OTHER_SCALARS = (str, "str"), (numbers.Integral, "int"), (numbers.Real, "float"), (bytes, "bytes")
+_ONE_BY_ONE = "return it as one data frame, or each part under a name of its own in a dict"
 
 Columns = Mapping[str, str]
 """Each output's type, by name."""
@@ -126,6 +127,8 @@ def _members(value: Any) -> Mapping[Any, Any] | None:
         return dict(value._asdict())
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, tuple) and any(map(_has_items, value)):
+        return {f"value_{place}": each for place, each in enumerate(value)}
     if (
         hasattr(value, "to_frame")
         and hasattr(value, "index")
@@ -133,6 +136,10 @@ def _members(value: Any) -> Mapping[Any, Any] | None:
     ):  # a named series
         return dict(value.items())
     return None
+
+
+def _has_items(value: Any) -> bool:
+    return isinstance(value, Mapping | list | tuple) or bool(getattr(value, "shape", ()))
 
 
 def _frame(value: Any) -> dict[Any, Any] | None:
@@ -169,9 +176,12 @@ def _table(table: str, frame: Mapping[Any, Any]) -> Iterator[tuple[str, Any, str
 
 
 def _column(name: Any, values: Any) -> tuple[Any, str]:
-    array = np.array(values, object if isinstance(values, Sequence) and _is_mixed(values) else None)
+    try:
+        array = np.array(values, object if _is_mixed(values) else None)
+    except ValueError:
+        raise TypeError(f"{name} holds lists or tables of unequal sizes: {_ONE_BY_ONE}") from None
     if array.ndim != 1:
-        raise TypeError(f"{name} has {array.ndim} dimensions: return it as a data frame")
+        raise TypeError(f"{name} has {array.ndim} dimensions: {_ONE_BY_ONE}")
     if not len(array):
         return [], UNKNOWN
     if array.dtype.kind in "biuf":
@@ -183,9 +193,9 @@ def _column(name: Any, values: Any) -> tuple[Any, str]:
     return [None if each is None else str(each) for each in items], "str"
 
 
-def _is_mixed(values: Sequence[Any]) -> bool:
+def _is_mixed(values: Any) -> bool:
     """numpy would turn the numbers among some text into text, and cut the zeros off bytes."""
-    return any(isinstance(each, str | bytes) for each in values)
+    return isinstance(values, Sequence) and any(isinstance(x, str | bytes) for x in values)
 
 
 def _free(name: str) -> str:

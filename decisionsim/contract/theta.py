@@ -39,6 +39,12 @@ def theta_of(params: Params, tables: Mapping[str, Any] = {}) -> Records:
         if not _is_numeric(table):
             raise InputError(f"{owner}'s table {name} must be an array of one or more numbers")
         values[name] = np.asarray(table)
+    for name, value in values.items():
+        if np.ndim(value) and np.asarray(value).dtype == bool:
+            raise InputError(
+                f"{owner}'s {name} is an array of booleans, which numba cannot keep in theta: "
+                "give 0 and 1 instead, as .astype(int) does"
+            )
     thetas = np.zeros(1, (_FieldsFirst, _layout(values or {"unused": 0})))
     for key, value in values.items():
         column_of(thetas, key)[0] = value

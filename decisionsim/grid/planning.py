@@ -1,5 +1,6 @@
 """The one path from a request to a plan."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ from omegaconf import OmegaConf
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.gc_control import no_collection
 from decisionsim.common.provenance import git_state, is_tracked, libraries
+from decisionsim.contract import secrets
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell, Reader
 from decisionsim.contract.values import mapped
@@ -67,6 +69,7 @@ def make_plan(
             for cell, replicates in expansion.cells():
                 builder.add(cell, replicates, expansion.keeps)
         plan = builder.finish()
+        plan.notes |= models.loader.notes
     if designs := [each.design for each in expansions if each.design]:
         widest = max(designs, key=lambda design: len(design["keys"]))
         plan.design = {"method": request.settings.design, **widest}
@@ -83,7 +86,18 @@ def completed(plan: Plan, settings: Settings, command: Sequence[str]) -> Plan:
     plan.precision = _precision(settings.precision, plan)
     plan.command = [_portable(word) for word in command if not _is_placement(word)]
     plan.provenance = _provenance(plan)
+    _refuse_secrets(plan)
     return plan
+
+
+def _refuse_secrets(plan: Plan) -> None:
+    if not (any(code.is_users for code in plan.code.values()) and secrets.secrets()):
+        return
+    for code in plan.code.values():
+        for file, text in code.sources.items():
+            secrets.refuse_in_text(text, file)
+    values = json.dumps([plan.command, plan.parts.blocks], ensure_ascii=False)
+    secrets.refuse_in_text(values, "a parameter")
 
 
 def _provenance(plan: Plan) -> dict[str, Any]:

@@ -3,18 +3,22 @@
 import importlib
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.code.freezing import Collected, Freezer
-from decisionsim.contract.code.frozen import SCRIPT, WORKING_FOLDER, Code, import_place
+from decisionsim.contract.code.frozen import SCRIPT, WORKING_FOLDER, Code, import_place, module_of
 from decisionsim.contract.function import as_task, function_of
 from decisionsim.contract.params import Params
 from decisionsim.grid.versions import Versions, frozen_code
+
+if TYPE_CHECKING:
+    from decisionsim.contract.code.live import Changes, Snapshot
 
 
 @contextmanager
@@ -34,6 +38,7 @@ class Loader:
         self.freezer = Freezer(folders)
         self._loaded: dict[Any, type[Params]] = {}
         self._code: dict[type, Code] = {}
+        self.notes: dict[str, list[str]] = {}  # for the plan
         self._unsettled: dict[type, Collected] = {}
 
     def load(self, target: Any) -> type[Params]:
@@ -45,31 +50,11 @@ class Loader:
             self._loaded[key] = self._named(target)
         elif place := import_place(target):
             if not is_ours(target.__module__):
-                self._refuse_patches(target, place)
+                self.freezer.look_first_in(place)
             self._loaded[key] = self.load(f"{target.__module__}.{target.__qualname__}")
         else:
             self._loaded[key] = self._live(target)
         return self._loaded[key]
-
-    def _refuse_patches(self, target: Any, place: str) -> None:
-        """A sweep runs the file, so a constant that was set from outside would be ignored."""
-        with self.freezer.callers_modules():
-            theirs = importlib.import_module(target.__module__)
-        self.freezer.look_first_in(place)
-        with importing(target.__module__):
-            fresh = vars(self.freezer.import_module(target.__module__))
-        if _is_edited(theirs):
-            return
-        used = self.freezer.freeze([target.__module__], [target.__name__]).kept
-        rebound = set(re.findall(r"\bglobal (.*)", Path(theirs.__file__ or "").read_text()))
-        for name in sorted({name for each in used for name in each.defines} & fresh.keys()):
-            value = getattr(theirs, name, fresh[name])
-            is_constant = isinstance(value, bool | int | float | str) and name not in str(rebound)
-            if is_constant and repr(value) != repr(fresh[name]):
-                raise InputError(
-                    f"{target.__module__}.{name} is {value!r} here but {fresh[name]!r} in its "
-                    "file, which is what a sweep runs: make it an argument, or reload the module"
-                )
 
     def _named(self, target: str) -> type[Params]:
         if not re.fullmatch(r"\w+(\.\w+)+", target):
@@ -88,9 +73,37 @@ class Loader:
             kind = as_task(getattr(module, leaf))
         if is_ours(name):
             self._code[kind] = Code(target, str(getattr(kind, "version", 1)), {})
-        else:
-            self.keep(target, kind, self.freezer.freeze([name], [leaf]))
+            return kind
+        frozen = self.freezer.freeze([name], [leaf])
+        changes = self._changes(frozen)
+        if not (changes and changes.assignments):
+            self.keep(target, kind, frozen)
+            return kind
+        from decisionsim.contract.code import live
+        from decisionsim.contract.code.description import Named
+
+        taken, frozen = self._snapshot(Named(name, leaf), kind.name)
+        with Freezer() as again, importing(target):  # its defaults may have changed too
+            sys.meta_path.remove(self.freezer)  # until ``again`` is left
+            for each in changes.imported:
+                again.import_module(each)
+            kind = as_task(live.unpickled(taken.pickled))
+        self.keep(target, kind, frozen, taken.digest, taken.pickled)
         return kind
+
+    def _changes(self, frozen: Collected) -> "Changes | None":
+        """What the caller has assigned in these modules, if it has imported any."""
+        if not self.freezer.users_among(map(module_of, frozen.sources)):
+            return None
+        from decisionsim.contract.code.assignments import Comparison
+
+        with importing(", ".join(frozen.sources)):
+            comparison = Comparison(self.freezer, frozen)
+        with self.freezer.callers_modules():
+            changes = comparison.changes()
+        for heading, lines in comparison.notes.items():
+            self.notes[heading] = list(dict.fromkeys([*self.notes.get(heading, []), *lines]))
+        return changes
 
     def _live(self, thing: Any) -> type[Params]:
         from decisionsim.contract.code import live
@@ -98,18 +111,41 @@ class Loader:
         kind, defined = as_task(thing), thing if isinstance(thing, type) else function_of(thing)
         target = f"__main__.{defined.__qualname__.replace('<locals>.', '').strip('<>')}"
         with self.freezer.callers_modules():
-            taken, script = live.snapshot(thing, kind.name), live.script_of(defined)
-        for name in self.freezer.users_among(taken.modules):
-            with importing(name):
-                self.freezer.import_module(name)
-        frozen = self.freezer.freeze(taken.modules, taken.names)
+            script = live.script_of(defined)
         home = {SCRIPT: os.path.abspath(script)} if script else {WORKING_FOLDER: os.getcwd()}
-        self.keep(target, kind, frozen._replace(places=home | frozen.places), taken.digest)
-        self._code[kind] = self._code[kind]._replace(pickled=taken.pickled)
+        taken, frozen = self._snapshot(thing, kind.name)
+        frozen = frozen._replace(places=home | frozen.places)
+        self.keep(target, kind, frozen, taken.digest, taken.pickled)
         return kind
 
-    def keep(self, target: str, kind: type, frozen: Collected, live: str = "") -> None:
-        self._code[kind] = frozen_code(target, kind, frozen, live)
+    def _snapshot(self, thing: Any, name: str) -> tuple["Snapshot", Collected]:
+        """Take ``thing`` with what the caller has assigned, which may lead to further modules."""
+        from decisionsim.contract.code import live
+
+        modules: list[str] = []
+        names: set[str] = set()
+        changes, count = live.Changes(), -1
+        while len(changes.assignments) > count:
+            count = len(changes.assignments)
+            with self.freezer.callers_modules():
+                taken = live.snapshot(thing, name, changes)
+            modules, names = [*modules, *taken.modules], names | taken.names
+            frozen = self.freezer.freeze(self._imported(modules), names)
+            changes = self._changes(frozen) or changes
+        self.notes |= taken.notes
+        return taken, frozen
+
+    def _imported(self, modules: list[str]) -> list[str]:
+        for name in self.freezer.users_among(modules):
+            with importing(name):
+                self.freezer.import_module(name)
+        return modules
+
+    def keep(
+        self, target: str, kind: type, frozen: Collected, live: str = "", pickled: str = ""
+    ) -> None:
+        """Record the code of ``kind``. ``live`` is the digest of what is ``pickled``."""
+        self._code[kind] = frozen_code(target, kind, frozen, live)._replace(pickled=pickled)
         self._unsettled[kind] = frozen
 
     def has_code(self, kind: type) -> bool:
@@ -124,15 +160,3 @@ class Loader:
         if frozen := self._unsettled.pop(kind, None):
             self._code[kind] = versions.settled(self._code[kind], kind, frozen)
         return self._code[kind]
-
-
-def _is_edited(module: Any) -> bool:
-    """Whether its file may have changed since it was imported, by Python's record of that."""
-    try:
-        recorded = Path(module.__cached__).read_bytes()[8:16]
-    except (OSError, TypeError, AttributeError):
-        return True
-    facts = os.stat(module.__file__)
-    return recorded != b"".join(
-        (int(each) & 0xFFFFFFFF).to_bytes(4, "little") for each in (facts.st_mtime, facts.st_size)
-    )

@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import importlib
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from support import cli, edit, planned, rows, status, write
 import decisionsim
 from decisionsim import sweep, tasks
 from decisionsim.contract.returned import Learner, row_of
+from decisionsim.contract.theta import theta_of
 from decisionsim.grid.composer import Composer
 from decisionsim.store.folder import Folder
 from decisionsim.tasks.foraging.agents import Td
@@ -105,6 +105,7 @@ def test_columns_are_learnt(result, columns):
         ({"a": "text"}, "its a is of type str, but was int at first"),
         ({"a": np.nan}, "nothing but NaN"),
         ({"a": np.zeros((2, 2))}, "2 dimensions"),
+        ([pd.DataFrame({"x": [1]}), pd.DataFrame({"x": [1, 2]})], "tables of unequal sizes"),
         ({"a": object()}, "a is a object"),
     ],
 )
@@ -126,16 +127,30 @@ def test_a_frame_is_an_argument_and_a_partial_is_a_task():
     assert rows("out")[["task", "task.scale", "value"]].to_numpy().tolist() == [["mean", 2, 4]]
 
 
-def test_a_constant_that_was_patched_in_memory_is_refused(monkeypatch):
-    write({"patched.py": "RATE = 1\ndef f(): return RATE"})
-    monkeypatch.syspath_prepend(".")
-    monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    module = importlib.import_module("patched")
-    monkeypatch.delitem(sys.modules, "patched")
-    monkeypatch.setitem(sys.modules, "patched", module)
-    module.RATE = 2
-    with pytest.raises(decisionsim.InputError, match="RATE is 2 here but 1 in its file"):
-        decisionsim.run(module.f, out="out")
+def test_a_default_of_text_does_not_turn_numbers_into_text():
+    write({"m.py": "def f(gamma='scale', who: str = 'a'): return repr((gamma, who))"})
+    cli("""sweep -m task=m.f "task.gamma=scale,0.1,'0.2'" task.who=1.10 replicates=1 out=out""")
+    assert list(rows("out")["value"]) == [repr((x, "1.10")) for x in ("scale", 0.1, "0.2")]
+    assert list(map(str, rows("out")["task.gamma"])) == ["scale", "0.1", "0.2"]
+
+
+def test_a_tuple_of_frames_is_stored_as_tables():
+    def both():
+        return pd.DataFrame({"rt": [0.5, 0.7]}), pd.DataFrame({"n": [1]}), 3
+
+    decisionsim.run(both, replicates=1, out="out")
+    assert decisionsim.load("out", "value_0")["rt"].to_pylist() == [0.5, 0.7]
+    assert decisionsim.load("out", "value_1")["n"].to_pylist() == [1]
+    assert list(rows("out")["value_2"]) == [3]
+
+
+def test_an_array_of_booleans_for_compiled_methods_is_refused_by_name():
+    class Maze(decisionsim.Params):
+        open: bool = True
+
+    assert theta_of(Maze())[0].open
+    with pytest.raises(decisionsim.InputError, match="Maze's walls is an array of booleans"):
+        theta_of(Maze(), {"walls": np.eye(2, dtype=bool)})
 
 
 SCRIPT = """

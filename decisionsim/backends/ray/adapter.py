@@ -55,16 +55,21 @@ def _here() -> str:
     return f"{socket.gethostname()}:{namespace.readlink()}" if namespace.exists() else ""
 
 
+def require_ray() -> None:
+    """Raise ``InputError`` if Ray is not installed."""
+    if not importlib.util.find_spec("ray"):
+        raise InputError(
+            "backend=ray needs Ray, which is not installed here (it has no build for Python 3.15 "
+            "or later, nor for an Intel Mac): use backend=local or backend=slurm"
+        )
+
+
 @contextmanager
 def quiet_ray(
     *, loopback: bool, scratch: Path | None = None, variables: Mapping[str, str] = {}
 ) -> Iterator[Any]:
     """Yield the ``ray`` module, set up to start or join a cluster. ``scratch`` is for starting."""
-    if not importlib.util.find_spec("ray"):
-        raise InputError(
-            "backend=ray needs Ray, which is not installed here (an Intel Mac has no build of it): "
-            "use backend=local"
-        )
+    require_ray()
     changes = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **variables}
     changes["RAY_SCHEDULER_EVENTS"] = "0"  # or it would warn of the actors that show our demand
     if loopback:

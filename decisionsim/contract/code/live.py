@@ -1,14 +1,13 @@
-"""Functions and classes that live only in a script or a notebook.
+"""Pickling functions and classes that live only in a script or a notebook.
 
-They travel as a cloudpickle. Their identity comes from the objects themselves: their bytecode and
-every function, class and value that they can reach.
+Values that the script has assigned in the user's modules travel with them. This machine's paths and
+secrets do not.
 """
 
 import base64
 import dataclasses
-import dis
 import functools
-import hashlib
+import importlib
 import inspect
 import io
 import marshal
@@ -17,34 +16,44 @@ import pickle
 import sys
 import types
 import typing
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
-import numpy as np
 
 from decisionsim.common.errors import InputError, RunError
 from decisionsim.common.sources import is_library
+from decisionsim.contract import secrets
+from decisionsim.contract.code import stored_data
+from decisionsim.contract.code.description import CACHED, PLAIN, Description, Named, Place, is_live
 from decisionsim.contract.code.frozen import (
     SCRIPT,
     Code,
     copy_folder,
     place_of,
-    stem_of,
     write_copies,
 )
-from decisionsim.contract.seeding import GENERATORS
+from decisionsim.contract.seeding import NUMPY, PYTHON
 
 MAX_BYTES = 50_000_000
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, types.EllipsisType)
-_CACHED = type(functools.cache(int))
-_BOOKKEEPING = {
-    *("__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__"),
-    *("__static_attributes__", "_abc_impl", "__dataclass_params__", "__annotate_func__"),
-    *("__annotations_cache__", "__annotations__"),
-}
+_SINGLETONS = {"missing": dataclasses.MISSING, "numpy": NUMPY, "random": PYTHON}
+_SINGLETONS |= {"environ": os.environ, "environb": os.environb}
+"""A worker has its own of each."""
+_UNSENDABLE = (TypeError, ValueError, AttributeError, RecursionError, pickle.PicklingError)
+
+
+class Changes(NamedTuple):
+    """How the caller's modules differ from their files."""
+
+    assignments: list[tuple[Place, Any]] = []
+    imported: list[str] = []  # before the assignments, which did not reach what they copied
+    unchanged: dict[int, Place] = {}  # by their ids, objects that must not be copied
+
+
+_NO_CHANGES = Changes()
 
 
 class Snapshot(NamedTuple):
@@ -52,170 +61,63 @@ class Snapshot(NamedTuple):
     digest: str
     modules: list[str]  # that it imports
     names: set[str]  # that it may use in them
-
-
-def _is_unimportable(module: types.ModuleType) -> bool:
-    file = getattr(module, "__file__", None) or ""
-    stem = stem_of(file)
-    is_misnamed = not stem.endswith("/" + module.__name__.replace(".", "/"))
-    return module.__name__ == "__main__" or (bool(file) and not is_library(file) and is_misnamed)
-
-
-def _is_live(thing: Any) -> bool:
-    module = sys.modules.get(getattr(thing, "__module__", None) or "")
-    if module is None or _is_unimportable(module):
-        return True
-    found: Any = module
-    for name in thing.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is not thing and not (isinstance(thing, type) and module.__name__ == "builtins")
-
-
-class _Description:
-    """Feeds a hash with all that an object's behaviour can depend on."""
-
-    def __init__(self) -> None:
-        self.hash = hashlib.blake2b(digest_size=8)
-        self.modules: dict[str, None] = {}
-        self.names: set[str] = set()
-        self.functions: list[types.FunctionType] = []
-        self.by_value: set[types.ModuleType] = set()
-        self._seen: dict[int, tuple[int, Any]] = {}
-
-    def add(self, *things: Any) -> None:
-        for thing in things:
-            if type(thing) in _PLAIN:
-                self.hash.update(f"{thing!r},".encode())
-            elif isinstance(thing, tuple) and not hasattr(thing, "_fields"):
-                self.add("tuple", len(thing), *thing)
-            elif id(thing) in self._seen:
-                self.add("again", self._seen[id(thing)][0])
-            else:
-                self._seen[id(thing)] = len(self._seen), thing  # holding it keeps its id unique
-                self._add_new(thing)
-
-    def _add_new(self, thing: Any) -> None:
-        if type(thing) is list:
-            self.add("list", len(thing), *thing)
-        elif type(thing) in (dict, types.MappingProxyType):
-            self.add("dict", *thing.items())
-        elif type(thing) in (set, frozenset):
-            self.add("set", *sorted(thing, key=repr))
-        elif isinstance(thing, types.ModuleType):
-            self.modules[thing.__name__] = None
-            self.add("module", thing.__name__)
-        elif isinstance(thing, type | types.FunctionType | _CACHED):
-            self._add_definition(thing)
-        elif isinstance(thing, types.CodeType):
-            self._add_code(thing)
-        elif hasattr(type(thing), "get_call_template") and hasattr(thing, "py_func"):  # numba's
-            self.add(thing.py_func, repr(thing.targetoptions))
-        elif isinstance(thing, GENERATORS):
-            self.add(type(thing))  # each replicate seeds it anew
-        elif isinstance(thing, np.ndarray) and not thing.dtype.hasobject:
-            self.add(str(thing.dtype), thing.shape, hashlib.sha256(thing.tobytes()).hexdigest())
-        elif isinstance(thing, staticmethod | classmethod):
-            self.add(type(thing), thing.__func__)
-        elif isinstance(thing, property):
-            self.add(thing.fget, thing.fset)
-        elif isinstance(thing, functools.cached_property):
-            self.add(thing.func)
-        elif isinstance(thing, dataclasses.Field):
-            limits = {key: value for key, value in thing.metadata.items() if key != "doc"}
-            self.add(thing.name, thing.default, thing.default_factory, limits)
-        elif inspect.isdatadescriptor(thing) or inspect.ismethoddescriptor(thing):
-            self.add(type(thing).__name__, getattr(thing, "__name__", None))
-        else:
-            self._add_state(thing)
-
-    def _add_state(self, thing: Any) -> None:
-        reducer = cloudpickle.Pickler.dispatch_table.get(type(thing))
-        state = reducer(thing) if reducer else thing.__reduce_ex__(4)
-        if isinstance(state, str):
-            self.add(state)
-        else:
-            self.add(*state[:3], *(each and tuple(each) for each in state[3:5]))
-
-    def _add_definition(self, thing: Any) -> None:
-        self.add(thing.__qualname__)
-        if not _is_live(thing):
-            self.modules[thing.__module__] = None
-            self.names.add(thing.__qualname__.partition(".")[0])
-            self.add(thing.__module__)
-            return
-        module = sys.modules.get(thing.__module__ or "")
-        if module and _is_unimportable(module):
-            self.by_value.add(module)
-        if isinstance(thing, _CACHED):
-            self.add(thing.__wrapped__)
-            return
-        self.add(_resolved_annotations(thing))
-        if isinstance(thing, type):
-            members = {k: x for k, x in vars(thing).items() if k not in _BOOKKEEPING}
-            self.add(thing.__bases__, members)
-            return
-        closure = tuple(cell.cell_contents for cell in thing.__closure__ or ())
-        self.add(thing.__code__, thing.__defaults__, thing.__kwdefaults__)
-        self.add(tuple(each for each in closure if not _is_bookkeeping(thing, each)))
-        if not is_library(thing.__code__.co_filename):
-            self.functions.append(thing)
-            self.add(vars(thing))
-            for name in sorted(_global_names(thing.__code__) & thing.__globals__.keys()):
-                self.add(name, "" if name == "__file__" else thing.__globals__[name])
-
-    def _add_code(self, code: types.CodeType) -> None:
-        self.names.update(code.co_names)
-        self.add(code.co_varnames, code.co_argcount, code.co_kwonlyargcount)
-        for instruction in dis.get_instructions(code):
-            if instruction.opname == "IMPORT_NAME":
-                self.modules[instruction.argval] = None
-            if instruction.opname != "NOP":
-                self.add(instruction.opname, instruction.argval)
-        self.add(code.co_exceptiontable)
-
-
-def _is_bookkeeping(function: types.FunctionType, value: Any) -> bool:
-    """A library's wrapper may keep a set of what is running."""
-    return isinstance(value, set) and is_library(function.__code__.co_filename)
-
-
-def _global_names(code: types.CodeType) -> set[str]:
-    loads = ("LOAD_GLOBAL", "LOAD_NAME")
-    names = {each.argval for each in dis.get_instructions(code) if each.opname in loads}
-    return names.union(*(_global_names(x) for x in code.co_consts if isinstance(x, types.CodeType)))
-
-
-def _resolved_annotations(thing: Any) -> dict[str, Any]:
-    """Quoted annotations are replaced, as a worker will not have the names that they mention."""
-    own = inspect.get_annotations(thing)
-    if any(isinstance(each, str | typing.ForwardRef) for each in own.values()):
-        with suppress(NameError, TypeError):
-            hints = typing.get_type_hints(thing)
-            own = thing.__annotations__ = {name: hints[name] for name in own}
-    return own
+    notes: dict[str, list[str]]  # on the data that it holds
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Leaves this machine's paths out."""
+    """Leaves this machine's paths and secrets out."""
 
-    script = ""
+    def __init__(
+        self,
+        file: io.BytesIO,
+        script: str = "",
+        known: Mapping[int, Place] = {},
+        cut: Mapping[int, Any] = {},
+    ) -> None:
+        super().__init__(file)
+        self.script, self._known, self._cut = script, known, cut
+        self._secrets = secrets.secrets()
+        self._own_words = {"secret", "variable", *self._secrets.values()}
+        self._singletons = {id(each): name for name, each in _SINGLETONS.items()}
+        self._sets: dict[int, tuple[Any, Any]] = {}
 
-    def persistent_id(self, thing: Any) -> str | None:
-        if thing is dataclasses.MISSING:
-            return "missing"
+    def persistent_id(self, thing: Any) -> Any:
+        if id(thing) in self._singletons:
+            return self._singletons[id(thing)]
+        if id(thing) in self._known:
+            return "variable", self._known[id(thing)]
+        is_text = type(thing) in (str, bytes) and thing not in self._own_words
+        if is_text and (rest := secrets.cut_out(thing, self._secrets)):
+            return "secret", *rest
+        if type(thing) in (set, frozenset) and all(map(_is_plain, thing)):
+            # The order of filling a set shows in its own, and here it differs from run to run.
+            key = "set", len(self._sets), type(thing), sorted(thing, key=repr)
+            return self._sets.setdefault(id(thing), (key, thing))[0]
         if thing is _Pickler:
             return "folder"
         return "script" if type(thing) is str and thing and thing == self.script else None
 
     def reducer_override(self, thing: Any) -> Any:
+        if self._cut.get(id(thing), thing) is not thing:
+            return self._cut[id(thing)].__reduce_ex__(pickle.HIGHEST_PROTOCOL)
         if isinstance(thing, types.CodeType) and not is_library(thing.co_filename):
             name = _file_name(thing)
             return _code_in, (_Pickler, name, marshal.dumps(_moved(thing, name)))
         if isinstance(thing, types.CodeType) and os.path.isabs(thing.co_filename):
             return marshal.loads, (marshal.dumps(_moved(thing, "<frozen wrapper>")),)
-        if isinstance(thing, _CACHED) and _is_live(thing):
+        if type(thing) is functools.cached_property:  # in Python 3.11, it holds a lock
+            return functools.cached_property, (thing.func,), {"attrname": thing.attrname}
+        if isinstance(thing, typing.ForwardRef):  # from Python 3.14 on, it holds all the globals
+            return typing.ForwardRef, (thing.__forward_arg__,)
+        if isinstance(thing, types.ModuleType) and type(thing) is not types.ModuleType:
+            return importlib.import_module, (thing.__name__,)
+        if isinstance(thing, CACHED) and is_live(thing):
             return _cached, (thing.__wrapped__, thing.cache_parameters())
         return super().reducer_override(thing)
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) in PLAIN or (type(value) is tuple and all(map(_is_plain, value)))
 
 
 def _file_name(code: types.CodeType) -> str:
@@ -243,34 +145,89 @@ def _texts(functions: list[types.FunctionType]) -> dict[str, str]:
         with suppress(OSError, TypeError):
             lines, first = inspect.getsourcelines(function.__code__)
             files.setdefault(_file_name(function.__code__), {}).update(enumerate(lines, first))
-    return {
+    texts = {
         name: "".join(lines.get(number, "\n") for number in range(1, max(lines) + 1))
         for name, lines in files.items()
     }
+    for value, variable in secrets.secrets().items():
+        texts = {name: text.replace(value, f"${variable}") for name, text in texts.items()}
+    return texts
 
 
 def script_of(thing: Any) -> str:
+    """The file that defines it; nothing for a notebook's."""
     module = sys.modules.get(getattr(thing, "__module__", None) or "__main__")
     return getattr(module, "__file__", None) or ""
 
 
-def snapshot(thing: Any, name: str) -> Snapshot:
-    description, buffer = _Description(), io.BytesIO()
-    registered = cloudpickle.list_registry_pickle_by_value()
+def _value_at(place: Place) -> Any:
+    return functools.reduce(getattr, place[1:], importlib.import_module(place[0]))
+
+
+def _assign(place: Place, value: Any) -> None:
+    setattr(_value_at(place[:-1]), place[-1], value)
+
+
+def _last(*values: Any) -> Any:
+    return values[-1]
+
+
+class _Call:
+    """Is unpickled as the result of a call."""
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self._reduced = function, arguments
+
+    def __reduce__(self) -> Any:
+        return self._reduced
+
+
+def can_be_sent(value: Any) -> bool:
+    """Whether a plan could hold it."""
     try:
-        description.add(thing)
+        _Pickler(buffer := io.BytesIO()).dump(value)
+    except _UNSENDABLE:
+        return False
+    return buffer.tell() <= MAX_BYTES
+
+
+def snapshot(thing: Any, name: str, changes: Changes = _NO_CHANGES) -> Snapshot:
+    """``thing`` as a plan holds it. Unpickling it first makes the ``changes``."""
+    assignments, imported, known = changes if changes.assignments else _NO_CHANGES
+    script = "" if isinstance(thing, Named) else script_of(thing)
+    description, buffer = Description(known, secrets.guessable()), io.BytesIO()
+    registered = cloudpickle.list_registry_pickle_by_value()
+    for place, value in assignments:
+        if not can_be_sent(value):
+            raise InputError(
+                f"{'.'.join(place)} differs from what its file sets, and cannot be sent to a "
+                "worker: set it in the file, or make it an argument"
+            )
+    try:
+        with description.variable(f"the arguments of {name}"):
+            description.add(thing)
+        for place, value in assignments:
+            description.add(place)
+            with description.variable(".".join(place)):
+                description.add(value)
         for module in description.by_value:
             cloudpickle.register_pickle_by_value(module)
+        for each, _, resolved in description.annotated:
+            each.__annotations__ = resolved
         pickle.dump((sys.version_info[:2], _texts(description.functions)), buffer)
-        pickler = _Pickler(buffer)
-        pickler.script = script_of(thing)
-        pickler.dump(thing)
-    except (TypeError, ValueError, AttributeError, RecursionError, pickle.PicklingError) as error:
+        steps = [_Call(_value_at, (module,)) for module in imported]
+        steps += [_Call(_assign, *each) for each in assignments]
+        last = _Call(_value_at, tuple(thing)) if isinstance(thing, Named) else thing
+        cut = description.frames_cut()
+        _Pickler(buffer, script, known, cut).dump(_Call(_last, *steps, last) if steps else last)
+    except _UNSENDABLE as error:
         raise InputError(
             f"{name} uses something that cannot be sent to a worker ({error}): "
             "make that inside the function"
         ) from error
     finally:
+        for each, written, _ in description.annotated:
+            each.__annotations__ = written
         for added in cloudpickle.list_registry_pickle_by_value() - registered:
             cloudpickle.unregister_pickle_by_value(sys.modules[added])
     if buffer.tell() > MAX_BYTES:
@@ -278,23 +235,42 @@ def snapshot(thing: Any, name: str) -> Snapshot:
             f"{name} uses {buffer.tell() / 1e6:,.0f} MB of global values, and the limit is "
             f"{MAX_BYTES / 1e6:.0f} MB: save them in a file, and take that as a Path argument"
         )
+    secrets.refuse_in_bytes(buffer.getvalue(), name)
     pickled = base64.b64encode(buffer.getvalue()).decode()
+    notes = stored_data.notices(name, description.variables, cut)
     modules = list(description.modules)
-    return Snapshot(pickled, description.hash.hexdigest(), modules, description.names)
+    return Snapshot(pickled, description.hash.hexdigest(), modules, description.names, notes)
 
 
 def thaw(code: Code) -> Any:
-    buffer = io.BytesIO(base64.b64decode(code.pickled))
-    version, texts = pickle.load(buffer)
+    """What ``snapshot`` took, for running it."""
+    from decisionsim.contract.seeder import the_seeder
+
+    version, texts = pickle.loads(base64.b64decode(code.pickled))
     if version != sys.version_info[:2]:
         raise RunError(f"it came from a script or notebook of Python {version[0]}.{version[1]}")
     folder = copy_folder(code)
     write_copies(folder, texts)
     sys.path.append(str(folder))  # tracebacks name files relative to it
-    known = {"missing": dataclasses.MISSING, "folder": folder, "script": place_of(code, SCRIPT)}
+    with the_seeder().importing(code.target):
+        return unpickled(code.pickled, folder, place_of(code, SCRIPT))
+
+
+def unpickled(pickled: str, folder: Path = Path(), script: str = "") -> Any:
+    """``folder`` has the texts of its functions, and ``script`` is their ``__file__``."""
+    buffer = io.BytesIO(base64.b64decode(pickled))
+    pickle.load(buffer)  # the version and the texts
+    known: dict[Any, Any] = {**_SINGLETONS, "folder": folder, "script": script}
 
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, key: str) -> Any:
-            return known[key]
+        def persistent_load(self, key: Any) -> Any:
+            if isinstance(key, str):
+                return known[key]
+            if key[0] == "variable":
+                return _value_at(key[1])
+            if key[0] == "secret":
+                return secrets.put_back(*key[1:])
+            _, number, kind, members = key
+            return known.setdefault(number, kind(members))
 
     return Unpickler(buffer).load()
