@@ -72,7 +72,11 @@ class MvtLearn(ForagingModel):
     def _packaged(cls) -> dict[str, Callable[..., Any]]:
         from decisionsim.tasks.foraging import learners
 
-        return {name: getattr(learners, f"mvt_{name}") for name in ("start", "stay", "expect")}
+        return {
+            "start": learners.mvt_start,
+            "stay": learners.mvt_stay,
+            "expect": learners.mvt_expect,
+        }
 
 
 class Td(ForagingModel):
