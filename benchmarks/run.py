@@ -19,6 +19,7 @@ SUITES = (
     "runner",
     "million",
     "apps",
+    "checks",
     "features",
     "fitting",
     "foraging",

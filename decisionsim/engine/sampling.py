@@ -18,7 +18,7 @@ from decisionsim.store.learnt import Learnt
 from decisionsim.store.plan import GROUPS, Plan, cell_name
 from decisionsim.store.shards import DamagedShard, Shard
 
-SECONDS = 0.4
+SECONDS = 0.3
 """For a check's replicates. With a worker's start, that makes about a second."""
 SLOWEST_SECONDS = 1.0
 """One replicate may take so long, if none is quicker."""

@@ -217,7 +217,7 @@ def test_the_sample_keeps_to_its_time_which_grows_with_the_new_work():
         assert len({(x.cell, x.replicate) for x in probes}) == len(probes)
         return [probe.cell for probe in probes]
 
-    assert len(drawn()) in (3, 4)
+    assert len(drawn()) in (2, 3)
     plan.cells["replicates"] = 24  # 1,000 s more
     assert len(set(drawn())) in (149, 150) and np.ptp(drawn()) > 450
     plan.check = 1000
