@@ -37,9 +37,7 @@ def test_a_whole_number_axis_takes_both_its_ends():
 
 def test_a_larger_sobol_sample_computes_only_the_new_points():
     cli(f"sweep {TOY} {BOX} design=sobol samples=10 replicates=1")
-    cli(
-        f"sweep {TOY} {BOX} design=sobol samples=25 replicates=1 check=none", env={"TOY_LOG": "log"}
-    )
+    cli(f"sweep {TOY} {BOX} design=sobol samples=25 replicates=1", env={"TOY_LOG": "log"})
     assert calls("log")["count"].sum() == 15
 
 

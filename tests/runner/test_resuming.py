@@ -54,7 +54,7 @@ def test_only_new_work_is_computed(monkeypatch):
 
     def computed(overrides):
         Path("log").unlink(missing_ok=True)
-        cli(f"sweep {TOY} {overrides} backend.workers=1 check=none")
+        cli(f"sweep {TOY} {overrides} backend.workers=1")
         return calls("log")["count"].sum()
 
     assert computed("env.site=0,1 replicates=10") == 20
