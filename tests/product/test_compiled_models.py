@@ -7,6 +7,7 @@ import pytest
 from support import cli, compute, edit, plan, rows, write
 
 from decisionsim import InputError
+from decisionsim.contract.code.frozen import borrowed_imports
 from decisionsim.contract.compiled_model import CompiledModel
 from decisionsim.testing import check_task
 
@@ -89,6 +90,13 @@ KINDS = {
         "chase(theta, world, view, rng)",
     ),
 }
+
+
+@pytest.fixture(autouse=True)
+def forget_own_module():
+    """``compute`` imports it into this process."""
+    with borrowed_imports():
+        yield
 
 
 @pytest.fixture(params=KINDS)
