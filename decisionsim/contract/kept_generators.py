@@ -24,7 +24,7 @@ from decisionsim.contract import seeding
 Named = list[tuple[str, Any]]
 Members = Callable[[Any], Iterable[tuple[Any, Any]]]
 
-_KINDS = (*seeding.GENERATORS, np.random.BitGenerator)
+_KINDS = (*seeding.GENERATORS, np.random.BitGenerator, np.random.SeedSequence)
 _CACHED = type(functools.cache(int))
 _DEEPEST, _MOST_MEMBERS = 5, 1_000
 _ADDRESS = re.compile(r" at 0x\w+")
@@ -67,7 +67,7 @@ def listen(made: Callable[[Any, FrameType], None], entropy: Callable[[], int | N
 
 def token_of(generator: Any) -> Any:
     """What lives as long as a generator. numpy's take no weak references, but their locks do."""
-    if isinstance(generator, random.Random):
+    if isinstance(generator, random.Random | np.random.SeedSequence):
         return generator
     return seeding.core_of(generator).lock
 
@@ -93,7 +93,7 @@ def in_variables(namespaces: Iterable[Mapping[str, Any]]) -> Named:
     own = {space.get("__name__") for space in spaces}
     roots = [(k, x) for space in spaces for k, x in space.items() if not k.startswith("__")]
     found = _walk(roots, lambda value: islice(_variables(value, own), _MOST_MEMBERS), _DEEPEST)
-    return [(name, each) for name, each in found if isinstance(each, seeding.GENERATORS)]
+    return [(name, each) for name, each in found if not isinstance(each, np.random.BitGenerator)]
 
 
 def reachable(roots: Named) -> Named:
@@ -167,7 +167,8 @@ def _cached_results(held: list[Any]) -> list[tuple[Any, Any]]:
 def _is_a_modules(names: dict[Any, Any]) -> bool:
     """The globals of what came from a script belong to no module."""
     name = dict.get(names, "__name__")
-    return name != "__main__" and ("__builtins__" in names or name == "builtins")
+    module = sys.modules.get(name) if isinstance(name, str) and name != "__main__" else None
+    return getattr(module, "__dict__", None) is names
 
 
 def _is_librarys_class(value: Any) -> bool:

@@ -89,6 +89,9 @@ def seed_kept(key: int, replicate: int, kept: Iterable[tuple[str, Any]]) -> None
         entropy = [key, replicate, *name.encode()]
         if isinstance(each, random.Random):
             each.seed(repr(entropy))
+        elif isinstance(each, np.random.SeedSequence):  # it stays, but its children are others
+            facts: Any = each.state | {"n_children_spawned": seed_of(key, replicate)}
+            type(each).__init__(each, **facts)
         elif isinstance(each, np.random.RandomState) and _is_legacy(each):
             each.seed(np.random.SeedSequence(entropy).generate_state(4))
         else:
@@ -113,6 +116,8 @@ def state_of(kept: Any) -> Any:
         return kept.getstate()
     if isinstance(kept, np.random.RandomState):
         return kept.get_state(legacy=False)
+    if isinstance(kept, np.random.SeedSequence):
+        return kept.state
     state, seeds = core_of(kept).__getstate__()
     return state, copy.copy(seeds)
 
