@@ -35,6 +35,7 @@ def variable_digest(name: str) -> str:
 def report_variables(report: Callable[[str], None]) -> None:
     """From now on, pass ``report`` the name of each variable that a user's code looks up."""
     listed: set[str] = set()
+    is_library(__file__)  # its first call looks up variables, and must not be entered again
 
     class Environ(type(os.environ)):  # type: ignore[misc]
         def __iter__(self) -> Iterator[str]:
