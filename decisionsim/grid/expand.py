@@ -95,6 +95,7 @@ class Expansion:
 
     @property
     def design(self) -> dict[str, Any] | None:
+        """The keys and points of the grid's sampled axis, if it has one."""
         for axis, columns in zip(self.axes, self._columns, strict=True):
             if axis.is_design and columns:
                 points = zip(*columns.values(), strict=True)

@@ -17,6 +17,8 @@ PARTS = ("agent", "env")
 
 
 class Selection(NamedTuple):
+    """The classes of one grid, and the values that their config files give."""
+
     classes: dict[str, Kind]  # by group; a task may have no agent or no environment
     values: dict[str, Any]
     name: str  # of the task, in results
@@ -48,6 +50,7 @@ class Models:
         return task, {**composed.choices, "task": chosen}
 
     def model(self, choices: dict[str, Any]) -> Selection:
+        """The task, agent and environment that ``choices`` name, with their configured values."""
         task, preset = self.task(choices)
         choices, options = dict(choices), {}
         for group in PARTS:

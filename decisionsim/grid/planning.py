@@ -18,7 +18,7 @@ from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell, Reader
 from decisionsim.contract.values import mapped
 from decisionsim.contract.views import class_of
-from decisionsim.grid.axes import MAX_CELLS
+from decisionsim.grid.axes import MAX_CELLS, refuse_too_many
 from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.expand import Expansion
 from decisionsim.grid.globs import suited_grids
@@ -60,8 +60,7 @@ def make_plan(
         reader = Reader(partial(_chosen, expansions))
         if (size := sum(each.size for each in expansions)) <= MAX_CELLS:
             size = sum(each.prepared_size(reader) for each in expansions)
-        if size > MAX_CELLS:
-            raise InputError(f"the sweep has {size:,} cells: a plan holds at most {MAX_CELLS:,}")
+        refuse_too_many(size)
         folder = folder_for(request, (each.model.name for each in expansions), out)
         builder = PlanBuilder(models.loader, Versions(folder, request), reader)
         for expansion in expansions:
@@ -147,11 +146,13 @@ def _portable(word: str) -> str:
 
 
 def folder_for(request: Request, tasks: Iterable[str], out: str | Path | None = None) -> Folder:
+    """The sweep folder: ``out``, the request's own, or one named for its experiment or task."""
     names = sorted(set(request.experiments or tasks))
     return Folder(out or request.settings.out or Path("runs", "+".join(names)))
 
 
 def asked_tasks(plan: Plan) -> set[str]:
+    """The tasks of the cells that the command asked for, not of those that they only read."""
     return {x.name for x in plan.parts.blocks_at(plan.cells["task"][plan.cells["asked"] > 0])}
 
 

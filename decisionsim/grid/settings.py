@@ -11,6 +11,7 @@ MAX_REPLICATES = 1_000_000_000
 
 
 def timeout_seconds(text: str | None) -> float | None:
+    """The time that ``timeout=`` allows a replicate; ``None`` is no limit."""
     return None if text is None else seconds_in("timeout", text, least="100ms")
 
 
@@ -25,6 +26,8 @@ def check_seconds(text: str | None) -> float | None:
 
 
 class Stopping(Params):
+    """The ``precision`` keys, which say when a cell has replicates enough."""
+
     output: str | None = param("run each cell until this output is known well enough")
     width: float | None = param("full width that its 95 % interval must fall below", above=0)
     max: int = param("replicates at which a cell stops regardless", min=2, max=MAX_REPLICATES)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def importing(target: str) -> Iterator[None]:
+    """Turn whatever importing ``target`` raises into an ``InputError``."""
     try:
         yield
     except InputError:
@@ -149,6 +150,7 @@ class Loader:
         self._unsettled[kind] = frozen
 
     def has_code(self, kind: type) -> bool:
+        """Whether ``kind`` was loaded by itself, and does not just come with its task."""
         return kind in self._code
 
     def code_of(self, kind: type[Params], versions: Versions) -> Code:

@@ -45,6 +45,7 @@ class Versions:
 
     @cached_property
     def plans(self) -> list[Plan]:
+        """The folder's plans, oldest first."""
         return self._folder.plans(skip_damaged=True) if self._folder.exists() else []
 
     @cached_property
