@@ -4,11 +4,12 @@ A rounded timing or a date comes out alike twice in a row, and yet unlike the st
 this, it would pass for a change in the model.
 """
 
+import os
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from decisionsim.common.sources import is_library
@@ -40,6 +41,21 @@ def shifted_clocks(board: Board) -> Iterator[None]:
 
     vars(time).update({name: shifted(name, clock) for name, clock in real.items()})
     try:
-        yield
+        with _another_day() if sys.version_info >= (3, 15) else nullcontext():
+            yield
     finally:
         vars(time).update(real)
+
+
+@contextmanager
+def _another_day() -> Iterator[None]:
+    """From Python 3.15 on, ``date.today`` does not ask ``time.time``, so move the time zone."""
+    east = time.localtime().tm_gmtoff // 60
+    hours, minutes = divmod(24 * 60 - 1 - abs(east), 60)
+    os.putenv("TZ", f"DAY{'+' if east >= 0 else '-'}{hours}:{minutes:02}")  # plus means west
+    time.tzset()
+    try:
+        yield
+    finally:
+        os.putenv("TZ", os.environ["TZ"]) if "TZ" in os.environ else os.unsetenv("TZ")
+        time.tzset()
