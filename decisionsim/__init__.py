@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from decisionsim.fit import fit as fit
     from decisionsim.fitting.choice_model import ChoiceModel as ChoiceModel
     from decisionsim.fitting.choice_model import softmax as softmax
+    from decisionsim.fitting.trial_model import TrialModel as TrialModel
     from decisionsim.logs import logs as logs
     from decisionsim.merge import merge as merge
     from decisionsim.pack import pack as pack
@@ -74,6 +75,7 @@ _HOMES = {
     "studies.gridworld.tables": ("load_maps", "load_paths"),
     "fit": ("fit",),
     "fitting.choice_model": ("ChoiceModel", "softmax"),
+    "fitting.trial_model": ("TrialModel",),
     "files": ("files",),
     "drop": ("drop",),
     "sweep": ("run",),

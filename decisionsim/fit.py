@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 
 from decisionsim.common.errors import InputError, RunError, suggest, warn
-from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.sessions import FitError
+from decisionsim.fitting.trial_model import RowModel
 from decisionsim.results.reader import Results
 from decisionsim.sweep import planned
 from decisionsim.tasks.choices.params import ChoiceTable
 from decisionsim.tasks.choices.task import Fit
 
-Model = type[ChoiceModel] | str
+Model = type[RowModel] | str
 _KEYS = {
     **{name: f"env.{name}" for name in ChoiceTable.fields() if name != "data"},
     **{name: f"task.{name}" for name in Fit.fields()},

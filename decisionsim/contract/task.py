@@ -264,7 +264,7 @@ class Task(Params):
     envs: ClassVar[Sequence[type[Params]]] = ()
     """The environments that work here; the first is the default. May be empty."""
 
-    agent_base: ClassVar[type[Params] | None] = None
+    agent_base: ClassVar[type[Params] | tuple[type[Params], ...] | None] = None
     """Any subclass of this works as an agent. Unless it is set, any subclass of ``agents`` does."""
 
     env_base: ClassVar[type[Params] | None] = None
@@ -352,7 +352,7 @@ def offered(task: type[Task], group: str) -> list[Kind]:
 def bases(task: type[Task], group: str) -> tuple[type[Params], ...]:
     """The classes from which a user's own agent or environment may derive."""
     base, own = (task.agent_base, task.agents) if group == "agent" else (task.env_base, task.envs)
-    return (base,) if base else tuple(own)
+    return (base,) if isinstance(base, type) else tuple(base or own)
 
 
 class GpuTask(Task):

@@ -16,37 +16,26 @@ class Learner(ChoiceModel):
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
-from decisionsim.contract.compiled_model import check_declarations
-from decisionsim.fitting.model import CognitiveModel, Memory, Theta
-
-Trial = Any
-"""A record with a model's columns as attributes."""
-MAX_OPTIONS = 1000
-OUTCOME = "outcome"
-"""The column that depends on the choice, so that a simulation has to supply it."""
+from decisionsim.fitting.model import Memory, Theta
+from decisionsim.fitting.trial_model import OUTCOME as OUTCOME
+from decisionsim.fitting.trial_model import RowModel, check_options, check_row_model
+from decisionsim.fitting.trial_model import Trial as Trial
 
 
-class ChoiceModel(CognitiveModel):
-    """``trial`` has the ``columns`` as attributes, each a float. Options count from 0."""
+class ChoiceModel(RowModel):
+    """A model whose one response is a choice, so that ``policy`` is its density and its simulator.
+
+    ``trial`` has the ``columns`` as attributes, each a float. Options count from 0.
+    """
 
     options: ClassVar[int | tuple[str, ...] | None] = None
     """How many there are, or their names in order. ``None`` takes the number from the data."""
 
-    columns: ClassVar[tuple[str, ...]] = ()
-    """What the model reads of a trial. ``env.columns`` maps these names to a table's."""
-
-    exogenous: ClassVar[bool] = False
-    """Whether no column depends on the choices, so that a learner needs no ``outcome``."""
-
     _required = ("policy",)
-
-    @staticmethod
-    def start(theta: Theta, memory: Memory) -> None:
-        """Set ``memory`` for a session or block. It arrives as the method ``memory`` made it."""
 
     @staticmethod
     def policy(theta: Theta, memory: Memory, trial: Trial, p: Floats) -> None:
@@ -90,20 +79,10 @@ def softmax(values: Floats | Sequence[float], beta: float, p: Floats) -> None:
 
 
 def check_choice_model(model: type[ChoiceModel]) -> None:
-    """``check_declarations``, and that of its options and columns."""
-    check_declarations(model)
-    name, count, columns = model.__name__, model.option_count(), model.columns
-    if count is not None and not (isinstance(count, int) and 2 <= count <= MAX_OPTIONS):
-        raise InputError(
-            f"{name}.options is not allowed: use a number from 2 to {MAX_OPTIONS}, or names"
-        )
-    if (
-        not isinstance(columns, tuple | list)
-        or not all(isinstance(column, str) and column.isidentifier() for column in columns)
-        or len(set(columns)) < len(columns)
-    ):
-        raise InputError(
-            f'{name}.columns is not allowed: use a tuple of different names, such as ("outcome",)'
-        )
+    """``check_row_model``, and that of its options."""
+    check_row_model(model)
+    name, columns = model.__name__, model.columns
+    if model.options is not None:
+        check_options(f"{name}.options", model.options)
     if model.defines("outcome") and OUTCOME not in columns:
         raise InputError(f'{name} has an outcome method, so its columns must include "outcome"')

@@ -19,6 +19,7 @@ from decisionsim.fitting.trial_steps import (
     TrialBuffers,
     block_starter,
     fault,
+    memory_slots,
     no_distribution,
     predictor,
     raised,
@@ -172,7 +173,7 @@ def play(
         columns.copy(),
         world if isinstance(world, Payoffs) else _NO_PAYOFFS,
         world is True,
-        _slots(memory)[:watch],
+        memory_slots(memory)[:watch],
     )
     shape = len(replicates), count
     blank = np.zeros((count, len(session.options))), np.zeros((count, len(inputs.watched)))
@@ -185,12 +186,6 @@ def play(
         problem = raised(error)
     values = {key: model.flat[key] for key in model.fitted()}
     raise fault(session, buffers.reached[0], model.name, values, problem)
-
-
-def _slots(memory: Memory) -> Floats:
-    """The numbers of a memory that can be recorded: its array, or the first of a tuple."""
-    first = np.asarray(memory[0] if isinstance(memory, tuple) else memory)
-    return first.reshape(-1) if first.dtype == np.float64 else np.empty(0)
 
 
 def world_of(model: type[ChoiceModel], session: Session) -> Payoffs | bool:

@@ -2,14 +2,15 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Numbers, Records
-from decisionsim.fitting.choice_model import OUTCOME
+from decisionsim.fitting.trial_model import OUTCOME, Trials
 
 
 class FitError(ValueError):
@@ -18,7 +19,11 @@ class FitError(ValueError):
 
 @dataclass(frozen=True)
 class Session:
-    """One participant's trials that have a choice, in order."""
+    """One participant's trials that have their responses, in order.
+
+    For a ``TrialModel``, the ``columns`` begin with its responses, and ``choices`` repeats the
+    first of them that has options.
+    """
 
     who: str  # for messages, such as "participant 7"
     options: Sequence[str]  # as the table spells them
@@ -27,6 +32,7 @@ class Session:
     choices: Ints  # [trial]
     starts: Sequence[int]  # the first trial of each block
     rows: Sequence[int] = ()  # [trial] its row in the file, if there is one
+    responses: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each one's options
 
     def __len__(self) -> int:
         return len(self.choices)
@@ -46,6 +52,10 @@ class Session:
             numbers[0].astype(np.int64),
             stored["starts"],
             range(rows, rows + len(values)) if isinstance(rows, int) else rows,
+            {
+                name: stored["responses"][name]
+                for name in columns[: len(stored.get("responses", ()))]
+            },
         )
 
     @property
@@ -64,6 +74,13 @@ class Session:
     def outcomes(self) -> Floats | None:
         """``[trial]``: a view of the column ``outcome``, if the model reads one."""
         return self.values[:, self.columns.index(OUTCOME)] if OUTCOME in self.columns else None
+
+    def arrays(self) -> Trials:
+        """Copies of the columns by name, as a model's ``statistics`` gets them."""
+        named = {"first": self.opens} | ({} if self.responses else {"choice": self.choices.copy()})
+        return SimpleNamespace(
+            **named | dict(zip(self.columns, self.values.T.copy(), strict=False))
+        )
 
     def copy(self, **changes: Any) -> "Session":
         """With ``values`` of its own."""

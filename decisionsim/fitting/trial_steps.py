@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints, Records
-from decisionsim.fitting.choice_model import ChoiceModel, Trial
+from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.model import Memory, Theta
 from decisionsim.fitting.sessions import FitError, Session
+from decisionsim.fitting.trial_model import RowModel, Trial
 from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.memory import Snapshot, restore, snapshot
@@ -33,17 +34,21 @@ class TrialBuffers(NamedTuple):
     snapshot: Snapshot  # of the memory
 
 
-def trial_buffers(
-    model: ChoiceModel, thetas: Records, trials: Records
-) -> tuple[TrialBuffers, Memory]:
+def trial_buffers(model: RowModel, thetas: Records, trials: Records) -> tuple[TrialBuffers, Memory]:
     """With the model's memory."""
     memory = model.memory(len(trials))
     copies = thetas.copy(), thetas.copy(), np.zeros(1, trials.dtype), np.zeros(1, np.int64)
     return TrialBuffers(*copies, snapshot(model, memory)), memory
 
 
+def memory_slots(memory: Memory) -> Floats:
+    """The numbers of a memory that can be recorded: its array, or the first of a tuple."""
+    first = np.asarray(memory[0] if isinstance(memory, tuple) else memory)
+    return first.reshape(-1) if first.dtype == np.float64 else np.empty(0)
+
+
 @cache
-def block_starter(model: type[ChoiceModel]) -> Callable[..., None]:
+def block_starter(model: type[RowModel]) -> Callable[..., None]:
     """The helper that restores the parameters and the memory, and calls ``start``."""
     start = compiled(model.start)
 

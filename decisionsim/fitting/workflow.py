@@ -45,8 +45,9 @@ class FittingTask(Task):
 
     estimate_column: ClassVar[str] = "parameters.estimate"
 
-    session_columns: ClassVar[tuple[str, ...]]
-    """The outputs of a check from which ``objective`` rebuilds a simulated session."""
+    def session_columns(self, check: Cell) -> tuple[str, ...]:
+        """The outputs of a ``check`` from which ``objective`` rebuilds a simulated session."""
+        raise NotImplementedError
 
     def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         """A cell for each participant, with their data."""
@@ -180,7 +181,7 @@ class RecoveryStep(FittingTask):
     def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
         source = self.source(cell, read)
         assert source
-        session = Need(source, self.dataset + 1, self.session_columns)
+        session = Need(source, self.dataset + 1, self.session_columns(source))
         return [self._fit_of(source, read), session, *self.priors(cell, read)]
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from decisionsim.reporting import Finding, Findings, Note, Sweep
 from decisionsim.studies import recovery
-from decisionsim.studies.choices import checks, comparison, estimates
+from decisionsim.studies.choices import checks, comparison, estimates, statistics
 from decisionsim.studies.choices.data import FitSetting, criterion, settings
 
 TITLE = "Models of choices"
@@ -45,6 +45,7 @@ def findings(sweep: Sweep) -> Findings:
         comparison.models,
         estimates.parameters,
         _recovery,
+        statistics.predictions,
         checks.predictions,
     ]
     for setting in found[:MOST_SETTINGS]:

@@ -71,9 +71,11 @@ def _means(sums: pd.DataFrame) -> pd.DataFrame:
 def predictions(setting: FitSetting) -> Iterator[Finding]:
     """Simulated beside real behaviour, over trials and in all."""
     cells = setting.rows("fit_check", ["borrowed"])
+    if not cells.empty:
+        cells = cells.drop_duplicates("cell").set_index("cell")
+        cells = cells[[bool(setting.sweep.input(x, "session")["options"]) for x in cells.index]]
     if cells.empty:
         return
-    cells = cells.drop_duplicates("cell").set_index("cell")
     binned, outcome_range = _binned(setting, cells)
     names = list(cells["model"].unique())
     whole = _means(binned.groupby(["model", "measure", "participant"], sort=False).sum()).dropna()

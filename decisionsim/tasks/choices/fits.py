@@ -1,23 +1,25 @@
 """From a cell to its objective, and the rows of regressors and of a group's prior."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from decisionsim.contract.task import Cell, Rows
-from decisionsim.fitting.choice_likelihood import ChoiceLikelihood, least_trials
 from decisionsim.fitting.choice_simulation import play, world_of
 from decisionsim.fitting.groups import fit_group
+from decisionsim.fitting.likelihood import least_trials, likelihood_of
 from decisionsim.fitting.maximum_likelihood import MaximumLikelihood
 from decisionsim.fitting.search import SearchEffort
 from decisionsim.fitting.sessions import FitError, Session
+from decisionsim.fitting.trial_simulation import follow
 from decisionsim.fitting.workflow import Objective, one_row
 from decisionsim.tasks.choices.outputs import MAX_RECORDED
-from decisionsim.tasks.choices.simulating import trial_columns
+from decisionsim.tasks.choices.simulating import as_simulated, trial_columns
 
 
 def objective(cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
-    """The likelihood of the participant's choices, or of ``simulated`` ones on their trials."""
+    """The likelihood of the participant's responses, or of ``simulated`` ones on their trials."""
     task, agent, stored = cell.task, cell.agent, cell.inputs["session"].value
     session = (
         _as_simulated(cell, Session.of(stored), simulated) if simulated else Session.of(stored)
@@ -27,26 +29,20 @@ def objective(cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Obj
             f"{session.where(0)}: {agent.name} needs at least {least_trials(agent)} trials with a "
             f"choice, and has {len(session)}"
         )
-    likelihood = ChoiceLikelihood(agent, session, session.stops(task.folds))
+    likelihood = likelihood_of(agent, session, session.stops(task.folds))
     group = {name: column[0] for name, column in priors[0].items()} if priors else None
     effort = SearchEffort(task.points, task.starts)
     return MaximumLikelihood(likelihood, task.folds, effort, group, stored["missed"])
 
 
 def _as_simulated(cell: Cell, real: Session, simulated: Rows) -> Session:
-    agent, labels, outcomes = cell.agent, simulated["trials.choice"], simulated["trials.outcome"]
-    if unknown := set(labels) - set(real.options):
-        raise FitError(
-            f"{real.who}: {cell.task.generator} chose {min(unknown)}, "
-            f"which is none of the options of {agent.name}"
-        )
-    choices = np.array([real.options.index(label) for label in labels], np.int64)
-    session = real.copy(choices=choices, who=f"{real.who} as simulated by {cell.task.generator}")
-    if session.outcomes is not None:
-        if outcomes is None:  # the generator took no notice of them, so any from this world will do
-            world, keys = world_of(agent.model, real), (0, cell.agent_stream())
-            outcomes = play(agent.example, session, follow=True, world=world, keys=keys).outcomes[0]
-        session.outcomes[:] = outcomes
+    agent, real = cell.agent, real.copy(who=f"{real.who} as simulated by {cell.task.generator}")
+    session = as_simulated(real, simulated)
+    if not real.responses and session.outcomes is not None and simulated["trials.outcome"] is None:
+        # The generator took no notice of outcomes, so any from this world will do.
+        world, keys = world_of(agent.model, real), (0, cell.agent_stream())
+        played = play(agent.example, session, follow=True, world=world, keys=keys)
+        session.outcomes[:] = played.outcomes[0]
     return session
 
 
@@ -54,14 +50,21 @@ def regressors(cell: Cell, estimates: Mapping[str, float]) -> Rows:
     """Each trial's probabilities and memory, as the fitted model follows the participant."""
     stored = cell.inputs["session"].value
     session = Session.of(stored)
-    played = play(cell.agent.at(estimates), session, follow=True, watch=MAX_RECORDED)
-    memory = np.where(np.isfinite(played.memory), played.memory, np.nan)
-    row = {
-        "trials.choice": [session.options[choice] for choice in session.choices],
-        "trials.p_choice": played.p[np.arange(len(session)), session.choices],
-        **{f"trials.p_{at}": column for at, column in enumerate(played.p.T[:MAX_RECORDED])},
-        **{f"trials.memory_{at}": column for at, column in enumerate(memory.T)},
-    }
+    model, row = cell.agent.at(estimates), dict[str, Any]()
+    if session.responses:
+        densities, memory = follow(model, session, MAX_RECORDED)
+        row["trials.log_density"] = densities
+    else:
+        played = play(model, session, follow=True, watch=MAX_RECORDED)
+        memory, row["trials.p_choice"] = (
+            played.memory,
+            played.p[np.arange(len(session)), session.choices],
+        )
+        row |= {f"trials.p_{at}": column for at, column in enumerate(played.p.T[:MAX_RECORDED])}
+    if session.options:
+        row["trials.choice"] = [session.options[choice] for choice in session.choices]
+    memory = np.where(np.isfinite(memory), memory, np.nan)
+    row |= {f"trials.memory_{at}": column for at, column in enumerate(memory.T)}
     return one_row(trial_columns(stored) | row)
 
 
@@ -72,5 +75,5 @@ def group_rows(cell: Cell) -> Rows:
     sessions = [each for each in sessions if len(each) >= least_trials(agent)]
     if len(sessions) < 2:
         raise FitError(f"fewer than two participants have enough trials for {agent.name}")
-    members = [ChoiceLikelihood(agent, each, each.stops(task.folds)) for each in sessions]
+    members = [likelihood_of(agent, each, each.stops(task.folds)) for each in sessions]
     return one_row(fit_group(members, task.folds, SearchEffort(task.points, task.starts)))

@@ -46,6 +46,7 @@ TRIALS = {
 }
 REGRESSORS = {
     **TRIALS,
+    "trials.log_density": _optional("with task.trials=true, of a TrialModel's responses"),
     "trials.p_choice": _optional("with task.trials=true, the probability of the choice made"),
     **{f"trials.p_{n}": _optional(f"probability of option {n}") for n in range(MAX_RECORDED)},
     **{f"trials.memory_{n}": _optional(f"memory[{n}] at the choice") for n in range(MAX_RECORDED)},
@@ -61,7 +62,7 @@ GROUP = {
 }
 BEHAVIOUR = {
     "mean_outcome": _optional("per trial"),
-    "p_first": Output("proportion", "choices of option 0"),
+    "p_first": Output("proportion", "choices of option 0", optional=True),
     "p_repeat": Output("proportion", "choices that repeat the one before", optional=True),
     "p_repeat_after_high": Output("proportion", "repeats after a high outcome", optional=True),
     "p_repeat_after_low": Output("proportion", "repeats after a low outcome", optional=True),
@@ -71,9 +72,15 @@ SIMULATED = {
     "p_best": Output("proportion", "choices of the bandit's best option", optional=True),
     **TRIALS,
     "trials.outcome": _optional("the world's answer"),
+    "values.trial": _optional("of a TrialModel: the trial's place in the session, from 0", "int"),
+    "values.name": _optional("each response, and each column that the model wrote", "str"),
+    "values.value": _optional("options count from 0"),
 }
 CHECK = {
     **{name: output for name, output in SIMULATED.items() if name != "p_best"},
     **MODEL,
     "borrowed": Output("bool", "outcomes were drawn from the participant's own", summary=False),
+    "statistics.name": _optional("each of the model's statistics", "str"),
+    "statistics.real": _optional("of the participant's session"),
+    "statistics.simulated": _optional("of this replicate"),
 }

@@ -7,19 +7,20 @@ from typing import Any
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Cell, Input, Reader, digest
-from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.fitting.ranges import SearchSpace
+from decisionsim.fitting.trial_model import RowModel, TrialModel
 from decisionsim.fitting.workflow import selected
 from decisionsim.inputs.tables import read_sheet
+from decisionsim.tasks.choices.responses import responses_of
 from decisionsim.tasks.choices.table import ID_NAMES, Format, Key, Parsed, sessions_in
 
 EXAMPLE = Path(__file__).with_name("simulated_choices.csv")
+REPLAYED = "Simulations replay these columns, which is right if they do not depend on responses:"
 
 
-def model_of(agent: ChoiceModel | SearchSpace) -> type[ChoiceModel]:
+def model_of(agent: RowModel | SearchSpace) -> Any:
     """The class of a cell's agent, whether it is simulated or fitted."""
-    model: type[ChoiceModel] = agent.model if isinstance(agent, SearchSpace) else type(agent)
-    return model
+    return agent.model if isinstance(agent, SearchSpace) else type(agent)
 
 
 def _source(cell: Cell) -> tuple[Path, Format]:
@@ -34,7 +35,11 @@ def _source(cell: Cell) -> tuple[Path, Format]:
         "columns": tuple((name, env[f"columns.{name}"]) for name in model.columns),
         "wanted": tuple(model.options) if isinstance(model.options, list) else model.options,
         "learns": model.defines("learn"),
+        "responses": (),
     }
+    if issubclass(model, TrialModel):
+        responses = responses_of(model, env)
+        own |= {"responses": responses, "wanted": None, "choice": responses[0].column}
     return EXAMPLE if is_example else env["data"], Format._make(
         (env | own)[key] for key in Format._fields
     )

@@ -18,6 +18,7 @@ from decisionsim.tasks.choices import coding
 from decisionsim.tasks.choices.bad_rows import BadRows
 from decisionsim.tasks.choices.coding import MISSED, UNKNOWN, numbered
 from decisionsim.tasks.choices.ordering import Order, changes, order_of
+from decisionsim.tasks.choices.responses import Response, Responses, read_responses
 
 ID_NAMES = ("subjID", "participant", "subject")
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -37,6 +38,7 @@ class Format(NamedTuple):
     columns: tuple[tuple[str, str], ...]  # the model's name for each, and the table's
     wanted: int | tuple[str, ...] | None  # the model's options
     learns: bool
+    responses: tuple[Response, ...] = ()  # of a TrialModel, which has no use for ``choice``
 
 
 Key = tuple[str, str | None]
@@ -59,9 +61,9 @@ def sessions_in(sheet: Sheet, form: Format) -> Parsed:
     """``InputError`` if no participant's rows can be read in this form."""
     names, people = numbered(sheet.ids(_id_column(sheet, form)))
     bad_rows, notes = BadRows(sheet), list[str]()
-    options, choices, entries = _choices(sheet, form, people, bad_rows, notes)
-    answered = choices != MISSED
-    values = {
+    responses = _responses(sheet, form, people, bad_rows, notes)
+    (options, choices, _), answered = responses.lead, responses.answered
+    values = responses.values | {
         own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, bad_rows)
         for own, theirs in form.columns
     }
@@ -72,7 +74,7 @@ def sessions_in(sheet: Sheet, form: Format) -> Parsed:
 
     sessions, lines = {}, np.array(sheet.lines)
     stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in form.columns}
-    stamped[f"choices in {sheet.find(form.choice)}"] = entries.astype(float)
+    stamped |= responses.stamped
     stamps: dict[str, dict[Key, Input]] = {column: {} for column in stamped}
     numbers = np.array([choices, order.trials, *values.values()]) + 0.0  # which turns -0.0 into 0.0
     for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
@@ -100,11 +102,36 @@ def sessions_in(sheet: Sheet, form: Format) -> Parsed:
             "blocks": [blocks[at] for at in block[kept[starts]]],
             "missed": len(rows) - len(kept),
             "columns": list(values),
+            **({"responses": responses.options} if form.responses else {}),
             **packed(numbers[:, kept]),
         }
         sessions[name, label] = _input(stored, lines[kept].tolist())
     ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
     return Parsed({key: sessions[key] for key in ranked}, stamps, notes)
+
+
+def _responses(
+    sheet: Sheet, form: Format, people: Ints, bad_rows: BadRows, notes: list[str]
+) -> Responses:
+    def code(column: str, wanted: int | tuple[str, ...], is_first: bool) -> coding.Coding:
+        own = form._replace(
+            choice=column, wanted=wanted, options=form.options if is_first else None
+        )
+        return _choices(sheet, own, people, bad_rows, notes)
+
+    def numbers(column: str, answered: Bools) -> Floats:
+        return _column(sheet, column, answered, bad_rows)
+
+    if form.responses:
+        found = read_responses(sheet, form.responses, form.missed, code, numbers)
+    else:
+        coded = _choices(sheet, form, people, bad_rows, notes)
+        stamped = {f"choices in {sheet.find(form.choice)}": coded.entries.astype(float)}
+        found = Responses(coded, coded.choices != MISSED, {}, {}, stamped)
+    if missed := (~found.answered).sum():
+        lack = "lack a response" if form.responses else "have no choice"
+        notes.append(f"{missed:,} of {len(sheet):,} trials {lack}, and are skipped")
+    return found
 
 
 def _choices(
@@ -124,8 +151,6 @@ def _choices(
     names = form.wanted if isinstance(form.wanted, tuple) else range(len(coded.options))
     pairs = [f"{entry} as {name}" for entry, name in zip(coded.options, names, strict=True)]
     notes.append(f"models see {column} {', '.join(pairs)}")
-    if missed := (coded.choices == MISSED).sum():
-        notes.append(f"{missed:,} of {len(sheet):,} trials have no choice, and are skipped")
     return coded
 
 

@@ -1,4 +1,4 @@
-"""The tasks for models of choices: simulate, fit, check a fit's predictions, and recover."""
+"""The tasks for models of trials: simulate, fit, check a fit's predictions, and recover."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,8 @@ from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, Need, Reader, Rows, Task
 from decisionsim.contract.views import Kind, Viewed
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_choice_model
-from decisionsim.fitting.ranges import MAX_DIMENSIONS, SearchSpace, searchable
+from decisionsim.fitting.ranges import MAX_DIMENSIONS, searchable
+from decisionsim.fitting.trial_model import RowModel, TrialModel, check_trial_model
 from decisionsim.fitting.workflow import (
     TRUTH,
     CheckStep,
@@ -33,23 +34,37 @@ MODELS = (
 RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
 
 
-def _env_kind(agent: type[ChoiceModel], env: Kind) -> Kind:
-    check_choice_model(agent)
-    return table_for(tuple(agent.columns)) if env is ChoiceTable else env
+def _env_kind(agent: type[ChoiceModel] | type[TrialModel], env: Kind) -> Kind:
+    if issubclass(agent, TrialModel):
+        check_trial_model(agent)
+    else:
+        check_choice_model(agent)
+    return table_for(agent.trial_fields()) if env is ChoiceTable else env
 
 
-def _require_compilable(agent: ChoiceModel | SearchSpace) -> None:
-    """A user's model is compiled while planning, so that a slip is refused before any work."""
-    if model_of(agent) not in MODELS:
-        from decisionsim.tasks.choices.simulating import require_compilable
+def _examined(cell: Cell, read: Reader, *, simulates: bool) -> list[Cell]:
+    """Each participant's cell. A user's model is first compiled and tried, to refuse a slip."""
+    model, has_table = model_of(cell.agent), not isinstance(cell.env, BernoulliBandit)
+    if simulates and has_table and issubclass(model, ChoiceModel):
+        _require_world(model)
+    if model in MODELS and not (simulates and issubclass(model, TrialModel)):
+        return list(participants.cells(cell, read)) if has_table else [cell]
+    from decisionsim.tasks.choices import examining
 
-        require_compilable(agent)
+    read.once(examining.require_compilable, cell.agent)
+    cells = list(participants.cells(cell, read)) if has_table else [cell]
+    examining.examine(cell.agent, cells if has_table else (), read, simulates=simulates)
+    return cells
 
 
 def _require_world(model: type[ChoiceModel]) -> None:
     """A simulation must not reward its own choices with what the participant got for others."""
     is_learner = model.columns and model.defines("learn")
-    if is_learner and OUTCOME not in model.columns and not model.exogenous:
+    if (
+        is_learner
+        and OUTCOME not in model.columns
+        and not all(map(model.is_exogenous, model.columns))
+    ):
         raise InputError(
             f"{model.name} cannot be simulated, because it learns but has no column outcome: "
             "give that name to the column that depends on the choice (env.columns.outcome maps it "
@@ -62,10 +77,15 @@ def _require_world(model: type[ChoiceModel]) -> None:
         )
 
 
+def _responses(cell: Cell) -> set[str]:
+    model = model_of(cell.agent)
+    return set(model.responses) if issubclass(model, TrialModel) else {"choice"}
+
+
 class Choices(Task):
     """A model of choices with given parameters, on a bandit or on the trials that people had."""
 
-    agents, agent_base = MODELS, ChoiceModel
+    agents, agent_base = MODELS, (ChoiceModel, TrialModel)
     envs = (BernoulliBandit, ChoiceTable)
     sampling_axes = ("env.participant",)
     same_trials = True
@@ -82,10 +102,12 @@ class Choices(Task):
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         model = type(cell.agent)
-        read.once(_require_compilable, cell.agent)
         if not isinstance(cell.env, BernoulliBandit):
-            _require_world(model)
-            return participants.cells(cell, read)
+            return _examined(cell, read, simulates=True)
+        if issubclass(model, TrialModel):
+            raise InputError(
+                f"{model.name} needs a table's trials: use env=choice_table with env.data"
+            )
         if other := [name for name in model.columns if name != OUTCOME]:
             raise InputError(
                 f"{model.name} reads {other[0]}, which env={cell.env.name} does not have: "
@@ -93,7 +115,7 @@ class Choices(Task):
             )
         if cell.env.chances and model.option_count() not in (None, len(cell.env.chances)):
             raise InputError(f"env.chances needs {model.option_count()} values for {model.name}")
-        return (cell,)
+        return _examined(cell, read, simulates=True)
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import simulating
@@ -102,9 +124,8 @@ class Choices(Task):
 
 
 class _ChoiceFitting(FittingTask):
-    agents, agent_base = MODELS, ChoiceModel
+    agents, agent_base = MODELS, (ChoiceModel, TrialModel)
     envs = (ChoiceTable,)
-    session_columns = ("trials.choice", "trials.outcome")
 
     pool: Literal["none", "group"] = param(
         "fit each participant alone, or under a prior that is learnt from all", default="none"
@@ -137,18 +158,20 @@ class _ChoiceFitting(FittingTask):
             raise InputError(
                 f"{cell.agent.name} has over {MAX_DIMENSIONS} free parameters: fix some"
             )
-        if simulates := not isinstance(self, FitStep):
-            _require_world(cell.agent.model)
-        read.once(_require_compilable, cell.agent)
-        cells = participants.cells(cell, read)
+        simulates = not isinstance(self, FitStep)
+        cells = _examined(cell, read, simulates=simulates)
         return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
+
+    def session_columns(self, check: Cell) -> tuple[str, ...]:
+        has_values = issubclass(check.agent.model, TrialModel)
+        return ("trials.choice", "trials.outcome", *(("values.name", "values.value") * has_values))
 
     def objective(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
         from decisionsim.tasks.choices import fits
 
         return fits.objective(cell, simulated, priors)
 
-    def simulate(self, cell: Cell, model: ChoiceModel, replicates: range) -> Rows:
+    def simulate(self, cell: Cell, model: RowModel, replicates: range) -> Rows:
         from decisionsim.tasks.choices import simulating
 
         return simulating.check_rows(cell, model, replicates)
@@ -241,6 +264,15 @@ class FitRecovery(RecoveryStep, _ChoiceFitting):
             _generator, self.generator, cell.env.but(participant=None, condition=None), read
         )
         made = Cell(self.check_task(read), source.agent, source.env.but(**shared), cell.seed)
+        if _responses(made) != _responses(cell):
+            note = f"{cell.agent.name} is not fitted to simulations of {made.agent.name}"
+            read.note("Models with different responses cannot be compared:", note)
+            return None
+        model, known = cell.agent.model, made.agent.model.columns
+        replayed = [x for x in model.columns if x not in known and not model.is_exogenous(x)]
+        if replayed and issubclass(model, TrialModel):
+            note = f"{model.name}, on simulations of {made.agent.name}: {', '.join(replayed)}"
+            read.note(participants.REPLAYED, note)
         table = participants.table_of(made, read)
         if isinstance(table, InputError):
             return None

@@ -139,10 +139,6 @@ class _ForagingFitting(FittingTask):
     agent_base = ForagingModel
     envs = (ParticipantsInFolds, PatchesInFolds)
     estimate_column = "parameters.value"
-    session_columns = (
-        *(f"planets.{name}" for name in ("true_planet", "block", "galaxy", "prt")),
-        "digs.reward",
-    )
     parameter_columns: ClassVar[tuple[str, ...]] = PARAMETERS
 
     search: Literal["converged", "published"] = param(
@@ -164,6 +160,10 @@ class _ForagingFitting(FittingTask):
 
     def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return (participants.with_folds(each, read) for each in _each_participant(cell, read))
+
+    def session_columns(self, check: Cell) -> tuple[str, ...]:
+        planets = (f"planets.{name}" for name in ("true_planet", "block", "galaxy", "prt"))
+        return (*planets, "digs.reward")
 
     def objective(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
         from decisionsim.tasks.foraging.squared_error import SquaredError

@@ -1,4 +1,4 @@
-"""The negative log-likelihood of a session's choices, compiled once for each model."""
+"""The negative log-likelihood of a session's responses, compiled once for each model."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -15,6 +15,8 @@ from decisionsim.fitting.model import Memory
 from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.search import compiled_value_at
 from decisionsim.fitting.sessions import Session
+from decisionsim.fitting.trial_model import TrialModel
+from decisionsim.fitting.trial_simulation import follow
 from decisionsim.fitting.trial_steps import (
     MODEL_ERRORS,
     TrialBuffers,
@@ -30,6 +32,7 @@ from decisionsim.kernels.jit import helper, kernel, rarely
 
 LEAST = 1e-150
 """A choice counts with at least this probability, so that two can be multiplied."""
+LOG_LEAST = math.log(LEAST)
 
 
 class _Fixed(NamedTuple):
@@ -42,12 +45,12 @@ class _Fixed(NamedTuple):
     axes: Records
     slots: Ints  # [axis] its place in ``words``
     words: Floats  # the buffers' given parameters, by position
-    p: Floats  # [option]
+    p: Floats  # [option]; or, of densities, the last logarithm and the least
     buffers: TrialBuffers
 
 
 @cache
-def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
+def _choice_sum(model: type[ChoiceModel]) -> Callable[..., bool]:
     begin, predict, learn = block_starter(model), predictor(model), compiled(model.learn)
 
     @helper
@@ -72,6 +75,39 @@ def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
             losses[point, passed] = total - math.log(product)
         return True
 
+    return add_up
+
+
+@cache
+def _density_sum(model: type[TrialModel]) -> Callable[..., bool]:
+    begin, density, learn = block_starter(model), compiled(model.log_density), compiled(model.learn)
+
+    @helper
+    def add_up(fixed: _Fixed, memory: Memory, fold: int, point: int, losses: Floats) -> bool:
+        buffers, first, total, least = fixed.buffers, 0, 0.0, np.inf
+        theta, trial = buffers.theta[0], buffers.trial[0]
+        for passed in range(fold + 1):
+            for index in range(np.uint64(first), np.uint64(fixed.stops[passed])):
+                buffers.reached[0], buffers.trial[0] = index, fixed.trials[index]
+                if rarely(fixed.opens[index]):
+                    begin(buffers, memory)
+                value = density(theta, memory, trial)
+                if rarely(not value < np.inf):
+                    fixed.p[0] = value
+                    return False
+                total, least = total - max(value, LOG_LEAST), min(least, value)
+                learn(theta, memory, trial)
+            first, losses[point, passed] = fixed.stops[passed], total
+        fixed.p[1] = least
+        return True
+
+    return add_up
+
+
+@cache
+def _evaluator(model: type[ChoiceModel] | type[TrialModel]) -> Callable[..., bool]:
+    add_up = _choice_sum(model) if issubclass(model, ChoiceModel) else _density_sum(model)
+
     @kernel
     def evaluate(
         fixed: _Fixed, memory: Memory, points: Floats, folds: Ints, losses: Floats
@@ -86,8 +122,8 @@ def _evaluator(model: type[ChoiceModel]) -> Callable[..., bool]:
     return evaluate
 
 
-class ChoiceLikelihood:
-    """The ``Likelihood`` of a session of choices."""
+class _SessionLikelihood:
+    """What the two kinds of ``Likelihood`` share."""
 
     def __init__(self, agent: SearchSpace, session: Session, stops: Ints) -> None:
         trials = session.trials
@@ -102,7 +138,7 @@ class ChoiceLikelihood:
             agent.axes,
             agent.slots,
             np.frombuffer(buffers.given, np.float64, buffers.given.itemsize // 8),
-            np.zeros(len(session.options)),
+            np.zeros(2 if session.responses else len(session.options)),
             buffers,
         )
 
@@ -111,12 +147,22 @@ class ChoiceLikelihood:
         try:
             if self._evaluate(self._fixed, self._memory, points, folds, losses):
                 return losses
-            problem = no_distribution(self._fixed.p)
+            problem = self._problem()
         except MODEL_ERRORS as error:
             problem = raised(error)
         buffers = self._fixed.buffers
         values = {key: column_of(buffers.given, key)[0] for key in self.agent.ranges}
         raise fault(self.session, buffers.reached[0], self.agent.name, values, problem)
+
+    def _problem(self) -> str:
+        raise NotImplementedError
+
+
+class ChoiceLikelihood(_SessionLikelihood):
+    """The ``Likelihood`` of a session of choices."""
+
+    def _problem(self) -> str:
+        return no_distribution(self._fixed.p)
 
     def check(self, values: Mapping[str, float], nll: float) -> None:
         """``FitError`` if even the best ``values`` rule out one of the choices."""
@@ -131,6 +177,33 @@ class ChoiceLikelihood:
                 "0, and no other values do better; give the model a lapse rate"
             )
             raise fault(session, int(p.argmin()), self.agent.name, values, problem)
+
+
+class DensityLikelihood(_SessionLikelihood):
+    """The ``Likelihood`` of a model with a ``log_density``."""
+
+    def _problem(self) -> str:
+        return f"gives a log density of {self._fixed.p[0]}"
+
+    def check(self, values: Mapping[str, float], nll: float) -> None:
+        """``FitError`` if even the best ``values`` rule out one of the responses."""
+        point = self.agent.positions(values).reshape(1, -1)
+        self(np.ascontiguousarray(point, float), np.array([len(self.stops) - 1]))
+        if self._fixed.p[1] <= LOG_LEAST:
+            worst = int(follow(self.agent.at(values), self.session).log_densities.argmin())
+            problem = (
+                "gives these responses a density of 0, and no other values do better; give the "
+                "model a share of stray responses"
+            )
+            raise fault(self.session, worst, self.agent.name, values, problem)
+
+
+def likelihood_of(
+    agent: SearchSpace, session: Session, stops: Ints
+) -> ChoiceLikelihood | DensityLikelihood:
+    """The one that suits the model."""
+    kind = ChoiceLikelihood if issubclass(agent.model, ChoiceModel) else DensityLikelihood
+    return kind(agent, session, stops)
 
 
 def least_trials(agent: SearchSpace) -> int:

@@ -1,0 +1,127 @@
+"""Models of any responses, through the same tasks as models of choices."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from choice_support import learners, prepared, results
+from scipy import optimize, stats
+from trial_models import Chooser, Rater, Timed, ratings
+
+import decisionsim
+from decisionsim import InputError, TrialModel
+from decisionsim.tasks.choices.models import QLearning
+from decisionsim.tasks.choices.task import FitCheck, FitRecovery
+
+
+def test_ratings_against_a_plain_likelihood():
+    frame = ratings([0.35], 0.05)
+
+    def nll(point):
+        means = [0.0]
+        for outcome in frame["outcome"][:-1]:
+            means.append(means[-1] + point[0] * (outcome - means[-1]))
+        return -stats.norm.logpdf(frame["rating"], means, point[1]).sum()
+
+    best = optimize.minimize(nll, [0.35, 0.05], method="Nelder-Mead", tol=1e-9)
+    named = frame.rename(columns={"rating": "said"})
+    fit = results(Rater, named, env__columns__rating="said", task__trials=True).iloc[0]
+    assert fit["nll"] == pytest.approx(best.fun, abs=1e-4) and fit["nll"] < 0
+    assert fit["parameters.estimate"] == pytest.approx(best.x, rel=1e-3)
+    assert -fit["trials.log_density"].sum() == pytest.approx(fit["nll"])
+
+
+def test_two_responses_against_the_closed_form():
+    rng = np.random.default_rng(0)
+    right, times = rng.random(80) < 0.3, rng.exponential(0.4, 80)
+    frame = pd.DataFrame({"subjID": 1, "key": np.where(right, "Right", "Left"), "RT": times})
+    frame.loc[0, "key"], frame.loc[1, "RT"], frame.loc[2, "RT"] = None, None, -999
+    fit = results(Timed, frame, env__missed=("-999",)).iloc[0]
+    assert fit["trials"] == 77
+    expected = right[3:].mean(), 1 / (times * (1 + right))[3:].mean()
+    assert fit["parameters.estimate"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_choice_as_a_response_fits_as_a_choice_model_does():
+    frame = learners([0.4], [4], 100).rename(columns={"choice": "key"})
+    ours, theirs = (results(x, frame, env__choice="key").iloc[0] for x in (Chooser, QLearning))
+    for name in "nll", "cv", "alpha", "beta":
+        assert ours[name] == pytest.approx(theirs[name], rel=1e-3)
+
+
+def test_a_simulation_has_the_columns_that_the_model_wrote():
+    frame = learners([0.4], [1], 3000).assign(outcome=1)
+    row = results(Chooser, frame, FitCheck, agent__fix__alpha=0.3, agent__fix__beta=1).iloc[0]
+    values = pd.DataFrame({name: row[f"values.{name}"] for name in ("trial", "name", "value")})
+    wide = values.pivot(index="trial", columns="name", values="value")
+    assert wide.groupby("choice")["outcome"].mean().tolist() == pytest.approx([0.8, 0.2], abs=0.04)
+    at = row["statistics.name"].index("choice: option 1")
+    assert row["statistics.simulated"][at] == wide["choice"].mean()
+    assert row["statistics.real"][at] == (frame["choice"] == 2).mean()
+
+
+class Replayer(Chooser):
+    @staticmethod
+    def respond(theta, memory, trial, rng):
+        trial.choice = np.random.random() < 0.5
+
+
+def test_no_column_is_replayed_in_silence():
+    with pytest.raises(InputError, match=r"write trial.outcome in respond or.*\('outcome',\)"):
+        prepared(Replayer, learners([0.4], [4], 30), FitCheck)
+    notes = prepared(Rater, ratings([0.3], 1), FitCheck)[1].notes
+    assert [lines for heading, lines in notes.items() if "replay" in heading] == [
+        ["rater: outcome"]
+    ]
+
+
+class Mute(Timed):
+    @staticmethod
+    def respond(theta, memory, trial, rng):
+        trial.key = 1
+
+
+def test_a_response_that_is_not_simulated_is_a_fault():
+    frame = pd.DataFrame({"subjID": 1, "key": ["left", "right"] * 5, "rt": 0.5})
+    assert "leaves trial.rt as nan" in results(Mute, frame, FitCheck)["error"].iloc[0]
+
+
+def test_a_response_that_no_values_allow_names_its_row():
+    frame = pd.DataFrame({"subjID": 1, "key": ["left", "right"] * 5, "rt": [0.5] * 9 + [9000]})
+    assert "row 11" in results(Timed, frame)["error"].iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"responses": "rating"}, "responses is not allowed"),
+        ({"columns": ("rating",)}, "among its responses"),
+        ({"options": 2}, "options is not allowed"),
+        ({"options": {"rating": 1}}, "a number from 2"),
+        ({"exogenous": ("other",)}, "exogenous is not allowed"),
+        ({"respond": staticmethod(TrialModel.respond)}, "cannot be simulated: give it"),
+    ],
+)
+def test_a_slip_in_the_declarations_is_refused(members, message):
+    with pytest.raises(InputError, match=message):
+        prepared(type("Mine", (Rater,), members), ratings([0.3], 1), FitCheck)
+
+
+def test_ratings_are_recovered():
+    rows = results(Rater, ratings([0.2, 0.7], 0.5), FitRecovery, task__dataset=0)
+    for _, row in rows.iterrows():
+        errors = (row["parameters.estimate"] - row["parameters.true"]) / row["parameters.se"]
+        assert 0 < abs(errors).max() < 3.5
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("models", [[Rater], [Chooser, "q_learning", Rater]])
+def test_from_a_frame_to_a_report(models):
+    frame = learners([0.2, 0.4, 0.6], [4] * 3, 120).assign(rating=ratings([0.3] * 3, 1)["rating"])
+    fits = decisionsim.fit(models, frame, recover=True, replicates=5, out="out")
+    assert fits["error"].isna().all()
+    decisionsim.report("out")
+    (path,) = Path("out/report").rglob("choices_statistics.csv")
+    table = pd.read_csv(path).set_index("statistic")
+    assert table.loc["rating: mean", "real"] == pytest.approx(frame["rating"].mean(), rel=1e-3)
