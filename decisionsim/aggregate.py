@@ -15,6 +15,7 @@ from decisionsim.common import cli
 from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.results import output_files
 from decisionsim.results.formatting import Printout
+from decisionsim.results.narrow_ranges import narrow_ranges
 from decisionsim.results.output_files import PLACES, OutputFiles
 from decisionsim.results.reader import Folders, Plans, Results
 from decisionsim.results.summary import NameList, Summaries, Tally, check_keys, listed, summarised
@@ -61,6 +62,8 @@ def aggregate(
     printout.print()
     for task in (tally.task for tally in tallies if tally.repeats_itself):
         print(f"A cell's replicates are all equal: if {task} is random, it may fix its own seed.")
+    for line in narrow_ranges(results):
+        print(line)
     print(f"\nWrote {', '.join(written)} to {target}")
     if derived.removed:
         print(f"Removed {', '.join(derived.removed)}, which held other rows.")

@@ -182,6 +182,12 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
     print(f"{work if launched.computed or launched.failed else 'nothing was missing'}.")
     for note in launched.notes:
         print(note)
+    if any("parameters.wider_low" in task["outputs"] for task in plan.tasks.values()):
+        from decisionsim.results.narrow_ranges import narrow_ranges
+        from decisionsim.results.reader import Results
+
+        for line in narrow_ranges(Results(folder.path, plan.id)):
+            print(line)
     if launched.has_printed:
         print(f"What replicates printed is kept: {cli.hint('logs', folder.path)}")
     if failed := launched.failed:

@@ -130,6 +130,16 @@ class SearchSpace(Viewed):
         along = [position_of(self.axes[at], values[key]) for at, key in enumerate(self.free)]
         return np.moveaxis(np.array(along), 0, -1)
 
+    def wider(self, key: str, estimate: float) -> tuple[float, float] | None:
+        """The range to try for an estimate at an end of its own; ``None`` if that is a limit."""
+        field, (low, high) = self.model.fields()[key], self.ranges[key]
+        least, most = _limits(field, low, high)
+        if estimate - low < high - estimate:
+            further = low / 100 if field.scale == "log" and low > 0 else low - (high - low)
+            return (max(further, least), high) if low > least else None
+        further = high * 10 if field.scale == "log" and high > 0 else high + (high - low)
+        return (low, min(further, most)) if high < most else None
+
     def thetas(self, values: Mapping[str, Floats]) -> Records:
         """A record of the model's parameters for each of some ``values`` of the fitted ones."""
         thetas = self.theta.repeat(max(map(len, values.values()), default=1))
@@ -157,6 +167,18 @@ class SearchSpace(Viewed):
         """An instance of the model in the middle of the box, to ask for its ``memory``."""
         middle = self.values(np.full(len(self.free), 0.5))
         return self.at({key: float(middle[key]) for key in self.free})
+
+
+def _limits(field: Field, low: float, high: float) -> tuple[float, float]:
+    """The values between which a parameter has a meaning, when the range searched is as given.
+
+    If it declares no limit, one that is never negative has 0, and a range from 0 to 1 is a share's.
+    """
+    allowed = _range_field(field)
+    least, most = allowed.min, allowed.max
+    if least is None and most is None and field.fit and min(field.fit[0], low) >= 0:
+        least, most = 0, 1 if field.fit[1] == 1 and high <= 1 else None
+    return -math.inf if least is None else least, math.inf if most is None else most
 
 
 def _range_field(field: Field) -> Field:

@@ -9,6 +9,7 @@ that class with one of the three steps. Later steps read the rows of earlier one
     RecoveryStep  a fit to one such session, of the same model or of another
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -19,6 +20,15 @@ from decisionsim.contract.task import Cell, Need, Output, Reader, Rows, Task
 
 TRUTH = {
     "parameters.true": Output("float", "the generating value, in a model's own data", optional=True)
+}
+WIDER = {
+    f"parameters.wider_{end}": Output(
+        "float",
+        f"{end} end of the range to try, if the estimate rests on an end that is not a limit",
+        optional=True,
+        summary=False,
+    )
+    for end in ("low", "high")
 }
 
 
@@ -96,6 +106,11 @@ class FittingTask(Task):
             self.estimate_column: found.values,
             "parameters.at_edge": found.at_edge,
         }
+        wider = [
+            (at_edge and cell.agent.wider(name, value)) or (math.nan, math.nan)
+            for name, value, at_edge in zip(found.names, found.values, found.at_edge, strict=True)
+        ]
+        row |= {name: [ends[at] for ends in wider] for at, name in enumerate(WIDER)}
         return one_row({**row, **found.outputs})
 
     def estimates_in(self, rows: Rows) -> dict[str, float]:

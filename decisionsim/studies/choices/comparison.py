@@ -6,6 +6,7 @@ import pandas as pd
 
 from decisionsim.fitting.comparison import random_effects, wins
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
+from decisionsim.results.narrow_ranges import MAY_DECIDE, narrow_ranges
 from decisionsim.studies.choices.data import FitSetting, criterion
 
 SCORES = ("nll", "aic", "bic", "ibic", "cv")
@@ -46,6 +47,8 @@ def models(setting: FitSetting) -> Iterator[Finding]:
     )
     if count < len(wide):
         text += f" {len(wide) - count:,} more lack a fit of some model, and are left out."
+    if narrow := narrow_ranges(setting.sweep, setting.cells.index.to_numpy()):
+        text += f" {MAY_DECIDE} {' '.join(narrow)}"
     yield Note(setting.title("Comparison") + f": {text}")
     caption = (
         f"Scores are sums over {count:,} participants, and lower is better. Models that tie share "

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
+from decisionsim.results.narrow_ranges import narrow_ranges
 from decisionsim.studies.choices.data import FitSetting, listed, use_scale
 
 GROUP = ("group_median", "group_low", "group_high")
@@ -26,6 +27,8 @@ def warnings(setting: FitSetting) -> Iterator[Finding]:
                     f"{setting.title(str(model))}: the search did not converge for {what} "
                     f"{listed(who)}. Try more task.points, or fix a parameter."
                 )
+    if setting.rows("fit", ["nll"])["model"].nunique() == 1:  # or else the comparison says it
+        yield from map(Note, narrow_ranges(setting.sweep, setting.cells.index.to_numpy()))
     found = setting.rows("fit", ["name", "se", "at_edge"], "parameters")
     for (model, name), rows in found.groupby(["model", "name"], sort=False):
         at_edge = rows["at_edge"].astype(bool)
@@ -34,7 +37,7 @@ def warnings(setting: FitSetting) -> Iterator[Finding]:
         if at_edge.mean() >= MANY:
             said.append(
                 f"{name} lies at an end of its range for {at_edge.sum():,} of {len(rows):,} "
-                f"participants. Consider another agent.box.{name}, or task.pool=group."
+                "participants. task.pool=group draws such estimates toward the group's."
             )
         if is_open.mean() >= MANY:
             said.append(

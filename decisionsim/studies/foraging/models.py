@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.fitting.comparison import wins
-from decisionsim.reporting import Estimate, Figure, Finding, Table, plots
+from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
+from decisionsim.results.narrow_ranges import MAY_DECIDE, narrow_ranges
 from decisionsim.studies import recovery
 from decisionsim.studies.foraging.behaviour import EARLY_SWITCH, contrasts, t_tests
 from decisionsim.studies.foraging.data import (
@@ -39,6 +40,8 @@ def comparison(data: ForagingCells) -> Iterator[Finding]:
     fits = data.fits("foraging_fit")
     if fits.empty:
         return
+    if narrow := narrow_ranges(data.sweep, fits.index.to_numpy()):
+        yield Note(" ".join([MAY_DECIDE, *narrow] if fits["model"].nunique() > 1 else narrow))
     rows = []
     for setting, _, part in by_setting(fits):
         cv, won = scores(part)

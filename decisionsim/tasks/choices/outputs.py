@@ -3,6 +3,7 @@
 from typing import Literal
 
 from decisionsim.contract.task import Output
+from decisionsim.fitting.workflow import WIDER
 
 MAX_RECORDED = 32
 """Options, and slots of memory, that the table of regressors has columns for."""
@@ -29,6 +30,7 @@ FIT = {
     "parameters.estimate": Output("float"),
     "parameters.se": _optional("standard error; null at an edge, or if the data leave it open"),
     "parameters.at_edge": Output("bool"),
+    **WIDER,
     "parameters.scale": Output("str", "linear, log or logit"),
     "parameters.group_median": _optional("with task.pool=group, of the group's distribution"),
     "parameters.group_low": _optional("its 2.5th percentile"),

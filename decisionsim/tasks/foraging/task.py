@@ -10,6 +10,7 @@ from decisionsim.contract.views import Kind
 from decisionsim.fitting.ranges import searchable
 from decisionsim.fitting.workflow import (
     TRUTH,
+    WIDER,
     CheckStep,
     FitStep,
     FittingTask,
@@ -72,6 +73,7 @@ FIT_OUTPUTS = {
     "parameters.name": Output("str", "every fitted parameter, of any model"),
     "parameters.value": Output("float"),
     "parameters.at_edge": Output("bool"),
+    **WIDER,
     "surface.candidate": Output("int", "with task.surface=true", optional=True),
     "surface.loss": Output("float", optional=True),
     "surface.point": Output(
