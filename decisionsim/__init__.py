@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from decisionsim.logs import logs as logs
     from decisionsim.merge import merge as merge
     from decisionsim.pack import pack as pack
+    from decisionsim.publish import publish as publish
     from decisionsim.report import report as report
     from decisionsim.results.anova import anova as anova
     from decisionsim.results.comparison import compare as compare
@@ -57,6 +58,7 @@ _HOMES = {
     "logs": ("logs",),
     "merge": ("merge",),
     "pack": ("pack",),
+    "publish": ("publish",),
     "resume": ("resume",),
     "status": ("status",),
     "aggregate": ("aggregate",),

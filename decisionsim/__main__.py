@@ -23,6 +23,7 @@ VERBS = {
     "drop": "withdraw a plan, or bring it back",
     "pack": "join a folder's shards into a few files",
     "merge": "copy other folders' results into one",
+    "publish": "make a copy without private details, and list its personal data",
 }
 
 

@@ -23,6 +23,7 @@ from decisionsim.grid.grids import Request
 from decisionsim.grid.settings import check_seconds, timeout_seconds
 from decisionsim.store.folder import Folder
 from decisionsim.store.merging import copy_plans
+from decisionsim.store.plan import Plan
 from decisionsim.store.superseding import superseded
 from decisionsim.sweep import carry_out
 
@@ -79,12 +80,28 @@ def resume(
         current.timeout = limits.get("timeout", plan.timeout)
         current.check, current.keeps_old_rows = limits.get("check", plan.check), "old_rows" in own
         try:
+            if plan.provenance.get("redacted"):
+                _require_complete(opened, plan)
+                continue
             carry_out(opened, current, backend, rerun)
         except RunError as error:  # one plan's trouble should not hold up the others
             errors.append(str(error))
     if errors:
         raise RunError("\nerror: ".join(errors))
     return opened.path
+
+
+def _require_complete(folder: Folder, plan: Plan) -> None:
+    """For a plan that ``publish`` has changed, whose cells would now give other numbers."""
+    from decisionsim.results.catalog import Catalog
+
+    totals = Catalog([folder.path], plan.id, inputs_too=True).totals
+    if totals["done"] < totals["planned"]:
+        raise RunError(
+            f"plan {plan.id} cannot be resumed, as private details were removed from it when it "
+            "was published: give its command with paths and values of your own"
+        )
+    print(f"{folder.path}: nothing was missing.")
 
 
 def _values_of(rerun: list[str], config_dirs: list[str]) -> dict[str, Any]:

@@ -14,11 +14,16 @@ LEAST_FREE_BYTES = 64_000
 WORKER_SCRATCH = "DECISIONSIM_WORKER_SCRATCH"
 
 
+def configured_cache() -> Path:
+    """``DECISIONSIM_CACHE_DIR``, else a place in the user's cache folder."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("DECISIONSIM_CACHE_DIR") or home / "decisionsim").absolute()
+
+
 @cache
 def cache_folder() -> Path:
-    """``DECISIONSIM_CACHE_DIR``, else the user's cache folder, else a private temporary one."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("DECISIONSIM_CACHE_DIR") or home / "decisionsim").absolute()
+    """The configured cache if it can be written, and else a private temporary folder."""
+    folder = configured_cache()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as trial:  # only writing shows a used-up quota

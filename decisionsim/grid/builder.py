@@ -36,6 +36,7 @@ from decisionsim.contract.views import Kind, class_of, kind_of
 from decisionsim.grid.axes import MAX_CELLS
 from decisionsim.grid.sources import Loader
 from decisionsim.grid.versions import Versions
+from decisionsim.inputs import frames
 from decisionsim.store.parts import Parts
 from decisionsim.store.plan import CELL, Plan
 
@@ -46,7 +47,7 @@ _PLACED = "task", "agent", "env", "inputs", "seed"
 
 def label(path: Path) -> str:
     """A file's name in a plan. One outside the working folder keeps only a digest of its place."""
-    full = Path(os.path.abspath(path))
+    full = Path(os.path.abspath(frames.nominal_path(path)))
     if full.is_relative_to(Path.cwd()):
         return full.relative_to(Path.cwd()).as_posix()
     return f"{full.name}@{digest(str(full.parent))[:6]}"
@@ -211,7 +212,8 @@ class PlanBuilder:
         return self._contents[path]
 
     def _label(self, path: Path) -> str:
-        if not Path(os.path.abspath(path)).is_relative_to(self.plan.places[WORKING_FOLDER]):
+        is_near = Path(os.path.abspath(path)).is_relative_to(self.plan.places[WORKING_FOLDER])
+        if frames.is_temporary(path) or not is_near:
             self.plan.places[label(path)] = os.path.abspath(path)
         return label(path)
 

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import re
+import tempfile
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decisionsim.common.atomic import publishing
-from decisionsim.common.cache import cache_folder
-from decisionsim.common.errors import InputError
+from decisionsim.common.cache import configured_cache
+from decisionsim.common.errors import InputError, RunError
 from decisionsim.inputs.text import require_file
 
 if TYPE_CHECKING:
@@ -16,8 +18,12 @@ if TYPE_CHECKING:
 
 PARQUET = (".parquet", ".pq")
 SUFFIXES = (*PARQUET, ".feather", ".arrow")
+NAME = re.compile(r"frame-[0-9a-f]{16}\.parquet")
 Columns = tuple[list[str], list[list[str]], list[bool]]
 """Names, each column's entries as text, and whether it was stored as numbers."""
+
+_own = threading.local()
+"""Each thread has its own temporary ``folder``, so that none discards what another is reading."""
 
 
 def read_columns(path: Path) -> Columns:
@@ -63,7 +69,10 @@ def is_frame(value: object) -> bool:
 
 
 def as_path(frame: Any) -> Path:
-    """A Parquet file in the user's private cache that holds ``frame``, named by its content."""
+    """A private, temporary Parquet file that holds ``frame``, named by its content.
+
+    It lasts until it is discarded, or this process ends.
+    """
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -72,12 +81,28 @@ def as_path(frame: Any) -> Path:
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"the data frame cannot be read: {error}") from None
     name = hashlib.blake2b(json.dumps(_columns(table)).encode(), digest_size=8).hexdigest()
-    path = cache_folder() / "frames" / f"frame-{name}.parquet"
-    if not path.exists():
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+    if not hasattr(_own, "folder"):
+        _own.folder = tempfile.TemporaryDirectory(prefix="decisionsim-frames-")
+    path = Path(_own.folder.name, f"frame-{name}.parquet")
+    try:
         with publishing(path) as draft:
             parquet.write_table(table, draft)
+    except OSError as error:
+        cause = error.strerror or error
+        raise RunError(
+            f"cannot write to {path.parent}: {cause}. Set TMPDIR to another place"
+        ) from None
     return path
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether ``as_path`` made this file."""
+    return hasattr(_own, "folder") and path.parent == Path(_own.folder.name)
+
+
+def nominal_path(path: Path) -> Path:
+    """The path by which a plan knows a file. A frame's is fixed, as it enters cells' ids."""
+    return configured_cache() / "frames" / path.name if is_temporary(path) else path
 
 
 def _from_pandas(frame: Any) -> "pa.Table":

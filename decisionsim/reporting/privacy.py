@@ -1,6 +1,7 @@
 """What must not leave with a report, and what its reader should know that the folder holds."""
 
 import re
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +10,7 @@ from decisionsim.common.privacy import Redactor
 from decisionsim.contract.task import digest
 from decisionsim.results.catalog import Catalog
 from decisionsim.results.cell_parameters import CellParameters
+from decisionsim.store.plan import Plan
 
 _PLACEMENT = re.compile(r"[+~]*(sweep\.)?(backend|out|hydra\.(launcher|job|run))(\.[^=]*)?(=|$)")
 
@@ -44,14 +46,16 @@ def make_public(cells: CellParameters) -> None:
             cells.convert(field.name, converted)
 
 
+def participants(plans: Iterable[Plan]) -> set[str]:
+    """The ids of the people whose data the plans hold."""
+    blocks = (block for plan in plans if plan.inputs for block in plan.parts.blocks)
+    return {str(x) for each in blocks for x in each.columns.get("participant", ()) if x is not None}
+
+
 def held_data(catalog: Catalog) -> str:
     """A line on the input that the folders hold, in any plan, or '' if they hold none."""
-    people, files = set(), set()
-    for plan in (plan for folder in catalog.folders for plan in folder.plans()):
-        files |= {without_paths(name) for name in plan.files}
-        for part in plan.parts if plan.inputs else ():
-            if (who := part.values.get("participant")) is not None:
-                people.add(str(who))
+    plans = [plan for folder in catalog.folders for plan in folder.plans()]
+    people, files = participants(plans), any(plan.files for plan in plans)
     if people:
         return (
             f"This sweep's folder holds participants' data ({len(people):,} ids), and this page "

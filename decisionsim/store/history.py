@@ -13,6 +13,7 @@ from decisionsim.common.atomic import publish, reading
 from decisionsim.common.contents import text_digest
 from decisionsim.common.errors import RunError
 from decisionsim.contract.code.frozen import WORKING_FOLDER
+from decisionsim.store import stored_frames
 from decisionsim.store.plan import Plan, followed_by
 
 
@@ -45,6 +46,7 @@ def add(folder: Path, plan: Plan, earlier: list[Path]) -> None:
             follows.update(followed_by(path) or ())
     plan.follows = sorted(follows)
     plan.created = max(time.time_ns(), max(follows, default=0) + 1)
+    stored_frames.keep(folder, plan)
     base = os.path.realpath(folder)
     plan.homes = {
         name: [text_digest(x)[:8] for x in (real, os.path.relpath(real, base))]
@@ -87,6 +89,7 @@ def read(folder: Path, paths: list[Path], *, skip_damaged: bool = False) -> list
             unordered.append(plan.created)
         with contextlib.suppress(OSError, ValueError):  # logs may have been left behind
             plan.set_places(json.loads(_places_file(folder, plan).read_text()))
+        stored_frames.locate(folder, plan)
         plans.append(plan)
     return without_repeats(plans)
 

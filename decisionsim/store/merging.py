@@ -10,17 +10,25 @@ import pyarrow as pa
 
 from decisionsim.common.atomic import publishing, reading
 from decisionsim.common.errors import InputError, warn
-from decisionsim.store import history, learnt, printed, shards
+from decisionsim.store import history, learnt, printed, shards, stored_frames
 from decisionsim.store.folder import Folder
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import DamagedShard
 from decisionsim.store.superseding import Currency
+
+
+def _read_frame(path: Path) -> object:
+    from pyarrow import parquet
+
+    return parquet.read_metadata(pa.BufferReader(path.read_bytes()))
+
 
 _KINDS: list[tuple[str, str, Callable[[Path], object]]] = [
     (learnt.KIND, ".json", lambda path: json.loads(path.read_bytes())),
     ("shards", ".arrow", shards.checked_bytes),
     ("failures", ".json", lambda path: json.loads(path.read_bytes())),
     (printed.PLACE, ".arrow", lambda path: pa.ipc.open_file(pa.py_buffer(path.read_bytes()))),
+    (stored_frames.KIND, ".parquet", _read_frame),
     ("plans", ".zip", Plan.read),
 ]
 """In the order of copying, rows before plans; each with a reader that refuses a cut-off file."""
@@ -46,7 +54,7 @@ def to_copy(target: Folder, sources: list[Folder]) -> dict[Path, Path]:
 
 
 def merge(target: Folder, sources: list[Folder]) -> int:
-    """Returns the number of files copied."""
+    """Copy what ``target`` lacks of the ``sources``, and return the number of files."""
     target.check_adoptable()
     wanted = to_copy(target, sources)
     folders = [target, *sources] if target.exists() else sources
@@ -79,11 +87,14 @@ def _read(path: Path) -> list[Any]:
 
 
 def copy_plans(target: Folder, source: Folder) -> None:
-    """With what they are known to read, and without any rows."""
+    """Copy the plans, with their frames and what they are known to read, but no rows."""
     plans, records = source.plans(), list(source.learnt_records())
     target.create()
     if records and not target.files(learnt.KIND, ".json"):
         target.add_record(learnt.KIND, records)
+    for path in source.files(stored_frames.KIND, ".parquet"):
+        with publishing(target.path / stored_frames.KIND / path.name) as draft:
+            shutil.copyfile(path, draft)
     for plan in plans:
         history.write(target.path, plan)
         history.write_places(target.path, plan)

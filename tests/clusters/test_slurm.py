@@ -291,3 +291,19 @@ def test_without_slurm():
     )
     cli("resume out")
     assert status("out")["done"] == 200
+
+
+def test_a_frame_outlives_the_script_that_submitted_it(cluster):
+    Path("m.py").write_text("import pandas as pd\ndef f(data: pd.DataFrame): return data.x.sum()")
+    script = (
+        "import decisionsim, pandas as pd\n"
+        "keys = {'task': 'm.f', 'task.data': pd.DataFrame({'x': [1, 2]}), 'backend': 'slurm'}\n"
+        "decisionsim.run(keys | {'backend.array_size': 1, 'backend.sbatch': ['--hold']}, out='out')"
+    )
+    run(sys.executable, "-c", script)
+    run("scontrol", "release", *tasks("PD"))
+    cli("status out --wait")
+    shutil.rmtree("out/shards")
+    cli(f"resume out {ONE}")
+    cli("status out --wait")
+    assert set(decisionsim.load("out").to_pandas().iloc[:, -1]) == {3}

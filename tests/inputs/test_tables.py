@@ -111,8 +111,7 @@ def test_rows_on_a_second_sheet_are_not_left_out():
         read(None, "t.xlsx")
 
 
-def test_a_frame_is_known_by_its_content(monkeypatch, tmp_path):
-    monkeypatch.setattr(frames, "cache_folder", lambda: tmp_path)
+def test_a_frame_is_known_by_its_content():
     columns = FRAME.to_dict("list")
     kinds = [FRAME, FRAME.set_index("subjID"), FRAME.set_axis([5, 6, 9]), pl.DataFrame(columns)]
     kinds += [pa.table(columns), FRAME.astype({"subjID": "category"})]

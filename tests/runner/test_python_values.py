@@ -1,6 +1,7 @@
 """Parameters that are lists, dicts, dataclasses, enums or untyped, and requests from Python."""
 
 import json
+import re
 import shlex
 from dataclasses import dataclass, field
 from enum import Enum
@@ -198,8 +199,7 @@ def test_a_mapping_gives_the_cells_of_its_command_line(composer, values, line):
     assert made.id == plan(shlex.join(made.command), composer).id
 
 
-def test_a_frame_works_where_a_table_does(monkeypatch, tmp_path):
-    monkeypatch.setattr(frames, "cache_folder", lambda: tmp_path)
+def test_a_frame_works_where_a_table_does():
     path = ROOT / "tests" / "inputs" / "cases" / "digs.csv.gz"
     cells = pd.DataFrame({"env.travel_time": [1.234, None], "env.dig_time": [3, 4]})
     values = {"task": "foraging", "agent": ["mvt"], "env": "participants", "cells": cells}
@@ -207,7 +207,11 @@ def test_a_frame_works_where_a_table_does(monkeypatch, tmp_path):
     cells.to_csv("cells.csv")
     line = f"task=foraging agent=mvt env=participants env.data={path} cells=cells.csv"
     assert len(planned(line)) == 4
-    assert made.id == plan(line).id == plan(shlex.join(made.command)).id
+    saved = {path.name: path for path in map(frames.as_path, (cells, pd.read_csv(path)))}
+    command = re.sub(
+        r"[^=']*(frame-\w+\.parquet)[@\w]*", lambda x: str(saved[x[1]]), shlex.join(made.command)
+    )
+    assert made.id == plan(line).id == plan(command).id
 
 
 def test_code_is_passed_on_and_its_group_left_empty():
