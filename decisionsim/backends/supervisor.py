@@ -21,6 +21,7 @@ import psutil
 
 from decisionsim.backends.allocation import ONE_THREAD
 from decisionsim.common.cache import WORKER_SCRATCH
+from decisionsim.common.errors import CANNOT_START, DEVICE_FAILED
 from decisionsim.common.privacy import Redactor
 from decisionsim.engine import capture
 from decisionsim.engine.watch import BOARD_BYTES, Board, Call, Death, Running
@@ -86,6 +87,7 @@ class Supervisor:
         self._ending = threading.Lock()
 
     def send(self, batch: bytes, timeout: float | None) -> None:
+        """Give the worker a pickled batch. A call that lasts over ``timeout`` ends the worker."""
         self._timeout, self._unwanted = timeout, None
         with suppress(OSError):  # ``wait`` finds it dead
             self._channel.send_bytes(batch)
@@ -128,9 +130,10 @@ class Supervisor:
 
     def _death(self) -> Death:
         code = self.end()
+        reason = f"signal {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
         death = Death(
-            f"signal {signal.strsignal(-code)}" if code < 0 else f"exit code {code}",
-            "start" if self._board.is_blank else "death",
+            "an error of the GPU's driver" if code in (CANNOT_START, DEVICE_FAILED) else reason,
+            "start" if self._board.is_blank or code == CANNOT_START else "death",
             self._board.read().call,
             _as_traceback(os.pread(self._shared.fileno(), 100_000, BOARD_BYTES)),
             capture.take(self._output.fileno()),
@@ -174,4 +177,5 @@ def _as_traceback(dump: bytes) -> str:
 
 
 def pickled(message: object) -> bytes:
+    """A batch as the bytes that ``send`` takes."""
     return pickle.dumps(message, pickle.HIGHEST_PROTOCOL)

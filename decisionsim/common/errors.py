@@ -4,6 +4,9 @@ import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+CANNOT_START, DEVICE_FAILED = 213, 214
+"""A worker's exit codes: it cannot open its GPU, or the GPU's driver has failed in its work."""
+
 
 class UserError(Exception):
     """Something that the user has to mend; ``exit_code`` is the command's status."""

@@ -16,6 +16,8 @@ from decisionsim.store.failures import Failure
 LIVES = 3
 """A worker can be killed from outside, so one death proves nothing about a replicate."""
 FALSE_STARTS = 3
+UNPLACED_DEATHS = 8
+"""Outside any one replicate, as on a GPU. Halving a large batch to its end could take hours."""
 STRIKES = {"error": 1_000, "death": 16, "timeout": 16}
 """A cell without any row is given up after this many failures. The last two kinds are dear."""
 WITNESS_REPLICATES = 100
@@ -28,7 +30,7 @@ class Blame:
         self.given_up: dict[int, Failure] = {}
         self._deaths: Counter[Call] = Counter()
         self._strikes: Counter[tuple[int, str]] = Counter()
-        self._false_starts = 0
+        self._false_starts = self._unplaced_deaths = 0
         self._failures: Counter[int] = Counter()
         self._witness: tuple[int, int] | None = None
 
@@ -43,6 +45,10 @@ class Blame:
             schedule.retry_alone([flight.pieces])
             return None
         if call is None or flight.position_of(call) is None:
+            self._unplaced_deaths += 1
+            if self._unplaced_deaths > UNPLACED_DEATHS + workers and not self.has_rows.any():
+                last = death.printed.strip().rpartition("\n")[2]
+                raise RunError(f"workers keep dying before any result ({death.reason}): {last}")
             if halves := _halves(flight.pieces):
                 schedule.retry_alone(halves)
                 return None

@@ -11,6 +11,7 @@ BATCH_REPLICATES = 200_000
 
 
 def wanted_by(plan: Plan) -> bool:
+    """Whether any of the plan's tasks has ``device=cuda``."""
     return any(x.code and "cuda" in x.columns.get("device", ()) for x in plan.parts.blocks)
 
 

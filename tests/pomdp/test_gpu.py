@@ -113,10 +113,11 @@ loud = device.launch
 def quiet(*arguments):
     with contextlib.suppress(Exception):
         loud(*arguments)
+    return 0.0
 
 for launch, fault, message in (
     (quiet, "high", "Faulty: step returned an observation outside"),
-    (lambda *_: None, "none", "does not meet on a CPU"),
+    (lambda *_: 0.0, "none", "does not meet on a CPU"),
 ):
     device.launch = launch
     cell = cell_of(f"{SMALL} {UNPILOTED} env=problems.Faulty env.fault={{fault}} device=cuda")

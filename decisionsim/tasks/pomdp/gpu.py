@@ -10,12 +10,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import config, cuda
+from numba import cuda
 from numba.core.errors import NumbaError
 
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.common.errors import InputError
-from decisionsim.common.sources import is_ours
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.contract.theta import unchanged
 from decisionsim.kernels import random
@@ -29,14 +28,6 @@ from decisionsim.tasks.pomdp.preparation import setup_of
 
 JOB = record([("cell", np.int64), ("replicate", np.int64), ("is_played", np.bool_)])
 
-if not config.ENABLE_CUDASIM:
-    # numba-cuda ignores a function's ``boundscheck``, so a model's slip would read stray memory.
-    from numba.cuda.target import CUDATargetContext
-
-    CUDATargetContext.enable_boundscheck = property(
-        lambda context: context.fndesc is not None and not is_ours(context.fndesc.modname)
-    )
-
 
 class Cells(NamedTuple):
     """A row for each cell of a launch."""
@@ -49,6 +40,7 @@ class Cells(NamedTuple):
 
 @cache
 def kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
+    """The kernel in which each thread plays one job of ``problem``."""
     play = episodes.episode_for(problem)
 
     def play_jobs(cells: Cells, jobs: Records, planners: Workspace, log: EpisodeLog) -> None:
@@ -71,7 +63,7 @@ def kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
         )
         job.is_played = True
 
-    return cuda.jit(play_jobs)  # type: ignore[no-any-return]
+    return device.kernel(play_jobs)  # type: ignore[no-any-return]
 
 
 class Group:
@@ -91,6 +83,7 @@ class Group:
             np.array([setup.keys for setup in self._setups]),
             np.array(weights),
         )
+        self._size = device.launch_size((_shape_of(work[0][0]), work[0][0].env.max_steps))
         self.kernel = kernel_for(self._setups[0].problem)
         self.jobs = np.array(
             [(at, number, False) for at, (_, asked) in enumerate(work) for number in asked], JOB
@@ -104,12 +97,12 @@ class Group:
         )
 
     def arguments(self, first: int, free_bytes: int, place: device.Place) -> tuple[Any, ...]:
-        """The kernel's, for as many jobs from ``first`` on as fit."""
+        """The kernel's arguments, for as many jobs from ``first`` on as memory and time allow."""
         own = self._planner, self._log(1, lambda shape, kind, _: np.empty(shape, kind))
         threads = device.threads_that_fit(self._cells, own, free_bytes)
         if self._work[0][0].task.trace:  # the log must fit the host too
             threads = min(threads, max(1, episodes.MAX_LOGGED_STEPS // own[1].steps.size))
-        jobs = self.jobs[first : first + threads]
+        jobs = self.jobs[first : first + min(threads, self._size.episodes)]
         planners = device.planners_like(self._planner, self._statuses[jobs["cell"]], place)
         cells, log = device.copied(self._cells, place), self._log(len(jobs), place)
         return cells, device.copied(jobs, place), planners, log
@@ -123,13 +116,14 @@ class Group:
         cells, jobs, planners, log = self.arguments(first, free_bytes, device.on_card)
         world, keeps_steps = self._work[0][0].env, self._work[0][0].task.trace
         try:
-            device.launch(self.kernel, len(jobs), cells, jobs, planners, log)
+            seconds = device.launch(self.kernel, len(jobs), cells, jobs, planners, log)
         except (NumbaError, RecursionError) as error:  # numba-cuda recurses on np.random
             self._try_on_cpu(self.jobs[first])
             raise InputError(
                 f"{type(world).__name__} cannot be compiled for a GPU: use numbers, tables, math "
                 "and rng, but not np.random or new arrays"
             ) from error
+        self._size.note(len(jobs), seconds)
         for name in ("worlds", "beliefs"):
             with unchanged(world, thetas := getattr(self._cells, name)):
                 getattr(cells, name).copy_to_host(thetas)
@@ -140,7 +134,7 @@ class Group:
         return played, episodes.traces(log.steps.copy_to_host(), played) if keeps_steps else []
 
     def play(self, deadline: float) -> list[Rows]:
-        """No launch but the first starts after ``deadline``."""
+        """Each cell's rows, as far as it gets. No second launch starts after ``deadline``."""
         parts, traces, done, free = list[Records](), list[Records](), 0, device.free_bytes()
         while done < len(self.jobs) and not (done and time.monotonic() > deadline):
             played, steps = self._launch(done, free)
@@ -164,14 +158,8 @@ def _shape_of(cell: Cell) -> tuple[Any, ...]:
 
 
 def run_together(work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:
-    deadline, groups = time.monotonic() + seconds, dict[tuple[Any, ...], list[int]]()
+    """Play ``work`` for about ``seconds``, in launches of cells whose planners have one shape."""
+    groups = dict[tuple[Any, ...], list[int]]()
     for position, (cell, _) in enumerate(work):
         groups.setdefault(_shape_of(cell), []).append(position)
-    answers: list[Rows] = [{}] * len(work)
-    for positions in groups.values():
-        found = Group([work[position] for position in positions]).play(deadline)
-        for position, rows in zip(positions, found, strict=True):
-            answers[position] = rows
-        if time.monotonic() > deadline:
-            break
-    return answers
+    return device.run_groups(work, groups.values(), lambda x, end: Group(x).play(end), seconds)
