@@ -26,6 +26,7 @@ from decisionsim.common.cli import counted
 from decisionsim.common.contents import SWEEP_MARKER
 from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.task import digest
+from decisionsim.engine.row_comparison import differing, rows_of
 from decisionsim.inputs import frames
 from decisionsim.reporting.anonymiser import Anonymiser, is_pickled, secrets_in
 from decisionsim.reporting.privacy import participants, public_command
@@ -53,8 +54,9 @@ class PublicCopy:
         self._clean = _anonymiser_for(source, self._plans)
         self._personal: dict[str, None] = {}
         self._changed_frames: set[str] = set()
+        self._changed_outputs: dict[str, set[str]] = {}  # by task
         self.left_out: list[str] = []
-        """Other people's files in the folder."""
+        """Files in the folder that are no part of the sweep."""
         self.unresumable: list[str] = []
         """The ids of plans whose parameters, inputs or code were changed."""
 
@@ -132,12 +134,12 @@ class PublicCopy:
             },
             **{
                 name: clean.value(getattr(plan, name), about)
-                for name in ("notes", "files", "homes", "neutral", "design")
+                for name in ("notes", "files", "homes", "neutral", "design", "provenance")
             },
         )
         has_changed_frame = any(name in x for x in plan.files for name in self._changed_frames)
         if has_changed_frame or _what_runs(public) != _what_runs(plan):
-            public.provenance = plan.provenance | {"redacted": True}
+            public.provenance = public.provenance | {"redacted": True}
             self.unresumable.append(plan.id)
         unparsed = stored_frames.unparsed_files(plan)
         scripts = {name for code in plan.code.values() if code.is_app for name in code.sources}
@@ -187,19 +189,33 @@ class PublicCopy:
                 origins = [each | {"host": _NO_HOST} for each in shard.origins]
                 target.add_shard(shard.task, rows, origins, shards.usage_of([shard]))
         packing.pack(target)
+        uncheckable = [  # or a check of the copy's rows would find that they differ
+            {"code": plan.code[task].key, "unrepeatable": sorted(names)}
+            for plan in self._plans
+            for task, names in self._changed_outputs.items()
+            if names and task in plan.code
+        ]
+        if uncheckable:
+            target.add_record(learnt.KIND, uncheckable)
 
     def _public_rows(self, rows: pa.Table, task: str, *, is_users: bool) -> pa.Table:
-        columns = {name: rows[name].combine_chunks() for name in rows.column_names}
-        has_files = all(name in columns for name in _FILES)
-        for name, values in columns.items():
-            kind = values.type.value_type if pa.types.is_list(values.type) else values.type
-            if kind in (pa.string(), pa.binary()) and not (has_files and name in _FILES):
-                columns[name] = self._column(values, where := f"the output {name} of {task}")
-                if is_users:
-                    self._personal[f"any text in {where}"] = None
-        if has_files:
-            columns |= self._public_files(columns[_FILES[0]], columns[_FILES[1]], task)
-        return pa.table(columns, rows.schema)
+        texts = {
+            field.name: rows[field.name].combine_chunks()
+            for field in rows.schema
+            if re.search("string|binary", str(field.type))
+        }
+        public = {}
+        if all(name in texts for name in _FILES):
+            public = self._public_files(texts[_FILES[0]], texts[_FILES[1]], task)
+        for name in [name for name in texts if name not in public]:
+            public[name] = self._column(texts[name], where := f"the output {name} of {task}")
+            if is_users:
+                self._personal[f"any text in {where}"] = None
+        copy = pa.table({name: public.get(name, rows[name]) for name in rows.column_names})
+        if is_users and not all(values.equals(texts[name]) for name, values in public.items()):
+            both = (rows_of(x.select(["cell_id", "replicate", *texts])) for x in (rows, copy))
+            self._changed_outputs.setdefault(task, set()).update(*map(differing, *both))
+        return copy
 
     def _column(self, values: pa.Array, where: str) -> pa.Array:
         """Each distinct text is cleaned once. Bytes that cannot be cleaned become empty."""
@@ -266,8 +282,7 @@ def _statements(source: str) -> str:
 def _anonymiser_for(folder: Folder, plans: list[Plan]) -> Anonymiser:
     """With the details that this machine and the folder's private records give away."""
     said = list(_private_texts(folder, plans))
-    redact = privacy.Redactor()  # which replaces a secret by its variable's name
-    secrets = [value for name, value in os.environ.items() if redact(value) == f"${name}"]
+    secrets = [value for name, value in os.environ.items() if privacy.is_secret(name, value)]
     secrets += [value for text in said for value in secrets_in(text)]
     words = set()
     for plan in plans:

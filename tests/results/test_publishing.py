@@ -150,6 +150,7 @@ def test_an_apps_logs_files_and_config():
     assert_lacks("copy", "[INFO]")
     files = {path.name: path.read_bytes() for path in decisionsim.files("copy", "size=2")}
     assert files == {"a.txt": b"size 2 in .../a", "c.bin": bytes([255, 0])}
+    assert "nothing was missing" in cli("resume copy check=1m") and not status("copy")["superseded"]
     write({"app.yaml": "size: 1\ndb: {password: in-the-config}"})
     cli("sweep -m --app app.py size=2,3 out=secret")
     assert decisionsim.publish("secret", "second").unresumable
