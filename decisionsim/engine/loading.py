@@ -33,6 +33,8 @@ def load_model(name: str, code: Code, *, edited: bool = False) -> Any:
             with the_seeder().importing(code.target):
                 return app_task(load_app(*script_code(code, edited=edited)))
         kind = as_task(import_target(code, edited=edited))
+    except RunError:
+        raise
     except (Exception, SystemExit) as error:
         raise RunError(
             f"{socket.gethostname()} cannot import {code.target}: {type(error).__name__}: {error}"

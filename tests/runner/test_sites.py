@@ -126,7 +126,7 @@ def test_a_full_cache_disk_is_named(monkeypatch):
 
     code = frozen.Code("m.f", "1", {"m.py": f"def f(): return {os.getcwd()!r}"})
     monkeypatch.setattr(frozen, "publish", full)
-    with pytest.raises(RunError, match=r"\S+ cannot write to its cache.*No space left.*CACHE_DIR"):
+    with pytest.raises(RunError, match=r"^\S+ cannot write to its cache.*No space left.*CACHE_DIR"):
         load_model("f", code)
 
 
