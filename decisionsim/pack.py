@@ -26,6 +26,7 @@ def pack(folder: str | Path) -> tuple[int, int]:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run ``decisionsim pack``."""
     parser = cli.Parser("pack", __doc__)
     parser.add_argument("folder")
     folder = parser.parse_args(arguments).folder

@@ -18,7 +18,7 @@ from decisionsim.store.activity import drivers
 from decisionsim.store.folder import Folder
 
 
-class Published(NamedTuple):
+class Publication(NamedTuple):
     """The copy, and what to know before it is handed on."""
 
     path: Path
@@ -28,7 +28,7 @@ class Published(NamedTuple):
     unresumable: list[str]  # ids of the plans whose parameters, inputs or code were changed
 
 
-def publish(folder: str | Path, to: str | Path) -> Published:
+def publish(folder: str | Path, to: str | Path) -> Publication:
     """Write the copy to the new folder ``to``, whole or not at all. The original is not changed."""
     source, target = Folder.open(folder), Folder(to).path
     if target.resolve().is_relative_to(source.path.resolve()):
@@ -48,7 +48,7 @@ def publish(folder: str | Path, to: str | Path) -> Published:
         raise RunError(f"cannot copy {folder} to {to}: {error.strerror or error}") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return Published(target, copy.personal, copy.changed, copy.left_out, copy.unresumable)
+    return Publication(target, copy.personal, copy.changed, copy.left_out, copy.unresumable)
 
 
 @cli.command

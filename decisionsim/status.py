@@ -11,6 +11,7 @@ from typing import Any
 from decisionsim.backends.slurm.queue import NoSlurm, live_arrays
 from decisionsim.backends.slurm.records import last_lines, rerun_words
 from decisionsim.common import cli
+from decisionsim.common.durations import backoff
 from decisionsim.common.errors import RunError, warn
 from decisionsim.engine.progress import duration
 from decisionsim.results.catalog import Catalog
@@ -75,8 +76,8 @@ def status(
 
 def _wait(folder: Folder) -> None:
     """Until nothing works on the folder. Slurm is asked ever less often."""
-    (pause, longest), has_warned = POLL_SECONDS, False
-    while True:
+    has_warned = False
+    for pause in backoff(*POLL_SECONDS):
         try:
             queued = bool(live_arrays(list(folder.records("jobs"))))
         except NoSlurm:
@@ -90,7 +91,6 @@ def _wait(folder: Folder) -> None:
         if not (queued or activity.drivers(folder)):
             return
         time.sleep(pause)
-        pause = min(1.2 * pause, longest)
 
 
 def _print_plans(plans: list[dict[str, Any]]) -> None:

@@ -25,6 +25,8 @@ from decisionsim.store.plan import Plan
 
 
 class Launched(NamedTuple):
+    """What a command has computed or submitted."""
+
     computed: int = 0  # replicates
     submitted: str = ""  # what was queued, in words
     failed: Sequence[Failed] = ()
@@ -34,6 +36,7 @@ class Launched(NamedTuple):
 
 @contextmanager
 def writing_to(folder: Folder) -> Iterator[None]:
+    """Turn a failure to write to ``folder`` into an error that names its remedy."""
     try:
         yield
     except OSError as error:

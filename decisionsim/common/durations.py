@@ -1,6 +1,7 @@
 """Lengths of time as users type them. A unit is required, since YAML reads 4:00:00 as a number."""
 
 import re
+from collections.abc import Iterator
 
 from decisionsim.common.errors import InputError
 
@@ -20,3 +21,10 @@ def seconds_in(key: str, text: str, *, least: str) -> float:
 
 def _total(text: str) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, text))
+
+
+def backoff(first: float, longest: float, factor: float = 1.2) -> Iterator[float]:
+    """Seconds to wait between ever rarer polls."""
+    while True:
+        yield first
+        first = min(factor * first, longest)

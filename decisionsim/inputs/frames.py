@@ -27,6 +27,7 @@ _own = threading.local()
 
 
 def read_columns(path: Path) -> Columns:
+    """The columns of a Parquet or Feather file."""
     import pyarrow as pa
     from pyarrow import feather, parquet
 

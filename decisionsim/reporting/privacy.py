@@ -16,6 +16,7 @@ _PLACEMENT = re.compile(r"[+~]*(sweep\.)?(backend|out|hydra\.(launcher|job|run))
 
 
 def without_paths(text: str) -> str:
+    """``text`` with its absolute paths shortened, and its secrets hidden."""
     return Redactor()(text)
 
 

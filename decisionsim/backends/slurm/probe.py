@@ -19,6 +19,7 @@ from decisionsim.backends.slurm.queue import live_tasks, slurm
 from decisionsim.backends.slurm.sbatch import remote_cluster, submit_array
 from decisionsim.common.atomic import publish
 from decisionsim.common.cache import cache_folder
+from decisionsim.common.durations import backoff
 from decisionsim.common.errors import RunError
 from decisionsim.common.release import __version__
 
@@ -40,7 +41,7 @@ def facts() -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Probe:
+class ProbeJob:
     """The job: it writes its node's ``facts``, and notes whether it was restarted."""
 
     logs: Path
@@ -67,11 +68,11 @@ def try_site(backend: Slurm, folder: Path, seconds: float) -> ProbeResult:
     """Submit the job and wait for it. ``RunError`` if it is refused or takes over ``seconds``."""
     logs, cluster = folder / "logs" / f"decisionsim-{secrets.token_hex(5)}", remote_cluster(backend)
     logs.mkdir(parents=True)
-    give_up, (pause, longest) = time.monotonic() + seconds, POLL_SECONDS
+    give_up = time.monotonic() + seconds
     try:
-        job = submit_array(Probe(logs), 1, logs, backend)
+        job = submit_array(ProbeJob(logs), 1, logs, backend)
         print(f"Waiting for job {job}.", flush=True)
-        while True:
+        for pause in backoff(*POLL_SECONDS):
             has_run = "facts.json" in os.listdir(logs)
             states = [state for _, state in live_tasks([logs.name], cluster)]
             if not states or (has_run and states == ["PENDING"]):
@@ -82,7 +83,6 @@ def try_site(backend: Slurm, folder: Path, seconds: float) -> ProbeResult:
                     "a shorter backend.time, or a longer --wait"
                 )
             time.sleep(pause)
-            pause = min(1.2 * pause, longest)
     finally:
         with suppress(RunError):
             slurm("scancel", f"--name={logs.name}", cluster=cluster)

@@ -18,6 +18,7 @@ import numpy as np
 from decisionsim.backends.slurm.claim_files import create_once
 from decisionsim.common.arrays import Ints, Records
 from decisionsim.common.atomic import publish
+from decisionsim.common.durations import backoff
 from decisionsim.engine.signals import Stop
 from decisionsim.store import failures, learnt, rows, shards
 from decisionsim.store.activity import SILENT_SECONDS
@@ -113,7 +114,7 @@ def place_of(logs: Path, stage: int) -> Path:
 def obtain(folder: Folder, plan: Plan, logs: Path, stage: int, stop: Stop) -> StageSnapshot | None:
     """Read the stage's snapshot, wait for it or write it. ``None`` if told to stop meanwhile."""
     place, began = place_of(logs, stage), time.monotonic()
-    pause, longest = POLL_SECONDS
+    pauses = backoff(*POLL_SECONDS, factor=1.5)
     while not (ready := sorted(name for name in os.listdir(place) if name.endswith(".npz"))):
         if stop.signal:
             return None
@@ -121,8 +122,7 @@ def obtain(folder: Folder, plan: Plan, logs: Path, stage: int, stop: Stop) -> St
         if create_once(place / f"writer{attempt}"):
             _write(folder, plan, logs, stage)
         else:
-            time.sleep(pause)
-            pause = min(1.5 * pause, longest)
+            time.sleep(next(pauses))
     stored, facts = _load(place / ready[0])
     extracts = [place / name for name in facts["extracts"]]
     return StageSnapshot(stored, extracts, failures.from_record(facts["failed"]), facts["learnt"])

@@ -121,7 +121,7 @@ class WorkStealer:
             self._take(chunk, attempts)
 
     def _offers(self) -> Iterator[tuple[ChunkId, int]]:
-        """Lots to be had, with the number of their claims so far. It notes any worth a wait."""
+        """Chunks that may be claimed, each with its number of claims. Sets ``is_waiting``."""
         listings = self._listings()
         every = range(self._claim_files.chunks)
         free = {
