@@ -17,8 +17,8 @@ from decisionsim.backends import last_used
 from decisionsim.backends.settings import BACKENDS, backend_from
 from decisionsim.common import cli
 from decisionsim.common.errors import InputError, RunError
+from decisionsim.grid.axis_sources import AxisSources, is_backend
 from decisionsim.grid.composer import Composer
-from decisionsim.grid.given import Given, is_backend
 from decisionsim.grid.grids import Request
 from decisionsim.grid.settings import check_seconds, timeout_seconds
 from decisionsim.store.folder import Folder
@@ -116,7 +116,7 @@ def _values_of(rerun: list[str], config_dirs: list[str]) -> dict[str, Any]:
 
 def backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, Any]:
     composer = Composer(config_dirs)
-    typed = Given(composer, typed=True)
+    typed = AxisSources(composer, typed=True)
     for override in overrides:
         typed.add_override(override)
     for key in typed.axes:

@@ -12,7 +12,7 @@ from decisionsim.contract.params import is_missing
 from decisionsim.contract.task import Cell, Reader, Task
 from decisionsim.contract.values import with_entry
 from decisionsim.grid.axes import Axis, Listed, as_axis, spread, spread_axis
-from decisionsim.grid.given import is_setting
+from decisionsim.grid.axis_sources import is_setting
 from decisionsim.grid.grids import Grid
 from decisionsim.grid.interpolation import Resolver, is_expression, mentioned
 from decisionsim.grid.keys import Keys, parents

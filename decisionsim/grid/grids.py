@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from decisionsim.common.errors import InputError
 from decisionsim.contract.values import natural, show
 from decisionsim.grid.axes import UNSET, Axis, spread, zipped
+from decisionsim.grid.axis_sources import AxisSources, is_backend, is_setting
 from decisionsim.grid.cell_table import read_cell_table
 from decisionsim.grid.composer import Composed, Composer
 from decisionsim.grid.conditions import Condition, conditions_in
 from decisionsim.grid.designs import apply_design
-from decisionsim.grid.given import Given, is_backend, is_setting
 from decisionsim.grid.interpolation import Resolver, is_expression
 from decisionsim.grid.settings import Settings
 from decisionsim.grid.syntax import GlobMatch
@@ -41,7 +41,7 @@ class Request:
         values: Mapping[str, Any] | None = None,
     ) -> None:
         self.composer = composer
-        self.given = Given(composer, typed=True)
+        self.given = AxisSources(composer, typed=True)
         if isinstance(overrides, Mapping):
             self.given.add_objects(overrides)
         else:
@@ -103,7 +103,7 @@ class Request:
             composed = self._compose(choices)
             for entry in composed.grids or [{}]:
                 layers = composed.sweeper, entry, composed.overrides
-                written = Given(self.composer, typed=False)
+                written = AxisSources(self.composer, typed=False)
                 for layer in layers:
                     written.add_written({k: layer[k] for k in layer if k not in ("zip", "where")})
                 axes = _merge(written.axes, (layers[0] | entry | layers[2]).get("zip"), typed)

@@ -32,7 +32,7 @@ def _refuse_hydra_key(key: str) -> None:
         raise InputError(f"{key} is not used: give axes as overrides, and folders by --config-dir")
 
 
-class Given:
+class AxisSources:
     """Collects an axis for each key. The last value given to a key wins."""
 
     def __init__(self, composer: Composer, *, typed: bool) -> None:
