@@ -96,6 +96,8 @@ class _Known(NamedTuple):
 
 
 class PlanBuilder:
+    """Collects cells, each once, and makes the plan of them."""
+
     def __init__(self, loader: Loader, versions: Versions, reader: Reader) -> None:
         self._loader, self._versions, self._reader = loader, versions, reader
         self._ids: list[int] = []
@@ -117,6 +119,7 @@ class PlanBuilder:
         self.plan.places[WORKING_FOLDER] = os.getcwd()
 
     def add(self, cell: Cell, replicates: int, keeps: Callable[[Cell], bool]) -> None:
+        """Ask for each cell that ``prepare`` makes of ``cell`` and that ``keeps`` accepts."""
         for prepared in cell.task.prepare(cell, self._reader):
             if keeps(prepared):
                 row, count = self._insert(prepared, replicates, 0)
@@ -281,6 +284,7 @@ class PlanBuilder:
         return key, code
 
     def finish(self) -> Plan:
+        """The plan of all that was added. Refuses one with no cells."""
         if not self._ids:
             raise InputError("the sweep has no cells: none is left that where= would keep")
         self._row_of, self._part_of = {}, {}  # their memory is needed for the array
