@@ -74,12 +74,12 @@ def planned(
     words, app, folders = options.overrides, app or options.app, [*folders, *options.config_dir]
     if app:
         from decisionsim.grid.app_script import Script
-        from decisionsim.grid.apps import spelled
+        from decisionsim.grid.apps import as_overrides
 
         script = Script(
             Path(app), options.config_name, options.config_path, list(map(str, folders))
         )
-        return PlannedSweep([*words, *spelled(keys)], script=script, out=out)
+        return PlannedSweep([*words, *as_overrides(keys)], script=script, out=out)
     return PlannedSweep(words, keys, config_dirs=list(map(str, folders)), out=out)
 
 
@@ -127,7 +127,7 @@ class PlannedSweep:
             self.plan = make_plan(request, [*words, *flags], multirun=multirun, out=out)
         self.settings = request.settings
         self.folder = folder_for(request, asked_tasks(self.plan), out)
-        given = [*words, *request.given.spelled(())]
+        given = [*words, *request.given.as_overrides(())]
         placement = [word for word in given if word.lstrip("+").startswith("backend")]
         self._rerun = [*placement, *flags] if placement else []
 

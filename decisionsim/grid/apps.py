@@ -247,7 +247,7 @@ class AppGrid:
                 yield groups, digest if all(self._argument(x).is_composed for x in groups) else ""
 
 
-def spelled(values: Mapping[str, Any]) -> list[str]:
+def as_overrides(values: Mapping[str, Any]) -> list[str]:
     """A mapping as overrides, in which a list or a range is an axis."""
     axes = {key: x if isinstance(x, list | range) else [x] for key, x in values.items()}
     return [f"{key}={','.join(map(syntax.override_text, axis))}" for key, axis in axes.items()]

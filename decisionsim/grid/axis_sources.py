@@ -75,7 +75,7 @@ class AxisSources:
                 raise InputError(f"{key} cannot be swept: give it one value")
         return {key: axis.columns[key][0] for key, axis in taken.items()}
 
-    def spelled(self, lists: Collection[str]) -> list[str]:
+    def as_overrides(self, lists: Collection[str]) -> list[str]:
         """The objects as overrides. ``lists`` are the keys whose list proved to be one value."""
         words = []
         for key, value in self._objects.items():
@@ -90,7 +90,7 @@ class AxisSources:
             else:
                 values = list(value.items)
             if name in GROUPS:
-                words += _spelled_group(name, values)
+                words += _group_overrides(name, values)
             else:
                 words.append(f"{key}={','.join(map(syntax.override_text, values))}")
         return words
@@ -144,7 +144,7 @@ def _chosen(group: str, value: Any) -> dict[str, Any]:
     return spread(group, value, group.__eq__) if isinstance(value, Mapping) else {group: value}
 
 
-def _spelled_group(group: str, values: Sequence[Any]) -> list[str]:
+def _group_overrides(group: str, values: Sequence[Any]) -> list[str]:
     if len(values) == 1:
         return [f"{key}={syntax.override_text(x)}" for key, x in _chosen(group, values[0]).items()]
     if not any(isinstance(value, Params) for value in values):

@@ -72,7 +72,8 @@ def make_plan(
     if designs := [each.design for each in expansions if each.design]:
         widest = max(designs, key=lambda design: len(design["keys"]))
         plan.design = {"method": request.settings.design, **widest}
-    command = [*command, *request.given.spelled({key for each in expansions for key in each.lists})]
+    lists = {key for each in expansions for key in each.lists}
+    command = [*command, *request.given.as_overrides(lists)]
     return completed(plan, request.settings, command)
 
 

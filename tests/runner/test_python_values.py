@@ -226,7 +226,7 @@ def test_code_is_passed_on_and_its_group_left_empty():
     for choices in (first, second):
         groups = {key.partition(".")[0] for key in composer.compose(choices).values if "." in key}
         assert groups == {"env", "backend", "precision"}
-    assert request.given.spelled(())[0].endswith("test_python_values.simulate,model.simulate")
+    assert request.given.as_overrides(())[0].endswith("test_python_values.simulate,model.simulate")
     (grid,) = Request({"agent": Everything(order=2)}, composer).grids()
     assert grid.choices == {"agent": Everything}
     assert {"agent.order": [2]} in [axis.columns for axis in grid.axes]
