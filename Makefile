@@ -20,6 +20,7 @@ test-long: .venv/installed-dev
 test-all: .venv/installed-dev
 	$(PYTEST) -n 3
 	for kind in wheel git lowest; do .ci/try-install $$kind || exit; done
+	.ci/try-install newest $(NEWEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
