@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from decisionsim.backends.allocation import HASH_SEED
 from decisionsim.common import cli
 from decisionsim.common.errors import InputError
 from decisionsim.contract.code.frozen import WORKING_FOLDER, borrowed_imports, is_edited
@@ -77,6 +78,8 @@ def _prepared(
     codes = {x.code: plan.code[x.code] for x in (spec.task, spec.agent, spec.env) if x and x.code}
     if not frozen and any(map(is_edited, codes.values())):
         print("with your edits since the sweep; --frozen leaves them out", file=sys.stderr)
+    if sys.flags.hash_randomization and any(code.is_users for code in codes.values()):
+        print("sets have the sweep's order only with PYTHONHASHSEED=0", file=sys.stderr)
     place, caller = plan.places.get(WORKING_FOLDER, ""), Caller()
     with chdir(place if os.path.isdir(place) else os.curdir), borrowed_imports():
         classes = {name: load_model(name, code, edited=not frozen) for name, code in codes.items()}
@@ -117,6 +120,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--pdb", action="store_true", help="debug an error or Ctrl-C on the spot")
     parser.add_argument("--frozen", action="store_true", help="the plan's code, without your edits")
     options = parser.parse_intermixed_args(arguments)
+    is_the_command = sys.orig_argv[-len(arguments) :] == arguments
+    if is_the_command and not os.environ.items() >= HASH_SEED.items():  # Python reads it only once
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | HASH_SEED)
     with _prepared(options.folder, options.cell, options.replicate, options.frozen) as compute:
         try:
             outputs = compute()

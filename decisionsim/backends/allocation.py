@@ -7,6 +7,8 @@ WORKER_BYTES = 400_000_000
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
+HASH_SEED = {"PYTHONHASHSEED": "0"}
+"""Gives a set of text the same order in every worker."""
 CGROUP = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 NO_LIMIT = 2**60

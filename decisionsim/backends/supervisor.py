@@ -19,7 +19,7 @@ from multiprocessing import Pipe
 
 import psutil
 
-from decisionsim.backends.allocation import ONE_THREAD
+from decisionsim.backends.allocation import HASH_SEED, ONE_THREAD
 from decisionsim.common.cache import WORKER_SCRATCH
 from decisionsim.common.errors import CANNOT_START, DEVICE_FAILED
 from decisionsim.common.privacy import Redactor
@@ -80,7 +80,7 @@ class Supervisor:
                 stderr=self._output,
                 pass_fds=passed,
                 process_group=self._guard.pid,
-                env={**os.environ, **ONE_THREAD, **variables, "PYTHONPATH": path},
+                env={**os.environ, **ONE_THREAD, **HASH_SEED, **variables, "PYTHONPATH": path},
             )
         self._timeout: float | None = None
         self._unwanted: Call | None = None
