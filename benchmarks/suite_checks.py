@@ -11,7 +11,7 @@ from suite_fitting import FIT, simulate
 from timing import command
 
 import decisionsim
-from decisionsim.engine.checking import Checker
+from decisionsim.engine.checker import Checker
 
 HERE = Path(__file__).parent
 WALK = """

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.loading import build_cell, load_model
+from decisionsim.engine.code_loading import build_cell, load_model
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.grids import Request
 from decisionsim.grid.planning import make_plan

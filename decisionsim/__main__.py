@@ -28,6 +28,7 @@ VERBS = {
 
 
 def main() -> int:
+    """Run the command, and return its exit code."""
     verb, *arguments = sys.argv[1:] or ["--help"]
     if verb in VERBS:
         return int(importlib.import_module(f"decisionsim.{verb}").main(arguments))

@@ -74,6 +74,7 @@ def aggregate(
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("aggregate", __doc__)
     parser.add_folders()
     parser.add_argument("--by", metavar="KEY,KEY", help="group by these, and average over the rest")

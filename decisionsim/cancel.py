@@ -16,6 +16,7 @@ def cancel(folder: str | Path) -> list[str]:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("cancel", __doc__)
     parser.add_argument("folder")
     folder = parser.parse_args(arguments).folder

@@ -28,10 +28,10 @@ from decisionsim.contract.code.frozen import WORKING_FOLDER, borrowed_imports, i
 from decisionsim.contract.params import show
 from decisionsim.contract.task import Cell, GpuTask
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.calls import Caller, is_plumbing
+from decisionsim.engine.code_loading import build_cell, load_model
 from decisionsim.engine.columns import Chunk, check_shape, table_of
-from decisionsim.engine.loading import build_cell, load_model
 from decisionsim.engine.messages import CellSpec
+from decisionsim.engine.user_calls import Caller, is_plumbing
 from decisionsim.results.catalog import Catalog
 from decisionsim.results.loading import cell_matching
 from decisionsim.results.reader import Results
@@ -115,6 +115,7 @@ def _troubled(catalog: Catalog, chosen: int | None) -> tuple[int, int]:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("debug", __doc__)
     parser.add_replicate()
     parser.add_argument("--pdb", action="store_true", help="debug an error or Ctrl-C on the spot")

@@ -39,6 +39,7 @@ def drop(out: str | Path, plan: str, *, undo: bool = False) -> str:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("drop", __doc__)
     parser.add_argument("folder")
     parser.add_argument("plan", help="its id from status, or latest")

@@ -51,6 +51,7 @@ def _unpacked(folder: Path, name: str, content: bytes) -> Path:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("files", __doc__)
     parser.add_replicate()
     parser.add_argument("--to", metavar="DIR", help="by default, files/ in the sweep folder")

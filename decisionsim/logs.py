@@ -59,6 +59,7 @@ def logs(folder: str | Path, cell: str | None = None, replicate: int | None = No
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("logs", __doc__)
     parser.add_replicate()
     options = parser.parse_args(arguments)

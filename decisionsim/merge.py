@@ -18,6 +18,7 @@ def merge(sources: str | Path | Sequence[str | Path], to: str | Path) -> int:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("merge", __doc__)
     parser.add_argument("sources", nargs="+", metavar="FOLDER")
     parser.add_argument("--to", required=True, metavar="DIR", help="a new or existing sweep folder")

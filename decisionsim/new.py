@@ -25,6 +25,7 @@ KINDS = {
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("new", __doc__)
     parser.add_argument("name", help="of the folder, the module, and the task or model")
     kinds = parser.add_mutually_exclusive_group()

@@ -16,7 +16,7 @@ from decisionsim.common.atomic import publish
 from decisionsim.common.errors import InputError
 from decisionsim.contract.code.frozen import borrowed_imports
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.loading import build_cell, load_model
+from decisionsim.engine.code_loading import build_cell, load_model
 from decisionsim.results.loading import cell_matching
 from decisionsim.results.reader import Results
 from decisionsim.store.plan import cell_name

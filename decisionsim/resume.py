@@ -115,6 +115,7 @@ def _values_of(rerun: list[str], config_dirs: list[str]) -> dict[str, Any]:
 
 
 def backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, Any]:
+    """The back end's name and parameters, from overrides that may set nothing else."""
     composer = Composer(config_dirs)
     typed = AxisSources(composer, typed=True)
     for override in overrides:
@@ -134,6 +135,7 @@ def backend_values(overrides: list[str], config_dirs: list[str]) -> dict[str, An
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("resume", __doc__)
     parser.add_argument("folder")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="backend, timeout, check")

@@ -166,6 +166,7 @@ def _print_activity(path: str, state: dict[str, Any]) -> None:
 
 @cli.command
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     parser = cli.Parser("status", __doc__)
     parser.add_argument("folder")
     parser.add_argument("--plan", action="append", help="only this plan: its id, or latest")

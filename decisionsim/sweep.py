@@ -132,8 +132,9 @@ class PlannedSweep:
         self._rerun = [*placement, *flags] if placement else []
 
     def run(self) -> Path:
+        """Store the plan, and run or submit it. Returns the folder."""
         from decisionsim.backends.launch import check_devices, writing_to
-        from decisionsim.engine.checking import RowsDiffer
+        from decisionsim.engine.checker import RowsDiffer
 
         for heading, lines in self.plan.notes.items():
             print(heading, *lines, sep="\n  ")
@@ -215,6 +216,7 @@ def _parser() -> cli.Parser:
 @cli.command
 @rare_collection()
 def main(arguments: list[str]) -> int:
+    """Run the command, and return its exit code."""
     options, script = _parser().parse_intermixed_args(arguments), None
     if options.app:
         from decisionsim.grid.app_script import Script

@@ -19,7 +19,7 @@ import pandas as pd
 
 import decisionsim
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.loading import build_cell, load_model
+from decisionsim.engine.code_loading import build_cell, load_model
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.grids import Request
 from decisionsim.grid.planning import make_plan

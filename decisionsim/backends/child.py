@@ -1,4 +1,4 @@
-"""The program of a worker process. Its arguments are two open files: its channel and its board."""
+"""The program of a worker process. Its arguments are two open files: its channel and its state."""
 
 import faulthandler
 import gc
@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 
 from decisionsim.common.gc_control import no_collection
 from decisionsim.engine.signals import STOPPING
-from decisionsim.engine.watch import Board
+from decisionsim.engine.worker_state import WorkerState
 
 MANY_PIECES = 1_000
 """Such batches set off full collections, which should not go through all the libraries' objects."""
@@ -69,7 +69,7 @@ def main() -> None:
 
         gc.freeze()
 
-    worker, has_frozen = Worker(Board(shared), os.dup(sys.stderr.fileno())), False
+    worker, has_frozen = Worker(WorkerState(shared), os.dup(sys.stderr.fileno())), False
     while True:
         batch, before = pickle.loads(channel.recv_bytes()), _children_seconds()
         if len(batch.pieces) > MANY_PIECES and not has_frozen:

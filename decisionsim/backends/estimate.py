@@ -16,7 +16,7 @@ from decisionsim.engine import gpus, targets
 from decisionsim.engine.batches import Batcher, fingerprints
 from decisionsim.engine.messages import Piece, Refusal, Result
 from decisionsim.engine.progress import duration
-from decisionsim.engine.watch import Death
+from decisionsim.engine.worker_state import Death
 from decisionsim.store import shards
 from decisionsim.store.coverage import Coverage
 from decisionsim.store.folder import Folder, all_spans

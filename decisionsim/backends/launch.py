@@ -12,11 +12,11 @@ from decisionsim.backends.local import local_pool
 from decisionsim.backends.settings import Backend, Local, Ray, Slurm
 from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus
-from decisionsim.engine.checking import Checker
+from decisionsim.engine.check_sample import Sample, draw
+from decisionsim.engine.checker import Checker
 from decisionsim.engine.driver import Driver
-from decisionsim.engine.ledger import Ledger
+from decisionsim.engine.input_ledger import Ledger
 from decisionsim.engine.messages import Pool
-from decisionsim.engine.sampling import Sample, draw
 from decisionsim.engine.signals import Stop
 from decisionsim.store.activity import drivers
 from decisionsim.store.failures import Failed

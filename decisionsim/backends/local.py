@@ -10,7 +10,7 @@ from decisionsim.backends import allocation
 from decisionsim.backends.supervisor import REPORT_SECONDS, Supervisor, pickled
 from decisionsim.engine import gpus
 from decisionsim.engine.messages import Answer, Batch
-from decisionsim.engine.watch import Call, Death, Running
+from decisionsim.engine.worker_state import Call, Death, Running
 from decisionsim.store.plan import Plan
 
 FILES_PER_WORKER = 8

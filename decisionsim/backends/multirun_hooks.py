@@ -15,7 +15,7 @@ from pathlib import Path
 
 from decisionsim.common.errors import RunError
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, script_code
-from decisionsim.contract.code.watch import variable_digests
+from decisionsim.contract.code.input_watch import variable_digests
 from decisionsim.contract.task import APP_CALLBACKS
 from decisionsim.store.plan import Plan
 

@@ -24,7 +24,7 @@ from decisionsim.common.cache import WORKER_SCRATCH
 from decisionsim.common.errors import CANNOT_START, DEVICE_FAILED
 from decisionsim.common.privacy import Redactor
 from decisionsim.engine import capture
-from decisionsim.engine.watch import BOARD_BYTES, Board, Call, Death, Running
+from decisionsim.engine.worker_state import STATE_BYTES, Call, Death, Running, WorkerState
 
 POLL_SECONDS = 0.1
 REPORT_SECONDS = 1.0
@@ -50,8 +50,8 @@ class Supervisor:
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
         self._shared = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._shared.write(bytes(BOARD_BYTES))  # stack dumps follow the board
-        self._board = Board(self._shared.fileno())
+        self._shared.write(bytes(STATE_BYTES))  # stack dumps follow the state
+        self._state = WorkerState(self._shared.fileno())
         self._channel, theirs = Pipe()
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD],
@@ -110,7 +110,7 @@ class Supervisor:
             if self._process.poll() is not None:
                 return self._death()
             capture.trim(self._output.fileno())
-            running = self._board.read()
+            running = self._state.read()
             if running.call and running.call == self._unwanted:
                 return self._death()._replace(cause="interruption", call=running.call)
             if running.call and self._timeout and running.seconds > self._timeout:
@@ -121,11 +121,11 @@ class Supervisor:
 
     def _dump_stack(self) -> None:
         self._process.send_signal(DUMP_SIGNAL)
-        give_up, size = time.monotonic() + DUMP_SECONDS, BOARD_BYTES
+        give_up, size = time.monotonic() + DUMP_SECONDS, STATE_BYTES
         while time.monotonic() < give_up:
             time.sleep(0.02)
             before, size = size, os.fstat(self._shared.fileno()).st_size
-            if size == before > BOARD_BYTES:
+            if size == before > STATE_BYTES:
                 return
 
     def _death(self) -> Death:
@@ -133,9 +133,9 @@ class Supervisor:
         reason = f"signal {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
         death = Death(
             "an error of the GPU's driver" if code in (CANNOT_START, DEVICE_FAILED) else reason,
-            "start" if self._board.is_blank or code == CANNOT_START else "death",
-            self._board.read().call,
-            _as_traceback(os.pread(self._shared.fileno(), 100_000, BOARD_BYTES)),
+            "start" if self._state.is_blank or code == CANNOT_START else "death",
+            self._state.read().call,
+            _as_traceback(os.pread(self._shared.fileno(), 100_000, STATE_BYTES)),
             capture.take(self._output.fileno()),
         )
         self.close()
@@ -162,7 +162,7 @@ class Supervisor:
     def close(self) -> None:
         """End the worker and free its files. No other thread may be waiting for it."""
         self.end()
-        for each in (self._board, self._channel, self._shared, self._output):
+        for each in (self._state, self._channel, self._shared, self._output):
             each.close()
 
 

@@ -27,11 +27,13 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
+        """Raise ``InputError``, where argparse would exit."""
         if message.startswith("unrecognized") and "KEY=VALUE" in self.format_usage():
             message += "; write a setting as key=value, with no dashes"
         raise InputError(f"{message}; see {self.prog} --help")
 
     def add_config_dir(self) -> None:
+        """The option ``--config-dir``."""
         help = "a folder of further YAML options; may be repeated"
         self.add_argument("-cd", "--config-dir", action="append", default=[], help=help)
 
@@ -42,6 +44,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("replicate", nargs="?", type=int)
 
     def add_folders(self) -> None:
+        """The sweep folders to read, with the options ``--plan`` and ``--to``."""
         self.add_argument("folders", nargs="+", metavar="FOLDER")
         help = "only this plan: its id from status, or latest; may be repeated"
         self.add_argument("--plan", action="append", help=help)
@@ -77,10 +80,12 @@ def command(function: Callable[[list[str]], int]) -> Callable[..., int]:
 
 
 def counted(count: int, noun: str) -> str:
+    """A number with its noun, such as ``1 cell`` or ``2,000 cells``."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def hint(verb: str, *words: Any) -> str:
+    """A command that the user can paste into a shell."""
     return shlex.join(["decisionsim", verb, *map(str, words)])
 
 

@@ -12,6 +12,7 @@ SWEEP_MARKER = "decisionsim.json"
 
 
 def text_digest(text: str) -> str:
+    """Sixteen hex digits that identify a text."""
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
@@ -48,6 +49,7 @@ def _entries(folder: str) -> list[str]:
 
 
 def files_below(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The visible files in a folder and its subfolders, following links."""
     real = os.path.realpath(folder)
     if real in above:  # a link back up
         return

@@ -25,6 +25,7 @@ class RunError(UserError):
 
 
 def warn(message: str) -> None:
+    """Print a warning on standard error."""
     print(f"warning: {message}", file=sys.stderr)
 
 

@@ -50,6 +50,7 @@ def git_state(folder: str) -> dict[str, Any] | None:
 
 
 def is_tracked(file: str) -> bool:
+    """Whether git tracks a file."""
     folder, _, name = file.rpartition("/")
     command = ["git", "ls-files", "--error-unmatch", "--", name]
     return not subprocess.run(command, cwd=folder, capture_output=True).returncode

@@ -15,6 +15,7 @@ Sources = Mapping[str, str]
 
 
 def is_ours(module: str) -> bool:
+    """Whether a module belongs to decisionsim."""
     return module.partition(".")[0] == "decisionsim"
 
 

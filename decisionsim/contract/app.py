@@ -36,7 +36,7 @@ from decisionsim.contract import hydra_adapter
 from decisionsim.contract.app_callbacks import start_in_worker
 from decisionsim.contract.function import RowByRow
 from decisionsim.contract.hydra_adapter import Callbacks
-from decisionsim.contract.returned import Learner
+from decisionsim.contract.returned import ColumnLearner
 from decisionsim.contract.task import APP_CALLBACKS, APP_CONFIG, Cell, Input
 
 FILES = "files"
@@ -210,7 +210,7 @@ def _files(folder: Path) -> dict[str, list[Any]]:
 
 def app_task(app: App) -> type[AppTask]:
     """The task class that runs ``app``."""
-    learner = Learner()
+    learner = ColumnLearner()
     members = {"app": app, "learner": learner, "outputs": learner.outputs, "name": app.name}
     about = {"__doc__": app.function.__doc__ or f"The Hydra app {app.name}.py."}
     return type("App", (AppTask,), members | about | {"function": staticmethod(app.function)})

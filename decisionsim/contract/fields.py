@@ -39,6 +39,7 @@ class Field:
 
     @cached_property
     def hint(self) -> Hint:
+        """What its annotation asks for."""
         return hint_of(self.type)._replace(optional=self.optional)
 
     @property

@@ -22,7 +22,7 @@ from typing import Any, ClassVar, Self
 from decisionsim.common.errors import InputError
 from decisionsim.contract import hints, secrets
 from decisionsim.contract.params import Field, Params
-from decisionsim.contract.returned import Learner
+from decisionsim.contract.returned import ColumnLearner
 from decisionsim.contract.seeding import generator, seed_of, shared_generator
 from decisionsim.contract.task import Cell, Output, Rows, Task
 
@@ -116,6 +116,7 @@ def _frame(path: Path) -> Any:
 
 
 def as_task(target: Any) -> type[Params]:
+    """A ``Params`` class as it is, or the task that runs a function."""
     if isinstance(target, type) and issubclass(target, Params):
         return target
     if isinstance(target, type) or not callable(target):
@@ -209,7 +210,7 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
                 "or give it a default"
             )
     outputs = _declared_outputs(annotations.get("return"))
-    learner = None if outputs else Learner()
+    learner = None if outputs else ColumnLearner()
     members = {
         "__annotations__": types_,
         "__module__": __name__,

@@ -36,6 +36,7 @@ class Hint(NamedTuple):
 
     @property
     def origin(self) -> Any:
+        """The type without its arguments: ``list`` of ``list[int]``."""
         return typing.get_origin(self.type) or self.type
 
     @property
@@ -61,6 +62,7 @@ ANY = Hint("any", Any, optional=True)
 
 
 def is_dataclass_type(kind: Any) -> bool:
+    """Whether it is a dataclass itself, and not an instance of one."""
     return isinstance(kind, type) and dataclasses.is_dataclass(kind)
 
 
@@ -114,6 +116,7 @@ def declared(cls: Any) -> list[tuple[dataclasses.Field[Any], Any]]:
 
 
 def default_of(field: dataclasses.Field[Any]) -> Any:
+    """A field's default, made anew if it has a factory."""
     factory = field.default_factory
     return field.default if factory is dataclasses.MISSING else factory()
 

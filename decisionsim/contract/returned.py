@@ -31,6 +31,7 @@ Columns = Mapping[str, str]
 
 
 def outputs_of(columns: Columns) -> dict[str, Output]:
+    """The declarations of columns that were learnt. All are optional."""
     outputs = {}
     for name, kind in columns.items():
         is_step = name.endswith(f".{STEP}")
@@ -204,7 +205,7 @@ def _free(name: str) -> str:
     return f"result_{name}" if name in RESERVED else name
 
 
-class Learner:
+class ColumnLearner:
     """Keeps ``outputs`` in step with the results that it has seen."""
 
     def __init__(self) -> None:
@@ -212,6 +213,7 @@ class Learner:
         self.outputs: dict[str, Output] = {}
 
     def know(self, columns: Columns | None) -> None:
+        """Take these as the columns from now on."""
         if columns != self.columns:
             self.columns = columns
             self.outputs.clear()

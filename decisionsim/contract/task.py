@@ -70,10 +70,12 @@ class Output:
 
     @property
     def is_number(self) -> bool:
+        """Whether it is numeric, which a bool is."""
         return self.type not in ("str", "bytes")
 
     @property
     def is_share(self) -> bool:
+        """Whether its mean is a share, from 0 to 1."""
         return self.type in ("proportion", "bool")
 
     @property
@@ -113,6 +115,7 @@ class Input:
 
     @cached_property
     def digest(self) -> str:
+        """Of its value."""
         return digest(self.value)
 
     def __hash__(self) -> int:
@@ -373,6 +376,7 @@ class GpuTask(Task):
         return self.run_on_cpu(cell, replicates, needed)
 
     def run_on_cpu(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        """What ``run`` does for a cell that uses no GPU."""
         return super().run(cell, replicates, needed)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from decisionsim.common.arrays import Ints
 from decisionsim.contract.code.frozen import WORKING_FOLDER
 from decisionsim.contract.task import Input
-from decisionsim.engine.loading import fingerprint
+from decisionsim.engine.code_loading import fingerprint
 from decisionsim.engine.messages import Batch, CellSpecs, Needed, Piece
 from decisionsim.store import rows
 from decisionsim.store.coverage import Coverage, distinct

@@ -9,6 +9,7 @@ CUT = b"\n[... output was cut here ...]\n"
 
 
 def take(descriptor: int) -> str:
+    """What has been printed since the last call. The file is emptied."""
     size, half = os.lseek(descriptor, 0, os.SEEK_END), CALL_BYTES // 2
     if not size:
         return ""

@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from decisionsim.common.sources import is_library
-from decisionsim.engine.watch import Board, Call
+from decisionsim.engine.worker_state import Call, WorkerState
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 _OFFSET_SECONDS = 90_061
@@ -23,7 +23,7 @@ _JUMPS = 4
 
 
 @contextmanager
-def shifted_clocks(board: Board) -> Iterator[None]:
+def shifted_clocks(worker_state: WorkerState) -> Iterator[None]:
     """Enter it before the code is imported. Libraries go on seeing the true time."""
     real = {name: getattr(time, name) for each in _CLOCKS for name in (each, f"{each}_ns")}
     readings = Counter[Call | None]()
@@ -33,7 +33,7 @@ def shifted_clocks(board: Board) -> Iterator[None]:
             # A module that imported this function by name keeps it afterwards.
             if getattr(time, name) is clock or is_library(sys._getframe(1).f_code.co_filename):
                 return clock()
-            readings[board.read().call] += 1
+            readings[worker_state.read().call] += 1
             seconds = _OFFSET_SECONDS + sum(min(count, _JUMPS) for count in readings.values())
             return clock() + seconds * (10**9 if name.endswith("_ns") else 1)
 

@@ -11,19 +11,19 @@ from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus
 from decisionsim.engine.batches import Batcher, fingerprints
-from decisionsim.engine.begun import Begun
-from decisionsim.engine.blame import Blame
-from decisionsim.engine.checking import Check, Checker
-from decisionsim.engine.flights import Flight, Flights
-from decisionsim.engine.ledger import FirstResults, Ledger
+from decisionsim.engine.check_sample import Sample
+from decisionsim.engine.checker import CheckBatch, Checker
+from decisionsim.engine.checkpoints import Checkpoints
+from decisionsim.engine.failure_policy import FailurePolicy
+from decisionsim.engine.input_ledger import FirstResults, Ledger
 from decisionsim.engine.messages import RETIRED, Answer, Batch, Pool, Refusal, Result
+from decisionsim.engine.missing_work import Survey
 from decisionsim.engine.progress import Progress, running_line
-from decisionsim.engine.remaining import Survey
-from decisionsim.engine.sampling import Sample
 from decisionsim.engine.schedule import Schedule
-from decisionsim.engine.share import Share
 from decisionsim.engine.signals import Stop
-from decisionsim.engine.watch import Call, Death, Running
+from decisionsim.engine.stalls import ActiveBatch, StallMonitor
+from decisionsim.engine.work_share import Share
+from decisionsim.engine.worker_state import Call, Death, Running
 from decisionsim.engine.writer import Writer
 from decisionsim.store.activity import Busy, Heartbeat
 from decisionsim.store.coverage import Index
@@ -67,13 +67,15 @@ class Driver:
         self._ids: Ints = plan.cells["id"]
         self._writer = Writer(folder)
         self._schedule = Schedule(plan.cells["inputs"])
-        self._flights = Flights(self._schedule, waits_for_first=bool(share and share.is_restart))
-        self._blame = Blame(self._schedule)
+        self._active = StallMonitor(
+            self._schedule, waits_for_first=bool(share and share.is_restart)
+        )
+        self._policy = FailurePolicy(self._schedule)
         self._ledger = Ledger(folder, plan)
         self._sample, self.checker = sample, Checker(plan, self._ledger, self._run_checks)
         self._answers = FirstResults(plan)
         self._labels = Labels(plan)
-        self._begun = Begun()
+        self._checkpoints = Checkpoints()
         self._missing = self._schedule.left.copy()  # per cell, at the last look
         self._has_news = True  # since the last look at the folder
         self._results_matter = False  # whether they can bring further work
@@ -85,12 +87,13 @@ class Driver:
 
     @property
     def has_printed(self) -> bool:
+        """Whether any replicate's printed text was kept."""
         return self._writer.has_printed
 
     @property
-    def stalled(self) -> list[Flight]:
-        """After a stop: the flights that were still in one long call."""
-        return self._flights.stalled
+    def stalled(self) -> list[ActiveBatch]:
+        """After a stop: the batches that were still in one long call."""
+        return self._active.stalled
 
     @cached_property
     def _pool(self) -> Pool:
@@ -114,6 +117,7 @@ class Driver:
         return gpus.wanted_by(self._plan)
 
     def run(self) -> None:
+        """Check stored rows, then compute until nothing is missing or a signal comes."""
         with closing(Heartbeat(self._folder)) as self._heartbeat, self._resources:
             try:
                 if self._sample:
@@ -124,15 +128,15 @@ class Driver:
                         self._collect()
                 self._writer.flush()
                 give_up = time.monotonic() + GRACE_SECONDS
-                while self._flights and time.monotonic() < give_up:
+                while self._active and time.monotonic() < give_up:
                     self._collect()
                 is_first = not self._share or self._share.is_first
-                if self.computed and self.finished and is_first and not self._flights:
+                if self.computed and self.finished and is_first and not self._active:
                     self.checker.check_new(self._pool.size)
             finally:
                 self._writer.flush()
 
-    def _run_checks(self, checks: Sequence[Check]) -> list[Answer]:
+    def _run_checks(self, checks: Sequence[CheckBatch]) -> list[Answer]:
         """Compute stored replicates side by side. After a signal, some have no answer."""
         batches = [each.batch(self._batcher) for each in checks]
         waiting, answers = batches[::-1], dict[int, Answer]()
@@ -155,7 +159,7 @@ class Driver:
 
     def _dispatch(self) -> bool:
         """Give free workers work, held work last. Returns whether any is left or under way."""
-        schedule, flights = self._schedule, self._flights
+        schedule, active = self._schedule, self._active
         if self._share and self._share.is_overtaken:
             return False
         while not self._stop.signal:
@@ -163,21 +167,21 @@ class Driver:
                 if not self._pool.has_room():
                     break
                 self._submit(is_held_work=False)
-            elif flights.release():
+            elif active.release():
                 continue
             elif self._share and self._may_have_more(self._share):
                 self._look()
-            elif not flights.are_settled(results_matter=self._results_matter):
+            elif not active.are_settled(results_matter=self._results_matter):
                 break
             elif self._has_news and (
-                self._results_matter or not (flights or schedule.has_held_work)
+                self._results_matter or not (active or schedule.has_held_work)
             ):
                 self._look()
             elif schedule.has_held_work and self._pool.has_room():
                 self._submit(is_held_work=True)
             else:
                 is_waiting = bool(self._share and self._share.is_waiting)
-                return bool(flights) or schedule.has_held_work or is_waiting
+                return bool(active) or schedule.has_held_work or is_waiting
         return True
 
     def _may_have_more(self, share: Share) -> bool:
@@ -185,7 +189,7 @@ class Driver:
         schedule, has_room = self._schedule, self._pool.has_room()
         if has_room and self._has_news and self._results_matter:
             return True  # a further round comes first
-        is_stuck = len(self._flights.stalled) >= self._pool.size and not schedule.has_promising_work
+        is_stuck = len(self._active.stalled) >= self._pool.size and not schedule.has_promising_work
         if not (has_room or is_stuck):
             return False
         held = schedule.held_cells if schedule.has_held_work or not has_room else []
@@ -197,13 +201,13 @@ class Driver:
     def _look(self) -> None:
         """Schedule whatever the folder lacks and allows: a first stage, a next one, a round."""
         self._writer.flush()
-        under_way = self._flights.spans() + self._schedule.held_work()
+        under_way = self._active.spans() + self._schedule.held_work()
         try:
             survey = Survey(self._folder, self._plan, self._share, self.failed)
             if survey.is_complete and not self._share:
                 self._has_news = False
                 return
-            remaining = survey.remaining(self._batcher, under_way, self._blame.given_up)
+            remaining = survey.remaining(self._batcher, under_way, self._policy.given_up)
         except DamagedShard as damage:
             self._folder.mark_damaged(damage.path)
             return
@@ -213,7 +217,7 @@ class Driver:
             self._writer.flush()
             self._share.settle(survey.unsettled(remaining.untried))
         self._schedule.add(remaining.ready)
-        self._blame.has_rows |= remaining.has_rows
+        self._policy.has_rows |= remaining.has_rows
         self._missing = remaining.ready.missing
         self._total = self._settled + int(self._schedule.left.clip(0).sum()) + remaining.waiting
         self._has_news = False
@@ -238,8 +242,8 @@ class Driver:
             pieces = schedule.take(target)
         limit = BATCH_SECONDS[1] if self._is_on_gpu else min(seconds, 2 * target)
         batch = self._batcher.batch(pieces, limit)
-        batch = batch._replace(timeout=self._plan.timeout, efforts=self._begun.take(pieces))
-        self._flights.start(batch, is_held_work=is_held_work)
+        batch = batch._replace(timeout=self._plan.timeout, efforts=self._checkpoints.take(pieces))
+        self._active.start(batch, is_held_work=is_held_work)
         self._answers.expect(batch)
         self._pool.submit(batch)
 
@@ -250,7 +254,7 @@ class Driver:
             self._watch()
         for batch, news in self._pool.collect(timeout=0.1):
             if isinstance(news, Running):
-                self._flights.hear(batch, news)
+                self._active.hear(batch, news)
             else:
                 self._answers.add(batch, news)
         for batch, answer in self._answers.ready(now=bool(self._stop.signal)):
@@ -258,7 +262,7 @@ class Driver:
 
     def _watch(self) -> None:
         """Say what takes long, and interrupt a call that is in the way."""
-        stalled = sorted(self._flights.stalled, key=lambda flight: flight.began)
+        stalled = sorted(self._active.stalled, key=lambda flight: flight.began)
         busy = [
             Busy(int(self._ids[f.call.cell]), f.call.start, f.call.stop, f.seconds)
             for f in stalled
@@ -268,12 +272,12 @@ class Driver:
         if self._share:
             spare = SPARE_REPLICATES * self._pool.size
             self._share.report(has_spare=bool(self._schedule.left.clip(0).sum() >= spare))
-        overdue = [flight for flight in stalled if self._flights.is_overdue(flight)]
+        overdue = [flight for flight in stalled if self._active.is_overdue(flight)]
         note, left = "", self._schedule.seconds_left / max(self._pool.size, 1)
         if overdue and (call := overdue[0].call):
             note = running_line(self._labels.of(call.cell), call, overdue[0].seconds, len(overdue))
-        self._progress.update(self._settled, self._total, left, note, self._flights.is_compiling)
-        if not self._stop.signal and (flight := self._flights.to_interrupt(self._pool.size)):
+        self._progress.update(self._settled, self._total, left, note, self._active.is_compiling)
+        if not self._stop.signal and (flight := self._active.to_interrupt(self._pool.size)):
             assert flight.call
             self._pool.interrupt(flight.batch, flight.call)
 
@@ -285,21 +289,21 @@ class Driver:
             if not self._ledger.accepts(answer.columns):  # its work is given out again
                 starts = [piece.start for piece in batch.pieces]
                 answer = Result({}, starts, answer.seconds, [], answer.host)
-        flight = self._flights.land(batch, answer if isinstance(answer, Result) else None)
+        flight = self._active.land(batch, answer if isinstance(answer, Result) else None)
         self._has_news = True
         if isinstance(answer, Result):
-            self._begun.add(batch, answer)
+            self._checkpoints.add(batch, answer)
             self._store(flight, flight.own_part(answer))
         elif not self._stop.signal:
             self._investigate(flight, answer)
-        if self.failed and not self._share and self._blame.is_hopeless(self._missing):
+        if self.failed and not self._share and self._policy.is_hopeless(self._missing):
             count = sum(each.stop - each.start for each in self.failed)
             raise RunError(
                 f"stopped early, as all of {count:,} replicates failed: "
                 f"{self.failed[0].failure.message}"
             )
 
-    def _store(self, flight: Flight, result: Result) -> None:
+    def _store(self, flight: ActiveBatch, result: Result) -> None:
         self._writer.add(result)
         if flight.pieces is flight.batch.pieces:
             self.checker.note_new(flight.batch, result)
@@ -307,7 +311,7 @@ class Driver:
         rows = sum(map(len, result.tables.values()))
         self.computed, self._settled = self.computed + rows, self._settled + rows
         ids = [integers(table["cell_id"]) for table in result.tables.values()]
-        self._blame.answered(self._index.find(np.concatenate([self._ids[:0], *ids])))
+        self._policy.answered(self._index.find(np.concatenate([self._ids[:0], *ids])))
         # The signal that stops a sweep may have ended a task's subprocess too, and so failed it.
         failed = {} if self._stop.signal else dict(result.failures)
         for call, failure in failed.items():
@@ -315,8 +319,8 @@ class Driver:
         for call, text in result.printed:
             self._log(call, text, has_failed=call in failed)
 
-    def _investigate(self, flight: Flight, death: Death) -> None:
-        if verdict := self._blame.died(flight, death, self._pool.size):
+    def _investigate(self, flight: ActiveBatch, death: Death) -> None:
+        if verdict := self._policy.died(flight, death, self._pool.size):
             self._fail(*verdict)
             if death.printed:
                 self._log(verdict[0], death.printed, has_failed=True)
@@ -324,7 +328,7 @@ class Driver:
     def _fail(self, call: Call, failure: Failure) -> None:
         self._settled += call.size
         self._record(Failed(int(self._ids[call.cell]), call.start, call.stop, failure))
-        self._blame.note(call, failure)
+        self._policy.note(call, failure)
 
     def _record(self, failed: Failed) -> None:
         self.failed.append(failed)

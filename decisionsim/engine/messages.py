@@ -13,7 +13,7 @@ from decisionsim.common.arrays import Records
 from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import Input
-from decisionsim.engine.watch import Call, Death, Running
+from decisionsim.engine.worker_state import Call, Death, Running
 from decisionsim.store.failures import Failure
 from decisionsim.store.parts import Part, Parts
 from decisionsim.store.plan import GROUPS
@@ -62,6 +62,7 @@ class CellSpecs:
 
     @cached_property
     def listed(self) -> list[CellSpec]:
+        """The cells, one by one."""
         parts: list[Any] = [*self.parts, None]  # index -1 is "none"
         ids, seeds, inputs = (self.cells[name].tolist() for name in ("id", "seed", "inputs"))
         chosen = (map(parts.__getitem__, self.cells[group].tolist()) for group in GROUPS)
@@ -125,9 +126,11 @@ class Pool(Protocol):
     def size(self) -> int:
         """How many batches can run at once, now or soon."""
 
-    def has_room(self) -> bool: ...
+    def has_room(self) -> bool:
+        """Whether a worker is free."""
 
-    def submit(self, batch: Batch) -> None: ...
+    def submit(self, batch: Batch) -> None:
+        """Give a batch to a free worker."""
 
     def collect(self, timeout: float) -> Iterator[tuple[Batch, Answer | Running]]:
         """What arrives first, within ``timeout`` seconds. A late batch reports now and then."""
@@ -135,4 +138,5 @@ class Pool(Protocol):
     def interrupt(self, batch: Batch, call: Call) -> None:
         """End the batch's worker, if it is still in ``call``. Its answer is then a ``Death``."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End all workers."""

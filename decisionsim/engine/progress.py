@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any
 
-from decisionsim.engine.watch import Call
+from decisionsim.engine.worker_state import Call
 from decisionsim.store.labels import numbered
 
 LOG_SECONDS = 60
@@ -15,6 +15,7 @@ COMPILING = "compiling, which only a first run needs"
 
 
 def duration(seconds: float) -> str:
+    """Seconds in words, such as ``4.2 s`` or ``3 min``."""
     if seconds < 90:
         return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -73,6 +74,7 @@ class Progress:
             self._line = line
 
     def close(self) -> None:
+        """Remove the bar or the line."""
         if self._line:  # the summary that follows takes its place
             self._show("")
             print("\r", end="", flush=True)

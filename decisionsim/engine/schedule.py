@@ -15,7 +15,7 @@ import numpy as np
 
 from decisionsim.common.arrays import Ints
 from decisionsim.engine.messages import Piece, Result
-from decisionsim.engine.watch import Call
+from decisionsim.engine.worker_state import Call
 from decisionsim.store.coverage import Coverage
 
 PROBES = 32
@@ -112,6 +112,7 @@ class Schedule:
 
     @property
     def has_held_work(self) -> bool:
+        """Whether work waits behind a replicate that may never return."""
         return bool(self._waiting or self._postponed)
 
     @property
@@ -121,9 +122,11 @@ class Schedule:
 
     @property
     def held_cells(self) -> list[int]:
+        """The cells whose further work goes last."""
         return list(self._held - self._dropped)
 
     def held_work(self) -> list[_Span]:
+        """The cell, start and stop of all that waits so."""
         return [*self._postponed, *(span for each in self._waiting.values() for span in each)]
 
     def take(self, seconds: float, replicates: int = 0) -> list[Piece]:
@@ -200,6 +203,7 @@ class Schedule:
             self._returned.extendleft(reversed(self._waiting.pop(cell)))
 
     def hold(self, cell: int) -> None:
+        """Put a cell's further work last."""
         self._held.add(cell)
 
     def take_back(self, pieces: list[Piece], but: Call) -> None:
@@ -214,13 +218,16 @@ class Schedule:
         self._returned.extendleft(span for span in reversed(spans) if span[1] < span[2])
 
     def retry_singly(self, call: Call) -> None:
+        """Hand out these replicates again, one to a call."""
         self._singly_until[call.cell] = max(call.stop, self._singly_until.get(call.cell, 0))
         self._returned.appendleft(call)
 
     def retry_alone(self, batches: Iterable[list[Piece]]) -> None:
+        """Hand out these batches next, as they are."""
         self._alone.extend(batches)
 
     def postpone(self, call: Call) -> None:
+        """Hand out this replicate after all other work."""
         self._postponed.append(call)
 
     def hurry(self, cell: int, replicates: int) -> None:

@@ -20,13 +20,13 @@ from decisionsim.common.provenance import libraries, processor
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import Cell, Rows, Task
 from decisionsim.engine import capture
-from decisionsim.engine.answers import Answers
-from decisionsim.engine.calls import Caller, is_plumbing
 from decisionsim.engine.clocks import shifted_clocks
-from decisionsim.engine.loading import LoadedCode, build_cell
+from decisionsim.engine.code_loading import LoadedCode, build_cell
 from decisionsim.engine.memory import Peak
 from decisionsim.engine.messages import RETIRED, Batch, Piece, Refusal, Result
-from decisionsim.engine.watch import Board, Call, CompilerWatch
+from decisionsim.engine.row_buffer import RowBuffer
+from decisionsim.engine.user_calls import Caller, is_plumbing
+from decisionsim.engine.worker_state import Call, CompilerWatch, WorkerState
 from decisionsim.store.failures import Failure
 from decisionsim.store.shards import USAGE
 
@@ -43,19 +43,20 @@ MEASURED_SECONDS = 0.002
 class Worker:
     """``output`` is the open file to which this process prints."""
 
-    def __init__(self, board: Board, output: int) -> None:
-        self.board, self.output, self.peak = board, output, Peak()
+    def __init__(self, worker_state: WorkerState, output: int) -> None:
+        self.worker_state, self.output, self.peak = worker_state, output, Peak()
         self.caller = Caller()
         self._models = LoadedCode(self.caller)
         self._versions: tuple[int, dict[str, str]] = 0, {}
         forget_pandas()
-        sys.meta_path.insert(0, CompilerWatch(board))
+        sys.meta_path.insert(0, CompilerWatch(worker_state))
 
     def run(self, batch: Batch) -> Result | Refusal:
-        if batch.is_retest and not self.board.is_blank:
+        """Compute a batch, or say why this machine cannot."""
+        if batch.is_retest and not self.worker_state.is_blank:
             os._exit(RETIRED)  # every back end replaces a dead worker
         try:
-            with shifted_clocks(self.board) if batch.is_retest else nullcontext():
+            with shifted_clocks(self.worker_state) if batch.is_retest else nullcontext():
                 return self._run(batch)
         except RunError as error:
             return Refusal(str(error))
@@ -69,7 +70,7 @@ class Worker:
         job = _Job(self, batch, classes)
         together = job.run_together()
         job.run_in_turn(skip=together)
-        self.board.begin()
+        self.worker_state.begin()
         return job.finish()._replace(
             reads=self.caller.finish(),
             libraries=self._libraries(),
@@ -88,12 +89,12 @@ class _Job:
     """One batch, while it is being worked on."""
 
     def __init__(self, worker: Worker, batch: Batch, classes: dict[str, Any]) -> None:
-        self._board, self._output, self._peak = worker.board, worker.output, worker.peak
+        self._state, self._output, self._peak = worker.worker_state, worker.output, worker.peak
         self._batch, self._classes, self._caller = batch, classes, worker.caller
         self._specs = batch.cells.listed
         self._built: dict[Any, Any] = {}
         tasks = {x.code for x in batch.cells.parts.blocks_at(batch.cells.cells["task"])}
-        self._answers = {task: Answers(classes[task].outputs) for task in sorted(tasks)}
+        self._answers = {task: RowBuffer(classes[task].outputs) for task in sorted(tasks)}
         self._reached = [piece.start for piece in batch.pieces]
         self._seconds = [0.0] * len(batch.pieces)
         self._megabytes = [0.0] * len(batch.pieces)
@@ -134,7 +135,7 @@ class _Job:
                     replicates = range(piece.start, piece.stop)
                     by_task.setdefault(cell.task, {})[position] = cell, replicates
         for work in by_task.values():
-            self._board.begin()
+            self._state.begin()
             specs = [self._specs[position] for position in work]
             efforts = [dict(self._batch.efforts.get(position, {})) for position in work]
             earlier = _seconds_in(efforts)
@@ -142,7 +143,7 @@ class _Job:
                 answers = self._caller.run_together(
                     list(work.values()), specs, self._batch.seconds, efforts
                 )
-                unnoted = self._board.seconds() - (_seconds_in(efforts) - earlier)
+                unnoted = self._state.seconds() - (_seconds_in(efforts) - earlier)
                 self._share_out(work, answers, efforts, max(unnoted, 0))
             except Exception:
                 work.clear()  # in their turn, only the replicates at fault will fail
@@ -191,20 +192,20 @@ class _Job:
         except Exception as error:
             self._fail(position, range(first, stop), error)
             return True
-        board, answers, suspect_until = self._board, self._answers[spec.task.code], 0
+        worker_state, answers, suspect_until = self._state, self._answers[spec.task.code], 0
         most = 1 if singly or cell.task.one_replicate_per_call else MAX_CALL_ROWS
         size = size if size < most else most
         while first < stop:
             end = first + size if first + size < stop else stop
             replicates, taken = range(first, end), 0
-            board.begin(row, first, end)
+            worker_state.begin(row, first, end)
             try:
                 taken = answers.add(position, replicates, self._caller.run(cell, spec, replicates))
                 self._reached[position] = end
             except BaseException as error:
                 if len(replicates) == 1:
                     self._fail(position, replicates, error)
-            seconds, text = board.seconds(), capture.take(self._output)
+            seconds, text = worker_state.seconds(), capture.take(self._output)
             self._seconds[position] += seconds
             self._room -= taken
             if text and self._reached[position] > first:

@@ -41,9 +41,11 @@ class Writer:
 
     @property
     def has_printed(self) -> bool:
+        """Whether any printed text was kept."""
         return bool(self._text_of_cell)
 
     def add(self, result: Result) -> None:
+        """Hold a result's rows for the next shard."""
         rows = sum(map(len, result.tables.values()))
         for task, table in result.tables.items():
             seconds = sum(result.seconds) * len(table) / rows
@@ -55,9 +57,11 @@ class Writer:
         self._usage.append(result.usage)
 
     def fail(self, failed: Failed) -> None:
+        """Hold a failure for the next record."""
         self._failed.append(failed)
 
     def log(self, entry: Printed, *, has_failed: bool) -> None:
+        """Hold printed text, within the limits for its cell and for the command."""
         key = entry.cell_id, has_failed
         if self._text_of_cell[key] > CELL_TEXT:
             return
@@ -75,12 +79,14 @@ class Writer:
         self._interval = min(self._interval, self._longest)
 
     def flush_if_due(self) -> None:
+        """Write, if much is held or it has waited long."""
         if self._bytes > FLUSH_BYTES or time.monotonic() > self._due:
             if self._tables or self._failed:
                 self._interval = min(2 * self._interval, self._longest)
             self.flush()
 
     def flush(self) -> None:
+        """Write all that is held."""
         if self._tables or self._printed:
             self._folder.create()
         for task in list(self._tables):

@@ -13,12 +13,12 @@ from decisionsim.contract.task import Reader
 from decisionsim.grid import apps, syntax
 from decisionsim.grid.app_script import Script, opened
 from decisionsim.grid.builder import PlanBuilder, label
+from decisionsim.grid.code_loader import Loader
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.conditions import conditions_in
 from decisionsim.grid.grids import Request
 from decisionsim.grid.planning import completed, folder_for
 from decisionsim.grid.settings import Repeats
-from decisionsim.grid.sources import Loader
 from decisionsim.grid.versions import Versions
 from decisionsim.store.parts import BARE
 from decisionsim.store.plan import Plan

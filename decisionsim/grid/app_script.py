@@ -14,7 +14,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.app import App, AppTask, app_task, load_app
 from decisionsim.contract.code.freezing import Freezer
 from decisionsim.contract.hydra_adapter import HydraState
-from decisionsim.grid.sources import Loader, importing
+from decisionsim.grid.code_loader import Loader, importing
 
 
 class Script(NamedTuple):

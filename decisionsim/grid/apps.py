@@ -37,8 +37,8 @@ from decisionsim.contract.values import mapped, natural, show
 from decisionsim.grid import syntax
 from decisionsim.grid.app_script import Script
 from decisionsim.grid.axes import exact_range, flatten, refuse_too_many
+from decisionsim.grid.code_loader import importing
 from decisionsim.grid.composer import HYDRA_ERRORS, composing, refuse_launch_key
-from decisionsim.grid.sources import importing
 
 OURS = "sweep."
 MULTIRUN = {"-m", "--multirun"}

@@ -34,7 +34,7 @@ from decisionsim.contract.task import (
 )
 from decisionsim.contract.views import Kind, class_of, kind_of
 from decisionsim.grid.axes import MAX_CELLS
-from decisionsim.grid.sources import Loader
+from decisionsim.grid.code_loader import Loader
 from decisionsim.grid.versions import Versions
 from decisionsim.inputs import frames
 from decisionsim.store.parts import Parts

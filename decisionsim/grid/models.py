@@ -10,8 +10,8 @@ from decisionsim.contract.function import FunctionTask, function_of
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Task, bases
 from decisionsim.contract.views import Kind, class_of
+from decisionsim.grid.code_loader import Loader
 from decisionsim.grid.composer import Composer, option_hint
-from decisionsim.grid.sources import Loader
 
 PARTS = ("agent", "env")
 

@@ -33,7 +33,7 @@ from decisionsim.grid.settings import (
 )
 from decisionsim.grid.unknown_keys import refuse_unknown_keys
 from decisionsim.grid.versions import Versions
-from decisionsim.store.edits import script_digest
+from decisionsim.store.edited_files import script_digest
 from decisionsim.store.folder import Folder
 from decisionsim.store.plan import GROUPS, Plan, Precision
 

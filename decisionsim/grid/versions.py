@@ -10,14 +10,14 @@ import numpy as np
 from decisionsim.common.contents import ABSENT, text_digest
 from decisionsim.contract.code.freezing import Collected
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
-from decisionsim.contract.code.meaning import meaning, reachable
+from decisionsim.contract.code.source_digest import reachable, source_digest
 from decisionsim.contract.compiled_model import version_of
 from decisionsim.contract.params import Params
 from decisionsim.grid.grids import Request
-from decisionsim.store import learnt
+from decisionsim.store import discovered
 from decisionsim.store.coverage import Index
 from decisionsim.store.folder import Folder
-from decisionsim.store.inputs import present_digest
+from decisionsim.store.input_digests import present_digest
 from decisionsim.store.plan import GROUPS, Plan
 
 QUICK_SECONDS = 60
@@ -28,11 +28,11 @@ def frozen_code(target: str, kind: type, frozen: Collected, live: str = "") -> C
     """``live`` is the digest of what has no source file."""
     code = Code(target, "", frozen.sources, places=frozen.places | {WORKING_FOLDER: os.getcwd()})
     reads = sorted((os.path.basename(path), digest) for path, digest in frozen.reads.items())
-    basis = text_digest(repr([target, meaning(frozen.kept), reads, live]))
+    basis = text_digest(repr([target, source_digest(frozen.kept), reads, live]))
     return code._replace(
         version=f"{version_of(kind)}+{basis[:12]}",
         basis=basis,
-        reads={learnt.label_of(path, code): digest for path, digest in frozen.reads.items()},
+        reads={discovered.label_of(path, code): digest for path, digest in frozen.reads.items()},
     )
 
 
@@ -49,12 +49,12 @@ class Versions:
         return self._folder.plans(skip_damaged=True) if self._folder.exists() else []
 
     @cached_property
-    def _learnt(self) -> learnt.Learnt:
-        return self._folder.learnt()
+    def _discovered(self) -> discovered.Discovered:
+        return self._folder.discovered()
 
     @cached_property
     def _places(self) -> dict[str, str]:
-        records = self._folder.records(learnt.PLACES)
+        records = self._folder.records(discovered.PLACES)
         return {label: place for record in records for label, place in record.items()}
 
     def settled(self, code: Code, kind: type[Params], frozen: Collected) -> Code:
@@ -73,19 +73,19 @@ class Versions:
         """The inputs that this version's rows found otherwise, with their present digests."""
         return [
             (label, present)
-            for label, digests in sorted(self._learnt.inputs(code).items())
+            for label, digests in sorted(self._discovered.inputs(code).items())
             if digests != {present := self._present(label, code)}
         ]
 
     def _present(self, label: str, code: Code) -> str:
         """A file that only a cluster's nodes can see is as one of them saw it last."""
-        digest = present_digest(learnt.place_of(label, code, self._places))
+        digest = present_digest(discovered.place_of(label, code, self._places))
         is_unseen = digest == ABSENT and self._is_remote and "@" in label
-        return self._learnt.last_seen[label] if is_unseen else digest
+        return self._discovered.last_seen[label] if is_unseen else digest
 
     def _is_refuted(self, code: Code) -> bool:
         """Whether its rows did not come out again, and are to be computed anew."""
-        verdict = self._learnt.verdict(code)
+        verdict = self._discovered.verdict(code)
         if verdict.state != "differ" or self._old_rows != "auto":
             return verdict.state == "differ" and self._old_rows == "recompute"
         return not verdict.is_other_cpu and self._seconds_spent(code) < QUICK_SECONDS
@@ -126,7 +126,7 @@ def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Collected) -
     if not _are_older([*unknown, *frozen.reads], plan.created):
         return False
     then = {file: old.get(file, text) for file, text in frozen.sources.items()}
-    if meaning(reachable(then, frozen.roots)) != meaning(frozen.kept):
+    if source_digest(reachable(then, frozen.roots)) != source_digest(frozen.kept):
         return False
     paths, parsed = _path_keys(kind), {None, *map(plan.file_label, plan.files)}
     return all(

@@ -30,7 +30,7 @@ from decisionsim.engine.row_comparison import differing, rows_of
 from decisionsim.inputs import frames
 from decisionsim.reporting.anonymiser import Anonymiser, is_pickled, secrets_in
 from decisionsim.reporting.privacy import participants, public_command
-from decisionsim.store import history, learnt, packing, shards, stored_frames
+from decisionsim.store import discovered, history, packing, shards, stored_frames
 from decisionsim.store.folder import Folder
 from decisionsim.store.parts import Parts, column_name
 from decisionsim.store.plan import Plan
@@ -49,7 +49,7 @@ class PublicCopy:
 
     def __init__(self, source: Folder) -> None:
         self._source, self._plans = source, source.plans()
-        list(source.learnt_records())  # refuses a damaged one
+        list(source.discovered_records())  # refuses a damaged one
         self._shards = source.shards(verify=True)
         self._clean = _anonymiser_for(source, self._plans)
         self._personal: dict[str, None] = {}
@@ -91,8 +91,8 @@ class PublicCopy:
     def _write_records(self, kind: str, target: Folder) -> None:
         is_folder = (self._source.path / kind).is_dir()
         paths = self._source.files(kind, ".json") if is_folder else []
-        paths = [path for path in paths if kind == learnt.KIND or _RECORD.fullmatch(path.name)]
-        if not paths and kind not in ("failures", learnt.KIND):
+        paths = [path for path in paths if kind == discovered.KIND or _RECORD.fullmatch(path.name)]
+        if not paths and kind not in ("failures", discovered.KIND):
             self.left_out.append(kind)
         for path in paths:
             for record in self._source.records_at([path]):
@@ -196,7 +196,7 @@ class PublicCopy:
             if names and task in plan.code
         ]
         if uncheckable:
-            target.add_record(learnt.KIND, uncheckable)
+            target.add_record(discovered.KIND, uncheckable)
 
     def _public_rows(self, rows: pa.Table, task: str, *, is_users: bool) -> pa.Table:
         texts = {

@@ -15,11 +15,11 @@ from decisionsim.contract.task import CONTENT
 from decisionsim.engine import targets
 from decisionsim.stats.moments import run_starts
 from decisionsim.store.coverage import Coverage, Index, distinct
-from decisionsim.store.edits import edited_files
+from decisionsim.store.discovered import Discovered, in_words
+from decisionsim.store.edited_files import edited_files
 from decisionsim.store.failures import Standing, standing
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.history import without_repeats
-from decisionsim.store.learnt import Learnt, in_words
 from decisionsim.store.plan import GROUPS, Plan
 from decisionsim.store.rows import Stock
 from decisionsim.store.superseding import Currency
@@ -155,7 +155,7 @@ class Catalog:
         """Sentences on why the rows may not be those of the user's present model."""
         lines, edited = [], dict[str, None]()
         for key, (code, plan) in self._users_code.items():
-            verdict = self._learnt.verdict(code)
+            verdict = self._discovered.verdict(code)
             if verdict.state == "differ":
                 lines.append(f"{verdict.message}. Repeat the sweep's command.")
             elif verdict.state == "kept":
@@ -163,7 +163,7 @@ class Catalog:
                     f"Rows of {code.title} that do not come out again were kept by choice."
                 )
             script = plan.provenance.get("scripts", {}).get(key)
-            edited |= dict.fromkeys(edited_files(code, self._learnt, script))
+            edited |= dict.fromkeys(edited_files(code, self._discovered, script))
         if edited:
             names = " and ".join([*edited][:3]) + (" and more" if len(edited) > 3 else "")
             verb = "has" if len(edited) == 1 else "have"
@@ -173,18 +173,20 @@ class Catalog:
     @property
     def is_refuted(self) -> bool:
         """Whether a check has found current rows to differ, and the user has not yet decided."""
-        return any(self._learnt.verdict(x).state == "differ" for x, _ in self._users_code.values())
+        return any(
+            self._discovered.verdict(x).state == "differ" for x, _ in self._users_code.values()
+        )
 
     @property
     def unrepeatable(self) -> dict[str, list[str]]:
         """By code, the outputs that differ whenever a replicate is computed."""
-        known = self._learnt.unrepeatable
+        known = self._discovered.unrepeatable
         return {x.title: sorted(known[k]) for k, (x, _) in self._users_code.items() if known.get(k)}
 
     def check_consistent(self) -> None:
         """Refuse rows that share their cells' ids, yet were computed from different files."""
         in_use = (self.plans[at] for at in np.flatnonzero(np.bincount(self.plan)))
-        if conflict := self._learnt.conflict(
+        if conflict := self._discovered.conflict(
             code for plan in in_use for code in plan.code.values()
         ):
             raise InputError(conflict)
@@ -192,7 +194,7 @@ class Catalog:
     @property
     def outside_files(self) -> list[str]:
         """The labels of the files that users' code reads from outside the folder."""
-        known, labels = self._learnt, set[str]()
+        known, labels = self._discovered, set[str]()
         for plan in self.plans:
             for code in plan.code.values():
                 labels.update(code.reads, known.inputs(code))
@@ -203,8 +205,10 @@ class Catalog:
         return sorted(map(in_words, labels))
 
     @cached_property
-    def _learnt(self) -> Learnt:
-        return Learnt(record for folder in self.folders for record in folder.learnt_records())
+    def _discovered(self) -> Discovered:
+        return Discovered(
+            record for folder in self.folders for record in folder.discovered_records()
+        )
 
     @cached_property
     def libraries(self) -> dict[str, list[str]]:

@@ -54,6 +54,7 @@ class Heartbeat:
             publish(self._path, json.dumps(record).encode())
 
     def close(self) -> None:
+        """Remove the file."""
         if self._path:
             self._path.unlink(missing_ok=True)
 

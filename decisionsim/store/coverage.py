@@ -12,6 +12,7 @@ _AT_ONCE = 100_000
 
 
 def spans_of(cell: Ints, start: Ints, stop: Ints) -> Records:
+    """Spans from their three columns."""
     spans = np.empty(len(cell), SPAN)
     spans["cell"], spans["start"], spans["stop"] = cell, start, stop
     return spans

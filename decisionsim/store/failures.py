@@ -33,10 +33,12 @@ class Failed(NamedTuple):
 
 
 def spans(failed: Iterable[Failed]) -> Records:
+    """The replicates of these failures."""
     return np.array([each[:3] for each in failed], SPAN)
 
 
 def to_record(failed: Iterable[Failed]) -> list[dict[str, Any]]:
+    """Failures as they are stored: grouped by cause, and without private paths."""
     groups: dict[Failure, dict[str, list[tuple[int, int]]]] = {}
     for cell_id, start, stop, failure in failed:
         ranges = groups.setdefault(failure, {}).setdefault(cell_name(cell_id), [])
@@ -51,6 +53,7 @@ def to_record(failed: Iterable[Failed]) -> list[dict[str, Any]]:
 
 
 def from_record(record: list[dict[str, Any]]) -> list[Failed]:
+    """The failures in a stored record of any format."""
     failed = []
     for entry in record:
         message, trace, cells = entry["message"], entry["traceback"], entry["cells"]

@@ -17,10 +17,10 @@ from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish, reading
 from decisionsim.common.contents import SWEEP_MARKER
 from decisionsim.common.errors import InputError, RunError, warn
-from decisionsim.store import history, learnt, shards
+from decisionsim.store import discovered, history, shards
 from decisionsim.store.coverage import SPAN
+from decisionsim.store.discovered import Discovered
 from decisionsim.store.failures import Failed, from_record, to_record
-from decisionsim.store.learnt import Learnt
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import DamagedShard, Shard
 
@@ -42,6 +42,7 @@ class Folder:
 
     @classmethod
     def open(cls, path: str | Path) -> "Folder":
+        """An existing sweep folder. Raises ``InputError`` for any other place."""
         folder = cls(path)
         if not folder.exists():
             raise InputError(f"{path} is not a sweep folder: it has no {SWEEP_MARKER}")
@@ -97,7 +98,7 @@ class Folder:
     def add_plan(self, plan: Plan) -> None:
         """Store ``plan`` as the latest, in place of any earlier copy of it."""
         self.create()
-        self.learnt().describe(plan)
+        self.discovered().describe(plan)
         history.add(self.path, plan, self.files("plans", ".zip"))
 
     def plans(self, *, skip_damaged: bool = False) -> list[Plan]:
@@ -109,17 +110,18 @@ class Folder:
             if self.files("plans", ".zip") == paths:
                 raise
             return self.plans(skip_damaged=skip_damaged)  # another command has just replaced one
-        known = self.learnt()
+        known = self.discovered()
         for plan in plans:
             known.describe(plan)
         return plans
 
-    def learnt(self) -> Learnt:
-        return Learnt(self.learnt_records())
+    def discovered(self) -> Discovered:
+        """What running users' code has shown."""
+        return Discovered(self.discovered_records())
 
-    def learnt_records(self, paths: Iterable[Path] | None = None) -> Iterator[Any]:
+    def discovered_records(self, paths: Iterable[Path] | None = None) -> Iterator[Any]:
         """None may be skipped: without it, rows of an edited file would pass as current."""
-        for path in self.files(learnt.KIND, ".json") if paths is None else paths:
+        for path in self.files(discovered.KIND, ".json") if paths is None else paths:
             try:
                 with reading(path):
                     yield from json.loads(path.read_text())
@@ -154,9 +156,11 @@ class Folder:
     def add_shard(
         self, task: str, rows: pa.Table, origins: list[dict[str, Any]], usage: Records
     ) -> Path:
+        """Store rows of one task."""
         return shards.write(self.shard_folder, task, rows, origins, usage)
 
     def mark_damaged(self, path: Path) -> None:
+        """Leave a shard out from now on, with a warning."""
         self._known.pop(path, None)
         self.damaged.add(path)
         warn(
@@ -164,6 +168,7 @@ class Folder:
         )
 
     def set_damaged_aside(self) -> None:
+        """Move the shards that were found damaged to ``damaged/``."""
         for path in self.damaged:
             (self.path / "damaged").mkdir(exist_ok=True)
             with contextlib.suppress(FileNotFoundError):
@@ -171,15 +176,18 @@ class Folder:
         self.damaged.clear()
 
     def add_record(self, kind: str, record: Any) -> Path:
+        """Store JSON data in the subfolder ``kind``, under a new name."""
         self.create()
         path = self.path / kind / f"{time.time_ns()}-{secrets.token_hex(4)}.json"
         publish(path, json.dumps(record).encode())
         return path
 
     def records(self, kind: str) -> Iterator[Any]:
+        """The JSON records of a subfolder, oldest first."""
         return self.records_at(self.files(kind, ".json"))
 
     def records_at(self, paths: Iterable[Path]) -> Iterator[Any]:
+        """The JSON records in these files. A damaged one is skipped with a warning."""
         for path in paths:
             try:
                 with reading(path):
@@ -190,6 +198,7 @@ class Folder:
                 warn(f"{path.parent.name}/{path.name} is damaged and was skipped")
 
     def add_failures(self, failed: list[Failed]) -> Path:
+        """Store failed replicates."""
         return self.add_record("failures", to_record(failed))
 
     def failures(self) -> list[Failed]:
@@ -197,6 +206,7 @@ class Folder:
         return self.failures_at(self.files("failures", ".json"))
 
     def failures_at(self, paths: Iterable[Path]) -> list[Failed]:
+        """The failures in these files."""
         return [each for record in self.records_at(paths) for each in from_record(record)]
 
 
@@ -226,5 +236,6 @@ def _foreign_file(root: Path) -> Path | None:
 
 
 def all_spans(found: list[Shard]) -> Records:
+    """The replicates in these shards."""
     # np.concatenate would compare the fields of each array, and copy them one by one.
     return np.frombuffer(bytearray().join(shard.spans.tobytes() for shard in found), SPAN)

@@ -26,6 +26,7 @@ class DamagedPlan(RunError):
 
 
 def id_of(path: Path) -> str:
+    """A stored plan's id, from its file's name."""
     return path.stem.rpartition("-")[2]
 
 
@@ -61,19 +62,23 @@ def add(folder: Path, plan: Plan, earlier: list[Path]) -> None:
 
 
 def path_of(folder: Path, plan: Plan) -> Path:
+    """Where a plan is stored."""
     return folder / "plans" / f"{plan.created}-{plan.id}.zip"
 
 
 def write(folder: Path, plan: Plan) -> None:
+    """Store a plan as it is."""
     publish(path_of(folder, plan), plan.to_bytes())
 
 
 def write_places(folder: Path, plan: Plan) -> None:
+    """Store where the plan's code and files lie, if it has any."""
     if plan.places.keys() - {WORKING_FOLDER} or any(x.is_users for x in plan.code.values()):
         publish(_places_file(folder, plan), json.dumps(plan.all_places()).encode())
 
 
 def read(folder: Path, paths: list[Path], *, skip_damaged: bool = False) -> list[Plan]:
+    """The plans in these files, oldest first. Raises ``DamagedPlan`` unless told to skip."""
     plans: list[Plan] = []
     unordered: list[int] = []  # format 1 knew only the order of their names
     for path in paths:

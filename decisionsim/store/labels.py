@@ -30,10 +30,12 @@ class Labels:
         return keys | {"seed"} if np.ptp(cells["seed"]) else keys
 
     def values(self, row: int) -> str:
+        """The values in which a cell differs from the others, as ``key=value``."""
         pairs = self._plan.values(row)
         return " ".join(f"{key}={show(value)}" for key, value in pairs if key in self._varying)
 
     def of(self, row: int) -> str:
+        """A cell's id, with those values."""
         name, values = f"cell {cell_name(self._plan.cells['id'][row])}", self.values(row)
         return f"{name} ({values})" if values else name
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from decisionsim.common.atomic import publishing, reading
 from decisionsim.common.errors import InputError, warn
-from decisionsim.store import history, learnt, printed, shards, stored_frames
+from decisionsim.store import discovered, history, printed, shards, stored_frames
 from decisionsim.store.folder import Folder
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import DamagedShard
@@ -24,7 +24,7 @@ def _read_frame(path: Path) -> object:
 
 
 _KINDS: list[tuple[str, str, Callable[[Path], object]]] = [
-    (learnt.KIND, ".json", lambda path: json.loads(path.read_bytes())),
+    (discovered.KIND, ".json", lambda path: json.loads(path.read_bytes())),
     ("shards", ".arrow", shards.checked_bytes),
     ("failures", ".json", lambda path: json.loads(path.read_bytes())),
     (printed.PLACE, ".arrow", lambda path: pa.ipc.open_file(pa.py_buffer(path.read_bytes()))),
@@ -46,7 +46,10 @@ def to_copy(target: Folder, sources: list[Folder]) -> dict[Path, Path]:
                 continue
             if original := next((path for path in paths if _is_sound(path, read)), None):
                 wanted[copy] = original
-            elif kind in ("plans", learnt.KIND):  # without it, superseded rows would count again
+            elif kind in (
+                "plans",
+                discovered.KIND,
+            ):  # without it, superseded rows would count again
                 raise InputError(f"{paths[0]} is damaged: copy it again from where it was made")
             else:
                 warn(f"{paths[0]} is damaged and was left out")
@@ -60,7 +63,7 @@ def merge(target: Folder, sources: list[Folder]) -> int:
     folders = [target, *sources] if target.exists() else sources
     plans = [plan for folder in folders for plan in folder.plans(skip_damaged=True)]
     plans = history.without_repeats(plans)
-    known = learnt.Learnt(each for path in _records(target, wanted) for each in _read(path))
+    known = discovered.Discovered(each for path in _records(target, wanted) for each in _read(path))
     current = [x for x, stale in zip(plans, Currency(plans).stale, strict=True) if not stale.all()]
     if conflict := known.conflict(code for plan in current for code in plan.code.values()):
         raise InputError(conflict)
@@ -78,8 +81,8 @@ def merge(target: Folder, sources: list[Folder]) -> int:
 
 def _records(target: Folder, wanted: dict[Path, Path]) -> list[Path]:
     """Those of what was learnt, as ``target`` will have them."""
-    own = {path: path for path in target.files(learnt.KIND, ".json")}
-    return [path for copy, path in (own | wanted).items() if copy.parent.name == learnt.KIND]
+    own = {path: path for path in target.files(discovered.KIND, ".json")}
+    return [path for copy, path in (own | wanted).items() if copy.parent.name == discovered.KIND]
 
 
 def _read(path: Path) -> list[Any]:
@@ -88,10 +91,10 @@ def _read(path: Path) -> list[Any]:
 
 def copy_plans(target: Folder, source: Folder) -> None:
     """Copy the plans, with their frames and what they are known to read, but no rows."""
-    plans, records = source.plans(), list(source.learnt_records())
+    plans, records = source.plans(), list(source.discovered_records())
     target.create()
-    if records and not target.files(learnt.KIND, ".json"):
-        target.add_record(learnt.KIND, records)
+    if records and not target.files(discovered.KIND, ".json"):
+        target.add_record(discovered.KIND, records)
     for path in source.files(stored_frames.KIND, ".parquet"):
         with publishing(target.path / stored_frames.KIND / path.name) as draft:
             shutil.copyfile(path, draft)

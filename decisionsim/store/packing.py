@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from decisionsim.common.atomic import sync_folder
-from decisionsim.store import learnt, printed, shards
+from decisionsim.store import discovered, printed, shards
 from decisionsim.store.folder import Folder
 from decisionsim.store.shards import DamagedShard, Shard
 
@@ -76,9 +76,9 @@ def pack_printed(folder: Folder) -> None:
 
 def pack_places(folder: Folder) -> None:
     """Join the records of where the files lie that users' code opened. The latest place counts."""
-    paths = folder.files(learnt.PLACES, ".json")
+    paths = folder.files(discovered.PLACES, ".json")
     if len(paths) > 1:
         places = {key: x for record in folder.records_at(paths) for key, x in record.items()}
-        sync_folder(folder.add_record(learnt.PLACES, places).parent)
+        sync_folder(folder.add_record(discovered.PLACES, places).parent)
         for path in paths:
             path.unlink(missing_ok=True)

@@ -29,6 +29,7 @@ class Part(NamedTuple):
 
 
 def column_name(group: str, key: str) -> str:
+    """The column of a parameter of a task, agent or environment."""
     return key[1:] if key[0] == BARE else f"{group}.{key}"
 
 
@@ -49,6 +50,7 @@ class Block(NamedTuple):
     version: int
 
     def part(self, row: int) -> Part:
+        """One of its parts."""
         values = {key: column[row % len(column)] for key, column in self.columns.items()}
         return Part(self.name, values, self.code, self.version)
 
@@ -66,6 +68,7 @@ class Parts:
 
     @classmethod
     def of_blocks(cls, blocks: list[Block], order: Ints) -> "Parts":
+        """From whole blocks, and the block of each part."""
         parts, sizes = cls(), np.bincount(order, minlength=len(blocks))
         rows = np.empty(len(order), np.intc)
         firsts = (sizes.cumsum() - sizes).repeat(sizes)
@@ -77,16 +80,19 @@ class Parts:
 
     @classmethod
     def from_json(cls, stored: Any) -> "Parts":
+        """From what a plan of any format stores."""
         if isinstance(stored, list):  # format 1
             return cls(Part(*part) for part in stored)
         blocks = [Block(*block) for block in stored["blocks"]]
         return cls.of_blocks(blocks, np.array(stored["order"], np.intc))
 
     def to_json(self) -> dict[str, Any]:
+        """As a plan stores them."""
         return {"blocks": self.blocks, "order": self._order.tolist()}
 
     @property
     def order(self) -> Ints:
+        """Each part's block."""
         return np.frombuffer(self._order, np.intc)
 
     @property
@@ -104,6 +110,7 @@ class Parts:
         return map(Block.part, map(self.blocks.__getitem__, self._order), self._rows)
 
     def append(self, name: str, values: dict[str, Any], code: str, version: int = 1) -> None:
+        """Add a part at the end."""
         at = self._block_of.setdefault((name, code, version, *values), len(self.blocks))
         if at == len(self.blocks):
             self.blocks.append(Block(name, {key: [x] for key, x in values.items()}, code, version))
@@ -124,6 +131,7 @@ class Parts:
         return [self.blocks[at] for at in np.flatnonzero(np.bincount(self.order[indices]))]
 
     def take(self, indices: Ints) -> "Parts":
+        """The parts at these positions."""
         used, order = renumbered(self.order[indices], len(self.blocks))
         rows = self.rows[indices][np.argsort(order, kind="stable")]
         blocks = []

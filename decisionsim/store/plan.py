@@ -79,6 +79,7 @@ class Plan:
 
     @cached_property
     def id(self) -> str:
+        """Eight hex digits that identify its cells and their counts."""
         order = np.argsort(self.cells["id"])
         sha = hashlib.sha256(repr(self.precision and tuple(self.precision)).encode())
         for column in ("id", "asked", "replicates"):
@@ -87,6 +88,7 @@ class Plan:
 
     @property
     def stages(self) -> range:
+        """The stages of its cells. A cell reads only those of earlier ones."""
         return range(int(self.cells["stage"].max()) + 1)
 
     def without(self, cells: Bools) -> "Plan":
@@ -97,6 +99,7 @@ class Plan:
         return reduced
 
     def outputs(self, task: str) -> dict[str, Output]:
+        """A task's outputs, by name."""
         return {name: Output(**each) for name, each in self.tasks[task]["outputs"].items()}
 
     def values(self, index: int) -> Iterator[tuple[str, Any]]:
@@ -122,13 +125,16 @@ class Plan:
         return files | {code.target: code.place for code in self.code.values() if code.places}
 
     def all_places(self) -> dict[str, Any]:
+        """The absolute paths of its files and code, which are stored apart."""
         return {"files": self.places, "code": {k: dict(x.places) for k, x in self.code.items()}}
 
     def set_places(self, places: dict[str, Any]) -> None:
+        """Restore what ``all_places`` gave."""
         self.places = places["files"]
         self.code = {k: x._replace(places=places["code"].get(k, {})) for k, x in self.code.items()}
 
     def to_bytes(self, *, with_places: bool = False) -> bytes:
+        """The archive. Only one ``with_places`` has what is private to this command."""
         apart = ["cells", "follows", "places"]
         apart += [] if with_places else ["variables", "keeps_old_rows"]
         header = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in apart}
@@ -186,4 +192,5 @@ def followed_by(path: Path) -> list[int] | None:
 
 
 def cell_name(cell_id: Any) -> str:
+    """A cell's id as users see it."""
     return f"{int(cell_id):016x}"

@@ -31,16 +31,19 @@ class Printed(NamedTuple):
 
 
 def files(folder: Folder) -> list[Path]:
+    """The files of printed text, oldest first."""
     return folder.files(PLACE, ".arrow")
 
 
 def add(folder: Folder, entries: Iterable[Printed]) -> None:
+    """Store what some calls printed."""
     columns = zip(*entries, strict=True)
     table = pa.table(dict(zip(SCHEMA.names, columns, strict=True)), SCHEMA)
     write(folder.path / PLACE / f"{time.time_ns()}-{secrets.token_hex(4)}.arrow", [table])
 
 
 def write(path: Path, tables: Iterable[pa.Table]) -> None:
+    """Write tables of printed text into one file."""
     options = pa.ipc.IpcWriteOptions(compression="zstd")
     with publishing(path) as draft, pa.ipc.new_file(str(draft), SCHEMA, options=options) as writer:
         for table in tables:

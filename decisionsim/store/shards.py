@@ -53,6 +53,7 @@ class Shard(NamedTuple):
 
 
 def schema_of(outputs: dict[str, Output]) -> pa.Schema:
+    """The columns of a shard of a task with these outputs."""
     columns = [("cell_id", pa.uint64()), ("replicate", pa.int64())]
     for name, output in outputs.items():
         columns.append(
@@ -75,6 +76,7 @@ def origin(
 
 
 def merge_origins(origins: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One entry for each release, host and set of libraries, with its seconds added up."""
     merged: dict[str, dict[str, Any]] = {}
     for each in origins:
         empty = each | {"seconds": 0.0}
@@ -105,6 +107,7 @@ def _unpacked(text: bytes, kind: np.dtype[Any]) -> np.ndarray[Any, Any]:
 def encode(
     task: str, rows: pa.Table, origins: list[dict[str, Any]], usage: Records = _NO_USAGE
 ) -> pa.Buffer:
+    """A shard's bytes."""
     spans = spans_in(integers(rows["cell_id"]), integers(rows["replicate"]))
     metadata = {
         "task": task,
@@ -129,6 +132,7 @@ def write(
     origins: list[dict[str, Any]],
     usage: Records = _NO_USAGE,
 ) -> Path:
+    """Store a shard under a new name."""
     data = memoryview(encode(task, rows, origins, usage))
     stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime())
     path = folder / f"{stamp}-{secrets.token_hex(4)}-{zlib.crc32(data):08x}.arrow"
@@ -168,6 +172,7 @@ def usage_of(found: list[Shard]) -> Records:
 
 
 def checked_bytes(path: Path) -> bytes:
+    """A shard's bytes. Raises ``DamagedShard`` unless they match its checksum."""
     with reading(path):
         data = path.read_bytes()
     if not path.stem.endswith(f"{zlib.crc32(data):08x}"):

@@ -22,7 +22,7 @@ SESSION = ["generator", "participant", "dataset"]
 
 
 @dataclass(frozen=True)
-class Section:
+class RecoverySection:
     """How the findings about one setting are named."""
 
     files: str  # a pattern, such as "choices_{}_2"
@@ -38,7 +38,7 @@ class Section:
         return f"{text}, {self.label}" if self.label else text
 
 
-def parameters(section: Section, found: pd.DataFrame) -> Iterator[Finding]:
+def parameters(section: RecoverySection, found: pd.DataFrame) -> Iterator[Finding]:
     """Each parameter's ``estimate`` against its ``true`` value, by ``name``, with any ``scale``."""
     found = found.dropna(subset="true")
     if found.empty:
@@ -111,7 +111,7 @@ def _panel(axis: Axes, part: pd.DataFrame, name: str, colour: str) -> str:
 
 
 def models(
-    section: Section, fits: pd.DataFrame, scores: Sequence[str], words: str
+    section: RecoverySection, fits: pd.DataFrame, scores: Sequence[str], words: str
 ) -> Iterator[Finding]:
     """The confusion matrix by each column of ``scores``. The first, in ``words``, is drawn."""
     names = list(fits["model"].unique())

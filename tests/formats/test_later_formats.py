@@ -92,3 +92,12 @@ def test_the_same_command_gives_the_same_rows_today(old):
     then, now = (decisionsim.load(folder, "path").to_pandas() for folder in ("old", "new"))
     columns = ["task.steps", "replicate", "step", "path"]
     assert sorted(then[columns].to_numpy().tolist()) == sorted(now[columns].to_numpy().tolist())
+
+
+@pytest.mark.long
+def test_a_stored_script_and_app_still_run_from_the_folder_alone(old):
+    Path("script.py").unlink(), Path("app.py").unlink()
+    cli("resume old --all --to again backend=local", code=1)  # one plan always fails
+    for task in ("die", "app"):
+        then, now = (x[x["task"] == task].reset_index(drop=True) for x in (old, rows("again")))
+        assert len(then) and then.dropna(axis=1).equals(now.dropna(axis=1))

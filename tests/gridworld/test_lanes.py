@@ -13,7 +13,7 @@ from scipy import stats
 from support import cell_of, sweep
 
 from decisionsim.engine import driver
-from decisionsim.engine.begun import Begun
+from decisionsim.engine.checkpoints import Checkpoints
 from decisionsim.kernels.jit import kernel
 from decisionsim.kernels.lanes import digit, draw
 from decisionsim.tasks.gridworld import lockstep_episodes, play, turn_randomness
@@ -163,8 +163,8 @@ def test_episodes_go_on_in_later_batches_whatever_those_hold(variant, widths, mo
 
 def test_a_sweep_hands_begun_episodes_on(monkeypatch):
     monkeypatch.setattr(driver, "TOGETHER_SECONDS", 0.0)
-    taken, take = [], Begun.take
-    monkeypatch.setattr(Begun, "take", lambda *x: taken.append(take(*x)) or taken[-1])
+    taken, take = [], Checkpoints.take
+    monkeypatch.setattr(Checkpoints, "take", lambda *x: taken.append(take(*x)) or taken[-1])
     world = "env.entropy=0.8 env.max_steps=40 agent.simulations=1000"
     frame = sweep(f"{world} replicates=100 backend.workers=2").sort_values("replicate")
     assert any(any(batch.values()) for batch in taken)

@@ -16,7 +16,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.code.frozen import borrowed_imports
 from decisionsim.contract.hydra_adapter import HydraState
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.loading import build_cell, load_model
+from decisionsim.engine.code_loading import build_cell, load_model
 from decisionsim.store.plan import Plan
 from decisionsim.sweep import planned
 

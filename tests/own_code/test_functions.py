@@ -14,7 +14,7 @@ from support import cli, edit, planned, rows, status, write
 
 import decisionsim
 from decisionsim import sweep, tasks
-from decisionsim.contract.returned import Learner, row_of
+from decisionsim.contract.returned import ColumnLearner, row_of
 from decisionsim.contract.theta import theta_of
 from decisionsim.grid.composer import Composer
 from decisionsim.store.folder import Folder
@@ -110,7 +110,7 @@ def test_columns_are_learnt(result, columns):
     ],
 )
 def test_a_bad_result_is_named(result, message):
-    learner = Learner()
+    learner = ColumnLearner()
     learner.row({"a": 1})
     with pytest.raises((ValueError, TypeError), match=message):
         learner.row(result)

@@ -9,7 +9,7 @@ import pytest
 from support import cli, edit, rows, status, write
 
 import decisionsim
-from decisionsim.contract.code.meaning import meaning, reachable
+from decisionsim.contract.code.source_digest import reachable, source_digest
 from decisionsim.store import history
 
 SCORE = """
@@ -201,19 +201,22 @@ if __name__ == "__main__":
 )
 def test_only_what_a_definition_can_reach_is_its_meaning(old, new, matters):
     before, after = (
-        meaning(reachable({"m.py": text}, ["first"])) for text in (MODELS, MODELS.replace(old, new))
+        source_digest(reachable({"m.py": text}, ["first"]))
+        for text in (MODELS, MODELS.replace(old, new))
     )
     assert (before != after) == matters
 
 
 def test_a_name_that_is_looked_up_at_run_time_makes_everything_count():
     text = MODELS.replace('step({"a": 1})', "globals()['sec' + 'ond']()")
-    found = {meaning(reachable({"m.py": text.replace("pi", x)}, ["first"])) for x in ("pi", "e")}
+    found = {
+        source_digest(reachable({"m.py": text.replace("pi", x)}, ["first"])) for x in ("pi", "e")
+    }
     assert len(found) == 2
 
 
 def test_a_meaning_is_the_same_under_every_python():
-    assert meaning(reachable({"m.py": MODELS}, ["first"])) == "dbe2df74691b1d11"
+    assert source_digest(reachable({"m.py": MODELS}, ["first"])) == "dbe2df74691b1d11"
 
 
 RANDOM = """

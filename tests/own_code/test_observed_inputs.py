@@ -16,7 +16,7 @@ from support import cli, edit, rows, status, write
 
 import decisionsim
 from decisionsim.common import distributions
-from decisionsim.engine.ledger import Ledger
+from decisionsim.engine.input_ledger import Ledger
 
 RUNS = "import subprocess\ndef f(): return int(subprocess.check_output({}))"
 EXTENSION = """

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cli, rows, status, write
 
-from decisionsim.engine import sampling
+from decisionsim.engine import check_sample
 from decisionsim.engine.row_comparison import differing
 from decisionsim.grid import versions
 from decisionsim.store import shards
@@ -213,7 +213,7 @@ def test_the_sample_keeps_to_its_time_which_grows_with_the_new_work():
     plan = folder.plans()[-1]
 
     def drawn():
-        probes = sampling.draw(folder, plan).probes
+        probes = check_sample.draw(folder, plan).probes
         assert len({(x.cell, x.replicate) for x in probes}) == len(probes)
         return [probe.cell for probe in probes]
 

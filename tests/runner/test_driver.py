@@ -13,12 +13,12 @@ import pytest
 from support import plan
 
 from decisionsim.engine import driver
-from decisionsim.engine.flights import Flights
 from decisionsim.engine.messages import Batch, Result
 from decisionsim.engine.progress import Progress
 from decisionsim.engine.schedule import Schedule
 from decisionsim.engine.signals import Stop
-from decisionsim.engine.watch import BOARD_BYTES, Board, Call, Death, Running
+from decisionsim.engine.stalls import StallMonitor
+from decisionsim.engine.worker_state import STATE_BYTES, Call, Death, Running, WorkerState
 from decisionsim.store.failures import Failure
 from decisionsim.store.folder import Folder, all_spans
 
@@ -128,9 +128,9 @@ def test_each_replicate_is_stored_once_or_fails_alone(made, seed, monkeypatch):
 
 def test_the_progress_line_says_when_a_worker_compiles(capsys, monkeypatch):
     with tempfile.TemporaryFile() as file:
-        file.truncate(BOARD_BYTES)
-        board = Board(file.fileno())
-        flights = Flights(Schedule([0]), waits_for_first=False)
+        file.truncate(STATE_BYTES)
+        board = WorkerState(file.fileno())
+        flights = StallMonitor(Schedule([0]), waits_for_first=False)
         batch, progress = Batch([], [], 1.0, {}, {}), Progress()
         monkeypatch.setattr(progress, "_is_inline", True)
         flights.start(batch, is_held_work=False)

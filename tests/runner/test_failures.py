@@ -15,7 +15,7 @@ from support import FAULTY, cli, failed, finish, start, status, stored, until
 
 import decisionsim
 from decisionsim.backends import estimate
-from decisionsim.engine import blame, flights, progress
+from decisionsim.engine import failure_policy, progress, stalls
 from decisionsim.store.coverage import SPAN, Coverage
 from decisionsim.store.failures import Failed, Failure, from_record, standing, to_record
 
@@ -100,7 +100,7 @@ def test_a_cell_that_only_fails_is_given_up():
 
 
 def test_a_cell_that_only_kills_its_workers_is_given_up(monkeypatch):
-    monkeypatch.setitem(blame.STRIKES, "death", 2)
+    monkeypatch.setitem(failure_policy.STRIKES, "death", 2)
     cli(f"{MANY} task.how=die replicates=500 backend.workers=1 out=out", code=1)
     assert [group["replicates"] for group in status("out")["failures"]] == [2, 498]
 
@@ -199,8 +199,8 @@ def test_a_hang_holds_up_no_later_stage_or_round_of_other_cells():
 @pytest.mark.full
 def test_slow_replicates_are_stored_once(monkeypatch):
     """Whatever is given out again or interrupted."""
-    monkeypatch.setattr(flights, "STALL_SECONDS", 0.0)
-    monkeypatch.setattr(flights, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(stalls, "STALL_SECONDS", 0.0)
+    monkeypatch.setattr(stalls, "PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr("decisionsim.backends.local.REPORT_SECONDS", 0.0)
     monkeypatch.setattr("decisionsim.engine.driver.BATCH_SECONDS", (0.05, 0.05))
     grid = f"{MANY} task.site=range(6) task.how=heavy task.sites=[2,4] task.at=[5,20] replicates=30"

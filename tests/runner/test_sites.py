@@ -19,7 +19,7 @@ from decisionsim.backends.slurm import sizing
 from decisionsim.common.errors import InputError, RunError
 from decisionsim.contract.code import frozen
 from decisionsim.engine import gpus
-from decisionsim.engine.loading import load_model
+from decisionsim.engine.code_loading import load_model
 from decisionsim.store.folder import Folder
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

@@ -1,7 +1,7 @@
 """What runs in a Ray actor: the supervisor of one worker process, which it replaces as needed."""
 
 from decisionsim.backends.supervisor import Supervisor
-from decisionsim.engine.watch import Call, Death, Running
+from decisionsim.engine.worker_state import Call, Death, Running
 
 
 class Actor:

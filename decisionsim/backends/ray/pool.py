@@ -22,7 +22,7 @@ from decisionsim.backends.supervisor import REPORT_SECONDS, pickled
 from decisionsim.common.errors import InputError, RunError, warn
 from decisionsim.engine import gpus
 from decisionsim.engine.messages import Answer, Batch
-from decisionsim.engine.watch import Call, Death, Running
+from decisionsim.engine.worker_state import Call, Death, Running
 
 OBJECT_STORE_BYTES = 300_000_000
 CONNECT_SECONDS = 5

@@ -20,7 +20,7 @@ from decisionsim.common.arrays import Ints, Records
 from decisionsim.common.atomic import publish
 from decisionsim.common.durations import backoff
 from decisionsim.engine.signals import Stop
-from decisionsim.store import failures, learnt, rows, shards
+from decisionsim.store import discovered, failures, rows, shards
 from decisionsim.store.activity import SILENT_SECONDS
 from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.failures import Failed
@@ -56,7 +56,7 @@ class FolderIndex(NamedTuple):
     """The folder as a submission found it."""
 
     shards: list[Shard]
-    learnt_files: list[str]
+    discovered_files: list[str]
     learnt: list[Any]
     retried: list[str]  # the failure records from before the user's command
     settled: int  # replicates with a row, or with a failure since that command
@@ -69,8 +69,8 @@ class FolderIndex(NamedTuple):
         folder.remember(earlier.shards)
         found = folder.shards(verify=True)
         folder.set_damaged_aside()
-        paths, known = folder.files(learnt.KIND, ".json"), set(earlier.learnt_files)
-        news = folder.learnt_records(path for path in paths if path.name not in known)
+        paths, known = folder.files(discovered.KIND, ".json"), set(earlier.discovered_files)
+        news = folder.discovered_records(path for path in paths if path.name not in known)
         records = list({json.dumps(x): x for x in [*earlier.learnt, *news]}.values())
         spans = np.concatenate([all_spans(found), failures.spans(earlier.failed_since(folder))])
         settled = int(Coverage(plan.cells["id"], most_replicates(plan), spans).done.sum())

@@ -23,10 +23,10 @@ from decisionsim.backends.slurm.task import SAMPLE_FILE, ArrayTask, check_only
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish
 from decisionsim.common.errors import RunError
-from decisionsim.contract.code.watch import variable_digests
+from decisionsim.contract.code.input_watch import variable_digests
 from decisionsim.engine import gpus, targets
 from decisionsim.engine.batches import fingerprints
-from decisionsim.engine.sampling import Sample
+from decisionsim.engine.check_sample import Sample
 from decisionsim.store import failures
 from decisionsim.store.coverage import SPAN, Coverage, spans_of
 from decisionsim.store.folder import Folder, all_spans

@@ -24,9 +24,9 @@ from decisionsim.backends.slurm.task_folder import TaskFolder
 from decisionsim.backends.slurm.work_stealing import ALL_WATCHED, WorkStealer
 from decisionsim.common.arrays import Records
 from decisionsim.common.errors import RunError, UserError, warn
+from decisionsim.engine.check_sample import Sample
 from decisionsim.engine.driver import Driver
 from decisionsim.engine.progress import duration
-from decisionsim.engine.sampling import Sample
 from decisionsim.engine.signals import Stop
 from decisionsim.store import failures
 from decisionsim.store.coverage import Coverage, spans_of

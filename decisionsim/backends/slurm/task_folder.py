@@ -12,7 +12,7 @@ import pyarrow as pa
 from decisionsim.backends.slurm.stage_snapshot import StageSnapshot
 from decisionsim.common.arrays import Records
 from decisionsim.common.atomic import publish
-from decisionsim.store import learnt, packing
+from decisionsim.store import discovered, packing
 from decisionsim.store.failures import Failed
 from decisionsim.store.folder import Folder
 from decisionsim.store.shards import Shard
@@ -80,12 +80,12 @@ class TaskFolder(Folder):
         self._failures.append(path.name)
         return path
 
-    def learnt_records(self, paths: Iterable[Path] | None = None) -> Iterator[Any]:
+    def discovered_records(self, paths: Iterable[Path] | None = None) -> Iterator[Any]:
         """Those of the snapshot, and those that this submission has added."""
         yield from self._snapshot.learnt
-        yield from self._learnt_since()
+        yield from self._discovered_since()
 
-    def _learnt_since(self) -> list[Any]:
+    def _discovered_since(self) -> list[Any]:
         """What this submission's tasks have learnt. One that misses some records it once more."""
         with suppress(OSError, ValueError):
             return list(json.loads(self._news.read_bytes()))
@@ -94,8 +94,8 @@ class TaskFolder(Folder):
     def add_record(self, kind: str, record: Any) -> Path:
         """Write a record. What was learnt is also passed to the submission's other tasks."""
         path = super().add_record(kind, record)
-        if kind == learnt.KIND:
-            distinct = {json.dumps(each): each for each in [*self._learnt_since(), *record]}
+        if kind == discovered.KIND:
+            distinct = {json.dumps(each): each for each in [*self._discovered_since(), *record]}
             publish(self._news, json.dumps(list(distinct.values())).encode())
         return path
 

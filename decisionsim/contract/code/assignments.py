@@ -15,10 +15,10 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from decisionsim.contract.code.description import Place, own_members, rough_digest
 from decisionsim.contract.code.freezing import Collected, Freezer
 from decisionsim.contract.code.frozen import module_of
-from decisionsim.contract.code.live import Changes, can_be_sent
+from decisionsim.contract.code.notebook_code import Changes, can_be_sent
+from decisionsim.contract.code.object_digest import Place, own_members, rough_digest
 
 _LOOKUPS = {"getattr", "attrgetter", "globals", "vars", "dir", "eval", "__dict__"}
 _CACHE = re.compile(r"(\w*_)?(cache|memo)", re.IGNORECASE)
@@ -37,7 +37,7 @@ class _Variable(NamedTuple):
     digest: str
 
 
-class Comparison:
+class ModuleComparison:
     """Make it with the freezer's modules in place, and ask it with the caller's."""
 
     def __init__(self, freezer: Freezer, frozen: Collected) -> None:

@@ -21,9 +21,14 @@ from decisionsim.common.contents import WRITTEN
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_library, is_ours
 from decisionsim.contract.code.frozen import FINDER
-from decisionsim.contract.code.meaning import IMPORTS_BY_NAME, Statement, reachable, statements
+from decisionsim.contract.code.input_watch import present_digest, the_watch
 from decisionsim.contract.code.named_files import named_files
-from decisionsim.contract.code.watch import present_digest, the_watch
+from decisionsim.contract.code.source_digest import (
+    IMPORTS_BY_NAME,
+    Statement,
+    reachable,
+    statements,
+)
 
 MAX_SOURCE_BYTES = 20_000_000
 
@@ -45,7 +50,7 @@ class Collected(NamedTuple):
     reads: dict[str, str]  # by absolute path
 
 
-class _Loader(importlib.machinery.SourceFileLoader):
+class _WatchedLoader(importlib.machinery.SourceFileLoader):
     """Runs the text that was frozen, never Python's cache of an earlier one."""
 
     def __init__(self, name: str, module: _Module, freezer: "Freezer") -> None:
@@ -121,10 +126,18 @@ class Freezer:
         return self._callers
 
     def look_first_in(self, folder: str) -> None:
+        """Search ``folder`` for modules before any other."""
         self._folders.insert(0, folder)
 
     def users_among(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name in self._begin()]
+        """Those that the caller has imported too, and not from another file of the same name."""
+        callers = self._begin()
+
+        def is_same(name: str) -> bool:
+            theirs, ours = getattr(callers[name], "__file__", None), self._modules.get(name)
+            return not (theirs and ours) or os.path.realpath(theirs) == os.path.realpath(ours.place)
+
+        return [name for name in names if name in callers and is_same(name)]
 
     @contextmanager
     def script(self, path: Path) -> Iterator[CodeType]:
@@ -165,9 +178,10 @@ class Freezer:
         return next(filter(None, (finder.find_spec(name, path, None) for finder in others)), None)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        """Python's import hook: a user's module is read once, and runs from that text."""
         spec = self._locate(name, path)
         if spec and self._keep(name, spec):
-            spec.loader = _Loader(name, self._modules[name], self)
+            spec.loader = _WatchedLoader(name, self._modules[name], self)
             if self._running:
                 self._running[-1].imported.add(name)
         return spec

@@ -39,10 +39,12 @@ class Code(NamedTuple):
 
     @property
     def is_users(self) -> bool:
+        """Whether it is no part of decisionsim."""
         return not is_ours(self.target)
 
     @property
     def is_app(self) -> bool:
+        """Whether it is a Hydra app's script."""
         return self.target.endswith(".__main__")
 
     @property
@@ -57,6 +59,7 @@ class Code(NamedTuple):
 
     @property
     def key(self) -> str:
+        """What identifies this version of it in a folder's records."""
         return f"{self.target} {self.version}"
 
 
@@ -66,6 +69,7 @@ def stem_of(file: str) -> str:
 
 
 def module_of(file: str) -> str:
+    """The dotted name of a source file."""
     return stem_of(file).replace("/", ".")
 
 
@@ -133,6 +137,7 @@ def copy_folder(code: Code) -> Path:
 
 
 def write_copies(folder: Path, sources: Mapping[str, str]) -> None:
+    """Write those of the source files that ``folder`` lacks."""
     for name, text in sources.items():
         if not (folder / name).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"the plan holds a source file with the unsafe name {name}")
@@ -177,6 +182,7 @@ def install(code: Code, *, edited: bool = False) -> None:
 
 
 def is_edited(code: Code) -> bool:
+    """Whether any of the user's files differs from the plan's copy."""
     places = {Path(place_of(code, file)): text for file, text in code.sources.items()}
     return any(path.is_file() and _text(path) != text for path, text in places.items())
 
@@ -197,17 +203,6 @@ def borrowed_imports() -> Iterator[None]:
             sys.modules.pop(name, None)
         FINDER.loaders.clear()
         sys.modules.update(modules)
-
-
-def import_target(code: Code, *, edited: bool = False) -> Any:
-    if code.is_users:
-        install(code, edited=edited)
-        if code.pickled:
-            from decisionsim.contract.code.live import thaw
-
-            return thaw(code)
-    module, _, name = code.target.rpartition(".")
-    return getattr(importlib.import_module(module), name)
 
 
 def script_code(code: Code, *, edited: bool = False) -> tuple[Any, str]:

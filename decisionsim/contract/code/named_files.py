@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from decisionsim.contract.code.meaning import Statement, last_name
+from decisionsim.contract.code.source_digest import Statement, last_name
 
 _READS = re.compile(r"read|load|scan_|open|File$|^[Dd]ataset$")
 _WRITE_MODE = re.compile(r"(r\+|[wax]\+?)[bt]?\+?")

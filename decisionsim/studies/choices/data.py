@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from decisionsim.reporting import Sweep, entry
-from decisionsim.studies.recovery import Section
+from decisionsim.studies.recovery import RecoverySection
 
 TASKS = ("fit", "fit_check", "fit_recovery")
 WITHIN = ("env.participant", "task.generator", "task.dataset")
@@ -17,7 +17,7 @@ _OF_MODEL = ("agent.", "env.columns.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitSetting(Section):
+class FitSetting(RecoverySection):
     """The cells of one setting."""
 
     sweep: Sweep

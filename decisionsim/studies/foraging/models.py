@@ -88,7 +88,7 @@ def recovered(data: ForagingCells) -> Iterator[Finding]:
     """Parameter recovery and model recovery, in each setting."""
     names = {"task.generator": "generator", "who": "participant", "task.dataset": "dataset"}
     for setting, ending, cells in by_setting(data.fits("foraging_recovery")):
-        section = recovery.Section(f"foraging_{{}}_{ending}", setting, model_name)
+        section = recovery.RecoverySection(f"foraging_{{}}_{ending}", setting, model_name)
         fits = cells[["model", "cv", *names]].rename(columns=names)
         found = data.sweep.frame(["name", "value", "true"], "parameters", cells.index.to_numpy())
         found = found.rename(columns={"value": "estimate"}).join(fits, on="cell")

@@ -19,13 +19,13 @@ LARGEST, MOST_FRAMES = 400, 60
 FRAME_MS = 150
 
 
-class Walk(NamedTuple):
+class FoodWalk(NamedTuple):
     menus: Ints  # [row, column - 1], numbered as MENUS
     best: Floats  # [row, column] each agent's value of the best food
     worst: Floats
 
 
-def played_again(cell: Cell, replicate: int) -> Walk:
+def played_again(cell: Cell, replicate: int) -> FoodWalk:
     """Simulate one replicate again, keeping each agent's menus and values."""
     population, sums = outputs.computed(cell, range(replicate, replicate + 1), steps=True)
     worse, better = population.pairs[sums.world[0, :, 1:]].transpose(2, 0, 1)
@@ -36,7 +36,7 @@ def played_again(cell: Cell, replicate: int) -> Walk:
         return np.asarray(population.beta[group] * population.values[group & 1, food, meals])
 
     menus = np.where(worse != better, 1, np.where(worse == 0, 2, 0))
-    return Walk(menus, values(len(population.foods) - 1), values(0))
+    return FoodWalk(menus, values(len(population.foods) - 1), values(0))
 
 
 def animate(cell: Cell, replicate: int, episode: int, stored: Rows) -> bytes:
@@ -52,14 +52,14 @@ def animate(cell: Cell, replicate: int, episode: int, stored: Rows) -> bytes:
     bottom, top = np.split(walk.best[:, -1], [(size + 1) // 2])
     if abs(top.mean() - bottom.mean() - stored["gap"]) > 1e-9:
         raise RunError("the replay differs from the stored row: use the release that made it")
-    scene = _Scene(cell, walk)
+    scene = _FoodScene(cell, walk)
     for step in np.linspace(0, size - 1, min(size, MOST_FRAMES)).round().astype(int):
         scene.draw(step)
     return scene.film.gif(FRAME_MS)
 
 
-class _Scene:
-    def __init__(self, cell: Cell, walk: Walk) -> None:
+class _FoodScene:
+    def __init__(self, cell: Cell, walk: FoodWalk) -> None:
         self._walk, self._name, size = walk, cell.env.name, cell.env.grid_size
         figure, rows = Figure((7, 5.2), dpi=100), np.arange(size)
         world = figure.add_axes((0.09, 0.23, 0.55, 0.7), xlabel="Column", ylabel="Row (agent)")

@@ -52,13 +52,15 @@ def reachable(sources: Sources, roots: Iterable[str] | None) -> list[Statement]:
     return [each for each in kept if not _is_script_part(each.node)]
 
 
-def meaning(kept: list[Statement]) -> str:
+def source_digest(kept: list[Statement]) -> str:
+    """A digest of statements that leaves out layout, comments and unread docstrings."""
     docs_matter = any("__doc__" in each.uses for each in kept)
     return text_digest(repr([(each.file, _canonical(each.node, docs_matter)) for each in kept]))
 
 
 @lru_cache(maxsize=2000)
 def statements(file: str, text: str) -> list[Statement]:
+    """The top-level statements of a module. Raises ``InputError`` for a syntax error."""
     try:
         body = ast.parse(text).body
     except SyntaxError as error:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.code.frozen import SCRIPT, WORKING_FOLDER, Code, place_of
-from decisionsim.contract.code.meaning import meaning, reachable
-from decisionsim.store import learnt
-from decisionsim.store.inputs import present_digest
+from decisionsim.contract.code.source_digest import reachable, source_digest
+from decisionsim.store import discovered
+from decisionsim.store.input_digests import present_digest
 
 LARGEST_BYTES = 10_000_000
 """A larger input is compared only by a sweep."""
@@ -27,7 +27,7 @@ def script_digest(code: Code) -> str | None:
     )
 
 
-def edited_files(code: Code, known: learnt.Learnt, script: str | None) -> Iterator[str]:
+def edited_files(code: Code, known: discovered.Discovered, script: str | None) -> Iterator[str]:
     """By name. ``script`` is the ``script_digest`` of the time of the sweep."""
     if script and script_digest(code) not in (script, None):
         yield os.path.basename(code.places[SCRIPT])
@@ -40,11 +40,11 @@ def edited_files(code: Code, known: learnt.Learnt, script: str | None) -> Iterat
             yield file
     inputs = {label: {digest} for label, digest in code.reads.items()} | known.inputs(code)
     for label, digests in inputs.items() if WORKING_FOLDER in code.places else ():
-        place = learnt.place_of(label, code, {})
+        place = discovered.place_of(label, code, {})
         is_small = os.path.isfile(place) and os.path.getsize(place) <= LARGEST_BYTES
         with suppress(OSError, InputError):
             if is_small and present_digest(place) not in digests:
-                yield learnt.in_words(label)
+                yield discovered.in_words(label)
 
 
 def _text(place: str) -> str:
@@ -55,5 +55,5 @@ def _text(place: str) -> str:
 
 def _meaning(sources: Mapping[str, str], root: str | None) -> str:
     with suppress(InputError, ValueError):  # it does not parse
-        return meaning(reachable(sources, None if root is None else [root]))
+        return source_digest(reachable(sources, None if root is None else [root]))
     return ""

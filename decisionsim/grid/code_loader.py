@@ -18,7 +18,7 @@ from decisionsim.contract.params import Params
 from decisionsim.grid.versions import Versions, frozen_code
 
 if TYPE_CHECKING:
-    from decisionsim.contract.code.live import Changes, Snapshot
+    from decisionsim.contract.code.notebook_code import Changes, PickledCode
 
 
 @contextmanager
@@ -80,15 +80,15 @@ class Loader:
         if not (changes and changes.assignments):
             self.keep(target, kind, frozen)
             return kind
-        from decisionsim.contract.code import live
-        from decisionsim.contract.code.description import Named
+        from decisionsim.contract.code import notebook_code
+        from decisionsim.contract.code.object_digest import Named
 
         taken, frozen = self._snapshot(Named(name, leaf), kind.name)
         with Freezer() as again, importing(target):  # its defaults may have changed too
             sys.meta_path.remove(self.freezer)  # until ``again`` is left
             for each in changes.imported:
                 again.import_module(each)
-            kind = as_task(live.unpickled(taken.pickled))
+            kind = as_task(notebook_code.unpickled(taken.pickled))
         self.keep(target, kind, frozen, taken.digest, taken.pickled)
         return kind
 
@@ -96,10 +96,10 @@ class Loader:
         """What the caller has assigned in these modules, if it has imported any."""
         if not self.freezer.users_among(map(module_of, frozen.sources)):
             return None
-        from decisionsim.contract.code.assignments import Comparison
+        from decisionsim.contract.code.assignments import ModuleComparison
 
         with importing(", ".join(frozen.sources)):
-            comparison = Comparison(self.freezer, frozen)
+            comparison = ModuleComparison(self.freezer, frozen)
         with self.freezer.callers_modules():
             changes = comparison.changes()
         for heading, lines in comparison.notes.items():
@@ -107,29 +107,29 @@ class Loader:
         return changes
 
     def _live(self, thing: Any) -> type[Params]:
-        from decisionsim.contract.code import live
+        from decisionsim.contract.code import notebook_code
 
         kind, defined = as_task(thing), thing if isinstance(thing, type) else function_of(thing)
         target = f"__main__.{defined.__qualname__.replace('<locals>.', '').strip('<>')}"
         with self.freezer.callers_modules():
-            script = live.script_of(defined)
+            script = notebook_code.script_of(defined)
         home = {SCRIPT: os.path.abspath(script)} if script else {WORKING_FOLDER: os.getcwd()}
         taken, frozen = self._snapshot(thing, kind.name)
         frozen = frozen._replace(places=home | frozen.places)
         self.keep(target, kind, frozen, taken.digest, taken.pickled)
         return kind
 
-    def _snapshot(self, thing: Any, name: str) -> tuple["Snapshot", Collected]:
+    def _snapshot(self, thing: Any, name: str) -> tuple["PickledCode", Collected]:
         """Take ``thing`` with what the caller has assigned, which may lead to further modules."""
-        from decisionsim.contract.code import live
+        from decisionsim.contract.code import notebook_code
 
         modules: list[str] = []
         names: set[str] = set()
-        changes, count = live.Changes(), -1
+        changes, count = notebook_code.Changes(), -1
         while len(changes.assignments) > count:
             count = len(changes.assignments)
             with self.freezer.callers_modules():
-                taken = live.snapshot(thing, name, changes)
+                taken = notebook_code.snapshot(thing, name, changes)
             modules, names = [*modules, *taken.modules], names | taken.names
             frozen = self.freezer.freeze(self._imported(modules), names)
             changes = self._changes(frozen) or changes

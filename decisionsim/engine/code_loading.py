@@ -1,5 +1,6 @@
 """From a plan's descriptions to the classes and cells that run."""
 
+import importlib
 import inspect
 import os
 import socket
@@ -9,14 +10,14 @@ from typing import Any
 
 from decisionsim.common.errors import RunError
 from decisionsim.common.package_digest import folder_digest
-from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, import_target, script_code
+from decisionsim.contract.code.frozen import WORKING_FOLDER, Code, install, script_code
 from decisionsim.contract.compiled_model import version_of
 from decisionsim.contract.function import as_task
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Cell
 from decisionsim.contract.views import Kind
-from decisionsim.engine.calls import Caller
 from decisionsim.engine.messages import Batch, CellSpec
+from decisionsim.engine.user_calls import Caller
 from decisionsim.store.parts import Part
 
 
@@ -32,7 +33,7 @@ def load_model(name: str, code: Code, *, edited: bool = False) -> Any:
 
             with the_seeder().importing(code.target):
                 return app_task(load_app(*script_code(code, edited=edited)))
-        kind = as_task(import_target(code, edited=edited))
+        kind = as_task(_imported(code, edited=edited))
     except RunError:
         raise
     except (Exception, SystemExit) as error:
@@ -47,6 +48,17 @@ def load_model(name: str, code: Code, *, edited: bool = False) -> Any:
             "plan, or repeat the sweep's command to compute it anew"
         )
     return kind
+
+
+def _imported(code: Code, *, edited: bool) -> Any:
+    if code.is_users:
+        install(code, edited=edited)
+        if code.pickled:
+            from decisionsim.contract.code.notebook_code import thaw
+
+            return thaw(code)
+    module, _, name = code.target.rpartition(".")
+    return getattr(importlib.import_module(module), name)
 
 
 def fingerprint(name: str, code: Code) -> str:

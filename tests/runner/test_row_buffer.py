@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from decisionsim.contract.seeding import shared_generator
 from decisionsim.contract.task import Output
-from decisionsim.engine.answers import ROW_BYTES, Answers
+from decisionsim.engine.row_buffer import ROW_BYTES, RowBuffer
 
 OUTPUTS = {
     "x": Output("float", min=0),
@@ -41,7 +41,7 @@ def test_every_cell_gets_numpys_own_generator_whatever_earlier_ones_did(key):
 
 @given(st.lists(CALLS, max_size=6))
 def test_any_mix_of_calls_gives_its_rows_and_blames_only_the_bad_ones(calls):
-    answers, expected, refused = Answers(OUTPUTS), [], []
+    answers, expected, refused = RowBuffer(OUTPUTS), [], []
     for position, (values, names, kind) in enumerate(calls):
         extras, numbers = {name: EXTRAS[name] for name in names}, range(5, 5 + len(values))
         rows = {name: [value] * len(values) for name, value in extras.items()}

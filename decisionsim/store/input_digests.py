@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from decisionsim.common.contents import SWEEP_MARKER, text_digest
-from decisionsim.contract.code import watch
+from decisionsim.contract.code import input_watch
 from decisionsim.store.coverage import Coverage, distinct
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.history import id_of
@@ -15,7 +15,7 @@ from decisionsim.store.history import id_of
 def present_digest(name: str) -> str:
     """Of any input that the watch names. A sweep's marker stands for the sweep."""
     if os.path.basename(name) != SWEEP_MARKER or not os.path.isfile(name):
-        return watch.present_digest(name)
+        return input_watch.present_digest(name)
     folder = Folder(os.path.dirname(name))
     plans = tuple(map(id_of, folder.files("plans", ".zip")))
     shards = tuple(path.name for path in folder.files("shards", ".arrow"))

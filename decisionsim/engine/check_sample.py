@@ -13,8 +13,8 @@ from decisionsim.engine.batches import Batcher
 from decisionsim.engine.row_comparison import Row, rows_of
 from decisionsim.store import shards
 from decisionsim.store.coverage import Coverage, Index, distinct, ranges
+from decisionsim.store.discovered import Discovered
 from decisionsim.store.folder import Folder, all_spans
-from decisionsim.store.learnt import Learnt
 from decisionsim.store.plan import GROUPS, Plan, cell_name
 from decisionsim.store.shards import DamagedShard, Shard
 
@@ -34,7 +34,7 @@ _CANDIDATE = np.dtype(
 )
 
 
-class Probe(NamedTuple):
+class StoredReplicate(NamedTuple):
     """A stored replicate, with all that it takes to compute it again and to compare."""
 
     cell: int  # its row in the plan
@@ -52,7 +52,7 @@ class Probe(NamedTuple):
 class Sample(NamedTuple):
     """``probes`` are in the order of their worth. ``names`` are those of all the code with rows."""
 
-    probes: list[Probe]
+    probes: list[StoredReplicate]
     names: list[str]
     is_complete: bool  # the plan lacks no row
 
@@ -99,7 +99,7 @@ def draw(folder: Folder, plan: Plan) -> Sample | None:
         return sample
     with suppress(DamagedShard, FileNotFoundError):  # another command has packed the folder
         missing = int(coverage.missing.sum())
-        sample.probes.extend(_Drawing(plan, found, models, folder.learnt(), missing).probes())
+        sample.probes.extend(_Drawing(plan, found, models, folder.discovered(), missing).probes())
     return sample
 
 
@@ -107,7 +107,7 @@ class _Drawing:
     """Shards are drawn first and rows from those, so that a large folder is not read whole."""
 
     def __init__(
-        self, plan: Plan, found: list[Shard], models: Ints, known: Learnt, missing: int
+        self, plan: Plan, found: list[Shard], models: Ints, known: Discovered, missing: int
     ) -> None:
         self._plan, self._found, self._models = plan, found, models
         self._rng = np.random.default_rng(plan.created)  # each command checks other rows
@@ -118,7 +118,7 @@ class _Drawing:
         usual = self._candidates["seconds"].mean() if len(self._candidates) else 0
         self._seconds = plan.check or max(SECONDS, SHARE_OF_NEW_WORK * missing * usual)
 
-    def _named_in_verdicts(self, known: Learnt) -> tuple[list[tuple[int, int]], set[int]]:
+    def _named_in_verdicts(self, known: Discovered) -> tuple[list[tuple[int, int]], set[int]]:
         """The replicates that were found to differ; and the models whose rows were kept even so,
         of which only those replicates can be compared."""
         named, vouched_for = [], set()
@@ -181,7 +181,7 @@ class _Drawing:
         count = self._most if self._plan.check else min(max(len(cells), FEWEST), MOST)
         return found[np.lexsort((chance, turn, np.where(named < 0, len(keys), named)))[:count]]
 
-    def probes(self) -> Iterator[Probe]:
+    def probes(self) -> Iterator[StoredReplicate]:
         chosen = self._ordered()
         fits, spent = np.zeros(len(chosen), bool), 0.0
         for position, seconds in enumerate(chosen["seconds"].tolist()):
@@ -202,7 +202,9 @@ class _Drawing:
         for position in sorted(rows):
             at, _, cell, replicate, seconds = chosen[position].tolist()
             origins = self._found[at].origins
-            yield Probe(cell, replicate, seconds, rows[position], needed.get(position, ()), origins)
+            yield StoredReplicate(
+                cell, replicate, seconds, rows[position], needed.get(position, ()), origins
+            )
 
 
 def _ranks(groups: Ints, values: np.ndarray[Any, Any]) -> Ints:

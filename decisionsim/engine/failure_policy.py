@@ -6,11 +6,11 @@ import numpy as np
 
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import RunError
-from decisionsim.engine.flights import Flight
 from decisionsim.engine.messages import Piece
 from decisionsim.engine.progress import duration
 from decisionsim.engine.schedule import PROBES, Schedule
-from decisionsim.engine.watch import Call, Death
+from decisionsim.engine.stalls import ActiveBatch
+from decisionsim.engine.worker_state import Call, Death
 from decisionsim.store.failures import Failure
 
 LIVES = 3
@@ -23,7 +23,7 @@ STRIKES = {"error": 1_000, "death": 16, "timeout": 16}
 WITNESS_REPLICATES = 100
 
 
-class Blame:
+class FailurePolicy:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self.has_rows: Bools = np.zeros(len(schedule.left), bool)
@@ -34,7 +34,7 @@ class Blame:
         self._failures: Counter[int] = Counter()
         self._witness: tuple[int, int] | None = None
 
-    def died(self, flight: Flight, death: Death, workers: int) -> tuple[Call, Failure] | None:
+    def died(self, active: ActiveBatch, death: Death, workers: int) -> tuple[Call, Failure] | None:
         """Hand out a dead worker's batch again. Returns a replicate that is proved the cause."""
         schedule, call = self._schedule, death.call
         if death.cause == "start":
@@ -42,23 +42,23 @@ class Blame:
             if self._false_starts > FALSE_STARTS + workers:
                 last = death.printed.strip().rpartition("\n")[2]
                 raise RunError(f"workers end as they start ({death.reason}): {last}")
-            schedule.retry_alone([flight.pieces])
+            schedule.retry_alone([active.pieces])
             return None
-        if call is None or flight.position_of(call) is None:
+        if call is None or active.position_of(call) is None:
             self._unplaced_deaths += 1
             if self._unplaced_deaths > UNPLACED_DEATHS + workers and not self.has_rows.any():
                 last = death.printed.strip().rpartition("\n")[2]
                 raise RunError(f"workers keep dying before any result ({death.reason}): {last}")
-            if halves := _halves(flight.pieces):
+            if halves := _halves(active.pieces):
                 schedule.retry_alone(halves)
                 return None
-            call = Call(*flight.pieces[0][:3])
-        schedule.take_back(flight.pieces, but=call)
+            call = Call(*active.pieces[0][:3])
+        schedule.take_back(active.pieces, but=call)
         if call.size > 1:
             schedule.retry_singly(call)
         elif death.cause == "interruption":
             schedule.postpone(call)
-        elif failure := self._verdict(call, death, flight.batch.timeout):
+        elif failure := self._verdict(call, death, active.batch.timeout):
             schedule.left[call.cell] -= 1
             return call, failure
         else:
@@ -78,6 +78,7 @@ class Blame:
         return Failure(f"it kills its worker ({death.reason}){hint}", death.stack, "death")
 
     def answered(self, cells_with_rows: Ints) -> None:
+        """Note that a worker has returned a result, with rows for these cells."""
         self._false_starts = 0
         self.has_rows[cells_with_rows] = True
 

@@ -13,13 +13,13 @@ from decisionsim.common.contents import ABSENT, SWEEP_MARKER, content_digest
 from decisionsim.common.errors import RunError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.code.frozen import Code, module_of
-from decisionsim.contract.code.watch import imported_inputs, the_watch
+from decisionsim.contract.code.input_watch import imported_inputs, the_watch
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.seeder import the_seeder
 from decisionsim.contract.task import CONTENT, Cell, Rows, Task
-from decisionsim.engine.ledger import Read
+from decisionsim.engine.input_ledger import Read
 from decisionsim.engine.messages import CellSpec
-from decisionsim.store.inputs import present_digest
+from decisionsim.store.input_digests import present_digest
 
 _PLUMBING = ("engine.", "debug", "contract.seeder", "contract.function", "contract.app")
 
@@ -76,6 +76,7 @@ class Caller:
         self._reported |= reads
 
     def run(self, cell: Cell, spec: CellSpec, replicates: range) -> Rows:
+        """Compute replicates of one cell, noting what a user's code reads."""
         task: Task = cell.task
         if not self._users:
             return task.run(cell, replicates, spec.needed)
@@ -110,6 +111,7 @@ class Caller:
         seconds: float,
         efforts: list[Efforts],
     ) -> list[Rows]:
+        """Likewise for cells that their task computes side by side."""
         paths = [path for cell, _ in work for path in self._checked_paths(cell)]
         with self.watching(_code_names(specs), paths):
             answers: list[Rows] = work[0][0].task.run_together(work, seconds, efforts)

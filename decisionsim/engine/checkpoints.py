@@ -7,11 +7,12 @@ from decisionsim.contract.efforts import Efforts
 from decisionsim.engine.messages import Batch, Piece, Result
 
 
-class Begun:
+class Checkpoints:
     def __init__(self) -> None:
         self._efforts: dict[int, Efforts] = {}  # by cell
 
     def add(self, batch: Batch, result: Result) -> None:
+        """Keep the states of the replicates that a batch left unfinished."""
         for position, efforts in result.efforts.items():
             self._efforts.setdefault(batch.pieces[position].cell, {}).update(efforts)
 

@@ -8,10 +8,10 @@ from typing import Any
 from decisionsim.common.contents import ABSENT, WRITTEN
 from decisionsim.common.errors import RunError
 from decisionsim.contract.code.frozen import Code
-from decisionsim.contract.code.watch import VARIABLE, variable_digests
+from decisionsim.contract.code.input_watch import VARIABLE, variable_digests
 from decisionsim.contract.returned import Columns, widened
 from decisionsim.engine.messages import Answer, Batch
-from decisionsim.store import learnt
+from decisionsim.store import discovered
 from decisionsim.store.folder import Folder
 from decisionsim.store.plan import Plan
 
@@ -24,7 +24,7 @@ Read = tuple[str, str, str]
 class Ledger:
     def __init__(self, folder: Folder, plan: Plan) -> None:
         self._folder, self._plan = folder, plan
-        self.known = folder.learnt()
+        self.known = folder.discovered()
         self.known.describe(plan)
         self._variables = plan.variables or variable_digests()
 
@@ -33,7 +33,7 @@ class Ledger:
         for record in records:
             self.known.add(record)
         if records:
-            self._folder.add_record(learnt.KIND, records)
+            self._folder.add_record(discovered.KIND, records)
 
     def news(self, reads: Sequence[Read]) -> Iterator[tuple[Code, str, str, str]]:
         """The code, label, path and digest of each read that is not on record like this."""
@@ -41,7 +41,7 @@ class Ledger:
             if path.startswith(VARIABLE) and digest != self._variables.get(path, ABSENT):
                 continue  # a job or the code itself set it, so the next command could not compare
             for code in self._sharing(self._plan.code[name]):
-                label = learnt.label_of(path, code)
+                label = discovered.label_of(path, code)
                 if self.known.digests(code, label).isdisjoint((digest, WRITTEN)):
                     yield code, label, path, digest
 
@@ -51,8 +51,8 @@ class Ledger:
             if self.known.digests(code, label) and digest != WRITTEN:
                 self.add([{"code": code.key, "changed": {label: digest}}])
                 raise RunError(
-                    f"{learnt.in_words(label)}, which {code.target} reads, has changed since this "
-                    "plan began. Repeat the sweep's command to compute from it as it is now"
+                    f"{discovered.in_words(label)}, which {code.target} reads, has changed since "
+                    "this plan began. Repeat the sweep's command to use it as it is now"
                 )
 
     def note_reads(self, reads: Sequence[Read]) -> None:
@@ -65,7 +65,7 @@ class Ledger:
                 self.known.add({"code": code.key, "reads": {label: digest}})
                 news.setdefault(code.key, {})[label], places[label] = digest, path
         if news:
-            self._folder.add_record(learnt.PLACES, places)
+            self._folder.add_record(discovered.PLACES, places)
             self.add([{"code": key, "reads": each} for key, each in news.items()])
 
     def _sharing(self, code: Code) -> list[Code]:
@@ -107,14 +107,17 @@ class FirstResults:
         return any(self._plan.code[name].columns is None for name in learners)
 
     def expect(self, batch: Batch) -> None:
+        """Note a batch that has been handed out."""
         if self._is_learning:
             self._sent[id(batch)] = None
 
     def add(self, batch: Batch, answer: Answer) -> None:
+        """Hold an answer until its turn."""
         self._sent[id(batch)] = batch, answer
         self._patience = min(self._patience, time.monotonic() + PATIENCE_SECONDS)
 
     def ready(self, *, now: bool) -> Iterator[tuple[Batch, Answer]]:
+        """The answers whose turn has come; with ``now``, all of them."""
         for key, pair in list(self._sent.items()):
             if pair:
                 del self._sent[key]

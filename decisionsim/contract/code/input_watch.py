@@ -30,7 +30,7 @@ from decisionsim.common.distributions import distribution_digest, own_distributi
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_library
 from decisionsim.contract.code.frozen import FINDER
-from decisionsim.contract.code.meaning import meaning, statements
+from decisionsim.contract.code.source_digest import source_digest, statements
 from decisionsim.contract.code.variables import report_variables, variable_digest
 
 VARIABLE, PACKAGE = "<variable ", "<package "
@@ -55,7 +55,9 @@ def present_digest(name: str) -> str:
         return listing_digest(name)
     if name.endswith(".py") and os.path.isfile(name):
         with suppress(InputError, ValueError, SyntaxError):
-            return meaning(statements("", importlib.util.decode_source(Path(name).read_bytes())))
+            return source_digest(
+                statements("", importlib.util.decode_source(Path(name).read_bytes()))
+            )
     return content_digest(name)
 
 

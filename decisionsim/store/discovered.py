@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
         return self.number, self.state == "differ"
 
 
-class Learnt:
+class Discovered:
     """By ``Code.key``. A file has several digests only if it changed under the same version."""
 
     def __init__(self, records: Iterable[Mapping[str, Any]] = ()) -> None:
@@ -51,6 +51,7 @@ class Learnt:
             self.add(record)
 
     def add(self, record: Mapping[str, Any]) -> None:
+        """Take in one record."""
         key = record["code"]
         for label, digest in record.get("reads", {}).items():
             self._reads.setdefault(key, {}).setdefault(label, set()).add(digest)
@@ -71,6 +72,7 @@ class Learnt:
         return self._verdicts.get(code.key, Verdict(0, "agree"))
 
     def digests(self, code: Code, label: str) -> set[str]:
+        """The digests that this version of the code has found for an input."""
         planned = {code.reads[label]} if label in code.reads else set()
         return self._reads.get(code.key, {}).get(label, set()) | planned
 

@@ -16,15 +16,15 @@ from decisionsim.common.errors import RunError
 from decisionsim.common.privacy import Redactor
 from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.values import show
-from decisionsim.engine import sampling
+from decisionsim.engine import check_sample
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.ledger import Ledger, Read
+from decisionsim.engine.check_sample import Sample, StoredReplicate, users_code
+from decisionsim.engine.input_ledger import Ledger, Read
 from decisionsim.engine.messages import Answer, Batch, Piece, Refusal, Result
 from decisionsim.engine.row_comparison import Row, differing, row_digest, rows_of
-from decisionsim.engine.sampling import Probe, Sample, users_code
-from decisionsim.engine.watch import Death
+from decisionsim.engine.worker_state import Death
+from decisionsim.store.discovered import Verdict, in_words
 from decisionsim.store.labels import Labels
-from decisionsim.store.learnt import Verdict, in_words
 from decisionsim.store.plan import Plan
 from decisionsim.store.shards import integers
 
@@ -50,10 +50,10 @@ class RowsDiffer(RunError):
         self.finding = finding
 
 
-class Check(NamedTuple):
+class CheckBatch(NamedTuple):
     """Replicates for one worker, which starts none after ``seconds``."""
 
-    probes: Sequence[Probe]
+    probes: Sequence[StoredReplicate]
     seconds: float
     is_retest: bool = False
 
@@ -72,7 +72,7 @@ class Check(NamedTuple):
 class _Again(NamedTuple):
     """A replicate that has been computed again."""
 
-    probe: Probe
+    probe: StoredReplicate
     row: Row
     result: Result
 
@@ -92,7 +92,7 @@ class Checker:
     """``run`` computes checks side by side. ``notes`` are lines for the user."""
 
     def __init__(
-        self, plan: Plan, ledger: Ledger, run: Callable[[Sequence[Check]], list[Answer]]
+        self, plan: Plan, ledger: Ledger, run: Callable[[Sequence[CheckBatch]], list[Answer]]
     ) -> None:
         self._plan, self._ledger, self._run = plan, ledger, run
         self._known = ledger.known
@@ -101,7 +101,7 @@ class Checker:
             for name, code in plan.code.items()
             if code.is_users and code.key not in self._known.unrepeatable and plan.check != 0
         }
-        self._new: dict[tuple[str, ...], list[Probe]] = {}
+        self._new: dict[tuple[str, ...], list[StoredReplicate]] = {}
         self._searched, self._worked = 0, 0.0  # results with such rows, and their seconds
         self._reads: list[Read] = []
         self._obstacle = ""  # why a replicate could not be computed
@@ -111,7 +111,7 @@ class Checker:
         """Raises ``RowsDiffer`` if they do, now or by a verdict that this check does not lift."""
         # The first replicate may import and compile, which is not counted against the others.
         first, rest = sample.probes[:1], sample.probes[1:]
-        again = self._computed([Check(first, PATIENCE_SECONDS)] if first else [])
+        again = self._computed([CheckBatch(first, PATIENCE_SECONDS)] if first else [])
         again += self._computed(list(_batched(rest)) if again else [])
         self._ledger.refuse_changed(self._reads)
         if suspects := [each for each in again if self._differences(each)]:
@@ -147,10 +147,10 @@ class Checker:
                 f"No stored replicate of {targets} was checked: {self._obstacle or reason}."
             )
 
-    def _code(self, probe: Probe) -> dict[str, Code]:
+    def _code(self, probe: StoredReplicate) -> dict[str, Code]:
         return users_code(self._plan, probe.cell)
 
-    def _left_out(self, probe: Probe) -> set[str]:
+    def _left_out(self, probe: StoredReplicate) -> set[str]:
         known = self._known.unrepeatable
         return set().union(*(known.get(code.key, ()) for code in self._code(probe).values()))
 
@@ -166,7 +166,7 @@ class Checker:
     def _digest(self, again: _Again) -> str:
         return row_digest(again.row, self._left_out(again.probe))
 
-    def _computed(self, checks: Sequence[Check]) -> list[_Again]:
+    def _computed(self, checks: Sequence[CheckBatch]) -> list[_Again]:
         found = []
         for check, answer in zip(checks, self._run(checks) if checks else (), strict=True):
             if isinstance(answer, Refusal):
@@ -186,14 +186,14 @@ class Checker:
 
     def _retest(self, suspects: list[_Again], again: list[_Again]) -> None:
         """In another order, for outputs that depend on what the process did before."""
-        chosen = {id(x.probe): x for x in [*suspects[::-1], *again[: sampling.FEWEST]]}
+        chosen = {id(x.probe): x for x in [*suspects[::-1], *again[: check_sample.FEWEST]]}
         seconds = PATIENCE_SECONDS + sum(each.probe.seconds for each in chosen.values())
-        check = Check([each.probe for each in chosen.values()], seconds, is_retest=True)
+        check = CheckBatch([each.probe for each in chosen.values()], seconds, is_retest=True)
         pairs = ((x, chosen[id(x.probe)].row) for x in self._computed([check]))
         found = [(each.probe, each.differs_from(row)) for each, row in pairs]
         self._note_unrepeatable([pair for pair in found if pair[1] - self._left_out(pair[0])])
 
-    def _note_unrepeatable(self, found: Iterable[tuple[Probe, set[str]]]) -> None:
+    def _note_unrepeatable(self, found: Iterable[tuple[StoredReplicate, set[str]]]) -> None:
         outputs: dict[str, set[str]] = {}
         for probe, names in found:
             for name in self._code(probe):
@@ -218,7 +218,7 @@ class Checker:
         verdict, compared = earlier, {each.probe.key(self._plan) for each in own}
         if wrong:
             rows = {
-                x.probe.key(self._plan): self._digest(x) for x in (wrong + own)[: sampling.MOST]
+                x.probe.key(self._plan): self._digest(x) for x in (wrong + own)[: check_sample.MOST]
             }
             is_other_cpu = all(each.is_other_cpu for each in wrong)
             verdict = Verdict(
@@ -265,7 +265,7 @@ class Checker:
         self._searched, self._worked = self._searched + 1, self._worked + sum(result.seconds)
         counts = np.subtract(result.reached, [piece.start for piece in batch.pieces])
         seconds = np.where(counts > 0, np.divide(result.seconds, counts.clip(1)), np.inf)
-        for at in np.argsort(seconds)[: sampling.FEWEST].tolist():
+        for at in np.argsort(seconds)[: check_sample.FEWEST].tolist():
             cell, number = batch.pieces[at].cell, result.reached[at] - 1
             code = users_code(self._plan, cell)
             known = self._new.setdefault(tuple(code), []) if self._untried & code.keys() else None
@@ -277,33 +277,37 @@ class Checker:
             ):
                 needed = batch.cells.needed.get(at, ())
                 origin = {"cpu": result.cpu}
-                known.append(Probe(cell, number, float(seconds[at]), row, needed, [origin]))
+                known.append(
+                    StoredReplicate(cell, number, float(seconds[at]), row, needed, [origin])
+                )
                 known[:] = sorted(known, key=lambda probe: probe.seconds)[:NEW_REPLICATES]
 
     def check_new(self, workers: int) -> None:
         """Compute those rows in another process. Of two workers, one did not compute them."""
         times = min(workers, 2)
-        room = self._plan.check or max(sampling.SECONDS, sampling.SHARE_OF_NEW_WORK * self._worked)
-        probes: list[Probe] = []
+        room = self._plan.check or max(
+            check_sample.SECONDS, check_sample.SHARE_OF_NEW_WORK * self._worked
+        )
+        probes: list[StoredReplicate] = []
         for probe in filter(None, chain(*zip_longest(*self._new.values()))):
-            limit = room if probes else max(room, sampling.SLOWEST_SECONDS)
+            limit = room if probes else max(room, check_sample.SLOWEST_SECONDS)
             if times * probe.seconds <= limit:
                 probes.append(probe)
                 room -= times * probe.seconds
         if probes:
             seconds = PATIENCE_SECONDS + sum(probe.seconds for probe in probes)
-            checks = [Check(probes[::step], seconds, times == 1) for step in (1, -1)[:times]]
+            checks = [CheckBatch(probes[::step], seconds, times == 1) for step in (1, -1)[:times]]
             again = self._computed(checks)
             self._note_reads()
             self._note_unrepeatable((x.probe, x.differs_from(x.probe.stored)) for x in again)
 
 
-def _batched(probes: Sequence[Probe]) -> Iterator[Check]:
+def _batched(probes: Sequence[StoredReplicate]) -> Iterator[CheckBatch]:
     seconds = np.array([max(x.seconds, BATCH_SECONDS / BATCH_REPLICATES) for x in probes])
     numbers = ((seconds.cumsum() - seconds) / BATCH_SECONDS).astype(int)
     for number in np.unique(numbers):
         own = [probes[at] for at in np.flatnonzero(numbers == number).tolist()]
-        yield Check(own, max(sampling.SECONDS, 1.5 * sum(probe.seconds for probe in own)))
+        yield CheckBatch(own, max(check_sample.SECONDS, 1.5 * sum(probe.seconds for probe in own)))
 
 
 def _rows_by_key(result: Result) -> dict[tuple[int, int], Row]:

@@ -7,7 +7,7 @@ import numpy as np
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.engine import targets
 from decisionsim.engine.batches import Batcher
-from decisionsim.engine.share import Share
+from decisionsim.engine.work_share import Share
 from decisionsim.store import failures
 from decisionsim.store.coverage import Coverage, distinct, spans_of
 from decisionsim.store.failures import Failed, Failure
@@ -42,6 +42,7 @@ class Survey:
 
     @property
     def is_complete(self) -> bool:
+        """Whether the folder has every row of the plan."""
         return not len(self._stored.cell)
 
     def remaining(

@@ -11,7 +11,7 @@ import time
 from typing import Literal, NamedTuple
 
 _STATE = struct.Struct("ddqqq")  # when the call began, when its clock was stopped, and the call
-BOARD_BYTES = _STATE.size
+STATE_BYTES = _STATE.size
 
 
 class Call(NamedTuple):
@@ -23,6 +23,7 @@ class Call(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of replicates."""
         return self.stop - self.start
 
 
@@ -44,11 +45,11 @@ class Death(NamedTuple):
     printed: str = ""
 
 
-class Board:
-    """The first ``BOARD_BYTES`` of an open file. While they are zero, no batch has begun."""
+class WorkerState:
+    """The first ``STATE_BYTES`` of an open file. While they are zero, no batch has begun."""
 
     def __init__(self, descriptor: int) -> None:
-        self._memory = mmap.mmap(descriptor, BOARD_BYTES)
+        self._memory = mmap.mmap(descriptor, STATE_BYTES)
         self._began = self._stopped = 0.0
         self._call = -1, 0, 0
 
@@ -62,18 +63,22 @@ class Board:
         return time.monotonic() - self._began
 
     def pause(self) -> None:
+        """Stop the call's clock."""
         self._stopped = time.monotonic()
         self._memory[:] = _STATE.pack(self._began, self._stopped, *self._call)
 
     def resume(self) -> None:
+        """Start it again."""
         self._began += time.monotonic() - self._stopped
         self._memory[:] = _STATE.pack(self._began, 0.0, *self._call)
 
     @property
     def is_blank(self) -> bool:
+        """Whether the worker has not yet begun any batch."""
         return not any(self._memory[:])
 
     def read(self) -> Running:
+        """What the worker is doing. Another process may ask."""
         while (state := self._memory[:]) != self._memory[:]:  # it was being written
             pass
         began, stopped, *call = _STATE.unpack(state)
@@ -82,6 +87,7 @@ class Board:
         return Running(Call(*call), (stopped or time.monotonic()) - began, bool(stopped))
 
     def close(self) -> None:
+        """Free the shared memory."""
         self._memory.close()
 
 
@@ -91,14 +97,15 @@ class CompilerWatch(NamedTuple):
     In ``sys.meta_path``, this learns of numba as it is imported, which most workers never do.
     """
 
-    board: Board
+    worker_state: WorkerState
 
     def find_spec(self, name: str, *_: object) -> None:
+        """Python's import hook, which only listens."""
         if name == "numba.core.dispatcher":
-            _pause_while_compiling(self.board)
+            _pause_while_compiling(self.worker_state)
 
 
-def _pause_while_compiling(board: Board) -> None:
+def _pause_while_compiling(worker_state: WorkerState) -> None:
     from numba.core import event
 
     class Listener(event.Listener):  # type: ignore[misc]
@@ -107,13 +114,13 @@ def _pause_while_compiling(board: Board) -> None:
         def on_start(self, _: object) -> None:
             self.depth += 1
             if self.depth == 1:
-                board.pause()
+                worker_state.pause()
                 # It keeps a user's ``njit(cache=True)`` from loading outdated code.
                 importlib.import_module("decisionsim.kernels.cache")
 
         def on_end(self, _: object) -> None:
             self.depth -= 1
             if not self.depth:
-                board.resume()
+                worker_state.resume()
 
     event.register("numba:compiler_lock", Listener())

@@ -17,7 +17,7 @@ ROW_BYTES = 40
 """Allowed for a replicate's single numbers."""
 
 
-class Answers:
+class RowBuffer:
     """Successive calls that return like lists share them, so a quick call leaves no object."""
 
     def __init__(self, outputs: Mapping[str, Output]) -> None:

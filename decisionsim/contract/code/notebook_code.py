@@ -27,13 +27,20 @@ from decisionsim.common.errors import InputError, RunError
 from decisionsim.common.sources import is_library
 from decisionsim.contract import secrets
 from decisionsim.contract.code import stored_data
-from decisionsim.contract.code.description import CACHED, PLAIN, Description, Named, Place, is_live
 from decisionsim.contract.code.frozen import (
     SCRIPT,
     Code,
     copy_folder,
     place_of,
     write_copies,
+)
+from decisionsim.contract.code.object_digest import (
+    CACHED,
+    PLAIN,
+    Description,
+    Named,
+    Place,
+    is_live,
 )
 from decisionsim.contract.seeding import NUMPY, PYTHON
 
@@ -56,7 +63,7 @@ class Changes(NamedTuple):
 _NO_CHANGES = Changes()
 
 
-class Snapshot(NamedTuple):
+class PickledCode(NamedTuple):
     pickled: str
     digest: str
     modules: list[str]  # that it imports
@@ -191,7 +198,7 @@ def can_be_sent(value: Any) -> bool:
     return buffer.tell() <= MAX_BYTES
 
 
-def snapshot(thing: Any, name: str, changes: Changes = _NO_CHANGES) -> Snapshot:
+def snapshot(thing: Any, name: str, changes: Changes = _NO_CHANGES) -> PickledCode:
     """``thing`` as a plan holds it. Unpickling it first makes the ``changes``."""
     assignments, imported, known = changes if changes.assignments else _NO_CHANGES
     script = "" if isinstance(thing, Named) else script_of(thing)
@@ -239,7 +246,7 @@ def snapshot(thing: Any, name: str, changes: Changes = _NO_CHANGES) -> Snapshot:
     pickled = base64.b64encode(buffer.getvalue()).decode()
     notes = stored_data.notices(name, description.variables, cut)
     modules = list(description.modules)
-    return Snapshot(pickled, description.hash.hexdigest(), modules, description.names, notes)
+    return PickledCode(pickled, description.hash.hexdigest(), modules, description.names, notes)
 
 
 def thaw(code: Code) -> Any:
@@ -263,6 +270,10 @@ def unpickled(pickled: str, folder: Path = Path(), script: str = "") -> Any:
     known: dict[Any, Any] = {**_SINGLETONS, "folder": folder, "script": script}
 
     class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            is_ours = module == "decisionsim.contract.code.live"  # this module's name in format 2
+            return super().find_class(__name__ if is_ours else module, name)
+
         def persistent_load(self, key: Any) -> Any:
             if isinstance(key, str):
                 return known[key]

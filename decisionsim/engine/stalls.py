@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from decisionsim.engine.messages import Batch, Piece, Result
 from decisionsim.engine.schedule import Schedule
-from decisionsim.engine.watch import Call, Running
+from decisionsim.engine.worker_state import Call, Running
 from decisionsim.store.shards import integers
 
 STALL_SECONDS = 2.0
@@ -27,7 +27,7 @@ INTERRUPTIONS = 32
 
 
 @dataclass(eq=False)
-class Flight:
+class ActiveBatch:
     batch: Batch
     pieces: list[Piece]  # those that it still answers for
     is_held_work: bool
@@ -39,15 +39,18 @@ class Flight:
 
     @property
     def seconds(self) -> float:
+        """How long its present call has lasted."""
         return time.monotonic() - self.began
 
     def position_of(self, call: Call, pieces: list[Piece] | None = None) -> int | None:
+        """The piece that holds ``call``, among its own or the given ones."""
         for position, (cell, start, stop, _, _) in enumerate(pieces or self.pieces):
             if cell == call.cell and start <= call.start and call.stop <= stop:
                 return position
         return None
 
     def has_more_than(self, call: Call) -> bool:
+        """Whether other replicates wait behind ``call``."""
         return self.position_of(call) is not None and [p[:3] for p in self.pieces] != [call]
 
     def own_part(self, result: Result) -> Result:
@@ -76,12 +79,14 @@ class Flight:
         )
 
 
-class Flights:
+class StallMonitor:
     def __init__(self, schedule: Schedule, *, waits_for_first: bool) -> None:
         """With ``waits_for_first``, nothing is interrupted until some replicate has finished."""
         self._schedule = schedule
-        self._all: dict[int, Flight] = {}
-        self._stalled: dict[int, Flight] = {}  # in one call, for longer than their batch's time
+        self._all: dict[int, ActiveBatch] = {}
+        self._stalled: dict[
+            int, ActiveBatch
+        ] = {}  # in one call, for longer than their batch's time
         self._has_answers = False
         self._longest = 0.0  # seconds of any finished piece
         self._interruptions, self._fruitless = 0, 0
@@ -91,35 +96,42 @@ class Flights:
         return len(self._all)
 
     @property
-    def stalled(self) -> list[Flight]:
+    def stalled(self) -> list[ActiveBatch]:
+        """The batches that have been in one call for longer than their whole time."""
         return list(self._stalled.values())
 
     @property
     def is_compiling(self) -> bool:
-        return any(flight.is_compiling for flight in self._all.values())
+        """Whether any worker is compiling."""
+        return any(active.is_compiling for active in self._all.values())
 
     def spans(self) -> list[tuple[int, int, int]]:
-        return [piece[:3] for flight in self._all.values() for piece in flight.pieces]
+        """The cell, start and stop of all work that workers have."""
+        return [piece[:3] for active in self._all.values() for piece in active.pieces]
 
     def start(self, batch: Batch, *, is_held_work: bool) -> None:
-        self._all[id(batch)] = Flight(batch, batch.pieces, is_held_work, not self._has_answers)
+        """Note a batch that has been handed out."""
+        self._all[id(batch)] = ActiveBatch(batch, batch.pieces, is_held_work, not self._has_answers)
 
     def hear(self, batch: Batch, running: Running) -> None:
-        flight, call = self._all[id(batch)], running.call
-        flight.call, flight.began = call, time.monotonic() - running.seconds
-        flight.is_compiling = running.is_compiling
+        """Note what a late batch is doing, and hold its cell if the call is overdue."""
+        active, call = self._all[id(batch)], running.call
+        active.call, active.began = call, time.monotonic() - running.seconds
+        active.is_compiling = running.is_compiling
         if call and running.seconds > max(STALL_SECONDS, batch.seconds):
-            self._stalled[id(batch)] = flight
-            if self.is_overdue(flight):
+            self._stalled[id(batch)] = active
+            if self.is_overdue(active):
                 self._schedule.hold(call.cell)
         else:
             self._stalled.pop(id(batch), None)
 
-    def is_overdue(self, flight: Flight) -> bool:
-        call = flight.call
-        return bool(call and flight.seconds > SURPRISE * call.size * self._schedule.cost[call.cell])
+    def is_overdue(self, active: ActiveBatch) -> bool:
+        """Whether its call has taken far longer than the cell's earlier replicates."""
+        call = active.call
+        return bool(call and active.seconds > SURPRISE * call.size * self._schedule.cost[call.cell])
 
-    def land(self, batch: Batch, result: Result | None) -> Flight:
+    def land(self, batch: Batch, result: Result | None) -> ActiveBatch:
+        """Remove a batch that has returned, or whose worker has died."""
         self._has_answers = True
         if result:
             self._longest, self._fruitless = max(self._longest, *result.seconds, 1e-9), 0
@@ -127,24 +139,24 @@ class Flights:
         return self._all.pop(id(batch))
 
     def release(self) -> bool:
-        """Take back all but the running call from stalled flights. Returns whether any had more."""
+        """Take back all but the running call from stalled batches. Returns whether any had more."""
         released = False
-        for flight in self._stalled.values():
-            call = flight.call
-            if call and flight.pieces is flight.batch.pieces and flight.has_more_than(call):
-                self._schedule.take_back(flight.pieces, but=call)
-                flight.pieces, released = [Piece(*call, 1)], True
+        for active in self._stalled.values():
+            call = active.call
+            if call and active.pieces is active.batch.pieces and active.has_more_than(call):
+                self._schedule.take_back(active.pieces, but=call)
+                active.pieces, released = [Piece(*call, 1)], True
         return released
 
     def are_settled(self, *, results_matter: bool) -> bool:
-        """Whether no flight is about to free other work, by its return or by its results."""
+        """Whether no batch is about to free other work, by its return or by its results."""
         return all(
             key in self._stalled or f.is_held_work or (len(f.pieces) == 1 and not results_matter)
             for key, f in self._all.items()
         )
 
-    def to_interrupt(self, workers: int) -> Flight | None:
-        """The flight that is in the way of other replicates, if one has been for long enough."""
+    def to_interrupt(self, workers: int) -> ActiveBatch | None:
+        """The batch that is in the way of other replicates, if one has been for long enough."""
         if not self._stalled or self._interruptions >= INTERRUPTIONS:
             return None
         if self._longest and self._fruitless < FRUITLESS_INTERRUPTIONS:
@@ -153,14 +165,14 @@ class Flights:
             patience = FIRST_PATIENCE_SECONDS
         else:
             return None
-        flights = self.stalled
-        if len(flights) < workers or not self._schedule.has_promising_work:
+        batches = self.stalled
+        if len(batches) < workers or not self._schedule.has_promising_work:
             # Then only a call of several replicates holds anything up: the rest of them.
-            flights = [each for each in flights if each.call and each.call.size > 1]
-            if not flights or self._schedule.has_work:
+            batches = [each for each in batches if each.call and each.call.size > 1]
+            if not batches or self._schedule.has_work:
                 return None
-        youngest = max(flights, key=lambda each: each.began)
-        if youngest.seconds < patience or any(each.is_interrupted for each in flights):
+        youngest = max(batches, key=lambda each: each.began)
+        if youngest.seconds < patience or any(each.is_interrupted for each in batches):
             return None
         youngest.is_interrupted = True
         self._interruptions, self._fruitless = self._interruptions + 1, self._fruitless + 1
