@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
-from numba.core.errors import NumbaError
 
 from decisionsim.common.arrays import Floats, Ints, Records
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.contract.theta import unchanged
 from decisionsim.kernels import random
+from decisionsim.kernels.numba_internals import COMPILE_ERRORS
 from decisionsim.kernels.records import Record, record
 from decisionsim.solvers import device
 from decisionsim.solvers.workspace import Workspace, new_planners, planner_at
@@ -117,7 +117,7 @@ class Group:
         world, keeps_steps = self._work[0][0].env, self._work[0][0].task.trace
         try:
             seconds = device.launch(self.kernel, len(jobs), cells, jobs, planners, log)
-        except (NumbaError, RecursionError) as error:  # numba-cuda recurses on np.random
+        except (*COMPILE_ERRORS, RecursionError) as error:  # numba-cuda recurses on np.random
             self._try_on_cpu(self.jobs[first])
             raise InputError(
                 f"{type(world).__name__} cannot be compiled for a GPU: use numbers, tables, math "
