@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from decisionsim.common.errors import InputError, RunError, suggest, warn
+from decisionsim.contract.task import PEOPLE
 from decisionsim.fitting.sessions import FitError
 from decisionsim.fitting.trial_model import RowModel
 from decisionsim.results.reader import Results
@@ -18,7 +19,7 @@ Model = type[RowModel] | str
 _KEYS = {
     **{name: f"env.{name}" for name in ChoiceTable.fields() if name != "data"},
     **{name: f"task.{name}" for name in Fit.fields()},
-    **{name: name for name in ("seed", "replicates", "backend")},
+    **{name: name for name in ("seed", "replicates", "backend", "where")},
 }
 
 
@@ -36,10 +37,11 @@ def fit(
 
         fit([Learner, "wsls"], frame, {"agent.fix.alpha": 0.5}, id="subjID", pool="group")
 
-    ``keys`` are those of ``task=fit`` and its environment, without ``task.`` or ``env.``, and
-    ``columns`` maps a model's names to the table's. ``recover`` adds predictive checks and
-    recovery. ``attrs["out"]`` is the sweep folder, for ``report`` and ``load``. A fit that failed
-    has its message in the column ``error``; only if all fail is ``RunError`` raised.
+    ``data`` is a frame, a file, a folder or a pattern. ``keys`` are ``where``, and those of
+    ``task=fit`` and its environment without ``task.`` or ``env.``. ``columns`` maps a model's names
+    to the table's columns, or to formulas of them. ``recover`` adds predictive checks and recovery.
+    ``attrs["out"]`` is the sweep folder, for ``report`` and ``load``. A fit that failed has its
+    message in the column ``error``; only if all fail is ``RunError`` raised.
     """
     if unknown := [key for key in keys if key not in _KEYS]:
         raise InputError(f"fit has no keyword {unknown[0]}: {suggest(unknown[0], _KEYS)}")
@@ -75,6 +77,7 @@ def _frame(results: Results) -> pd.DataFrame:
     cells = results.cells.frame(rows, results.cells.table.column_names)
     # A key tells rows apart only if it varies among those of one agent.
     varies = cells.groupby("agent").nunique(dropna=False).max() > 1
+    varies |= varies.index.str.startswith(PEOPLE)
     keys = [key for key in varies.index[varies] if key not in ("cell_id", "env.participant")]
     fits = cells[["agent", "env.participant", *keys]].rename(
         columns={"env.participant": "participant", "env.condition": "condition"}

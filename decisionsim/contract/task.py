@@ -11,15 +11,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, get_args
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.views import Kind, kind_of
 
+if TYPE_CHECKING:
+    from decisionsim.inputs.people import Covariates
+
 RESERVED = ("task", "agent", "env", "seed", "cell_id", "replicate")
 """Columns that every row has."""
+PEOPLE = "people."
+"""Begins the name of a column of ``env.people``, in expressions and in results."""
 APP_CONFIG = "config of the app"
 APP_CALLBACKS = "config of the app's callbacks"
 CONTENT = "content of "
@@ -221,6 +226,8 @@ class Reader:
         It may decide which cells there are. A cell must say in its parameters which one it uses.
         """
         self.parsed: set[Path] = set()
+        self.people: dict[Path, Covariates] = {}
+        """What ``env.people`` says of the participants in each ``env.data``."""
         self.notes: dict[str, list[str]] = {}
         """Lines to show the user and keep in the plan, by heading: who was excluded, say."""
 

@@ -1,5 +1,6 @@
 """Reading axes from each source: the command line, a grid in a file, and a mapping in Python."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,9 @@ from decisionsim.grid.composer import Composer, refuse_launch_key
 from decisionsim.grid.settings import Settings
 from decisionsim.inputs import frames
 from decisionsim.store.plan import GROUPS
+
+_TAKES_FORMULA = re.compile(r"env\.(rows|choice|trial|block|by|columns\.\w+)")
+"""Keys whose value may be in the language of ``where``, which Hydra's grammar would refuse."""
 
 
 def is_backend(key: str) -> bool:
@@ -100,8 +104,14 @@ class AxisSources:
         _refuse_hydra_key(name)
         if name == "where":
             self._add(key, [Text(text)])
-        else:
-            self._add(key, syntax.values_in(name, text, self._composer.options))
+            return
+        try:
+            values = syntax.values_in(name, text, self._composer.options)
+        except InputError:
+            if not _TAKES_FORMULA.fullmatch(name):
+                raise
+            values = [text.strip()]
+        self._add(key, values)
 
     def _add(self, key: str, values: Sequence[Any]) -> None:
         name = key.lstrip("+")

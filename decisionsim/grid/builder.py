@@ -294,6 +294,8 @@ class PlanBuilder:
             cells[name] = self._placed[at :: len(_PLACED)]
         cells["stage"][list(self._stages)] = list(self._stages.values())
         self.plan.notes = self._reader.notes
+        for path, known in self._reader.people.items():
+            self.plan.people[label(path)] = {name: known.column(name) for name in known.kept}
         for path, options, parts in self._reader.files:
             name = self._label(path) + (f" {digest(repr(options))[:6]}" if options else "")
             self.plan.files.setdefault(name, []).extend(part.digest for part in parts.values())

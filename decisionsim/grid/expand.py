@@ -8,8 +8,9 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
+from decisionsim.common.errors import InputError
 from decisionsim.contract.params import is_missing
-from decisionsim.contract.task import Cell, Reader, Task
+from decisionsim.contract.task import PEOPLE, Cell, Reader, Task
 from decisionsim.contract.values import with_entry
 from decisionsim.grid.axes import Axis, Listed, as_axis, spread, spread_axis
 from decisionsim.grid.axis_sources import is_setting
@@ -192,7 +193,12 @@ class Expansion:
 
     @cached_property
     def _late(self) -> set[str]:
-        return self.tested.intersection(getattr(self.model.classes["task"], "sampling_axes", ()))
+        axes = getattr(self.model.classes["task"], "sampling_axes", ())
+        return {key for key in self.tested if key in axes or self.is_of_people(key)}
+
+    def is_of_people(self, key: str) -> bool:
+        """Whether ``key`` names a column of ``env.people``."""
+        return key.startswith(PEOPLE) and "env.people" in self._keys.fields
 
     def _holds(self, values: Mapping[str, Any]) -> bool:
         return all(
@@ -200,13 +206,19 @@ class Expansion:
             for condition in self.grid.conditions
         )
 
-    def keeps(self, prepared: Cell) -> bool:
+    def keeps(self, read: Reader, prepared: Cell) -> bool:
         """Whether the conditions hold of a cell that ``prepare`` made, say for one participant."""
         if not self._late:
             return True
         values: dict[str, Any] = {**self._names, "seed": prepared.seed}
         for group in self._names:
             values |= {f"{group}.{key}": x for key, x in getattr(prepared, group).flat.items()}
+        for key in filter(self.is_of_people, self._late):
+            if values["env.people"] is None:
+                raise InputError(f"where names {key}, which needs a table: set env.people")
+            known = read.people.get(values["env.data"])
+            if known and (row := known.rows.get(values["env.participant"])) is not None:
+                values[key] = known.people.column(key.removeprefix(PEOPLE))[row]
         return self._holds(values)
 
     def _builder(

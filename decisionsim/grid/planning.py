@@ -66,7 +66,7 @@ def make_plan(
         for expansion in expansions:
             builder.names[class_of(expansion.model.classes["task"])] = expansion.model.name
             for cell, replicates in expansion.cells():
-                builder.add(cell, replicates, expansion.keeps)
+                builder.add(cell, replicates, partial(expansion.keeps, reader))
         plan = builder.finish()
         plan.notes |= models.loader.notes
     if designs := [each.design for each in expansions if each.design]:

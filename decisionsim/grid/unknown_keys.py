@@ -26,6 +26,8 @@ def refuse_unknown_keys(expansions: list[Expansion]) -> None:
                 dicts.update(key for key, field in fields.items() if field.entry(["any"]))
     for each in expansions:
         for key in sorted(each.tested - possible - set(GROUPS)):
+            if any(other.is_of_people(key) for other in expansions):
+                continue
             if not dicts.intersection(parents(key)) or key.partition(".")[0] == "task":
                 hint = _hint(key, used) if "." in key else f"for text, write '{key}'"
                 raise InputError(f"where names {key}, which no cell has: {hint}")

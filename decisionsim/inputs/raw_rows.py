@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +20,7 @@ LONGEST_ENTRY = 10_000_000
 
 
 class Page(NamedTuple):
-    """Rows of cells, with each one's number in the file."""
+    """Rows of cells, with each one's number as a spreadsheet shows it."""
 
     rows: list[list[str]]
     lines: list[int]
@@ -43,18 +44,19 @@ def split_text(path: Path, text: str, separator: str, first: int = 1) -> Page:
             lines.append(line)
             line = first + reader.line_num
     except csv.Error as error:
-        raise InputError(f"{path}, row {line}: it cannot be read: {error}") from None
+        raise InputError(f"{path}, row {first + len(rows)}: it cannot be read: {error}") from None
     if line - first > len(rows):
         raw, marks = text.split("\n"), len(rows[0]) - 1
-        for row, start, stop in zip(rows, lines, [*lines[1:], line], strict=True):
+        for at, (row, (start, stop)) in enumerate(zip(rows, pairwise([*lines, line]), strict=True)):
             spanned = [each for each in raw[start - first : stop - first] if each.strip()]
             if len(spanned) > 1 and (
                 len(row) <= marks or all(each.count(separator) >= marks for each in spanned)
             ):
                 raise InputError(
-                    f'{path}, row {start}: a quote (") that opens here takes in the rows below; '
-                    "close it or remove it"
+                    f'{path}, row {first + at}: a quote (") that opens here takes in the rows '
+                    "below; close it or remove it"
                 )
+        lines = list(range(first, first + len(rows)))
     return Page(rows, lines)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -31,13 +31,20 @@ def natural_order(name: str) -> list[int | str]:
     return [*(int(part) if at % 2 else part for at, part in enumerate(parts)), -1, name]
 
 
+def numbered(texts: Sequence[str]) -> tuple[list[str], Ints]:
+    """The distinct entries in order of appearance, and each row's index among them."""
+    index = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+    return list(index), np.fromiter(map(index.__getitem__, texts), np.int64, len(texts))
+
+
 @dataclass(eq=False)
 class Sheet:
     """Stripped text by column, under the file's own spelling of each name.
 
     Methods take a name in any spelling that is the same when ``folded``. ``lines`` gives each
     row's number in the file. ``typed`` names the columns that were stored as numbers, not as text.
-    A workbook has no ``separator``.
+    A workbook has no ``separator``. A sheet that was joined from the files of the folder ``path``
+    has each of them in ``files``, and each row's index among them, ascending, in ``file``.
     """
 
     path: Path
@@ -45,6 +52,8 @@ class Sheet:
     lines: list[int]
     separator: str = ","
     typed: Collection[str] = ()
+    files: Sequence["Sheet"] = ()
+    file: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     _marks: dict[str, tuple[set[str], set[str]]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -67,12 +76,22 @@ class Sheet:
 
     def only(self, rows: Bools) -> "Sheet":
         """Some of the rows, which keep their numbers in messages."""
-        columns = {name: list(compress(texts, rows)) for name, texts in self.columns.items()}
-        return replace(self, columns=columns, lines=list(compress(self.lines, rows)))
+        kept, file = rows.tolist(), self.file[rows] if self.files else self.file
+        columns = {name: list(compress(texts, kept)) for name, texts in self.columns.items()}
+        return replace(self, columns=columns, lines=list(compress(self.lines, kept)), file=file)
+
+    def with_column(self, name: str, texts: list[str], *, typed: bool = False) -> "Sheet":
+        """A copy with a column added or replaced."""
+        own = {*self.typed, name} if typed else self.typed
+        return replace(self, columns=self.columns | {name: texts}, typed=own)
+
+    def path_of(self, row: int) -> Path:
+        """The file that holds a row."""
+        return self.files[self.file[row]].path if self.files else self.path
 
     def where(self, name: str, row: int) -> str:
         """An entry's file, row and column, for a message."""
-        return f"{self.path}, row {self.lines[row]}, column {self.find(name)}"
+        return f"{self.path_of(row)}, row {self.lines[row]}, column {self.find(name)}"
 
     def texts(self, name: str) -> list[str]:
         """A column's entries, as text."""
@@ -146,6 +165,13 @@ class Sheet:
         """A whole column, with NaN for each entry that is blank or cannot be read as a number."""
         name = self.find(name)
         texts = self.columns[name]
+        if not self.files or name in self.typed:
+            return self._numbers(name, texts)
+        stops = self.file.searchsorted(np.arange(len(self.files) + 1)).tolist()
+        parts = zip(self.files, stops, stops[1:], strict=False)  # each has its own decimal mark
+        return np.concatenate([own._numbers(name, texts[start:stop]) for own, start, stop in parts])
+
+    def _numbers(self, name: str, texts: list[str]) -> Floats:
         joined = "".join(texts)
         if not _NOT_PLAIN.search(joined) and (
             "." not in joined or name in self.typed or self._marks_of(name)[0] == {"."}
@@ -179,7 +205,7 @@ class Sheet:
     def _marks_of(self, name: str) -> tuple[set[str], set[str]]:
         """The column's marks for decimals and thousands. Failing its own, the file's decide."""
         if name not in self._marks:
-            texts = self.columns[name]
+            texts = self.columns.get(name, [])
             thousands = numerals.thousands_marks(texts)
             decimal = numerals.decimal_marks(texts) or self._decimal_marks - thousands
             self._marks[name] = decimal, thousands

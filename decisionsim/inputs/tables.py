@@ -1,7 +1,7 @@
-"""The one reader of tables: delimited text, workbooks, Parquet and Feather.
+"""The one reader of tables: delimited text, JSON, workbooks, Parquet and Feather.
 
-Only titles above the header, empty rows and repeats of the header are passed over. Whatever else
-cannot be placed is refused.
+Only titles above the header, empty rows, repeats of the header, E-Prime's flags and Gorilla's last
+line are passed over. Whatever else cannot be placed is refused.
 """
 
 import math
@@ -16,13 +16,16 @@ import numpy as np
 
 from decisionsim.common.errors import InputError
 from decisionsim.common.gc_control import no_collection
-from decisionsim.inputs import frames, numerals, raw_rows
+from decisionsim.inputs import frames, json_tables, numerals, other_formats, raw_rows
 from decisionsim.inputs.raw_rows import SEPARATORS, Page
 from decisionsim.inputs.sheets import Sheet, folded
 from decisionsim.inputs.text import read_text, without_fence
 
 HEADER_WITHIN = 200
 Expected = Callable[[str], bool]
+GORILLA_END = "END OF FILE"
+_TYPE = r'"?(?:STRING|INTEGER|LONG|FLOAT|SINGLE|DOUBLE|DATE|TIME)"?'
+_EPRIME_FLAGS = re.compile(rf"(.*\n)??{_TYPE}(?:[\t,;]{_TYPE})+\s*\n.*(?:EXPNAME|VARIABLE).*\n.*\n")
 
 
 @no_collection()
@@ -41,15 +44,21 @@ def read_sheet(path: Path, expected: Collection[str] | Expected, what: str = "")
         def is_expected(name: str) -> bool:
             return folded(name) in names
 
+    other_formats.refuse_by_suffix(path)
     if path.suffix.lower() in frames.SUFFIXES:
-        header, columns, typed = frames.read_columns(path)
-        lines = list(range(1, len(columns[0]) + 1)) if columns else []
-        return _sheet(path, header, columns, lines, ",", typed)
+        return _from_columns(path, *frames.read_columns(path))
     read = _from_workbook if raw_rows.is_workbook(path) else _from_text
     sheet = read(path, is_expected)
     if sheet is None:
         raise InputError(f"{path} has no header that names {what}")
     return sheet
+
+
+def _from_columns(
+    path: Path, header: list[str], columns: list[list[str]], typed: list[bool]
+) -> Sheet:
+    lines = list(range(1, len(columns[0]) + 1)) if columns else []
+    return _sheet(path, header, columns, lines, ",", typed)
 
 
 def _score(row: Sequence[str], is_expected: Expected) -> int:
@@ -60,6 +69,12 @@ def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
     text = without_fence(read_text(path))
     if not text.strip():
         raise InputError(f"{path} is empty")
+    if json_tables.is_json(text):
+        found = json_tables.read_columns(path, text, is_expected)
+        return _from_columns(path, *found) if _score(found[0], is_expected) else None
+    other_formats.refuse_by_text(path, text)
+    if flags := _EPRIME_FLAGS.match(text):
+        text = "\n" * flags[0].count("\n") + text[flags.end() :]
     top = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     # Spaces part the columns only where nothing else does as well.
     candidates = [
@@ -195,11 +210,12 @@ def _sheet(
     table = {n: list(map(str.strip, column)) for n, column in zip(names, columns, strict=True) if n}
     sheet = Sheet(path, table, lines, separator, set(compress(names, typed)))
     heading, first = list(map(folded, table)), next(iter(table.values()), [])
-    if suspects := {"", next(iter(table), "")}.intersection(first):
+    if suspects := {"", GORILLA_END, next(iter(table), "")}.intersection(first):
         kept = np.ones(len(sheet), bool)
         for row in compress(range(len(first)), map(suspects.__contains__, first)):
             entries = [column[row] for column in table.values()]
-            kept[row] = any(entries) and list(map(folded, entries)) != heading
+            is_empty = "".join(entries) in ("", GORILLA_END)
+            kept[row] = not is_empty and list(map(folded, entries)) != heading
         sheet = sheet.only(kept)
     if not sheet.lines or not table:
         raise InputError(f"{path} has no rows below its header")

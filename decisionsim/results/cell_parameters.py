@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.contract.params import show
+from decisionsim.contract.task import PEOPLE
 from decisionsim.results.catalog import Catalog
 from decisionsim.store.parts import Block, Parts, column_name, renumbered
 from decisionsim.store.plan import APP_SEED, GROUPS
@@ -145,6 +146,22 @@ class _Group:
         return [*([self.name] if len(names) > 1 else []), *(k for k in first if k in differing)]
 
 
+def _of_people(catalog: Catalog, columns: Mapping[str, _Column]) -> dict[str, _Column]:
+    """Each participant's covariates, from the latest plan that joined any to their table."""
+    tables = {label: own for plan in catalog.plans for label, own in plan.people.items()}
+    names = dict.fromkeys(name for own in tables.values() for name in own)
+    if not names or "env.participant" not in columns:
+        return {}
+    cells = np.arange(len(catalog.ids))
+    data, ids = (columns[key].take(cells).to_pylist() for key in ("env.data", "env.participant"))
+    found = {}
+    for name in names:
+        own = {label: table.get(name, {}) for label, table in tables.items()}
+        values = [own.get(label, {}).get(who) for label, who in zip(data, ids, strict=True)]
+        found[PEOPLE + name] = _Column(_typed(values), lambda rows: rows, len(cells))
+    return found
+
+
 class CellParameters:
     """Every parameter of the catalog's cells, as columns. Row i describes cell i."""
 
@@ -154,6 +171,7 @@ class CellParameters:
         columns = {name: group.names() for name, group in self._groups.items()}
         for group in self._groups.values():
             columns |= group.columns()  # an app may have a key named as a group
+        columns |= _of_people(catalog, columns)
         first_row = np.cumsum([0] + [len(plan.cells) for plan in catalog.plans])[catalog.plan]
         seeds = np.concatenate([plan.cells["seed"] for plan in catalog.plans])
         self._seeds = seeds[first_row + catalog.row]

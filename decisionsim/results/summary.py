@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.task import Output
+from decisionsim.contract.task import PEOPLE, Output
 from decisionsim.results.cell_parameters import column_of
 from decisionsim.results.group_means import (
     STATISTICS,
@@ -159,6 +159,11 @@ def check_keys(results: Results, by: Sequence[str] | None) -> None:
     """Refuse to group by a key that no cell has."""
     names = results.cells.schema.names
     for key in by or ():
+        if key not in names and key.startswith(PEOPLE):
+            raise InputError(
+                f"cannot group by {key}: repeat the sweep with env.people and "
+                f"'env.covariates=[{key.removeprefix(PEOPLE)}]', which computes nothing anew"
+            )
         if key not in names:
             raise InputError(f"cannot group by {key}: {suggest(key, names)}")
 

@@ -70,6 +70,8 @@ class Plan:
     )
     homes: dict[str, list[str]] = field(default_factory=dict)  # digests of where each source lay
     neutral: dict[str, dict[str, Any]] = field(default_factory=dict)  # by a part's name, then key
+    # By the label of env.data, then by column and participant. No part of any identity.
+    people: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     places: dict[str, str] = field(
         default_factory=dict

@@ -83,13 +83,13 @@ def test_missed_trials_are_skipped_and_counted(people):
 
 
 def test_trial_numbers_that_start_anew(people):
-    frame = people.assign(block=(people["trial"] - 1) // 10, trial=(people["trial"] - 1) % 10)
+    frame = people.assign(part=(people["trial"] - 1) // 10, trial=(people["trial"] - 1) % 10)
     assert essence(frame) == essence(people)
     assert "memory runs on" in prepared(QLearning, frame)[1].notes["choices.csv:"][1]
-    mixed = frame.sort_values(["trial", "block"])
+    mixed = frame.sort_values(["trial", "part"])
     assert "row 5, column trial: '0' comes twice" in stored(mixed)["1"]["problem"]
-    assert essence(mixed, env__block="block") == essence(frame, env__block="block")
-    assert stored(mixed, env__block="block")["1"]["starts"] == [0, 10, 20]
+    assert essence(mixed, env__block="part") == essence(frame, env__block="part")
+    assert stored(mixed, env__block="part")["1"]["starts"] == [0, 10, 20]
 
 
 @pytest.mark.parametrize(

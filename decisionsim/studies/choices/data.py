@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from decisionsim.contract.task import PEOPLE
 from decisionsim.reporting import Sweep, entry
 from decisionsim.studies.recovery import RecoverySection
 
 TASKS = ("fit", "fit_check", "fit_recovery")
 WITHIN = ("env.participant", "task.generator", "task.dataset")
-_NO_SETTING = ("task", "agent", "env", "cell_id", "task.trials", *WITHIN)
+_NO_SETTING = ("task", "agent", "env", "cell_id", "task.trials", "env.people", *WITHIN)
 _OF_MODEL = ("agent.", "env.columns.")
 
 
@@ -60,7 +61,7 @@ def settings(sweep: Sweep) -> list[FitSetting]:
     keys = [
         key
         for key in cells.columns.drop("suffix")
-        if key not in _NO_SETTING and not key.startswith(_OF_MODEL)
+        if key not in _NO_SETTING and not key.startswith((*_OF_MODEL, PEOPLE))
         if cells[key].nunique(dropna=False) > 1
     ]
     kept = ["task", "suffix", *(key for key in WITHIN if key in cells)]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Ints
+from decisionsim.inputs.folders import name_of
 from decisionsim.inputs.sheets import Sheet
 
 
@@ -23,13 +24,12 @@ class BadRows:
 
     def add(self, column: str, bad: Bools, problem: str) -> None:
         """``problem`` follows the entry's text in the message."""
-        lines, texts = self._sheet.lines, self._sheet.texts(column)
-        self._add(bad, lambda row: f"row {lines[row]}, column {column}: {texts[row]!r} {problem}")
+        sheet, texts = self._sheet, self._sheet.texts(column)
+        self._add(bad, lambda row: f"{sheet.where(column, row)}: {texts[row]!r} {problem}")
 
     def add_numbers(self, column: str, bad: Bools, advice: str = "") -> None:
         """For entries that had to be numbers."""
-        why, file = self._sheet.why_no_number, f"{self._sheet.path}, "
-        self._add(bad, lambda row: why(column, row).removeprefix(file) + advice)
+        self._add(bad, lambda row: self._sheet.why_no_number(column, row) + advice)
 
     def _add(self, bad: Bools, message: Callable[[int], str]) -> None:
         self._kind[bad & ~self.rows] = len(self._messages)
@@ -38,4 +38,8 @@ class BadRows:
     def first_of(self, rows: Ints) -> str | None:
         """What is wrong with the topmost bad one of ``rows``."""
         bad = rows[self._kind[rows] >= 0]
-        return self._messages[self._kind[bad.min()]](int(bad.min())) if len(bad) else None
+        if not len(bad):
+            return None
+        row, sheet = int(bad.min()), self._sheet
+        message = self._messages[self._kind[row]](row).removeprefix(f"{sheet.path_of(row)}, ")
+        return f"{name_of(sheet, row)}, {message}" if sheet.files else message

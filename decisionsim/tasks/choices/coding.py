@@ -10,7 +10,7 @@ import numpy as np
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError
 from decisionsim.inputs.numerals import BLANKS, number_in
-from decisionsim.inputs.sheets import natural_order
+from decisionsim.inputs.sheets import natural_order, numbered
 
 MISSED, UNKNOWN = -1, -2
 RARE = 0.2
@@ -36,12 +36,6 @@ def in_order(entries: Sequence[str]) -> list[str]:
     if any(math.isnan(number_in(entry)) for entry in entries):
         return sorted(entries, key=natural_order)
     return sorted(entries, key=number_in)
-
-
-def numbered(texts: Sequence[str]) -> tuple[list[str], Ints]:
-    """The distinct entries in order of appearance, and each row's index among them."""
-    index = {text: at for at, text in enumerate(dict.fromkeys(texts))}
-    return list(index), np.fromiter(map(index.__getitem__, texts), np.int64, len(texts))
 
 
 def code(

@@ -24,6 +24,26 @@ def changes(*columns: Ints) -> Bools:
     return changed
 
 
+def as_met(session: Ints, block: Ints, trials: Floats | None) -> Ints:
+    """``[row]``: a rank that puts each session's blocks in the order in which they were run.
+
+    That is the order of their trials' numbers if no two blocks share a range, and else of the rows.
+    """
+    _, first, group = np.unique(
+        session * (block.max() + 1) + block, return_index=True, return_inverse=True
+    )
+    start = first.astype(float)
+    if trials is not None:
+        low, high = np.full(len(first), np.inf), np.full(len(first), -np.inf)
+        np.fmin.at(low, group, trials)
+        np.fmax.at(high, group, trials)
+        owner = session[first]
+        order = np.lexsort((low, owner))
+        overlaps = (low[order][1:] <= high[order][:-1]) & (np.diff(owner[order]) == 0)
+        start = np.where(np.isin(owner, owner[order][1:][overlaps]), start, low)
+    return np.asarray(np.lexsort((first, start)).argsort()[group])
+
+
 def order_of(session: Ints, block: Ints, trials: Floats | None, *, by_number: bool) -> Order:
     """Arguments have a value for each row. Without ``trials``, rows are numbered as they stand."""
     rows = np.lexsort((block, session))

@@ -15,11 +15,15 @@ class ChoiceTable(Params):
     """A table with a row for each choice. ``env.columns`` names those that the model reads."""
 
     name = "choice_table"
-    data: Path | None = param("the table, or 'example' for simulated participants", default=None)
+    data: Path | None = param(
+        "a table, a folder or pattern of them, or 'example' for simulated participants",
+        default=None,
+    )
     participant: str | None = param("an id in the table; null takes them all", default=None)
     condition: str | None = param("a value of the column env.by; null takes them all", default=None)
     id: str | None = param(
-        "column of the participant's id; null looks for subjID, participant and subject",
+        "column of the participant's id; null looks for the usual names, and file takes the "
+        "file's name",
         default=None,
         output_switch=True,
     )
@@ -32,7 +36,9 @@ class ChoiceTable(Params):
     order: Literal["trial", "file"] = param(
         "take trials in the order of their numbers, or as the rows stand", default="trial"
     )
-    block: str | None = param("column at whose every value the memory starts anew", default=None)
+    block: str | None = param(
+        "column at whose every value the memory starts anew; none lets it run on", default=None
+    )
     by: str | None = param("column whose values are conditions, to be fitted apart", default=None)
     options: tuple[str, ...] | None = param(
         "the table's choices, in the model's order; null takes them from the whole table",
@@ -41,6 +47,23 @@ class ChoiceTable(Params):
     missed: tuple[str, ...] | None = param(
         "choices that mark a missed trial, besides NA and an empty entry", default=None
     )
+    rows: str | None = param(
+        "a test of the columns that keeps rows, such as phase == 'main'",
+        default=None,
+        neutral=None,
+        output_switch=True,
+    )
+    people: Path | None = param(
+        "a table with a row for each participant, whose columns are named as people.NAME",
+        default=None,
+        neutral=None,
+    )
+    covariates: tuple[str, ...] | None = param(
+        "the columns of env.people that are kept with the results",
+        default=None,
+        neutral=None,
+        output_switch=True,
+    )
 
 
 @cache
@@ -48,7 +71,7 @@ def table_for(columns: tuple[str, ...]) -> View:
     """``ChoiceTable``, with a key under ``columns`` for each column that a model reads."""
     names = {
         f"columns.{name}": Field(
-            str, False, name, f"column that the model reads as trial.{name}", output_switch=True
+            str, False, name, f"column or formula that is read as trial.{name}", output_switch=True
         )
         for name in columns
     }

@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from decisionsim.common.errors import InputError
-from decisionsim.contract.task import Cell, Input, Reader, digest
+from decisionsim.contract.task import PEOPLE, Cell, Input, Reader, digest
 from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.trial_model import RowModel, TrialModel
 from decisionsim.fitting.workflow import selected
-from decisionsim.inputs.tables import read_sheet
+from decisionsim.inputs.people import Covariates, People
+from decisionsim.tasks.choices import source
+from decisionsim.tasks.choices.ambiguities import AmbiguityError, refuse_all_wins
+from decisionsim.tasks.choices.ids import ID_NAMES
 from decisionsim.tasks.choices.responses import responses_of
-from decisionsim.tasks.choices.table import ID_NAMES, Format, Key, Parsed, sessions_in
+from decisionsim.tasks.choices.table import Key, Parsed, sessions_in
+from decisionsim.tasks.choices.table_format import Format
 
 EXAMPLE = Path(__file__).with_name("simulated_choices.csv")
 REPLAYED = "Simulations replay these columns, which is right if they do not depend on responses:"
@@ -23,7 +27,7 @@ def model_of(agent: RowModel | SearchSpace) -> Any:
     return agent.model if isinstance(agent, SearchSpace) else type(agent)
 
 
-def _source(cell: Cell) -> tuple[Path, Format]:
+def _source(cell: Cell) -> tuple[Path, Format, Path | None]:
     env, model = cell.env.flat, model_of(cell.agent)
     if env["data"] is None:
         raise InputError(
@@ -40,24 +44,38 @@ def _source(cell: Cell) -> tuple[Path, Format]:
     if issubclass(model, TrialModel):
         responses = responses_of(model, env)
         own |= {"responses": responses, "wanted": None, "choice": responses[0].column}
-    return EXAMPLE if is_example else env["data"], Format._make(
-        (env | own)[key] for key in Format._fields
-    )
+    form = Format._make((env | own)[key] for key in Format._fields)
+    return EXAMPLE if is_example else env["data"], form, env["people"]
 
 
-def _read(path: Path, form: Format, read: Reader) -> Parsed | InputError:
-    names = (form.choice, *([form.id] if form.id else ID_NAMES))
-    sheet = read.once(read_sheet, path, names)
+def _people(path: Path, id_column: str | None, read: Reader) -> People:
+    people = People(path, [*filter(None, [id_column]), *ID_NAMES, "id"])
+    read.parsed.add(path)
+    return people
+
+
+def _heading(path: Path) -> str:
+    return "The example's participants are simulated:" if path == EXAMPLE else f"{path.name}:"
+
+
+def _read(path: Path, form: Format, people: Path | None, read: Reader) -> Parsed | InputError:
+    known = read.once(_people, people, form.id, read) if people else None
     try:
-        table = sessions_in(sheet, form)
+        lead = next(iter(form.response_columns.items()))
+        joined = read.once(source.read_files, path, *lead, form.id, people)
+        table = sessions_in(source.source_of(joined, form, known), form)
+    except AmbiguityError:
+        raise
     except InputError as error:
         return error
-    heading = "The example's participants are simulated:" if path == EXAMPLE else f"{path.name}:"
+    for name, fault in joined.faulty.items():
+        advice = "if it holds no trials, move it or give env.data a pattern that leaves it out"
+        table.sessions[name, None] = Input({"problem": f"{fault}; {advice}", "file": name})
     for line in table.notes:
-        read.note(heading, line)
+        read.note(_heading(path), line)
     _register(read, table.sessions, path, form)
     for column, stamps in table.stamps.items():
-        _register(read, stamps, path, form.id, form.by, column)
+        _register(read, stamps, path, form.id, form.by, column, *filter(None, [form.rows]))
     return table
 
 
@@ -104,13 +122,42 @@ def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
         read.note(f"{path.name}:", f"not fitted: {problem}")
         yield cell.reading(session=Input({"problem": problem}))
         return
-    for participant, condition in _selected(cell, table.sessions):
-        env = type(cell.env)(
-            cell.env.view, cell.env.flat | {"participant": participant, "condition": condition}
+    if "win_above" in cell.agent.flat:
+        refuse_all_wins(cell.agent.flat["win_above"], *table.outcomes)
+    path = _source(cell)[0]
+    if cell.env.flat["people"] or cell.env.flat["covariates"]:
+        read.once(
+            _join_people, *_source(cell), cell.env.flat["data"], cell.env.flat["covariates"], read
         )
-        parts = {"session": table.sessions, **table.stamps}
-        inputs = {name: each[participant, condition] for name, each in parts.items()}
-        yield replace(cell, env=env, inputs=inputs)
+    parts = {"session": table.sessions, **table.stamps}
+    for key in _selected(cell, table.sessions):
+        # Covariates only label the results, so they stay out of the cell.
+        own = {"participant": key[0], "condition": key[1], "covariates": None}
+        if problem := table.sessions[key].value.get("problem"):
+            read.note(_heading(path), f"not fitted: {problem}")
+        inputs = {name: each[key] for name, each in parts.items() if key in each}
+        yield replace(cell, env=type(cell.env)(cell.env.view, cell.env.flat | own), inputs=inputs)
+
+
+def _join_people(
+    path: Path,
+    form: Format,
+    people: Path | None,
+    data: Path,
+    covariates: tuple[str, ...] | None,
+    read: Reader,
+) -> None:
+    if people is None:
+        raise InputError("env.covariates names columns of a table of participants: set env.people")
+    known: People = read.once(_people, people, form.id, read)
+    sessions = read.once(_read, path, form, people, read).sessions
+    rows = known.rows_of({key[0]: None for key, x in sessions.items() if "file" not in x.value})
+    joined = read.people.setdefault(data, Covariates(known, {}, []))
+    if joined.people is not known and joined.people.sheet.path != people:
+        raise InputError(f"env.people cannot be swept: give {data.name} one table of participants")
+    joined.rows.update(rows)
+    for name in covariates or ():
+        joined.keep(name.removeprefix(PEOPLE))
 
 
 def is_sound(cell: Cell) -> bool:
@@ -124,8 +171,10 @@ def groups_of(cell: Cell, read: Reader) -> Mapping[str | None, Input]:
     return groups
 
 
-def _groups(path: Path, form: Format, read: Reader) -> Mapping[str | None, Input]:
-    table = read.once(_read, path, form, read)
+def _groups(
+    path: Path, form: Format, people: Path | None, read: Reader
+) -> Mapping[str | None, Input]:
+    table = read.once(_read, path, form, people, read)
     if isinstance(table, InputError):
         raise table
     members: dict[str | None, list[Input]] = {}

@@ -8,8 +8,8 @@ import numpy as np
 from decisionsim.common.arrays import Bools, Floats
 from decisionsim.fitting.trial_model import Options, TrialModel
 from decisionsim.inputs.numerals import BLANKS
-from decisionsim.inputs.sheets import Sheet
-from decisionsim.tasks.choices.coding import MISSED, Coding, numbered, spelling
+from decisionsim.inputs.sheets import Sheet, numbered
+from decisionsim.tasks.choices.coding import MISSED, Coding, spelling
 
 
 class Response(NamedTuple):

@@ -13,33 +13,18 @@ from decisionsim.common.arrays import Bools, Floats, Ints
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Input, digest
 from decisionsim.fitting.sessions import packed
-from decisionsim.inputs.sheets import Sheet, natural_order
-from decisionsim.tasks.choices import coding
+from decisionsim.fitting.trial_model import OUTCOME
+from decisionsim.inputs.numerals import TRUTH
+from decisionsim.inputs.sheets import Sheet, natural_order, numbered
+from decisionsim.tasks.choices import ambiguities, coding
 from decisionsim.tasks.choices.bad_rows import BadRows
-from decisionsim.tasks.choices.coding import MISSED, UNKNOWN, numbered
-from decisionsim.tasks.choices.ordering import Order, changes, order_of
-from decisionsim.tasks.choices.responses import Response, Responses, read_responses
+from decisionsim.tasks.choices.coding import MISSED, UNKNOWN
+from decisionsim.tasks.choices.ordering import Order, as_met, changes, order_of
+from decisionsim.tasks.choices.responses import Responses, read_responses
+from decisionsim.tasks.choices.source import Source
+from decisionsim.tasks.choices.table_format import NO_BLOCKS, Format
 
-ID_NAMES = ("subjID", "participant", "subject")
-TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-
-
-class Format(NamedTuple):
-    """How a model reads a table: the parameters of ``ChoiceTable``, and the model's own needs."""
-
-    id: str | None
-    choice: str
-    trial: str | None
-    order: str
-    block: str | None
-    by: str | None
-    options: tuple[str, ...] | None
-    missed: tuple[str, ...] | None
-    columns: tuple[tuple[str, str], ...]  # the model's name for each, and the table's
-    wanted: int | tuple[str, ...] | None  # the model's options
-    learns: bool
-    responses: tuple[Response, ...] = ()  # of a TrialModel, which has no use for ``choice``
-
+AS_THEY_STAND = "env.order=file takes the rows as they stand"
 
 Key = tuple[str, str | None]
 """A participant and a condition."""
@@ -55,28 +40,40 @@ class Parsed(NamedTuple):
     sessions: dict[Key, Input]
     stamps: dict[str, dict[Key, Input]]
     notes: list[str]
+    outcomes: tuple[float, float]  # the least and the greatest; NaN if the model reads none
 
 
-def sessions_in(sheet: Sheet, form: Format) -> Parsed:
+def sessions_in(source: Source, form: Format) -> Parsed:
     """``InputError`` if no participant's rows can be read in this form."""
-    names, people = numbered(sheet.ids(_id_column(sheet, form)))
-    bad_rows, notes = BadRows(sheet), list[str]()
+    sheet = source.sheet
+    names, people = numbered(sheet.ids(source.id_column))
+    bad_rows, notes = BadRows(sheet), list(source.notes)
     responses = _responses(sheet, form, people, bad_rows, notes)
     (options, choices, _), answered = responses.lead, responses.answered
     values = responses.values | {
         own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, bad_rows)
         for own, theirs in form.columns
     }
-    conditions, condition = _labels(sheet, form.by, "env.by", answered, bad_rows)
-    blocks, block = _labels(sheet, form.block, "env.block", answered, bad_rows)
+    conditions, condition, _ = _labels(sheet, form.by, "env.by", answered, bad_rows)
     session = people * len(conditions) + condition
-    order = _order(sheet, form, session, block, answered, bad_rows, notes)
+    ambiguities.refuse_practice(sheet, form, session, answered)
+    ambiguities.refuse_blocks(sheet, form, session, answered)
+    ambiguities.refuse_code_as_option(sheet, form, options, choices, values.get(OUTCOME))
+    ambiguities.refuse_code_as_number(source, form, values, answered)
+    block_column = None if form.block == NO_BLOCKS else form.block
+    blocks, block, are_numbers = _labels(sheet, block_column, "env.block", answered, bad_rows)
+    trials = _trials(sheet, form, answered, bad_rows)
+    counts = trials if form.order == "trial" else None
+    rank = block if are_numbers else as_met(session, block, counts)
+    order = _order(sheet, form, session, rank, trials, bad_rows, notes)
+    recurs = order.repeats | order.restarts
 
     sessions, lines = {}, np.array(sheet.lines)
     stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in form.columns}
     stamped |= responses.stamped
     stamps: dict[str, dict[Key, Input]] = {column: {} for column in stamped}
     numbers = np.array([choices, order.trials, *values.values()]) + 0.0  # which turns -0.0 into 0.0
+    content = numbers if trials is not None else np.delete(numbers, 1, axis=0)
     for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
         name, label = names[people[rows[0]]], conditions[condition[rows[0]]]
         who = f"participant {name}" + (f" with {form.by} {label}" if label else "")
@@ -86,15 +83,23 @@ def sessions_in(sheet: Sheet, form: Format) -> Parsed:
         in_file = np.sort(rows)
         for column, whole in stamped.items():
             stamps[column][name, label] = _stamp(f"{name}\n{label}\n{column}", whole[in_file])
+        if form.order == "trial":
+            is_counted = trials is not None and bool(recurs[rows].any())
+            problem = (
+                ambiguities.in_two_files(sheet, rows, block, trials)
+                or ambiguities.pasted_twice(
+                    sheet, in_file, content[:, in_file], is_counted=is_counted
+                )
+                or problem
+            )
         if not problem and len(kept) < 2:
             problem = (
                 f"row {lines[rows[0]]}: {'only one' if len(kept) else 'no'} trial has a choice"
             )
         if problem:
             sessions[name, label] = Input({"problem": f"{who}, {problem}"})
-            notes.append(f"not fitted: {who}, {problem}")
             continue
-        starts = np.flatnonzero(changes(block[kept])) if form.block else np.zeros(1, int)
+        starts = np.flatnonzero(changes(block[kept])) if block_column else np.zeros(1, int)
         stored = {
             "who": who,
             "options": options,
@@ -107,7 +112,9 @@ def sessions_in(sheet: Sheet, form: Format) -> Parsed:
         }
         sessions[name, label] = _input(stored, lines[kept].tolist())
     ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
-    return Parsed({key: sessions[key] for key in ranked}, stamps, notes)
+    outcomes = np.append(values[OUTCOME][answered] if OUTCOME in values else [], np.nan)
+    extremes = float(np.fmin.reduce(outcomes)), float(np.fmax.reduce(outcomes))
+    return Parsed({key: sessions[key] for key in ranked}, stamps, notes, extremes)
 
 
 def _responses(
@@ -154,29 +161,34 @@ def _choices(
     return coded
 
 
+def _trials(sheet: Sheet, form: Format, answered: Bools, bad_rows: BadRows) -> Floats | None:
+    if form.trial is None and ("trial" not in sheet or form.order == "file"):
+        return None
+    column = sheet.find(form.trial or "trial", " (env.trial)")
+    trials = sheet.numbers_or_nan(column)
+    bad_rows.add_numbers(column, np.isnan(trials) & answered, f"; {AS_THEY_STAND}")
+    return trials
+
+
 def _order(
     sheet: Sheet,
     form: Format,
     session: Ints,
     block: Ints,
-    answered: Bools,
+    trials: Floats | None,
     bad_rows: BadRows,
     notes: list[str],
 ) -> Order:
-    if form.trial is None and ("trial" not in sheet or form.order == "file"):
-        return order_of(session, block, None, by_number=False)
-    column = sheet.find(form.trial or "trial", " (env.trial)")
-    trials, advice = sheet.numbers_or_nan(column), "env.order=file takes the rows as they stand"
-    bad_rows.add_numbers(column, np.isnan(trials) & answered, f"; {advice}")
     order = order_of(session, block, trials, by_number=form.order == "trial")
-    if form.learns:
+    if form.learns and trials is not None:
+        column = sheet.find(form.trial or "trial")
         remedy = "name the column that tells the two apart with env.block or env.by"
-        bad_rows.add(column, order.repeats, f"comes twice: {remedy}, or {advice}")
-    if form.learns and order.restarts.any():
-        notes.append(
-            f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory runs "
-            "on; to restart it too, name the column of blocks with env.block"
-        )
+        bad_rows.add(column, order.repeats, f"comes twice: {remedy}, or {AS_THEY_STAND}")
+        if order.restarts.any() and form.block != NO_BLOCKS:
+            notes.append(
+                f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory "
+                "runs on; to restart it too, name the column of blocks with env.block"
+            )
     return order
 
 
@@ -195,21 +207,12 @@ def _input(stored: Mapping[str, Any], rows: list[int]) -> Input:
     return made
 
 
-def _id_column(sheet: Sheet, form: Format) -> str:
-    found = [sheet.find(name) for name in ID_NAMES if name in sheet]
-    if form.id is None and len(found) > 1:
-        raise InputError(
-            f"{sheet.path.name} has both {found[0]} and {found[1]}: choose with env.id"
-        )
-    return sheet.find(form.id or (found or ID_NAMES)[0], " (env.id)")
-
-
 def _column(sheet: Sheet, name: str, answered: Bools, bad_rows: BadRows) -> Floats:
     """Numbers, where true and yes count as 1, and false and no as 0."""
     values = sheet.numbers_or_nan(name)
     if np.isnan(values).all():
         entries, rows = numbered(sheet.texts(name))
-        values = np.array([TRUTH.get(entry.lower(), np.nan) for entry in entries])[rows]
+        values = np.array([TRUTH.get(entry.lower(), np.nan) for entry in entries], float)[rows]
     if np.isnan(values[answered]).all() and answered.any():
         why = sheet.why_no_number(name, int(answered.argmax()))
         raise InputError(f"{why}; a model reads only numbers, so code this column as such")
@@ -219,14 +222,14 @@ def _column(sheet: Sheet, name: str, answered: Bools, bad_rows: BadRows) -> Floa
 
 def _labels(
     sheet: Sheet, name: str | None, key: str, answered: Bools, bad_rows: BadRows
-) -> tuple[list[str | None], Ints]:
-    """A column's distinct values, and each row's. Numbers are in order; text is as it comes."""
+) -> tuple[list[str | None], Ints, bool]:
+    """A column's distinct values, each row's, and whether they are numbers, which are in order."""
     if name is None:
-        return [None], np.zeros(len(sheet), np.int64)
+        return [None], np.zeros(len(sheet), np.int64), True
     column = sheet.find(name, f" ({key})")
     written, rows = numbered(sheet.texts(column))
     blank = sheet.blanks(column)
-    if not np.isnan(sheet.numbers_or_nan(column)[~blank]).any():
+    if are_numbers := not np.isnan(sheet.numbers_or_nan(column)[~blank]).any():
         spelt = [coding.spelling(text) for text in written]
         known = coding.in_order(list({spelt[at] for at in np.unique(rows[~blank])}))
     else:  # among words, "none" is one of them
@@ -235,4 +238,4 @@ def _labels(
     rows = np.array([index.get(text, len(known)) for text in spelt])[rows]
     missing = rows == len(known)
     bad_rows.add(column, missing & answered, f"is no value for {key}")
-    return [*known, None], rows
+    return [*known, None], rows, are_numbers

@@ -221,7 +221,7 @@ class FitGroup(_ChoiceFitting):
                 if len(group.value) < 2:
                     where = f" with env.condition={condition}" if condition else ""
                     raise InputError(f"task.pool=group needs two or more participants{where}")
-                env = cell.env.but(condition=condition, participant=None)
+                env = cell.env.but(condition=condition, participant=None, covariates=None)
                 yield replace(cell, env=env, inputs={"group": group})
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
