@@ -85,7 +85,8 @@ class Expression:
             self._term = self._compile(tree)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self.error(
-                "use names, numbers, 'text', lists, + - * / % **, < <= == != >= >, in, and, or, "
+                f"use {'keys' if setting == 'where' else 'columns'}, numbers, 'text', lists, "
+                "+ - * / % **, < <= == != >= >, in, and, or, "
                 f"not, if else, and {', '.join(_FUNCTIONS)}"
             ) from None
         self.names = sorted(self._names)

@@ -134,13 +134,15 @@ class PublicCopy:
             },
             **{
                 name: clean.value(getattr(plan, name), about)
-                for name in ("notes", "files", "homes", "neutral", "design", "provenance")
+                for name in ("notes", "files", "homes", "neutral", "design", "provenance", "people")
             },
         )
         has_changed_frame = any(name in x for x in plan.files for name in self._changed_frames)
         if has_changed_frame or _what_runs(public) != _what_runs(plan):
             public.provenance = public.provenance | {"redacted": True}
             self.unresumable.append(plan.id)
+        for name in (name for table in plan.people.values() for name in table):
+            self._personal[f"each participant's {clean.text(name, about)}, in plans/"] = None
         unparsed = stored_frames.unparsed_files(plan)
         scripts = {name for code in plan.code.values() if code.is_app for name in code.sources}
         for label in dict.fromkeys(map(plan.file_label, plan.files)):

@@ -333,11 +333,11 @@ def test_a_session_that_was_pasted_twice(clean, form):
 
 
 def test_responses_are_filtered_derived_and_checked_too():
-    frame = ratings([0.3, 0.6], 0.1).round(3)
-    raw = frame.assign(said=(frame["rating"] * 1000).round()).drop(columns="rating")
+    frame = ratings([0.3, 0.6], 0.1).round(2)
+    raw = frame.assign(said=(frame["rating"] * 100).round()).drop(columns="rating")
     raw.loc[3, "said"] = -9999
     save(pd.concat([raw.assign(phase="main"), raw.assign(phase="other")]))
-    keys = {"env__rows": "phase == 'main'", "env__columns__rating": "said / 1000"}
+    keys = {"env__rows": "phase == 'main'", "env__columns__rating": "said / 100"}
     with pytest.raises(InputError, match=r"row 5, column said: -9999 looks like a code"):
         essence("data", Rater, **keys)
     assert essence("data", Rater, env__missed=(-9999,), **keys) == essence(frame.drop(3), Rater)
@@ -397,9 +397,10 @@ def test_covariates_group_the_results_and_edits_compute_only_what_they_touch(stu
     Path("data/people.tsv").write_text(PEOPLE.replace("\tB", "\tC"))
     save(study[60:-1])
     line = f"{FIT} env.data=data env.people=data/people.tsv env.covariates=[group]"
-    assert "1 replicate in 1 cell" in cli(f"sweep {line} out=out dry_run=true").stdout
-    fits = decisionsim.fit("q_learning", "data", **keys)
-    assert list(fits["trials"]) == [30, 30, 29] and len(decisionsim.load("out")) == 3
-    assert list(decisionsim.load("out").sort_values("env.participant")["people.group"]) == [*"ACA"]
+    assert "1 replicate in 1 cell" in cli(f"sweep {line} out=out dry_run=true")
+    decisionsim.fit("q_learning", "data", **keys)
+    with pytest.warns(UserWarning, match="1 cell of older code or input"):
+        current = decisionsim.load("out").sort_by("env.participant").to_pydict()
+    assert (current["trials"], current["people.group"]) == ([30, 30, 29], ["A", "C", "A"])
     stored = plan(line)
     assert "Ada" not in repr([stored.people, stored.inputs, stored.notes])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from decisionsim.common.errors import InputError
-from decisionsim.inputs import folders
+from decisionsim.inputs import folders, frames
 from decisionsim.inputs.sheets import Sheet, folded, numbered
 from decisionsim.tasks.choices.table_format import Format
 
@@ -53,7 +53,7 @@ def _id_column(sheet: Sheet, form: Format) -> str | None:
         raise InputError(
             f"{sheet.path.name} has both {found[0]} and {found[1]}: choose with env.id"
         )
-    if not found and re.fullmatch(r"frame-[0-9a-f]{16}", sheet.path.stem):  # a frame has no name
+    if not found and frames.NAME.fullmatch(sheet.path.name):  # a frame has no name
         return sheet.find(ID_NAMES[0], " (env.id)")
     return next(iter(found), None)
 
