@@ -22,6 +22,7 @@ SUITES = (
     "checks",
     "features",
     "fitting",
+    "simulators",
     "foraging",
     "impulsivity",
     "food",

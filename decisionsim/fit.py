@@ -84,8 +84,7 @@ def _frame(results: Results) -> pd.DataFrame:
     )
     outputs = results.frame([name for name in Fit.outputs if "." not in name], cells=rows)
     fits = fits.join(outputs.set_index("cell"))
-    if fits["ibic"].isna().all():
-        del fits["ibic"]
+    fits = fits.drop(columns=[name for name in ("ibic", "nll_se") if fits[name].isna().all()])
     counts, flags = ("trials", "missed", "free"), ("at_edge", "converged")
     fits = fits.astype(dict.fromkeys(counts, "Int64") | dict.fromkeys(flags, "boolean"))
     ours = f"{FitError.__module__}.{FitError.__name__}: "

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from decisionsim.common.arrays import Bools, Floats, Records
+from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.groups import Posterior, Prior
 from decisionsim.fitting.newton import LEVEL
+from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.search import (
     Likelihood,
     Minimum,
@@ -39,7 +40,7 @@ class MaximumLikelihood(NamedTuple):
     def fit(self) -> FitResult:
         """Fit all trials, and each fold's training trials."""
         likelihood, agent, stops = self.likelihood, self.likelihood.agent, self.likelihood.stops
-        free, trials, posterior = len(agent.free), int(stops[-1]), self._posterior()
+        free, posterior = len(agent.free), self._posterior()
         found = minimise(posterior or likelihood, free, len(stops), self.effort)
         losses = likelihood(found.points, np.full(len(stops), len(stops) - 1))
         point, nll = found.points[-1].copy(), float(losses[-1, -1])
@@ -47,26 +48,11 @@ class MaximumLikelihood(NamedTuple):
         if not found.settled[-1]:
             errors[:] = np.nan
         likelihood.check(dict(zip(agent.free, values.tolist(), strict=True)), nll)
-        training = losses.diagonal()[:-1]
-        test = losses.diagonal(1) - training
-        outputs = {
-            "nll": nll,
-            "aic": 2 * nll + 2 * free,
-            "bic": 2 * nll + free * math.log(trials),
-            "cv": sum(test.tolist()) if len(test) else math.nan,
-            "trials": trials,
+        outputs = scores(agent, losses, stops) | {
             "missed": self.missed,
-            "free": free,
             "converged": bool(found.converged.all())
             and (not self.group or self.group["converged"]),
-            "model": agent.label,
             "parameters.se": errors,
-            "parameters.scale": agent.scales,
-            "folds.fold": np.arange(len(test)),
-            "folds.trained": stops[:-1],
-            "folds.tested": stops[1:] - stops[:-1],
-            "folds.training_nll": training,
-            "folds.test_nll": test,
         }
         if posterior:
             outputs |= self._group_outputs(posterior, found, nll)
@@ -93,6 +79,28 @@ class MaximumLikelihood(NamedTuple):
             at = agent.values(special.expit(z))
             outputs[f"parameters.{name}"] = [float(at[key]) for key in agent.free]
         return outputs
+
+
+def scores(agent: SearchSpace, losses: Floats, stops: Ints) -> dict[str, Any]:
+    """The outputs that follow from ``losses[fold, stop]``: each fold's winner, up to each stop."""
+    nll, free, trials = float(losses[-1, -1]), len(agent.free), int(stops[-1])
+    training = losses.diagonal()[:-1]
+    test = losses.diagonal(1) - training
+    return {
+        "nll": nll,
+        "aic": 2 * nll + 2 * free,
+        "bic": 2 * nll + free * math.log(trials),
+        "cv": sum(test.tolist()) if len(test) else math.nan,
+        "trials": trials,
+        "free": free,
+        "model": agent.label,
+        "parameters.scale": agent.scales,
+        "folds.fold": np.arange(len(test)),
+        "folds.trained": stops[:-1],
+        "folds.tested": stops[1:] - stops[:-1],
+        "folds.training_nll": training,
+        "folds.test_nll": test,
+    }
 
 
 @kernel

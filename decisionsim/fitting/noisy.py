@@ -106,10 +106,15 @@ def starting_points(space: SearchSpace, count: int, shift: Floats | float = 0.0)
 
 
 def minimise(
-    simulate: Simulator, starts: Floats, folds: int, simulations: int, effort: float = 1.0
+    simulate: Simulator, starts: Floats, folds: int | Bools, simulations: int, effort: float = 1.0
 ) -> Found:
-    """Search from ``starts[point, axis]``. ``effort`` scales the number of points near them."""
-    candidates = _Candidates(simulate, starts, folds, simulations)
+    """Search from ``starts[point, axis]``. ``effort`` scales the number of points near them.
+
+    Each of some ``folds`` is left out in turn. An array ``[fit, fold]`` says instead which of them
+    each fit trains on; the first is the fit to all the data.
+    """
+    uses = ~np.eye(1 + folds, folds, -1, bool) if isinstance(folds, int) else folds
+    candidates, folds = _Candidates(simulate, starts, uses, simulations), len(uses) - 1
     axes, root = starts.shape[1], math.sqrt(effort)  # effort widens both leaders and neighbours
     widths = root * np.r_[1, [FOLD_WIDTH] * folds]
     neighbours = math.ceil(NEIGHBOURS * root) * axes
@@ -149,10 +154,9 @@ def _joined(*groups: Ints) -> Ints:
 class _Candidates:
     """Every point proposed, and what each fit has learned of those that finished a race."""
 
-    def __init__(self, simulate: Simulator, starts: Floats, folds: int, simulations: int) -> None:
-        self.simulate, self.positions = simulate, starts
-        self.uses = ~np.eye(1 + folds, folds, -1, bool)  # [fit, fold]: 1 + f leaves out f
-        self.known = np.zeros((1 + folds, 3, len(starts)))
+    def __init__(self, simulate: Simulator, starts: Floats, uses: Bools, simulations: int) -> None:
+        self.simulate, self.positions, self.uses = simulate, starts, uses
+        self.known = np.zeros((len(uses), 3, len(starts)))
         """``[fit, 3, point]``: the summed error, the observations scored, and the simulations."""
         totals = [math.ceil(2 * simulations / 2**k) for k in reversed(range(RUNGS))]
         self.ladder: list[int] = np.diff([0, *totals]).tolist()  # further simulations on each rung

@@ -68,6 +68,11 @@ class RowModel(CognitiveModel):
         return tuple(cls.columns)
 
     @classmethod
+    def has_likelihood(cls) -> bool:
+        """Whether it can be computed. Otherwise it is estimated by simulation."""
+        return True
+
+    @classmethod
     def is_exogenous(cls, column: str) -> bool:
         """Whether the class declares that a column does not depend on the responses."""
         declared = cls.exogenous
@@ -117,6 +122,10 @@ class TrialModel(RowModel):
     @classmethod
     def trial_fields(cls) -> tuple[str, ...]:
         return (*cls.responses, *cls.columns)
+
+    @classmethod
+    def has_likelihood(cls) -> bool:
+        return cls.defines("log_density")
 
 
 def option_names(options: Options) -> list[str]:

@@ -120,14 +120,19 @@ def _simulator(model: type[TrialModel]) -> Callable[..., bool]:
 @cache
 def _follower(model: type[TrialModel]) -> Callable[..., None]:
     begin, density, learn = block_starter(model), compiled(model.log_density), compiled(model.learn)
+    # Without a density, ``respond`` may work out what ``learn`` then reads.
+    draw = responder(TrialModel if model.has_likelihood() else model)
 
     @kernel
     def follow_all(walk: Walk, memory: Memory, watched: Floats, followed: Followed) -> None:
-        buffers = walk.buffers
+        buffers, rng = walk.buffers, np.zeros(1, np.uint64)
+        random.seed_globals(random.bits(rng))
         for index in range(len(walk.trials)):
             buffers.reached[0], buffers.trial[0] = index, walk.trials[index]
             if walk.opens[index]:
                 begin(buffers, memory)
+            draw(walk, memory, rng)
+            buffers.trial[0] = walk.trials[index]
             followed.log_densities[index] = density(buffers.theta[0], memory, buffers.trial[0])
             for slot in range(len(watched)):
                 followed.memory[index, slot] = watched[slot]

@@ -8,7 +8,8 @@ import numpy as np
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Cell, Input, Reader
-from decisionsim.fitting.choice_model import ChoiceModel
+from decisionsim.fitting import probes
+from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel
 from decisionsim.fitting.choice_simulation import play
 from decisionsim.fitting.likelihood import likelihood_of
 from decisionsim.fitting.ranges import SearchSpace
@@ -35,8 +36,41 @@ def examine(
             "respond(theta, memory, trial, rng)"
         )
     sample = tuple([cell.inputs["session"] for cell in cells if is_sound(cell)][:SESSIONS])
-    if is_simulated and (replayed := read.once(_replayed, agent, sample)):
-        _allow_replay(model, replayed, read)
+    changed = read.once(_probe, agent, sample)
+    if is_simulated and changed:
+        _allow_replay(model, [name for name in model.columns if name not in changed], read)
+
+
+def _probe(agent: RowModel | SearchSpace, sample: Sequence[Input]) -> set[str]:
+    """What ``respond`` writes. A fault on someone's rows is left for their own cell to name."""
+    model, changed = model_of(agent), set[str]()
+    sessions = [Session.of(each.value) for each in sample]
+    if isinstance(agent, SearchSpace) and sessions:
+        probes.probe_memory(agent, len(sessions[0]))
+    for session in sessions:
+        with suppress(FitError):
+            if session.responses and model.defines("respond"):
+                own = written(session, simulate(_instance(agent), session, 0, range(REPLICATES)))
+                changed.update(own)
+                probes.probe_respond(_instance(agent), session, own[len(session.responses) :])
+        with suppress(FitError):
+            if isinstance(agent, SearchSpace) and model.has_likelihood():
+                probes.probe_likelihood(agent, session, _later(model, changed))
+            elif isinstance(agent, SearchSpace):
+                probes.probe_sampling(agent, session)
+    return changed
+
+
+def _later(model: type[RowModel], changed: set[str]) -> list[str]:
+    """The columns that follow all responses. Between two, a model may write and read another."""
+    if not issubclass(model, TrialModel):
+        return [name for name in model.columns if name == OUTCOME]
+    return [
+        name
+        for name in model.columns
+        if (name == OUTCOME and (name in changed or not model.is_exogenous(name)))
+        or (name in changed and len(model.responses) == 1)
+    ]
 
 
 def _instance(agent: RowModel | SearchSpace) -> Any:
@@ -49,7 +83,7 @@ def require_compilable(agent: RowModel | SearchSpace) -> None:
     has_policy = issubclass(model, ChoiceModel)
     session = blank_session(model, (has_policy and model.option_count()) or 2, 0)
     with explained(model):
-        if isinstance(agent, SearchSpace):
+        if isinstance(agent, SearchSpace) and model.has_likelihood():
             points, none = np.zeros((0, len(agent.free))), np.zeros(0, np.int64)
             likelihood_of(agent, session, np.zeros(1, np.int64))(points, none)
         if not has_policy:
@@ -57,17 +91,6 @@ def require_compilable(agent: RowModel | SearchSpace) -> None:
                 simulate(instance, session, 0, range(1))
         elif model.defines("outcome") or not isinstance(agent, SearchSpace):
             play(instance, session)
-
-
-def _replayed(agent: RowModel | SearchSpace, sample: Sequence[Input]) -> list[str]:
-    """The columns that ``respond`` leaves as they are. A fault is left for its own cell to name."""
-    changed: set[str] = set()
-    for session in (Session.of(each.value) for each in sample):
-        with suppress(FitError):
-            changed.update(
-                written(session, simulate(_instance(agent), session, 0, range(REPLICATES)))
-            )
-    return [name for name in model_of(agent).columns if changed and name not in changed]
 
 
 def _allow_replay(model: type[TrialModel], replayed: list[str], read: Reader) -> None:

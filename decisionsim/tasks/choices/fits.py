@@ -29,9 +29,13 @@ def objective(cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Obj
             f"{session.where(0)}: {agent.name} needs at least {least_trials(agent)} trials with a "
             f"choice, and has {len(session)}"
         )
-    likelihood = likelihood_of(agent, session, session.stops(task.folds))
+    stops, effort = session.stops(task.folds), SearchEffort(task.points, task.starts)
+    if not agent.model.has_likelihood():
+        from decisionsim.fitting.inverse_sampling import InverseSampling
+
+        return InverseSampling(agent, session, stops, cell.agent_stream(), effort, stored["missed"])
+    likelihood = likelihood_of(agent, session, stops)
     group = {name: column[0] for name, column in priors[0].items()} if priors else None
-    effort = SearchEffort(task.points, task.starts)
     return MaximumLikelihood(likelihood, task.folds, effort, group, stored["missed"])
 
 

@@ -16,6 +16,7 @@ def _optional(doc: str, kind: Literal["float", "int", "str"] = "float") -> Outpu
 MODEL = {"model": Output("str", "the agent's name, with any settings that are not its defaults")}
 FIT = {
     "nll": Output("float", "negative log-likelihood at the estimates", "nats"),
+    "nll_se": _optional("standard error of nll, if it is estimated by simulation"),
     "aic": Output("float", "2 nll + 2 free"),
     "bic": Output("float", "2 nll + free ln(trials)"),
     "ibic": _optional("with task.pool=group, this participant's part of the integrated BIC"),

@@ -77,6 +77,11 @@ def _require_world(model: type[ChoiceModel]) -> None:
         )
 
 
+def _require_likelihood(cell: Cell, *, pooled: bool) -> None:
+    if pooled and not cell.agent.model.has_likelihood():
+        raise InputError(f"{cell.agent.name} needs a log_density for task.pool=group")
+
+
 def _responses(cell: Cell) -> set[str]:
     model = model_of(cell.agent)
     return set(model.responses) if issubclass(model, TrialModel) else {"choice"}
@@ -158,6 +163,7 @@ class _ChoiceFitting(FittingTask):
             raise InputError(
                 f"{cell.agent.name} has over {MAX_DIMENSIONS} free parameters: fix some"
             )
+        _require_likelihood(cell, pooled=self.pool == "group")
         simulates = not isinstance(self, FitStep)
         cells = _examined(cell, read, simulates=simulates)
         return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
@@ -216,6 +222,7 @@ class FitGroup(_ChoiceFitting):
         return 1
 
     def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
+        _require_likelihood(cell, pooled=True)
         for condition, group in participants.groups_of(cell, read).items():
             if cell.env.flat["condition"] in (None, condition):
                 if len(group.value) < 2:
