@@ -31,14 +31,21 @@ def kept_rows(sheet: Sheet, test: Expression, needed: Bools) -> Bools:
 
 
 def derived_column(sheet: Sheet, formula: Expression) -> list[str]:
-    """The formula's value in each row, as text. Where it has none, the text shows its operands."""
+    """The formula's value in each row, as text. Where it has none, the text shows its operands.
+
+    It has none where all its columns are empty, unless it tests for null.
+    """
     found = _evaluate(sheet, formula)
     distinct = np.array([_text_of(value) for value in found.values], object)
-    texts: list[str] = distinct[found.index].tolist()
-    for row in np.flatnonzero(np.equal(distinct, np.array(None))[found.index]).tolist():
-        is_blank = all(sheet.is_blank(name, row) for name in formula.names)
-        texts[row] = "" if is_blank else f"no value, as {_entries(sheet, formula, row)}"
-    return texts
+    texts = distinct[found.index]
+    is_empty = np.full(len(sheet), not formula.tests_null)
+    for name in formula.names:
+        gaps = {x for x in set(sheet.texts(name)) if x.lower() in numerals.NO_WORD}
+        is_empty &= bool(gaps) and np.fromiter(map(gaps.__contains__, sheet.texts(name)), bool)
+    for row in np.flatnonzero(np.equal(texts, np.array(None)) & ~is_empty).tolist():
+        texts[row] = f"no value, as {_entries(sheet, formula, row)}"
+    texts[is_empty] = ""
+    return list(texts)
 
 
 def unanswered(sheet: Sheet, names: Collection[str], codes: Collection[str]) -> Bools:

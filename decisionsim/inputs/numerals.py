@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 BLANKS = frozenset({"", "na", "n/a", "nan", "<na>", "null", "none", "#n/a", "-"})
+NO_WORD = BLANKS - {"none", "-"}  # among words, those two may be words too
 TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _EITHER = r"[+-]?[1-9]\d{0,2}([.,])\d{3}"  # 1,234 has decimals in Berlin and thousands in London

@@ -11,8 +11,6 @@ from decisionsim.common.errors import InputError
 from decisionsim.inputs import numerals
 from decisionsim.inputs.tables import read_sheet
 
-_NO_WORD = ("", "na", "n/a", "nan", "#n/a", "<na>", "null")  # among words, "none" is one of them
-
 
 class People:
     """What is known of each participant. Its id column is the first of ``id_names`` that it has."""
@@ -59,7 +57,7 @@ class People:
             known = numbers[~blank]
             kind = int if ((known == known.round()) & (abs(known) < 2**53)).all() else float
             return [None if gap else kind(x) for x, gap in zip(numbers, blank, strict=True)]
-        words = [None if text.lower() in _NO_WORD else text for text in texts]
+        words = [None if text.lower() in numerals.NO_WORD else text for text in texts]
         if all(word is None or word.lower() in ("true", "false") for word in words):
             return [word and word.lower() == "true" for word in words]
         return words

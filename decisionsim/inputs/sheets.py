@@ -17,12 +17,13 @@ from decisionsim.common.errors import InputError, suggest
 from decisionsim.inputs import numerals
 
 _NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
+_SEPARATORS = re.compile(r"[\s_.-]+")
 _WHOLE = re.compile(r"(\d+)(?:[.,]0+)?")
 
 
 def folded(name: str) -> str:
     """A name without case or separators, so that ``sub_num``, ``Sub Num`` and ``sub.num`` agree."""
-    return re.sub(r"[\s_.-]+", "", name).casefold()
+    return _SEPARATORS.sub("", name).casefold()
 
 
 def natural_order(name: str) -> list[int | str]:

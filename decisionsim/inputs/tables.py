@@ -35,6 +35,7 @@ def read_sheet(path: Path, expected: Collection[str] | Expected, what: str = "")
     ``expected`` lists names, in any spelling, or tests one. ``what`` describes them for the message
     if the file has none. Which columns must be there is for the caller to say, by ``Sheet.find``.
     """
+    names: set[str] = set()
     if callable(expected):
         is_expected = expected
     else:
@@ -47,8 +48,10 @@ def read_sheet(path: Path, expected: Collection[str] | Expected, what: str = "")
     other_formats.refuse_by_suffix(path)
     if path.suffix.lower() in frames.SUFFIXES:
         return _from_columns(path, *frames.read_columns(path))
-    read = _from_workbook if raw_rows.is_workbook(path) else _from_text
-    sheet = read(path, is_expected)
+    if raw_rows.is_workbook(path):
+        sheet = _from_workbook(path, is_expected)
+    else:
+        sheet = _from_text(path, is_expected, names)
     if sheet is None:
         raise InputError(f"{path} has no header that names {what}")
     return sheet
@@ -65,7 +68,8 @@ def _score(row: Sequence[str], is_expected: Expected) -> int:
     return sum(map(is_expected, {cell.strip() for cell in row}))
 
 
-def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
+def _from_text(path: Path, is_expected: Expected, names: set[str]) -> Sheet | None:
+    """``names`` are the expected ones, folded, if they are known: other lines need no splitting."""
     text = without_fence(read_text(path))
     if not text.strip():
         raise InputError(f"{path} is empty")
@@ -80,11 +84,14 @@ def _from_text(path: Path, is_expected: Expected) -> Sheet | None:
     candidates = [
         ((_score(row, is_expected), mark != " ", len(row)), number, mark)
         for number, line in enumerate(top)
+        if not names or any(map(folded(line).__contains__, names))
         for mark in SEPARATORS + " "
         if mark in line.strip() or mark == ";"
         for row in [raw_rows.split_line(line, mark)]
     ]
-    (score, _, width), skip, separator = max(candidates, key=itemgetter(0))
+    (score, _, width), skip, separator = max(
+        candidates, key=itemgetter(0), default=((0, 0, 0), 0, "")
+    )
     if not score:
         return None
     below = next((line for line in top[skip + 1 :] if line.strip()), "")

@@ -246,6 +246,18 @@ def test_a_derived_choice_leaves_a_missed_trial_missed(clean):
     assert found == essence(frame.drop([3, 40]), env__choice="key")
 
 
+def test_an_empty_entry_is_no_loss_unless_the_formula_says_so(clean):
+    frame = clean.assign(outcome=np.where(clean["outcome"], "win", ""))
+    assert "is not a number" in essence(frame, env__columns__outcome="outcome == 'win'")["p1"]
+    assert essence(frame, env__columns__outcome="outcome != null") == essence(clean)
+
+
+def test_a_missed_trial_may_come_again_under_its_number(clean):
+    frame = pd.concat([clean[4::9].assign(choice=None), clean]).sort_index(kind="stable")
+    assert essence(frame) == essence(clean)
+    assert essence(frame.assign(trial=(frame["trial"] - 1) % 10)) == essence(clean)
+
+
 def test_a_test_of_rows_agrees_with_pandas(clean):
     frame = clean.assign(rt=np.arange(90) % 7 / 10, part=["a", "b", 3] * 30)
     test = "rt + 0.2 >= 0.3 and (part in ['a', '3'] or trial % 4 == 0) and subjID != 'p2'"

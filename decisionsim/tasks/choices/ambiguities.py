@@ -28,9 +28,11 @@ class AmbiguityError(InputError):
     """It stops the whole command, even if it concerns only one of the models."""
 
 
-def refuse_practice(sheet: Sheet, form: Format, session: Ints, answered: Bools) -> None:
+def refuse_practice(source: Source, form: Format, session: Ints, answered: Bools) -> None:
     """Stop if a session has responses both in rows that are marked as practice and in others."""
-    test, read = form.rows or "", {folded(theirs) for _, theirs in form.columns}
+    sheet, test = source.sheet, form.rows or ""
+    named = source.id_column, form.trial or "trial", form.choice, *dict(form.columns).values()
+    read = set(map(folded, named))
     for name in sheet.columns if test.lower() != "true" else ():
         if folded(name) in read or not (found := _practice_in(sheet, name)):
             continue

@@ -44,8 +44,13 @@ def as_met(session: Ints, block: Ints, trials: Floats | None) -> Ints:
     return np.asarray(np.lexsort((first, start)).argsort()[group])
 
 
-def order_of(session: Ints, block: Ints, trials: Floats | None, *, by_number: bool) -> Order:
-    """Arguments have a value for each row. Without ``trials``, rows are numbered as they stand."""
+def order_of(
+    session: Ints, block: Ints, trials: Floats | None, answered: Bools, *, by_number: bool
+) -> Order:
+    """Arguments have a value for each row. Without ``trials``, rows are numbered as they stand.
+
+    A missed trial may come again under the same number.
+    """
     rows = np.lexsort((block, session))
     starts = np.flatnonzero(changes(session[rows], block[rows]))
     repeats, restarts = np.zeros((2, len(rows)), bool)
@@ -58,13 +63,15 @@ def order_of(session: Ints, block: Ints, trials: Floats | None, *, by_number: bo
         for at in np.unique(starts.searchsorted(falls, "right") - 1):
             own = rows[slice(*spans[at])]
             ranked = own[np.argsort(trials[own], kind="stable")]
-            again = ranked[1:][np.diff(trials[ranked]) == 0]
-            if not len(again):
-                own[:] = ranked
-            elif _starts_anew(trials[own]):
+            counted = ranked[answered[ranked]]
+            again = counted[1:][np.diff(trials[counted]) == 0]
+            has_ties = (np.diff(trials[ranked]) == 0).any()
+            if has_ties and _starts_anew(trials[own[answered[own]] if len(again) else own]):
                 restarts[own[0]] = True
-            else:
+            elif len(again):
                 repeats[again] = True
+            else:
+                own[:] = ranked
     return Order(rows, trials, repeats, restarts)
 
 

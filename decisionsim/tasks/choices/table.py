@@ -56,7 +56,7 @@ def sessions_in(source: Source, form: Format) -> Parsed:
     }
     conditions, condition, _ = _labels(sheet, form.by, "env.by", answered, bad_rows)
     session = people * len(conditions) + condition
-    ambiguities.refuse_practice(sheet, form, session, answered)
+    ambiguities.refuse_practice(source, form, session, answered)
     ambiguities.refuse_blocks(sheet, form, session, answered)
     ambiguities.refuse_code_as_option(sheet, form, options, choices, values.get(OUTCOME))
     ambiguities.refuse_code_as_number(source, form, values, answered)
@@ -65,7 +65,9 @@ def sessions_in(source: Source, form: Format) -> Parsed:
     trials = _trials(sheet, form, answered, bad_rows)
     counts = trials if form.order == "trial" else None
     rank = block if are_numbers else as_met(session, block, counts)
-    order = _order(sheet, form, session, rank, trials, bad_rows, notes)
+    order = order_of(session, rank, trials, answered, by_number=form.order == "trial")
+    if form.learns and trials is not None:
+        _report_order(sheet, form, order, bad_rows, notes)
     recurs = order.repeats | order.restarts
 
     sessions, lines = {}, np.array(sheet.lines)
@@ -86,7 +88,7 @@ def sessions_in(source: Source, form: Format) -> Parsed:
         if form.order == "trial":
             is_counted = trials is not None and bool(recurs[rows].any())
             problem = (
-                ambiguities.in_two_files(sheet, rows, block, trials)
+                ambiguities.in_two_files(sheet, kept, block, trials)
                 or ambiguities.pasted_twice(
                     sheet, in_file, content[:, in_file], is_counted=is_counted
                 )
@@ -170,26 +172,17 @@ def _trials(sheet: Sheet, form: Format, answered: Bools, bad_rows: BadRows) -> F
     return trials
 
 
-def _order(
-    sheet: Sheet,
-    form: Format,
-    session: Ints,
-    block: Ints,
-    trials: Floats | None,
-    bad_rows: BadRows,
-    notes: list[str],
-) -> Order:
-    order = order_of(session, block, trials, by_number=form.order == "trial")
-    if form.learns and trials is not None:
-        column = sheet.find(form.trial or "trial")
-        remedy = "name the column that tells the two apart with env.block or env.by"
-        bad_rows.add(column, order.repeats, f"comes twice: {remedy}, or {AS_THEY_STAND}")
-        if order.restarts.any() and form.block != NO_BLOCKS:
-            notes.append(
-                f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory "
-                "runs on; to restart it too, name the column of blocks with env.block"
-            )
-    return order
+def _report_order(
+    sheet: Sheet, form: Format, order: Order, bad_rows: BadRows, notes: list[str]
+) -> None:
+    column = sheet.find(form.trial or "trial")
+    remedy = "name the column that tells the two apart with env.block or env.by"
+    bad_rows.add(column, order.repeats, f"comes twice: {remedy}, or {AS_THEY_STAND}")
+    if order.restarts.any() and form.block != NO_BLOCKS:
+        notes.append(
+            f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory runs "
+            "on; to restart it too, name the column of blocks with env.block"
+        )
 
 
 def _stamp(what: str, numbers: Floats) -> Input:
