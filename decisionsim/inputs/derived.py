@@ -11,7 +11,7 @@ from decisionsim.common.arrays import Bools
 from decisionsim.common.errors import InputError
 from decisionsim.inputs import numerals
 from decisionsim.inputs.expressions import ADVICE, Column, Expression
-from decisionsim.inputs.sheets import Sheet, numbered
+from decisionsim.inputs.sheets import Sheet, loose, numbered
 
 _POINT_ZERO = re.compile(r"(?<=\d)\.0$")
 
@@ -75,8 +75,22 @@ def formula_in(sheet: Sheet, setting: str, text: str) -> Expression | None:
 
 def _evaluate(sheet: Sheet, expression: Expression) -> Column:
     names = {name: sheet.find(name, f" ({expression.setting})") for name in expression.names}
+    for name, labels in expression.labels.items():
+        _refuse_near_misses(sheet, names[name], labels, expression.setting)
     found = expression.value(lambda name, as_text: _column(sheet, names[name], as_text))
     return found if isinstance(found, Column) else Column([found], np.zeros(len(sheet), np.int64))
+
+
+def _refuse_near_misses(sheet: Sheet, name: str, labels: set[str], setting: str) -> None:
+    """A test for 'main' must not pass over Main, nor one for '7' over 07."""
+    meant, texts = {loose(label).lstrip("0"): label for label in labels}, sheet.columns[name]
+    for entry in dict.fromkeys(texts) if labels else ():
+        label = meant.get(loose(entry).lstrip("0"))
+        if label and entry and _POINT_ZERO.sub("", entry) not in labels:
+            raise InputError(
+                f"{sheet.where(name, texts.index(entry))}: {entry!r} is nearly the {label!r} of "
+                f"{setting}; spell it in one way, or name both there"
+            )
 
 
 def _column(sheet: Sheet, name: str, as_text: bool) -> Column:

@@ -76,6 +76,8 @@ class Expression:
     def __init__(self, setting: str, text: str) -> None:
         self.setting, self.text = setting, text.strip()
         self.tests_null = False
+        self.labels: dict[str, set[str]] = {}
+        """For a name, the texts that it is compared with."""
         self._stand_ins: dict[str, str] = {}
         self._names: set[str] = set()
         try:
@@ -114,11 +116,12 @@ class Expression:
             raise SyntaxError
         return ast.parse(f"({_QUOTED_OR_NAME.sub(stand_in, text)})", mode="eval").body
 
-    def _compile(self, node: ast.expr, as_text: bool = False) -> _Term:
+    def _compile(self, node: ast.expr, labels: Sequence[str] = ()) -> _Term:
         match node:
             case ast.Name(id=word) if word.lower() not in _CONSTANTS:
                 self._names.add(name := self._stand_ins.get(word, word))
-                return lambda lookup: lookup(name, as_text)
+                self.labels.setdefault(name, set()).update(labels)
+                return lambda lookup: lookup(name, bool(labels))
             case ast.Name(id=word):
                 return self._compile(ast.Constant(_CONSTANTS[word.lower()]))
             case ast.Constant():
@@ -133,7 +136,7 @@ class Expression:
         return _term(function, [self._compile(each) for each in operands])
 
     def _comparison(self, op: ast.cmpop, left: ast.expr, right: ast.expr) -> _Term:
-        sides = [self._compile(left, _is_text(right)), self._compile(right, _is_text(left))]
+        sides = [self._compile(left, _labels(right)), self._compile(right, _labels(left))]
         is_membership = isinstance(op, ast.In | ast.NotIn)
         return _term(partial(_compare, _COMPARISONS[type(op)], is_membership), sides)
 
@@ -152,10 +155,11 @@ def truth(value: Any) -> Any:
     return value if value is UNDECIDED or isinstance(value, bool) else FAILED
 
 
-def _is_text(node: ast.expr) -> bool:
-    if isinstance(node, ast.List | ast.Tuple):
-        return bool(node.elts) and all(map(_is_text, node.elts))
-    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+def _labels(node: ast.expr) -> list[str]:
+    """The texts that ``node`` is, or lists; none if it holds anything else."""
+    items = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
+    texts = [x.value for x in items if isinstance(x, ast.Constant) and isinstance(x.value, str)]
+    return texts if len(texts) == len(items) else []
 
 
 def _operation(node: ast.expr) -> tuple[Callable[..., Any], list[ast.expr]]:

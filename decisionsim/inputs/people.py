@@ -60,6 +60,7 @@ class People:
         words = [None if text.lower() in numerals.NO_WORD else text for text in texts]
         if all(word is None or word.lower() in ("true", "false") for word in words):
             return [word and word.lower() == "true" for word in words]
+        self.sheet.refuse_lookalikes(name)
         return words
 
 

@@ -26,6 +26,13 @@ def folded(name: str) -> str:
     return _SEPARATORS.sub("", name).casefold()
 
 
+def loose(label: str) -> str:
+    """A label without its slips of typing: case, accents, width, spacing and a closing stop."""
+    letters = unicodedata.normalize("NFKD", label.casefold())
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return " ".join(bare.split()).rstrip(".,;:") or label
+
+
 def natural_order(name: str) -> list[int | str]:
     """A key that sorts the id s2 before s10, and 01 before 1."""
     parts = re.split(r"(\d+)", name)
@@ -113,6 +120,16 @@ class Sheet:
         if bad.any():
             row = int(bad.argmax())
             raise InputError(f"{self.where(name, row)}: {self.texts(name)[row]} {problem}")
+
+    def refuse_lookalikes(self, name: str) -> None:
+        """Raise if a column of labels has one word in two spellings, such as Gain and gain."""
+        texts, first = self.texts(name), dict[str, str]()
+        for text in dict.fromkeys(texts):
+            if len(text) > 2 and (other := first.setdefault(loose(text), text)) != text:
+                raise InputError(
+                    f"{self.where(name, texts.index(text))}: {text} and {other} may be one label "
+                    "or two; spell each in one way"
+                )
 
     def ids(self, name: str) -> list[str]:
         """Participants' ids as typed, so 1.1 is not 1.10. Where all are whole, 7.0 is 7."""

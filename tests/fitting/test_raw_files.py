@@ -258,6 +258,23 @@ def test_a_missed_trial_may_come_again_under_its_number(clean):
     assert essence(frame.assign(trial=(frame["trial"] - 1) % 10)) == essence(clean)
 
 
+@pytest.mark.parametrize("slip", ["Main", "main.", "ma\N{LATIN SMALL LETTER I WITH ACUTE}n"])
+def test_a_label_with_a_slip_is_not_passed_over(clean, slip):
+    frame = clean.assign(phase=["main", slip, *["main"] * 88])
+    for setting in {"env__rows": "phase == 'main'"}, {"env__block": "phase"}:
+        with pytest.raises(InputError, match=r"row 3, column phase: .* in one way"):
+            essence(frame, **setting)
+    assert essence(frame, env__rows=f"phase in ['main', '{slip}']") == essence(clean)
+
+
+def test_a_file_without_the_tested_column_does_not_vanish(clean):
+    save(clean.assign(phase="main"))
+    save(clean[:30])
+    with pytest.raises(InputError, match=r"p1\.csv has nothing in the column phase"):
+        essence("data", env__rows="phase == 'main'")
+    assert list(essence("data", env__rows="phase == 'main' and phase != null")) == ["p2", "p3"]
+
+
 def test_a_test_of_rows_agrees_with_pandas(clean):
     frame = clean.assign(rt=np.arange(90) % 7 / 10, part=["a", "b", 3] * 30)
     test = "rt + 0.2 >= 0.3 and (part in ['a', '3'] or trial % 4 == 0) and subjID != 'p2'"
@@ -266,7 +283,7 @@ def test_a_test_of_rows_agrees_with_pandas(clean):
     kept = frame.query("rt > 0 and (part != 'b' or trial % 4 == 0) and subjID != 'p2'")
     assert essence(frame, env__rows=test) == essence(kept)
     with pytest.raises(InputError, match=r"keeps no row of choices\.csv; part holds a, b, 3"):
-        essence(frame, env__rows="part == 'A'")
+        essence(frame, env__rows="part == 'c'")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import PEOPLE
 from decisionsim.inputs import derived, folders, other_formats
@@ -110,6 +111,8 @@ def _kept(
     if not rows.any():
         held = [f"{x} holds {listed(dict.fromkeys(sheet.texts(x)))}" for x in test.names]
         raise test.error("; ".join([f"it keeps no row of {sheet.path}", *held]))
+    if sheet.files and not test.tests_null:
+        _refuse_unmarked_files(sheet, test, np.setdiff1d(sheet.file[~lacking], sheet.file[rows]))
     kept = sheet.only(rows)
     notes.append(f"env.rows keeps {len(kept):,} of {len(sheet):,} rows")
     left = set(kept.texts(id_column))
@@ -118,6 +121,16 @@ def _kept(
     ]:
         notes.append(f"env.rows leaves out the participants {listed(gone)}")
     return kept
+
+
+def _refuse_unmarked_files(sheet: Sheet, test: Expression, dropped: Ints) -> None:
+    """A file must not drop out merely because it lacks a column that the test reads."""
+    for name in test.names if len(dropped) else ():
+        for file in np.setdiff1d(dropped, sheet.file[~sheet.blanks(name)]):
+            raise InputError(
+                f"{sheet.files[file].path} has nothing in the column {name}, so env.rows would "
+                f"drop it whole: fill that in, or add and {name} != null to the test"
+            )
 
 
 def _with_next(sheet: Sheet, names: Iterable[str]) -> Sheet:

@@ -226,6 +226,7 @@ def _labels(
         spelt = [coding.spelling(text) for text in written]
         known = coding.in_order(list({spelt[at] for at in np.unique(rows[~blank])}))
     else:  # among words, "none" is one of them
+        sheet.refuse_lookalikes(column)
         spelt, known = written, [text for text in written if text not in ("", "NA", "NaN")]
     index = {label: at for at, label in enumerate(known)}
     rows = np.array([index.get(text, len(known)) for text in spelt])[rows]
