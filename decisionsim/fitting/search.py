@@ -2,7 +2,10 @@
 
 1. Sobol points cover the cube. A point that beats its nearest neighbours marks a basin.
 2. Newton's method descends from the best of those.
-3. Rivals along each axis and all round the winner try to beat it. If one does, a descent goes on
+3. With four or more axes, descents start again from the winner with one axis moved, to each face
+   among other places. A model becomes a simpler one at a face, and there has narrow basins that
+   scattered points miss.
+4. Rivals along each axis and all round the winner try to beat it. If one does, a descent goes on
    from there. This also carries the search over kinks and jumps, where derivatives say nothing.
 
 A loss may have a value for each fold's training trials; the last fold stands for all trials. The
@@ -25,7 +28,10 @@ GAIN = 1e-5
 """A rival beats the winner only by more than this."""
 MAX_ATTEMPTS = 30
 RIVALS, RIVALS_IF_ROUGH = 2, 64
-"""Of each kind and for each axis, in one attempt of the third stage."""
+"""Of each kind and for each axis, in one attempt of the last stage."""
+MANY_DIMENSIONS = 4
+RESTARTS = np.array([LOW, 0.01, 0.25, 0.5, 0.75, 0.99, HIGH])
+"""Where the third stage moves each axis to."""
 
 compiled_value_at = helper(value_at)
 
@@ -120,12 +126,28 @@ def minimise(loss: Loss, dimensions: int, folds: int, effort: SearchEffort) -> M
     losses = loss(design, np.full(len(design), folds - 1))
     chosen, wanted = _basins(losses, neighbours, effort.starts or 2 * dimensions + 1)
     descents = descend(loss, design[chosen], wanted)
-    order = np.lexsort((descents["loss"], wanted))
-    return _challenge(loss, descents[order[wanted.searchsorted(range(folds))]], dimensions)
+    best = descents[np.lexsort((descents["loss"], wanted))[wanted.searchsorted(range(folds))]]
+    if dimensions >= MANY_DIMENSIONS:
+        _restart(loss, best, dimensions)
+    return _challenge(loss, best, dimensions)
+
+
+def _restart(loss: Loss, best: Records, dimensions: int) -> None:
+    """The third stage. It replaces each fold's ``best`` descent, until none is better."""
+    moved = np.eye(dimensions, dtype=bool).repeat(len(RESTARTS), axis=0)
+    places = np.tile(RESTARTS, dimensions)[:, None]
+    for fold in range(len(best)):
+        for _ in range(MAX_ATTEMPTS):
+            starts = np.where(moved, places, best["point"][fold, :dimensions])
+            descents = descend(loss, starts, np.full(len(starts), fold))
+            winner = descents[descents["loss"].argmin()]
+            if not winner["loss"] < best["loss"][fold] - GAIN:
+                break
+            best[fold] = winner
 
 
 def _challenge(loss: Loss, best: Records, dimensions: int) -> Minimum:
-    """The third stage, for each fold's ``best`` descent."""
+    """The last stage, for each fold's ``best`` descent."""
     doubted = list(range(len(best)))
     for attempt in range(MAX_ATTEMPTS):
         rough, beaten = best["rough"].tolist(), []
