@@ -3,7 +3,8 @@
 Evidence starts at ``bias * boundary``, gains ``drift`` each second with noise of variance 1, and
 stops at 0 or at ``boundary``. The response time is the time that this takes, plus ``delay``. A
 share ``stray`` of trials are contaminants: either response, at any time up to ``longest`` (after
-Ratcliff and Tuerlinckx 2002). Times are in seconds.
+Ratcliff and Tuerlinckx 2002). One in a hundred of those comes later, by an exponential time with
+that mean, so that one very slow response cannot decide a fit. Times are in seconds.
 
     wiener.log_density(trial.rt, trial.response, drift, boundary, bias, delay, stray, longest)
     trial.rt, trial.response = wiener.sample(rng, drift, boundary, bias, delay, stray, longest)
@@ -16,7 +17,8 @@ from decisionsim.kernels.jit import helper
 from decisionsim.kernels.random import Rng, uniform
 
 STRAY, LONGEST = 0.05, 5.0
-"""The contaminants of HDDM (Wiecki, Sofer and Frank 2013)."""
+"""As in HDDM (Wiecki, Sofer and Frank 2013)."""
+_LATER = 0.01
 _SHORT = 0.4
 """The scaled time below which the density takes its series for small times."""
 _SPLIT = 0.64
@@ -65,7 +67,8 @@ def log_density(
 ) -> float:
     """Of a response at the ``upper`` boundary, or else at 0, after ``rt`` seconds."""
     _require_valid(boundary, bias, stray, longest)
-    contaminant = stray / (2 * longest) if 0 <= rt <= longest else 0.0
+    contaminant = stray / (2 * longest) if rt >= 0 else 0.0
+    contaminant *= 1 - _LATER if rt <= longest else _LATER * math.exp(1 - rt / longest)
     time = rt - delay
     if time < 1e-100:
         return math.log(contaminant) if contaminant else -math.inf
@@ -142,7 +145,8 @@ def sample(
     if not abs(drift * boundary) < 1e100:
         raise ValueError("a diffusion needs a finite drift")
     if uniform(rng) < stray:
-        return longest * (1 - uniform(rng)), 1.0 if uniform(rng) < 0.5 else 0.0
+        spans = 1 + _exponential(rng) if uniform(rng) < _LATER else 1 - uniform(rng)
+        return longest * spans, 1.0 if uniform(rng) < 0.5 else 0.0
     time, place = delay, float(bias)
     while 0 < place < 1:
         share = min(place, 1 - place)

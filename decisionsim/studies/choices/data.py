@@ -58,6 +58,7 @@ def settings(sweep: Sweep) -> list[FitSetting]:
     for key in (key for key in cells if key.startswith("env.columns.")):
         swept = cells.groupby("agent")[key].transform("nunique") > 1
         cells.loc[swept, "suffix"] += f" {key}=" + cells.loc[swept, key]
+    cells["responses"] = _responses(sweep, cells)
     keys = [
         key
         for key in cells.columns.drop("suffix")
@@ -75,6 +76,21 @@ def settings(sweep: Sweep) -> list[FitSetting]:
         )
         for number, (values, own) in enumerate(groups, 1)
     ]
+
+
+def _responses(sweep: Sweep, cells: pd.DataFrame) -> pd.Series:
+    """The table's columns that each cell's model explains. Scores compare only if they agree."""
+    found = pd.Series(None, cells.index, object)
+    keys = ["agent", *(key for key in cells if key.startswith(("env.choice", "env.columns.")))]
+    for _, own in cells.groupby(keys, dropna=False):
+        sessions = (sweep.input(cell, "session") for cell in own.index)
+        stored = next((each for each in sessions if "problem" not in each), None)
+        if stored:
+            given = own.iloc[0].dropna()
+            names = [given.get(f"env.columns.{x}", x) for x in stored.get("responses", ["choice"])]
+            names = [given["env.choice"] if name == "choice" else name for name in names]
+            found[own.index] = " and ".join(sorted(names))
+    return found.ffill().bfill()  # a model that could read no one has no rows to compare
 
 
 def criterion(fits: pd.DataFrame) -> tuple[str, str]:

@@ -61,7 +61,8 @@ def _figure(setting: FitSetting, means: pd.DataFrame) -> Figure:
         plots.bars(
             axis, shown[-1], "label", "model", order, quantity="agent", categories=labels, dots=True
         )
-        axis.set(ylabel=panel)
+        quantity, _, along = panel.partition(", by ")
+        axis.set(ylabel=quantity, xlabel=along.capitalize())
     plots.legend(figure, "Responses made by")
     caption = (
         "Each model responds for itself, at each participant's estimates and on their trials. "

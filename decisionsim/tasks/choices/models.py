@@ -1,9 +1,10 @@
-"""The packaged models of learning and of delay discounting."""
+"""The packaged models of learning and of delay discounting, and parts that other models use."""
 
 import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decisionsim.common.arrays import Floats
 from decisionsim.contract.params import param
@@ -19,6 +20,21 @@ def rate(doc: str, default: float = 0.3) -> Any:
 def inverse_temperature(default: float = 3.0) -> Any:
     """The fitted parameter of a softmax."""
     return param("inverse temperature", default=default, min=0, fit=(0, 50), scale="log")
+
+
+def log_logistic(odds: float) -> float:
+    """The logarithm of the probability that has these log odds."""
+    return min(odds, 0.0) - math.log1p(math.exp(-abs(odds)))
+
+
+def share(values: NDArray[Any]) -> float:
+    """The mean, or NaN if there are no values."""
+    return float(values.mean()) if len(values) else math.nan
+
+
+def by_fifths(panel: str, values: NDArray[Any]) -> dict[str, float]:
+    """Statistics for one panel: the mean of each fifth of the values."""
+    return {f"{panel}: {at}": share(part) for at, part in enumerate(np.array_split(values, 5), 1)}
 
 
 class QLearning(ChoiceModel):

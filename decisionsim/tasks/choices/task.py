@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
-from decisionsim.contract.task import Cell, Need, Reader, Rows, Task
+from decisionsim.contract.task import Cell, Input, Need, Reader, Rows, Task
 from decisionsim.contract.views import Kind, Viewed
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_choice_model
 from decisionsim.fitting.ranges import MAX_DIMENSIONS, searchable
+from decisionsim.fitting.search import MANY_DIMENSIONS
 from decisionsim.fitting.trial_model import RowModel, TrialModel, check_trial_model
 from decisionsim.fitting.workflow import (
     TRUTH,
@@ -22,16 +23,22 @@ from decisionsim.fitting.workflow import (
     generators,
 )
 from decisionsim.tasks.choices import outputs, participants
+from decisionsim.tasks.choices.diffusion import Diffusion, LearningDiffusion
 from decisionsim.tasks.choices.impulsive import SoftBeadCounter, SoftDiscounter, SoftExplorer
+from decisionsim.tasks.choices.iowa import Orl, PvlDelta
 from decisionsim.tasks.choices.models import Exponential, Hyperbolic, QLearning, QTwoRates, Wsls
 from decisionsim.tasks.choices.params import BernoulliBandit, ChoiceTable, table_for
 from decisionsim.tasks.choices.participants import is_sound, model_of
+from decisionsim.tasks.choices.prospect import Prospect
+from decisionsim.tasks.choices.two_step import TwoStep
 
 MODELS = (
     *(QLearning, QTwoRates, Wsls, Hyperbolic, Exponential),
     *(SoftDiscounter, SoftBeadCounter, SoftExplorer),
+    *(TwoStep, Orl, PvlDelta, Prospect, Diffusion, LearningDiffusion),
 )
 RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
+_SEARCH_VERSION = Input(2)
 
 
 def _env_kind(agent: type[ChoiceModel] | type[TrialModel], env: Kind) -> Kind:
@@ -85,6 +92,12 @@ def _require_likelihood(cell: Cell, *, pooled: bool) -> None:
 def _responses(cell: Cell) -> set[str]:
     model = model_of(cell.agent)
     return set(model.responses) if issubclass(model, TrialModel) else {"choice"}
+
+
+def _marked(cell: Cell) -> Cell:
+    """The search of many parameters has a version of its own, so that other fits keep their ids."""
+    is_large = len(cell.agent.free) >= MANY_DIMENSIONS
+    return cell.reading(search_version=_SEARCH_VERSION) if is_large else cell
 
 
 class Choices(Task):
@@ -165,7 +178,7 @@ class _ChoiceFitting(FittingTask):
             )
         _require_likelihood(cell, pooled=self.pool == "group")
         simulates = not isinstance(self, FitStep)
-        cells = _examined(cell, read, simulates=simulates)
+        cells = map(_marked, _examined(cell, read, simulates=simulates))
         return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
 
     def session_columns(self, check: Cell) -> tuple[str, ...]:
@@ -229,7 +242,7 @@ class FitGroup(_ChoiceFitting):
                     where = f" with env.condition={condition}" if condition else ""
                     raise InputError(f"task.pool=group needs two or more participants{where}")
                 env = cell.env.but(condition=condition, participant=None, covariates=None)
-                yield replace(cell, env=env, inputs={"group": group})
+                yield _marked(replace(cell, env=env, inputs={"group": group}))
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import fits
