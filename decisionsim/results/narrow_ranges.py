@@ -38,8 +38,9 @@ def _of_task(results: Results, task: str, cells: Ints) -> Iterator[str]:
     names, low, high = table[_COLUMNS[0]], *(table[name].to_numpy() for name in _COLUMNS[1:])
     if not (rests := np.isfinite(low)).any():
         return
-    apart = ["agent", *results.sampling_axes(task)]
-    keys = [key for key in results.cells.varying(cells) if key not in apart]
+    agents, apart = ranks(results.cells.take("agent", cells)), results.sampling_axes(task)
+    varying = (results.cells.varying(cells[agents == each]) for each in range(agents.max() + 1))
+    keys = list({key: None for own in varying for key in own if key not in apart})
     values = {key: results.cells.key_values(key, cell) for key in ("agent", *keys)}
     group = combined(map(ranks, [*values.values(), names.combine_chunks()]), len(cell))
     for number in np.flatnonzero(np.bincount(group, rests) / np.bincount(group) >= MANY):

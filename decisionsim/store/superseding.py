@@ -5,7 +5,7 @@ follows if they used the same source in another state. Where no plan follows the
 merge, both states are kept, and their cells get a ``_version`` that names the state.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -170,7 +170,8 @@ class Currency:
         asked = [
             (p.cells["asked"] > 0) & ~x for p, x in zip(self.labelled, self.stale, strict=True)
         ]
-        looks = [_looks(plan)[own] for plan, own in zip(self.labelled, asked, strict=True)]
+        neutral = {name: x for plan in self.labelled for name, x in plan.neutral.items()}
+        looks = [_looks(p, neutral)[own] for p, own in zip(self.labelled, asked, strict=True)]
         ids = [plan.cells["id"][own] for plan, own in zip(self.labelled, asked, strict=True)]
         every_look, every_id = np.concatenate(looks), np.concatenate(ids)
         order = np.lexsort((every_id, every_look))
@@ -208,14 +209,15 @@ def _followers(plans: Sequence[Plan]) -> list[set[int]]:
     return after
 
 
-def _looks(plan: Plan) -> Ints:
-    """A hash of each cell's columns."""
+def _looks(plan: Plan, neutral: Mapping[str, Mapping[str, object]]) -> Ints:
+    """A hash of each cell's columns. A ``neutral`` value counts as none, as in an older plan."""
     parts, order, rows = np.zeros(len(plan.parts) + 1, np.int64), plan.parts.order, plan.parts.rows
     for at, block in enumerate(plan.parts.blocks):
-        heading = repr([block.name, *block.columns])
-        hashes = np.array([hash(heading)])
-        for column in block.columns.values():
-            hashes = hashes * 1_000_033 + np.array([hash(repr(value)) for value in column])
+        hashes, skipped = np.array([hash(block.name)]), neutral.get(block.name, {})
+        for key, column in block.columns.items():
+            none = repr(skipped[key]) if key in skipped else None
+            texts = map(repr, column)
+            hashes = hashes + np.array([0 if x == none else hash(key + "=" + x) for x in texts])
         own = np.flatnonzero(order == at)
         parts[own] = hashes[rows[own] % len(hashes)]
     looks: Ints = plan.cells["seed"].copy()

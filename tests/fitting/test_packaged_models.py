@@ -8,6 +8,7 @@ import pytest
 from choice_support import prepared, results
 from naive_models import random_rows
 from scipy import optimize, stats
+from support import plan
 
 import decisionsim
 from decisionsim import TrialModel
@@ -15,8 +16,10 @@ from decisionsim.fitting.likelihood import likelihood_of
 from decisionsim.fitting.search import SearchEffort, minimise
 from decisionsim.fitting.sessions import Session
 from decisionsim.fitting.trial_simulation import simulate
+from decisionsim.store.superseding import superseded
 from decisionsim.tasks.choices.iowa import card
 from decisionsim.tasks.choices.task import MODELS
+from decisionsim.testing import check_model
 
 PACKAGED = {model.name: model for model in MODELS if issubclass(model, TrialModel)}
 DATA = Path(os.environ.get("DECISIONSIM_REFERENCE_DATA", "absent")).absolute()
@@ -196,3 +199,29 @@ def test_a_report_compares_only_models_of_the_same_responses():
     decisionsim.report("out")
     (path,) = Path("out/report").glob("choices_comparison*.csv")
     assert pd.read_csv(path)["model"].tolist() == models[:2]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", PACKAGED)
+def test_simulations_agree_with_the_density(name):
+    def transition(trials):
+        return np.where(trials.level1_choice == trials.level2_choice // 2, 0.7, 0.3)
+
+    _, session = space_and_session(name, random_rows(name, 30))
+    *history, trial = (dict(zip(session.columns, row, strict=True)) for row in session.values)
+    model = PACKAGED[name](**typical(name, np.random.default_rng(2)))
+    check_model(model, trial, history=history, chance=transition if name == "two_step" else None)
+
+
+def test_only_fits_of_many_parameters_supersede_those_of_the_earlier_search(monkeypatch):
+    random_rows("diffusion", 10).to_csv("times.csv", index=False)
+    line = "task=fit agent=diffusion agent.fix.bias=null,0.5 env.data=times.csv"
+    new = plan(line)
+    monkeypatch.setattr("decisionsim.tasks.choices.task._marked", lambda cell: cell)
+    old = plan(line)
+    for block in old.parts.blocks:  # nor did that release have the settings added since
+        for key in old.neutral.get(block.name, ()):
+            del block.columns[key]
+    old.created, new.created, new.follows = 1, 2, [1]
+    assert new.neutral and (old.cells["id"] == new.cells["id"]).tolist() == [False, True]
+    assert superseded(old, [old, new]).tolist() == [True, False]

@@ -122,6 +122,6 @@ def test_from_a_frame_to_a_report(models):
     fits = decisionsim.fit(models, frame, recover=True, replicates=5, out="out")
     assert fits["error"].isna().all()
     decisionsim.report("out")
-    (path,) = Path("out/report").rglob("choices_statistics.csv")
-    table = pd.read_csv(path).set_index("statistic")
+    paths = Path("out/report").rglob("choices_statistics*.csv")
+    table = pd.concat(map(pd.read_csv, paths)).set_index("statistic")
     assert table.loc["rating: mean", "real"] == pytest.approx(frame["rating"].mean(), rel=1e-3)
