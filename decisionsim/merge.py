@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from decisionsim.common import cli
+from decisionsim.common.errors import RunError
 from decisionsim.results.catalog import Catalog
 from decisionsim.store import merging
 from decisionsim.store.folder import Folder
@@ -13,7 +15,12 @@ from decisionsim.store.folder import Folder
 def merge(sources: str | Path | Sequence[str | Path], to: str | Path) -> int:
     """Copy what the folder ``to`` lacks or holds only in part. Returns the number of files."""
     paths = [sources] if isinstance(sources, str | Path) else sources
-    return merging.merge(Folder(to), [Folder.open(path) for path in paths])
+    target, opened = Folder(to), [Folder.open(path) for path in paths]
+    with suppress(RunError):  # a damaged file, which another of the folders may have whole
+        planned = [x.path for x in (target, *opened) if x.exists() and x.files("plans", ".zip")]
+        if len(planned) > 1:
+            Catalog(planned).check_consistent()
+    return merging.merge(target, opened)
 
 
 @cli.command

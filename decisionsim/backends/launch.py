@@ -100,7 +100,7 @@ def _submitted(
     from decisionsim.backends.slurm.submit import submit
 
     notes = []
-    if sample and not sample.probes:  # no job can add to what is known of the stored rows
+    if sample and sample.is_empty:  # no job can add to what is known of the stored rows
         checker = Checker(plan, Ledger(folder, plan), lambda _: [])
         checker.check_stored(sample)
         sample, notes = None, checker.notes

@@ -35,7 +35,7 @@ def _place(parts: Parts, plan: Plan) -> None:
 
 class Batcher:
     def __init__(self, plan: Plan, prints: dict[str, str]) -> None:
-        self._plan, self._prints = plan, prints
+        self._plan, self.prints = plan, prints
         stored = {digest: Input(value) for digest, value in plan.inputs.items()}
         for digest, each in stored.items():
             each.digest = digest
@@ -93,4 +93,4 @@ class Batcher:
         """A batch that returns after ``seconds``, with the code that its cells use."""
         specs = self.specs([piece.cell for piece in pieces], needed)
         code = {x.code: self._plan.code[x.code] for x in specs.parts.blocks if x.code}
-        return Batch(pieces, specs, seconds, code, self._prints)
+        return Batch(pieces, specs, seconds, code, self.prints)

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.common.arrays import Ints, Records
+from decisionsim.common.arrays import Bools, Ints, Records
 from decisionsim.contract.code.frozen import Code
+from decisionsim.contract.code.input_watch import variable_digests
 from decisionsim.engine import targets
 from decisionsim.engine.batches import Batcher
+from decisionsim.engine.duplicates import disagreements
 from decisionsim.engine.row_comparison import Row, rows_of
 from decisionsim.store import shards
 from decisionsim.store.coverage import Coverage, Index, distinct, ranges
@@ -17,6 +19,7 @@ from decisionsim.store.discovered import Discovered
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import GROUPS, Plan, cell_name
 from decisionsim.store.shards import DamagedShard, Shard
+from decisionsim.store.superseding import superseded
 
 SECONDS = 0.3
 """For a check's replicates. With a worker's start, that makes about a second."""
@@ -50,17 +53,29 @@ class StoredReplicate(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """``probes`` are in the order of their worth. ``names`` are those of all the code with rows."""
+    """``probes`` are in the order of their worth. ``names`` are those of all the code with rows.
+
+    ``earlier`` are samples from other plans, for code of which only they have rows.
+    """
 
     probes: list[StoredReplicate]
     names: list[str]
     is_complete: bool  # the plan lacks no row
+    earlier: Sequence[tuple[Plan, "Sample"]] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to compute."""
+        return not (self.probes or any(each.probes for _, each in self.earlier))
 
     def part(self, number: int, parts: int) -> "Sample":
         """For one of several machines: a small check of its own, and its part of the rest."""
         spent = np.cumsum([probe.seconds for probe in self.probes[:MOST]])
         first = max(1, int(np.searchsorted(spent, SECONDS)))
-        return self._replace(probes=self.probes[:first] + self.probes[first + number :: parts])
+        return self._replace(
+            probes=self.probes[:first] + self.probes[first + number :: parts],
+            earlier=[(plan, each.part(number, parts)) for plan, each in self.earlier],
+        )
 
 
 def users_code(plan: Plan, cell: int) -> dict[str, Code]:
@@ -68,6 +83,12 @@ def users_code(plan: Plan, cell: int) -> dict[str, Code]:
     parts = (at for group in GROUPS if (at := plan.cells[group][cell]) >= 0)
     names = (plan.parts.blocks[plan.parts.order[at]].code for at in parts)
     return {name: plan.code[name] for name in names if name and plan.code[name].is_users}
+
+
+def users_cells(plan: Plan) -> Bools:
+    """Which of the cells that a plan wants run a user's code."""
+    is_users: Bools = _models(plan) > 0
+    return is_users
 
 
 def _models(plan: Plan) -> Ints:
@@ -83,23 +104,51 @@ def _models(plan: Plan) -> Ints:
 
 
 def draw(folder: Folder, plan: Plan) -> Sample | None:
-    """``None`` unless the plan would reuse rows of a user's code."""
-    if not any(code.is_users for code in plan.code.values()):
+    """``None`` unless the folder has rows of the plan's versions of users' code."""
+    current = {code.key: code for code in plan.code.values() if code.is_users}
+    if not current:
         return None
-    found, ids, models = folder.shards(verify=True), plan.cells["id"], _models(plan)
+    found, ids = folder.shards(verify=True), plan.cells["id"]
     counts = targets.to_run(plan, found, folder.failures() if plan.precision else ())
-    coverage = Coverage(ids, counts, all_spans(found))
-    with_rows = np.flatnonzero(coverage.done * models)
-    if not len(with_rows):
-        return None
+    missing = int(Coverage(ids, counts, all_spans(found)).missing.sum())
+    sample, earlier = _drawn(folder, plan, found, missing), []
+    unseen = current.keys() - {plan.code[name].key for name in sample.names}
+    # Results show new cells beside those of earlier commands, so these must hold too.
+    plans = folder.plans(skip_damaged=True) if unseen and found else []
+    for other in reversed(plans):
+        if unseen & {code.key for code in other.code.values()} and other.id != plan.id:
+            other = _with_present_code(other.without(superseded(other, plans)), plan, current)
+            own = _drawn(folder, other, found, missing)
+            if shown := unseen & {other.code[name].key for name in own.names}:
+                earlier.append((other, own))
+                unseen -= shown
+    return sample._replace(earlier=earlier) if sample.names or earlier else None
+
+
+def _with_present_code(other: Plan, plan: Plan, current: Mapping[str, Code]) -> Plan:
+    """An earlier plan, under this command's settings, without the cells of other users' code."""
+    gone = {name for name, x in other.code.items() if x.is_users and x.key not in current}
+    is_gone = np.r_[
+        np.array([x.code in gone for x in other.parts.blocks])[other.parts.order], False
+    ]
+    other = other.without(np.any([is_gone[other.cells[group]] for group in GROUPS], axis=0))
+    other.code = {name: current.get(code.key, code) for name, code in other.code.items()}
+    other.check, other.keeps_old_rows = plan.check, plan.keeps_old_rows
+    other.created, other.variables = plan.created, plan.variables or variable_digests()
+    return other
+
+
+def _drawn(folder: Folder, plan: Plan, found: list[Shard], missing: int) -> Sample:
+    models, stored = _models(plan), all_spans(found)
+    done = Coverage(plan.cells["id"], plan.cells["replicates"], stored).done
+    with_rows = np.flatnonzero(done * models)
     examples = with_rows[np.unique(models[with_rows], return_index=True)[1]].tolist()
     names = sorted({name for cell in examples for name in users_code(plan, cell)})
-    sample = Sample([], names, not coverage.missing.any())
-    if plan.check == 0:
-        return sample
-    with suppress(DamagedShard, FileNotFoundError):  # another command has packed the folder
-        missing = int(coverage.missing.sum())
-        sample.probes.extend(_Drawing(plan, found, models, folder.discovered(), missing).probes())
+    sample = Sample([], names, not missing)
+    if names and plan.check != 0:
+        with suppress(DamagedShard, FileNotFoundError):  # another command has packed the folder
+            drawing = _Drawing(plan, found, models, folder.discovered(), missing)
+            sample.probes.extend(drawing.probes())
     return sample
 
 
@@ -128,6 +177,11 @@ class _Drawing:
             own = [(int(at), int(x[1])) for at, x in zip(cells, pairs, strict=True) if at >= 0]
             vouched_for |= {int(self._models[at]) for at, _ in own if verdict.state == "kept"}
             named += own
+        users = np.flatnonzero(self._models)
+        for at, replicate, outputs, _ in disagreements(self._found, self._plan.cells["id"][users]):
+            code = users_code(self._plan, cell := int(users[at])).values()
+            if outputs.difference(*(known.unrepeatable.get(each.key, ()) for each in code)):
+                named += [(cell, replicate)]
         return list(dict.fromkeys(named)), vouched_for
 
     def _from_shards(self) -> Iterator[Records]:
@@ -165,9 +219,9 @@ class _Drawing:
     def _ordered(self) -> Records:
         """Named replicates first. Then models take turns and, within each, cells do; the quicker a
         cell, the likelier it comes early."""
-        keys = self._candidates["cell"] << 32 | self._candidates["replicate"]
-        keys, first = np.unique(keys, return_index=True)
-        found = self._candidates[first]
+        rows = self._candidates["shard"] << 32 | self._candidates["row"]
+        found = self._candidates[np.unique(rows, return_index=True)[1]]
+        keys = found["cell"] << 32 | found["replicate"]
         named = Index(np.array([c << 32 | n for c, n in self._named], np.int64)).find(keys)
         model = self._models[found["cell"]]
         is_allowed = (named >= 0) | ~np.isin(model, list(self._vouched_for))

@@ -6,12 +6,14 @@ not repeatable and says nothing. Otherwise the rows are out of date.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decisionsim.common.cli import counted
+from decisionsim.common.contents import WRITTEN
 from decisionsim.common.errors import RunError
 from decisionsim.common.privacy import Redactor
 from decisionsim.contract.code.frozen import Code
@@ -35,7 +37,7 @@ PATIENCE_SECONDS = 10.0
 NEW_REPLICATES = 2
 """Of each model, computed twice in its first run."""
 SEARCHED_RESULTS = 50
-SHOWN_CHARACTERS = 40
+SHOWN_INPUTS = 5
 REMEDY = (
     "Repeat the sweep's command with old_rows=recompute to compute them anew, or with "
     "old_rows=keep if they are good"
@@ -92,7 +94,7 @@ class Checker:
     """``run`` computes checks side by side. ``notes`` are lines for the user."""
 
     def __init__(
-        self, plan: Plan, ledger: Ledger, run: Callable[[Sequence[CheckBatch]], list[Answer]]
+        self, plan: Plan, ledger: Ledger, run: Callable[[list[Batch]], list[Answer]]
     ) -> None:
         self._plan, self._ledger, self._run = plan, ledger, run
         self._known = ledger.known
@@ -107,8 +109,16 @@ class Checker:
         self._obstacle = ""  # why a replicate could not be computed
         self.notes: list[str] = []
 
+    @cached_property
+    def _batcher(self) -> Batcher:
+        return Batcher(self._plan, {})
+
     def check_stored(self, sample: Sample) -> None:
         """Raises ``RowsDiffer`` if they do, now or by a verdict that this check does not lift."""
+        for plan, own in sample.earlier:
+            other = Checker(plan, self._ledger.for_plan(plan), self._run)
+            other.check_stored(own)
+            self.notes += other.notes
         # The first replicate may import and compile, which is not counted against the others.
         first, rest = sample.probes[:1], sample.probes[1:]
         again = self._computed([CheckBatch(first, PATIENCE_SECONDS)] if first else [])
@@ -168,7 +178,8 @@ class Checker:
 
     def _computed(self, checks: Sequence[CheckBatch]) -> list[_Again]:
         found = []
-        for check, answer in zip(checks, self._run(checks) if checks else (), strict=True):
+        answers = self._run([each.batch(self._batcher) for each in checks]) if checks else ()
+        for check, answer in zip(checks, answers, strict=True):
             if isinstance(answer, Refusal):
                 self._obstacle = answer.reason
             elif isinstance(answer, Death):
@@ -232,12 +243,12 @@ class Checker:
 
     def _finding(self, wrong: list[_Again]) -> str:
         (probe, row, _), outputs = wrong[0], sorted(self._differences(wrong[0]))
-        then, now = _first_difference(probe.stored.get(outputs[0]), row.get(outputs[0]))
+        change = _in_words(probe.stored.get(outputs[0]), row.get(outputs[0]))
         others = f" (and {', '.join(outputs[1:6])} changed too)" if outputs[1:] else ""
         changes = ", ".join(dict.fromkeys(self._changes(wrong[0])))
         return Redactor()(
             f"Stored rows of {_targets(self._code(probe).values())} do not come out again: "
-            f"{outputs[0]} was {then} and is now {now}{others}, in replicate {probe.replicate} of "
+            f"{outputs[0]} {change}{others}, in replicate {probe.replicate} of "
             f"{Labels(self._plan).of(probe.cell)}. "
             + (f"Known changes: {changes}" if changes else "The cause is nothing that is watched")
         )
@@ -249,8 +260,10 @@ class Checker:
                     yield f"{library} {then} is now {now}"
         if again.is_other_cpu:
             yield "another machine computed the rows, and may round differently"
-        for code, label, _, _ in self._ledger.news(self._reads):
-            if code in self._code(again.probe).values():
+        news = list(self._ledger.news(self._reads))
+        written = {label for _, label, _, digest in news if digest == WRITTEN}
+        for code, label, _, _ in news[:SHOWN_INPUTS]:
+            if code in self._code(again.probe).values() and label not in written:
                 yield f"it reads {in_words(label)}, which is not on record for those rows"
 
     def _note_reads(self) -> None:
@@ -328,12 +341,15 @@ def _row_of(result: Result, cell_id: Any, replicate: int) -> Row | None:
     return None
 
 
-def _first_difference(then: Any, now: Any) -> list[str]:
+def _in_words(then: Any, now: Any) -> str:
+    """Text is not quoted, since the verdict is stored and it may be a secret."""
     if isinstance(then, list) and isinstance(now, list):
         if len(then) != len(now):
-            return [f"{len(each):,} long" for each in (then, now)]
+            return f"was {len(then):,} long and is now {len(now):,} long"
         then, now = next(pair for pair in zip(then, now, strict=True) if pair[0] != pair[1])
-    return [show(each)[:SHOWN_CHARACTERS] for each in (then, now)]
+    if isinstance(then, str | bytes | list) or isinstance(now, str | bytes | list):
+        return "has changed"
+    return f"was {show(then)} and is now {show(now)}"
 
 
 def _targets(codes: Iterable[Code]) -> str:

@@ -1,7 +1,7 @@
 """The driver: it finds what is missing, keeps a pool busy, and stores what comes back."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from decisionsim.common.errors import RunError
 from decisionsim.engine import gpus
 from decisionsim.engine.batches import Batcher, fingerprints
 from decisionsim.engine.check_sample import Sample
-from decisionsim.engine.checker import CheckBatch, Checker
+from decisionsim.engine.checker import Checker
 from decisionsim.engine.checkpoints import Checkpoints
 from decisionsim.engine.failure_policy import FailurePolicy
 from decisionsim.engine.input_ledger import FirstResults, Ledger
@@ -136,9 +136,9 @@ class Driver:
             finally:
                 self._writer.flush()
 
-    def _run_checks(self, checks: Sequence[CheckBatch]) -> list[Answer]:
+    def _run_checks(self, checks: list[Batch]) -> list[Answer]:
         """Compute stored replicates side by side. After a signal, some have no answer."""
-        batches = [each.batch(self._batcher) for each in checks]
+        batches = [each._replace(fingerprints=self._batcher.prints) for each in checks]
         waiting, answers = batches[::-1], dict[int, Answer]()
         while len(answers) < len(batches) and not self._stop.signal:
             while waiting and self._pool.has_room():

@@ -12,6 +12,7 @@ from decisionsim.contract.code.input_watch import VARIABLE, variable_digests
 from decisionsim.contract.returned import Columns, widened
 from decisionsim.engine.messages import Answer, Batch
 from decisionsim.store import discovered
+from decisionsim.store.discovered import Discovered
 from decisionsim.store.folder import Folder
 from decisionsim.store.plan import Plan
 
@@ -22,11 +23,15 @@ Read = tuple[str, str, str]
 
 
 class Ledger:
-    def __init__(self, folder: Folder, plan: Plan) -> None:
+    def __init__(self, folder: Folder, plan: Plan, known: Discovered | None = None) -> None:
         self._folder, self._plan = folder, plan
-        self.known = folder.discovered()
+        self.known = known or folder.discovered()
         self.known.describe(plan)
         self._variables = plan.variables or variable_digests()
+
+    def for_plan(self, plan: Plan) -> "Ledger":
+        """The same record, for the code of another plan in the folder."""
+        return Ledger(self._folder, plan, self.known)
 
     def add(self, records: Sequence[Mapping[str, Any]]) -> None:
         """Store what has been learnt, if there is anything."""

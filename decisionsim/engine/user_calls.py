@@ -9,7 +9,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple
 
-from decisionsim.common.contents import ABSENT, SWEEP_MARKER, content_digest
+from decisionsim.common.contents import ABSENT, SWEEP_MARKER, WRITTEN, content_digest
 from decisionsim.common.errors import RunError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.code.frozen import Code, module_of
@@ -137,7 +137,8 @@ class Caller:
         if self._users and self._imported[0] != len(sys.modules):
             self._imported = len(sys.modules), imported_inputs()
         self._note_reads(self._users, self._imported[1])
-        reads, self._reads = self._reads, []
+        written = {read[:2] for read in self._reads if read[2] == WRITTEN}
+        reads, self._reads = [x for x in self._reads if x[2] == WRITTEN or x[:2] not in written], []
         return reads
 
 

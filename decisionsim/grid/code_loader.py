@@ -146,7 +146,8 @@ class Loader:
         self, target: str, kind: type, frozen: Collected, live: str = "", pickled: str = ""
     ) -> None:
         """Record the code of ``kind``. ``live`` is the digest of what is ``pickled``."""
-        self._code[kind] = frozen_code(target, kind, frozen, live)._replace(pickled=pickled)
+        frozen = frozen._replace(live=live)
+        self._code[kind] = frozen_code(target, kind, frozen)._replace(pickled=pickled)
         self._unsettled[kind] = frozen
 
     def has_code(self, kind: type) -> bool:

@@ -1,7 +1,7 @@
 """The version of a user's code: the one under which a folder has valid rows, or else a new one."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -24,16 +24,20 @@ QUICK_SECONDS = 60
 """Rows that differ are superseded unasked if they took less CPU time."""
 
 
-def frozen_code(target: str, kind: type, frozen: Collected, live: str = "") -> Code:
-    """``live`` is the digest of what has no source file."""
+def frozen_code(target: str, kind: type, frozen: Collected) -> Code:
+    """A user's code, with the version that it has in a new folder."""
     code = Code(target, "", frozen.sources, places=frozen.places | {WORKING_FOLDER: os.getcwd()})
-    reads = sorted((os.path.basename(path), digest) for path, digest in frozen.reads.items())
-    basis = text_digest(repr([target, source_digest(frozen.kept), reads, live]))
+    basis = _basis(target, frozen, frozen.reads)
     return code._replace(
         version=f"{version_of(kind)}+{basis[:12]}",
         basis=basis,
         reads={discovered.label_of(path, code): digest for path, digest in frozen.reads.items()},
     )
+
+
+def _basis(target: str, frozen: Collected, reads: Mapping[str, str]) -> str:
+    named = sorted((os.path.basename(path), digest) for path, digest in reads.items())
+    return text_digest(repr([target, source_digest(frozen.kept), named, frozen.live]))
 
 
 class Versions:
@@ -113,6 +117,16 @@ class Versions:
                 is_same = old.basis == code.basis
                 if is_same or (not old.basis and _is_unchanged(plan, key, kind, frozen)):
                     yield code._replace(version=old.version)
+                elif written := self._discovered.written(old):
+                    # What it seemed to read when it was planned has proved to be its own output.
+                    labels = {path: discovered.label_of(path, code) for path in frozen.reads}
+                    reads = {
+                        path: old.reads[label] if label in written else frozen.reads[path]
+                        for path, label in labels.items()
+                        if label not in written or label in old.reads
+                    }
+                    if _basis(code.target, frozen, reads) == old.basis:
+                        yield code._replace(version=old.version, basis=old.basis, reads=old.reads)
 
 
 def _is_unchanged(plan: Plan, key: str, kind: type[Params], frozen: Collected) -> bool:

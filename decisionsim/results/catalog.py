@@ -13,6 +13,8 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.task import CONTENT
 from decisionsim.engine import targets
+from decisionsim.engine.check_sample import users_cells, users_code
+from decisionsim.engine.duplicates import disagreements
 from decisionsim.stats.moments import run_starts
 from decisionsim.store.coverage import Coverage, Index, distinct
 from decisionsim.store.discovered import Discovered, in_words
@@ -20,7 +22,7 @@ from decisionsim.store.edited_files import edited_files
 from decisionsim.store.failures import Standing, standing
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.history import without_repeats
-from decisionsim.store.plan import GROUPS, Plan
+from decisionsim.store.plan import GROUPS, Plan, cell_name
 from decisionsim.store.rows import Stock
 from decisionsim.store.superseding import Currency
 
@@ -164,11 +166,34 @@ class Catalog:
                 )
             script = plan.provenance.get("scripts", {}).get(key)
             edited |= dict.fromkeys(edited_files(code, self._discovered, script))
+        lines += [f"{self._disagreement[0]}."] if self._disagreement else []
         if edited:
             names = " and ".join([*edited][:3]) + (" and more" if len(edited) > 3 else "")
             verb = "has" if len(edited) == 1 else "have"
             lines.append(f"{names} {verb} changed since: repeat the sweep's command.")
         return list(dict.fromkeys(lines))
+
+    @cached_property
+    def _disagreement(self) -> tuple[str, bool] | None:
+        """A sentence on two rows of one replicate that differ, and whether that is a fault."""
+        if not self._users_code or not self.coverage.has_duplicates:
+            return None
+        known, cells = self._discovered, np.zeros(len(self.ids), bool)
+        for at, plan in enumerate(self.plans):
+            cells[self.plan == at] = users_cells(plan)[self.row[self.plan == at]]
+        users = np.flatnonzero(cells)
+        for at, replicate, outputs, is_other_cpu in disagreements(self.shards, self.ids[users]):
+            cell = users[at]
+            code = users_code(self.plans[self.plan[cell]], self.row[cell]).values()
+            outputs = outputs.difference(*(known.unrepeatable.get(x.key, ()) for x in code))
+            if outputs and all(known.verdict(each).state != "kept" for each in code):
+                is_sure = not is_other_cpu and all(x.key in known.unrepeatable for x in code)
+                return (
+                    f"Replicate {replicate} of cell {cell_name(self.ids[cell])} is stored twice, "
+                    f"with different values of {min(outputs)}: repeat the sweep's command in each "
+                    "folder, so that rows that are out of date are found"
+                ), is_sure
+        return None
 
     @property
     def is_refuted(self) -> bool:
@@ -184,12 +209,14 @@ class Catalog:
         return {x.title: sorted(known[k]) for k, (x, _) in self._users_code.items() if known.get(k)}
 
     def check_consistent(self) -> None:
-        """Refuse rows that share their cells' ids, yet were computed from different files."""
+        """Refuse rows that share their cells' ids, yet were computed from different inputs."""
         in_use = (self.plans[at] for at in np.flatnonzero(np.bincount(self.plan)))
         if conflict := self._discovered.conflict(
             code for plan in in_use for code in plan.code.values()
         ):
             raise InputError(conflict)
+        if self._disagreement and self._disagreement[1]:
+            raise InputError(self._disagreement[0])
 
     @property
     def outside_files(self) -> list[str]:

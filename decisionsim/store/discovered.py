@@ -76,6 +76,10 @@ class Discovered:
         planned = {code.reads[label]} if label in code.reads else set()
         return self._reads.get(code.key, {}).get(label, set()) | planned
 
+    def written(self, code: Code) -> set[str]:
+        """The files that the code reads, but also writes."""
+        return {label for label, x in self._reads.get(code.key, {}).items() if WRITTEN in x}
+
     def inputs(self, code: Code) -> dict[str, set[str]]:
         """The files that the code reads and does not write."""
         found = self._reads.get(code.key, {})

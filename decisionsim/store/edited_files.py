@@ -38,7 +38,10 @@ def edited_files(code: Code, known: discovered.Discovered, script: str | None) -
             code.sources, root
         ):
             yield file
-    inputs = {label: {digest} for label, digest in code.reads.items()} | known.inputs(code)
+    written = known.written(code)
+    inputs = {
+        label: {digest} for label, digest in code.reads.items() if label not in written
+    } | known.inputs(code)
     for label, digests in inputs.items() if WORKING_FOLDER in code.places else ():
         place = discovered.place_of(label, code, {})
         is_small = os.path.isfile(place) and os.path.getsize(place) <= LARGEST_BYTES

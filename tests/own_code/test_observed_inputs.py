@@ -6,6 +6,7 @@ Each case runs twice: with only the observers, and with only the recomputation o
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import sysconfig
@@ -285,3 +286,34 @@ def test_status_says_when_a_script_no_longer_matches_the_rows():
     assert "changed" not in cli("status out")
     edit("s.py", "1", "2")
     assert "s.py has changed since" in cli("status out")
+
+
+LOGS = 'db.execute("create table if not exists t(x)"), db.execute("insert into t values(1)")'
+OWN_OUTPUTS = {
+    "a database": f"def f():\n with sqlite3.connect('lab.db') as db: {LOGS}\n return 1",
+    "a lasting connection": (
+        f"db = sqlite3.connect('lab.db')\ndef f():\n with db: {LOGS}\n return 1"
+    ),
+    "a program's file": (
+        "def f():\n os.system('sh sim.sh')\n return len(open('result.txt').read()) > 0"
+    ),
+    "a file opened for both": "def f(): return open('log', 'a+').write('x')",
+}
+
+
+@pytest.mark.parametrize("output", OWN_OUTPUTS)
+def test_a_file_that_a_replicate_writes_by_any_means_is_no_input(output):
+    write({"m.py": f"import os, sqlite3\n{OWN_OUTPUTS[output]}", "sim.sh": "echo $$ >result.txt"})
+    for replicates, said in ((3, "computed 3 "), (3, "nothing was"), (5, "computed 2 ")):
+        assert said in sweep(keys=f"replicates={replicates}")
+    assert "changed" not in cli("status out")
+
+
+def test_a_database_that_is_only_read_is_an_input():
+    query = "sqlite3.connect('lab.db').execute('select count(*) from t').fetchone()[0]"
+    write({"m.py": f"import sqlite3\ndef f(): return {query}"})
+    for count in (1, 2):
+        with sqlite3.connect("lab.db") as db:
+            exec(LOGS, {"db": db})
+        sweep(keys="check=none")
+        assert value() == count

@@ -248,3 +248,24 @@ def test_rounding_is_told_from_a_change_at_any_scale(series, ulps):
     assert not differing({"x": series, "n": 3}, {"x": rounded, "n": 3.0})
     for changed in ([x * 1.001 for x in series], [*series, None], [None, *series[1:]], "text"):
         assert differing({"x": series}, {"x": changed}) == {"x"}
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_new_cells_are_not_put_beside_earlier_ones_that_no_longer_hold(first, is_long, monkeypatch):
+    assert "Checked: 4 stored" in sweep("task.level=1")
+    monkeypatch.setattr(versions, "QUICK_SECONDS", 0 if is_long else 60)
+    set_gain(2)
+    assert "do not come out again" in sweep("task.level=2", code=int(is_long))
+    assert set(rows("out")["task.level"]) == ({0, 1} if is_long else {2})
+    if is_long:
+        sweep("task.level=3 check=none", code=1)
+
+
+def test_folders_whose_rows_disagree_are_not_pooled(first):
+    set_gain(2), sweep("replicates=8 out=later")
+    for command in ("merge out later --to both", "aggregate out later --to summary"):
+        assert "is stored twice, with different values of value" in cli(command, code=2)
+    shutil.copytree("later", "mixed"), shutil.copytree("out", "mixed", dirs_exist_ok=True)
+    assert "stored twice" in cli("status mixed")
+    assert "do not come out again" in sweep("replicates=8 out=mixed")
+    assert rows("mixed")["value"].equals(rows("later")["value"])

@@ -48,6 +48,7 @@ class Collected(NamedTuple):
     roots: list[str] | None
     kept: list[Statement]  # what the names ``roots`` can reach
     reads: dict[str, str]  # by absolute path
+    live: str = ""  # the digest of what has no source file
 
 
 class _WatchedLoader(importlib.machinery.SourceFileLoader):

@@ -94,8 +94,9 @@ class Watch:
         self._excused: tuple[str, ...] = ()
         self._reads: dict[str, str] | None = None
         self._written: set[str] = set()
-        self._arguments: dict[str, int] = {}  # files that a program may write, and their times
-        self._began, self._only_files = 0.0, False
+        self._writable: dict[str, list[int]] = {}  # by path, when it was last changed
+        self._databases: set[str] = set()  # a connection may last, and write in any later call
+        self._began, self._only_files, self._has_run_program = 0.0, False, False
         self._home = os.path.expanduser("~/.")
         sys.addaudithook(self._hear)
         report_variables(self._note_variable)
@@ -103,17 +104,23 @@ class Watch:
     def begin(self, excused: tuple[str, ...] = (), *, only_files: bool = False) -> None:
         """``excused`` are files and folders whose content is accounted for elsewhere."""
         self._reads, self._began = {}, time.time()
-        self._excused, self._only_files = excused, only_files
+        self._excused, self._only_files, self._has_run_program = excused, only_files, False
+        for path in () if only_files else self._databases:
+            self._may_write(path)
+
+    def _may_write(self, path: str) -> None:
+        """If it has changed by the end of the call, it is the code's own file."""
+        self._writable.setdefault(path, _changed_at(path))
 
     def end(self) -> dict[str, str]:
         """By name. A file that is gone again was the code's own."""
         reads, self._reads = self._reads, None
-        while self._arguments:
-            path, changed = self._arguments.popitem()
-            with suppress(OSError):
-                if os.stat(path).st_mtime_ns != changed and reads is not None:
-                    self._written.add(path)
-                    reads[path] = WRITTEN
+        while self._writable:
+            path, changed = self._writable.popitem()
+            if _changed_at(path) != changed and reads is not None:
+                self._written.add(path)
+                self._databases.discard(path)
+                reads[path] = WRITTEN
         if not reads:
             return {}
         return {
@@ -134,6 +141,7 @@ class Watch:
                     self._note_file(event, arguments, reads, sys._getframe(1))
                 elif not self._only_files:
                     self._note_program(event, arguments, reads)
+                    self._has_run_program = True
             except (OSError, ValueError, TypeError):
                 pass  # the code's own call will meet the same trouble, or names no file
             finally:
@@ -165,6 +173,9 @@ class Watch:
             return
         if is_direct or os.path.isfile(path):  # or else a library is looking for its settings
             self._note(path, reads)
+        if event == "sqlite3.connect" or (event == "open" and arguments[2] & os.O_RDWR):
+            self._databases |= {path} if event != "open" and not self._only_files else set()
+            self._may_write(path)
 
     def _note_program(self, event: str, arguments: tuple[Any, ...], reads: dict[str, str]) -> None:
         """The program, and the files among its arguments."""
@@ -180,11 +191,15 @@ class Watch:
             if not self._is_excused(path, is_program=is_program):
                 self._note(path, reads)
                 if not path.lower().endswith(_SCRIPTS):  # a change to those is the user's edit
-                    self._arguments.setdefault(path, os.stat(path).st_mtime_ns)
+                    self._may_write(path)
 
     def _note(self, path: str, reads: dict[str, str]) -> None:
-        if path not in reads and not self._is_new(path):
+        if path in reads:
+            return
+        if not self._is_new(path):
             reads[path] = WRITTEN if path in self._written else present_digest(path)
+        elif self._has_run_program and not path.lower().endswith(_SCRIPTS):
+            reads[path] = WRITTEN
 
     def _is_excused(self, path: str, *, is_program: bool = False) -> bool:
         folder = os.path.join(path, "")
@@ -207,6 +222,16 @@ class Watch:
 def the_watch() -> Watch:
     """An audit hook cannot be removed, so a process has one."""
     return Watch()
+
+
+def _changed_at(path: str) -> list[int]:
+    """Of a file and, if it is a database, of the log that its changes go to first."""
+    times: list[int] = []
+    for each in (path, f"{path}-wal"):
+        with suppress(OSError):
+            if (facts := os.stat(each)).st_size:
+                times += facts.st_mtime_ns, facts.st_size
+    return times
 
 
 def _file_names(words: list[str]) -> Iterator[tuple[str, bool]]:
