@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Bools, Floats, Ints
 from decisionsim.common.errors import InputError
+from decisionsim.contract.task import PEOPLE
 from decisionsim.results.cell_parameters import column_of, group_numbers
 from decisionsim.results.formatting import settings
 from decisionsim.results.group_means import REPLICATES
@@ -55,6 +56,8 @@ def contrast_of(first: Mapping[str, Any], second: Mapping[str, Any]) -> set[str]
         for key in first.keys() & second.keys()
         if set(map(repr, allowed_values(first[key]))) != set(map(repr, allowed_values(second[key])))
     }
+    if any(key.startswith(PEOPLE) for key in differing):
+        differing.add("env.participant")
     # As in {"agent.simulations": 100} against {"agent": "habit"}.
     groups = [{key.partition(".")[0] for key in side} for side in (first, second)]
     one_sided = first.keys() ^ second.keys()

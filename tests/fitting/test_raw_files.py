@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choice_support import learners, prepared, q_learning_nll, results
+from scipy import stats
 from support import cli, plan
 from trial_models import Rater, Timed, ratings
 
@@ -433,3 +434,19 @@ def test_covariates_group_the_results_and_edits_compute_only_what_they_touch(stu
     assert (current["trials"], current["people.group"]) == ([30, 30, 29], ["A", "C", "A"])
     stored = plan(line)
     assert "Ada" not in repr([stored.people, stored.inputs, stored.notes])
+
+
+def test_two_groups_of_people_are_compared_as_independent_samples():
+    people = pd.DataFrame({"id": range(1, 7), "group": [*"AABABB"]})
+    frame = learners([0.3] * 6, [3] * 6, 30)
+    fits = decisionsim.fit("wsls", frame, people=people, covariates=["group"], out="out")
+    (found,) = decisionsim.compare("out", "nll", *({"people.group": x} for x in "AB")).to_pylist()
+    samples = (fits["nll"][people["group"] == x] for x in "AB")
+    assert found["p"] == pytest.approx(stats.ttest_ind(*samples, equal_var=False).pvalue)
+
+
+def test_a_table_is_known_as_in_stored_plans_so_that_edits_supersede_their_fits(clean):
+    clean.to_csv("w.csv", index=False)
+    assert list(plan(f"{FIT} env.data=w.csv").files) == [
+        f"w.csv {reading}" for reading in ("9d7bfc", "b65112", "8b346b")
+    ]
