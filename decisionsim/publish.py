@@ -2,7 +2,7 @@
 
   decisionsim publish runs/paper --to public/paper
 
-The copy has the same results, and no logs, secrets, absolute paths, user names or host names.
+The copy has the current results, and no logs, secrets, absolute paths, user names or host names.
 """
 
 import secrets
@@ -24,7 +24,7 @@ class Publication(NamedTuple):
     path: Path
     personal: list[str]  # what is, or may be, personal data in it
     changed: list[str]  # the places from which something private was removed
-    left_out: list[str]  # files in the folder that are no part of the sweep
+    left_out: list[str]  # superseded cells, and files that are no part of the sweep
     unresumable: list[str]  # ids of the plans whose parameters, inputs or code were changed
 
 

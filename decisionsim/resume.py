@@ -76,7 +76,10 @@ def resume(
         raise InputError(f"{opened.path} holds no plan: repeat the sweep's command")
     errors = []
     for plan in plans if all else plans[-1:]:
-        current = plan.without(superseded(plan, plans))
+        stale = superseded(plan, plans)
+        if all and stale[plan.cells["asked"] > 0].all():
+            continue
+        current = plan.without(stale)
         current.timeout = limits.get("timeout", plan.timeout)
         current.check, current.keeps_old_rows = limits.get("check", plan.check), "old_rows" in own
         try:

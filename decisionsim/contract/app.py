@@ -32,6 +32,7 @@ from omegaconf import DictConfig, OmegaConf, read_write
 
 from decisionsim.common.cache import worker_scratch
 from decisionsim.common.errors import InputError
+from decisionsim.common.privacy import masked
 from decisionsim.contract import hydra_adapter
 from decisionsim.contract.app_callbacks import start_in_worker
 from decisionsim.contract.function import RowByRow
@@ -205,7 +206,8 @@ def _files(folder: Path) -> dict[str, list[Any]]:
             f"{MAX_FILE_BYTES / 1e9:.0f} GB is kept: write larger files to a place of your own"
         )
     names = [path.relative_to(folder).as_posix() for path in paths]
-    return {"name": names, "content": [path.read_bytes() for path in paths]}
+    contents = [masked(x.read_bytes()) if x.suffix == ".log" else x.read_bytes() for x in paths]
+    return {"name": names, "content": contents}
 
 
 def app_task(app: App) -> type[AppTask]:

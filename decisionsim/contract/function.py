@@ -165,7 +165,7 @@ def _type_of(default: Any) -> Any:
 
 def _is_secret(default: Any) -> bool:
     is_plain = isinstance(default, str | dict | list | tuple)
-    return is_plain and bool(secrets.secret_in(repr(default), secrets.secrets()))
+    return is_plain and bool(secrets.secret_in(repr(default)))
 
 
 def _is_sweepable(hint: Any) -> bool:

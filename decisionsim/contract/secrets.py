@@ -2,42 +2,31 @@
 
 import json
 import os
-import re
 import zlib
 from collections.abc import Mapping
 from typing import AnyStr
 
 from decisionsim.common.errors import InputError, RunError
-from decisionsim.common.privacy import is_secret
+from decisionsim.common.privacy import secret_texts, secret_variables
 
 UNMISTAKABLE = 12
 """A shorter secret may be a common word, so text that merely contains it proves nothing."""
 UNGUESSABLE = 20
-_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
-
-
-def secrets() -> dict[str, str]:
-    """The names of the variables that hold a secret, by value; the longest first."""
-    found = {
-        value: name
-        for name, value in sorted(os.environ.items())
-        if (is_secret(name, value) or _PASSWORD_IN_URL.search(value))
-        and not (os.path.isabs(value) and os.path.exists(value))
-    }
-    return dict(sorted(found.items(), key=lambda pair: -len(pair[0])))
 
 
 def guessable() -> dict[str, str]:
-    """Those of ``secrets`` that are so short that trying many might find them from a digest."""
-    return {value: name for value, name in secrets().items() if len(value) < UNGUESSABLE}
+    """The secrets that are so short that trying many might find them from a digest."""
+    return {value: name for value, name in secret_variables().items() if len(value) < UNGUESSABLE}
 
 
-def secret_in(text: str, known: Mapping[str, str]) -> str | None:
+def secret_in(text: str) -> str | None:
     """The name of a variable whose secret ``text`` holds. A short one must stand in quotes."""
-    for value, name in known.items():
+    for value, name in secret_texts().items():
         forms = [repr(value), json.dumps(value, ensure_ascii=False)]
         if len(value) >= UNMISTAKABLE:
             forms = [value, *(form[1:-1] for form in forms)]
+        elif value not in secret_variables():
+            continue  # a URL's password, such as postgres
         if any(form in text for form in forms):
             return name
     return None
@@ -45,16 +34,23 @@ def secret_in(text: str, known: Mapping[str, str]) -> str | None:
 
 def refuse_in_text(text: str, owner: str) -> None:
     """Raise ``InputError`` if ``text``, which is about to be stored, holds a secret."""
-    if name := secret_in(text, secrets()):
+    if name := secret_in(text):
         raise _refusal(name, owner)
 
 
-def refuse_in_bytes(data: bytes, owner: str) -> None:
-    """Likewise for a pickle, in whose arrays text may have four bytes to a letter."""
-    for value, name in secrets().items():
+def secret_in_bytes(data: bytes) -> str | None:
+    """The name of a variable whose unmistakable secret ``data`` hold, also as numpy's text."""
+    for value, name in secret_texts().items():
         forms = os.fsencode(value), value.encode("utf-32-le", "surrogatepass")
         if len(value) >= UNMISTAKABLE and any(form in data for form in forms):
-            raise _refusal(name, owner)
+            return name
+    return None
+
+
+def refuse_in_bytes(data: bytes, owner: str) -> None:
+    """Raise ``InputError`` if a pickle, which is about to be stored, holds a secret."""
+    if name := secret_in_bytes(data):
+        raise _refusal(name, owner)
 
 
 def _refusal(name: str, owner: str) -> InputError:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import suggest
+from decisionsim.contract.secrets import secret_in_bytes
 from decisionsim.contract.task import Output, Rows
 from decisionsim.store.shards import schema_of
 
@@ -66,8 +67,18 @@ def table_of(chunks: Sequence[Chunk], outputs: Mapping[str, Output]) -> pa.Table
             raise ValueError(f"the output {name} is not of type {output.type}: {error}") from None
         if not output.optional and (array.null_count or values.null_count):
             raise ValueError(f"the output {name} is missing, None or NaN, but is not optional")
+        if output.type == "str" and (variable := _secret_in(values)):
+            raise ValueError(
+                f"the output {name} holds the value of {variable}, and no secret is stored: "
+                "leave it out, or unset the variable if it is no secret"
+            )
         arrays[name] = array
     return pa.table(arrays)
+
+
+def _secret_in(values: pa.Array) -> str | None:
+    chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
+    return secret_in_bytes(b"".join(chunk.buffers()[-1] or b"" for chunk in chunks))
 
 
 def _items(columns: list[Any]) -> tuple[list[Any], list[int]]:

@@ -12,6 +12,7 @@ from omegaconf import OmegaConf
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.gc_control import no_collection
+from decisionsim.common.privacy import secret_variables
 from decisionsim.common.provenance import git_state, is_tracked, libraries
 from decisionsim.contract import secrets
 from decisionsim.contract.params import Params
@@ -91,7 +92,7 @@ def completed(plan: Plan, settings: Settings, command: Sequence[str]) -> Plan:
 
 
 def _refuse_secrets(plan: Plan) -> None:
-    if not (any(code.is_users for code in plan.code.values()) and secrets.secrets()):
+    if not (any(code.is_users for code in plan.code.values()) and secret_variables()):
         return
     for code in plan.code.values():
         for file, text in code.sources.items():

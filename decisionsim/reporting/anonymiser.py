@@ -23,17 +23,24 @@ _SYSTEM_ROOTS = {"bin", "dev", "etc", "lib", "proc", "sbin", "sys", "usr"}
 _PRIVATE_ROOTS = {"home", "Users", "root", "scratch", "tmp"}
 _URL = re.compile(r"https?://[!-~]+")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@(?:[A-Za-z\d-]+\.)+[A-Za-z]{2,}\b")
-_SECRET_KEY = r"(?i:passw(?:or)?d|secret|credentials?|(?:api|access|secret|private)_?key|token|jwt)"
-_QUOTED_SECRET = re.compile(rf"""{_SECRET_KEY}['"]?\s*[:=]\s*['"]([^\s'"${{]{{6,}})['"]""")
-_BARE_SECRET = re.compile(rf"""{_SECRET_KEY}(?:=|: )([^\s'"$,;&\\{{\[][^\s'",;&\\\]]{{5,}})""")
+_SECRET_KEY = (
+    r"(?:(?i:passw(?:or)?d|credentials?|(?:api|access|secret|private)_?key|jwt"
+    r"|(?:api|app|access|auth|bearer|client|refresh)[_-]?(?:token|secret))|TOKEN|SECRET)"
+)
+_DOUBTFUL_KEY = r"(?i:token|secret)"
+"""These name stimuli too, so only a value that looks like a key is taken for a secret."""
+_LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{12}|[A-Za-z]{30}")
+_ANY_KEY = rf"(?:({_SECRET_KEY})|{_DOUBTFUL_KEY})"
+_QUOTED_SECRET = re.compile(rf"""{_ANY_KEY}['"]?\s*[:=]\s*['"]([^\s'"${{]{{6,}})['"]""")
+_BARE_SECRET = re.compile(rf"""{_ANY_KEY}(?:=|: )([^\s'"$,;&\\{{\[][^\s'",;&\\\]]{{5,}})""")
 _URL_SECRET = re.compile(r"://[^\s/:@]+:([^\s/@${]{4,})@")
 _NOBODY = {"root", "user", "admin", "runner", "ubuntu", "localhost", "shared"}
 
 
 def secrets_in(text: str, *, is_code: bool = False) -> list[str]:
     """The values that ``text`` gives to names such as ``password``; in code, the quoted ones."""
-    patterns = [_QUOTED_SECRET, _URL_SECRET] + ([] if is_code else [_BARE_SECRET])
-    return [value for pattern in patterns for value in pattern.findall(text)]
+    pairs = _QUOTED_SECRET.findall(text) + ([] if is_code else _BARE_SECRET.findall(text))
+    return [x for key, x in pairs if key or _LIKE_A_KEY.search(x)] + _URL_SECRET.findall(text)
 
 
 class Anonymiser:
@@ -54,6 +61,7 @@ class Anonymiser:
         self.changed: set[str] = set()
         self.emails: set[str] = set()
         self.names_left: set[str] = set()
+        self.doubtful: set[str] = set()
         self._secrets = sorted(set(secrets), key=len, reverse=True)
         self._roots = {*_PRIVATE_ROOTS, *roots} - _SYSTEM_ROOTS
         names = dict.fromkeys(hosts, "HOST") | dict.fromkeys(users, "USER")
@@ -82,6 +90,10 @@ class Anonymiser:
             self.emails.add(where)
         if self._ambiguous.search(text):
             self.names_left.add(where)
+        if ":" in text or "=" in text:
+            pairs = _QUOTED_SECRET.findall(text) + _BARE_SECRET.findall(text)
+            if any(not key and "SECRET" not in value for key, value in pairs):
+                self.doubtful.add(where)
 
     def text(self, text: str, where: str) -> str:
         """``text`` with stand-ins for secrets and names, and only the last part of each path."""
@@ -137,12 +149,17 @@ class Anonymiser:
 
     def pickled(self, encoded: str, where: str) -> str:
         """A pickle in base64, or ``""`` if it holds a private detail. It is never loaded."""
-        for each in _constants(base64.b64decode(encoded)):
+        constants = list(_constants(base64.b64decode(encoded)))
+        words = (x for x in constants if isinstance(x, str) and " " not in x)
+        key = _ANY_KEY if any(map(_LIKE_A_KEY.search, words)) else _SECRET_KEY
+        for each in constants:
             if isinstance(each, bytes):
                 is_private = self._holds_detail(each)
                 each = each.decode("latin-1")
             elif each.isidentifier():  # os.environ, or a variable that is named as a secret
-                is_private = each == "_Environ" or bool(re.search(rf"{_SECRET_KEY}$", each))
+                is_private = each == "_Environ" or bool(re.search(rf"{key}$", each))
+                if not is_private and re.search(rf"{_DOUBTFUL_KEY}$", each):
+                    self.doubtful.add(where)
                 is_private |= self._cleaned(each) != each
             else:
                 is_private = self._cleaned(each) != each or bool(secrets_in(each, is_code=True))
@@ -162,10 +179,13 @@ def is_pickled(value: Any) -> bool:
 
 
 def _constants(pickles: bytes) -> Iterator[str | bytes]:
-    """The strings and bytes in a series of pickles, and in any pickle among those bytes."""
+    """The strings, paths and bytes in a series of pickles, and in any pickle among those bytes."""
     stream = io.BytesIO(pickles)
     while stream.tell() < len(pickles):
-        for _, argument, _ in pickletools.genops(stream):
+        steps = [(opcode.name, argument) for opcode, argument, _ in pickletools.genops(stream)]
+        if any(isinstance(x, str) and x.startswith("pathlib") for _, x in steps):
+            yield from _paths(steps)
+        for _, argument in steps:
             if isinstance(argument, str):
                 yield argument
             elif isinstance(argument, bytes | bytearray):
@@ -174,6 +194,21 @@ def _constants(pickles: bytes) -> Iterator[str | bytes]:
                     if argument.startswith((b"\x80\x04", b"\x80\x05")):
                         found = list(_constants(bytes(argument)))
                 yield from found
+
+
+def _paths(steps: list[tuple[str, Any]]) -> Iterator[str]:
+    """A ``Path`` is pickled as a tuple of its parts, each of which may refer to an earlier one."""
+    memo: dict[int, str | None] = {}
+    parts: list[str] = []
+    for name, argument in steps:
+        if name == "MEMOIZE" or name.endswith("PUT"):
+            memo[len(memo) if argument is None else argument] = parts[-1] if parts else None
+        elif isinstance(text := memo.get(argument) if name.endswith("GET") else argument, str):
+            parts.append(text)
+        elif name != "FRAME":
+            if name.startswith("TUPLE") and (path := PurePosixPath(*parts)).is_absolute():
+                yield str(path)
+            parts = []
 
 
 def _any_word(words: Iterable[str]) -> re.Pattern[str]:

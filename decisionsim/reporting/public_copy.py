@@ -1,6 +1,6 @@
 """A copy of a sweep folder without private details, and a list of the personal data left in it.
 
-Only plans, rows, records and stored frames are copied, and each is written anew.
+Only the current cells' plans, rows, records and stored frames are copied, each written anew.
 """
 
 import ast
@@ -12,6 +12,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +22,22 @@ import pyarrow.compute as pc
 from pyarrow import parquet
 
 from decisionsim.common import privacy
+from decisionsim.common.arrays import Ints
 from decisionsim.common.atomic import publish, reading
 from decisionsim.common.cli import counted
 from decisionsim.common.contents import SWEEP_MARKER
 from decisionsim.contract.code.frozen import Code
+from decisionsim.contract.secrets import UNMISTAKABLE
 from decisionsim.contract.task import digest
 from decisionsim.engine.row_comparison import differing, rows_of
 from decisionsim.inputs import frames
 from decisionsim.reporting.anonymiser import Anonymiser, is_pickled, secrets_in
 from decisionsim.reporting.privacy import participants, public_command
 from decisionsim.store import discovered, history, packing, shards, stored_frames
+from decisionsim.store.current_plans import current_plans
 from decisionsim.store.folder import Folder
 from decisionsim.store.parts import Parts, column_name
-from decisionsim.store.plan import Plan
+from decisionsim.store.plan import Plan, cell_name
 
 _PRIVATE = {"logs", "jobs", "running", "damaged", "dropped"}
 _DERIVED = {"results", "report", "replays", "files"}
@@ -48,15 +52,19 @@ class PublicCopy:
     """Write it with ``write``. Its lists then hold what the user has to know, in words."""
 
     def __init__(self, source: Folder) -> None:
-        self._source, self._plans = source, source.plans()
+        stored = source.plans()
+        self._source, self._plans = source, current_plans(stored)
+        self._ids = _cell_ids(self._plans)
         list(source.discovered_records())  # refuses a damaged one
         self._shards = source.shards(verify=True)
-        self._clean = _anonymiser_for(source, self._plans)
+        self._clean = _anonymiser_for(source, stored)
         self._personal: dict[str, None] = {}
         self._changed_frames: set[str] = set()
         self._changed_outputs: dict[str, set[str]] = {}  # by task
         self.left_out: list[str] = []
-        """Files in the folder that are no part of the sweep."""
+        """Superseded cells, and files in the folder that are no part of the sweep."""
+        if count := len(_cell_ids(stored)) - len(self._ids):
+            self.left_out.append(f"{counted(count, 'superseded cell')}, with rows and inputs")
         self.unresumable: list[str] = []
         """The ids of plans whose parameters, inputs or code were changed."""
 
@@ -70,6 +78,7 @@ class PublicCopy:
         """What is, or may be, personal data in the copy."""
         found = list(self._personal)
         found += [f"what looks like an e-mail address, in {x}" for x in sorted(self._clean.emails)]
+        found += [f"a value named token or secret, in {x}" for x in sorted(self._clean.doubtful)]
         names = sorted(self._clean.names_left)
         return found + [f"a word that is also a user's or a host's name, in {x}" for x in names]
 
@@ -79,7 +88,8 @@ class PublicCopy:
         if people := participants(self._plans):
             self._personal[f"the ids of {counted(len(people), 'participant')}"] = None
         for path in self._source.files(stored_frames.KIND, ".parquet"):
-            self._write_frame(path, target.path / stored_frames.KIND / path.name)
+            if any(path.name in label for plan in self._plans for label in plan.files):
+                self._write_frame(path, target.path / stored_frames.KIND / path.name)
         for plan in self._plans:
             history.write(target.path, self._public_plan(plan))
         self._write_shards(target)
@@ -94,12 +104,28 @@ class PublicCopy:
         paths = [path for path in paths if kind == discovered.KIND or _RECORD.fullmatch(path.name)]
         if not paths and kind not in ("failures", discovered.KIND):
             self.left_out.append(kind)
+        codes = {code.key for plan in self._plans for code in plan.code.values()}
         for path in paths:
             for record in self._source.records_at([path]):
                 if kind == "failures":
-                    record = [each | _without_paths(each) for each in record]
-                public = self._clean.value(record, f"the records in {kind}/")
-                publish(target.path / kind / path.name, json.dumps(public).encode())
+                    record = self._current_failures(record)
+                elif kind == discovered.KIND:
+                    record = [_without_values(each) for each in record if each["code"] in codes]
+                if public := self._clean.value(record, f"the records in {kind}/"):
+                    publish(target.path / kind / path.name, json.dumps(public).encode())
+
+    @cached_property
+    def _cell_names(self) -> set[str]:
+        return set(map(cell_name, self._ids.tolist()))
+
+    def _current_failures(self, record: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        kept = []
+        for failure in record:
+            cells = failure["cells"]  # in format 1, a list
+            if names := [name for name in cells if name in self._cell_names]:
+                own = names if isinstance(cells, list) else {name: cells[name] for name in names}
+                kept.append(failure | _without_paths(failure) | {"cells": own})
+        return kept
 
     def _write_frame(self, path: Path, copy: Path) -> None:
         with reading(path):
@@ -181,11 +207,10 @@ class PublicCopy:
 
     def _write_shards(self, target: Folder) -> None:
         """The rows that any plan asks for, joined into a few files."""
-        ids = np.unique(np.concatenate([plan.cells["id"] for plan in self._plans]))
         users = {k for plan in self._plans for k, code in plan.code.items() if code.is_users}
         for shard in self._shards:
             rows = shards.read(shard.path)
-            rows = rows.filter(np.isin(shards.integers(rows["cell_id"]), ids))
+            rows = rows.filter(np.isin(shards.integers(rows["cell_id"]), self._ids))
             if len(rows):
                 rows = self._public_rows(rows, shard.task, is_users=shard.task in users)
                 origins = [each | {"host": _NO_HOST} for each in shard.origins]
@@ -261,6 +286,18 @@ class PublicCopy:
         }
 
 
+def _cell_ids(plans: list[Plan]) -> Ints:
+    return np.unique(np.concatenate([plan.cells["id"] for plan in plans]))
+
+
+def _without_values(record: dict[str, Any]) -> dict[str, Any]:
+    """A verdict's message quotes outputs and parameters, perhaps of a cell that is left out."""
+    if not record.get("verdict", {}).get("message"):
+        return record
+    message = f"Stored rows of {record['code'].rpartition(' ')[0]} do not come out again"
+    return record | {"verdict": record["verdict"] | {"message": message}}
+
+
 def _without_paths(failure: dict[str, Any]) -> dict[str, str]:
     """Format 1 stored messages as they came."""
     redact = privacy.Redactor()
@@ -284,7 +321,8 @@ def _statements(source: str) -> str:
 def _anonymiser_for(folder: Folder, plans: list[Plan]) -> Anonymiser:
     """With the details that this machine and the folder's private records give away."""
     said = list(_private_texts(folder, plans))
-    secrets = [value for name, value in os.environ.items() if privacy.is_secret(name, value)]
+    secrets = list(privacy.secret_variables())
+    secrets += [x for x in privacy.secret_texts() if len(x) >= UNMISTAKABLE]
     secrets += [value for text in said for value in secrets_in(text)]
     words = set()
     for plan in plans:

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import pickle
 import re
 import shutil
 import socket
@@ -58,14 +59,15 @@ def test_every_format_gives_a_copy_with_the_same_results(name):
     before = contents(FORMATS / name)
     done = decisionsim.publish(FORMATS / name, "copy")
     assert contents(FORMATS / name) == before
-    assert not done.unresumable and not done.left_out
+    assert not done.unresumable
     assert set(os.listdir("copy")) <= {"decisionsim.json", "plans", "shards", "failures", "learnt"}
     assert_lacks("copy", "/home/", "/opt/", "laptop", "campus", "walking 4")
     pd.testing.assert_frame_equal(rows("copy"), rows(FORMATS / name))
     assert decisionsim.summarise("copy").equals(decisionsim.summarise(FORMATS / name))
     then, now = (decisionsim.status(x, slowest=3) for x in (FORMATS / name, "copy"))
-    for key in ("planned", "done", "failed", "superseded", "plans", "failures"):
+    for key in ("planned", "done", "failed", "failures"):
         assert now[key] == then[key]
+    assert not now["superseded"] and bool(done.left_out) == bool(then["superseded"])
     assert [x["cell_id"] for x in now["slowest"]] == [x["cell_id"] for x in then["slowest"]]
 
 
@@ -108,7 +110,7 @@ def test_an_unfinished_copy_gets_the_originals_rows():
 
 
 def test_private_parameters_code_and_outputs_are_removed_and_never_computed_with(monkeypatch):
-    monkeypatch.setenv("LAB_TOKEN", "from-the-shell")
+    monkeypatch.setenv("LAB_TOKEN", "the-shell")  # too short to fail the replicate
     model = (
         "import os, socket\n"
         "API_KEY = 'in-the-code'\n"
@@ -120,7 +122,7 @@ def test_private_parameters_code_and_outputs_are_removed_and_never_computed_with
     grid = "task=m.f task.place=/gpfs/lab/a/x,/gpfs/lab/b/x task.password=in-the-command"
     cli(f"sweep -m {grid} replicates=3 out=out")
     done = decisionsim.publish("out", "copy")
-    assert_lacks("copy", "from-the-shell", "in-the-co", "/gpfs", socket.gethostname())
+    assert_lacks("copy", "the-shell", "in-the-co", "/gpfs", socket.gethostname())
     assert sorted(rows("copy")["x"]) == sorted(rows("out")["x"])
     assert rows("copy")["task.place"].nunique() == 2
     assert "what looks like an e-mail address, in the output who of m.f" in done.personal
@@ -172,6 +174,100 @@ def test_participants_frames_and_a_scripts_globals_are_listed():
     assert "example.org" not in listed
     listed = decisionsim.publish(FORMATS / "format_2", "old").personal
     assert {"the ids of 1 participant", "what was read from choices.csv, in plans/"} <= set(listed)
+
+
+def test_a_removed_participant_is_left_out_with_all_that_is_theirs():
+    def sweep(*people):
+        trials = "".join(f"{who},{k % 2},{k % 3 % 2}\n" for who in people for k in range(len(who)))
+        ages = "".join(f"{who},group-of-{who}\n" for who in people)
+        write(
+            {
+                "d.csv": f"participant,choice,outcome\n{trials}",
+                "p.csv": f"participant,group\n{ages}",
+            }
+        )
+        cli("sweep -m task=fit env.data=d.csv env.people=p.csv env.covariates=[group] out=out")
+
+    sweep("annabel", "withdrawn", "caroline")
+    sweep("annabel", "caroline", "dorothea-b")
+    assert "withdrawn" in contents("out")
+    done = decisionsim.publish("out", "copy")
+    assert_lacks("copy", "withdrawn")
+    assert "the ids of 3 participants" in done.personal and "superseded" in done.left_out[0]
+    pd.testing.assert_frame_equal(rows("copy"), rows("out"))
+    cli("resume copy --all --to again")
+    pd.testing.assert_frame_equal(rows("again"), rows("out"))
+
+
+def test_superseded_rows_failures_frames_and_verdicts_are_left_out():
+    model = (
+        "import pandas as pd\n"
+        "def f(data: pd.DataFrame, k=0):\n"
+        "    assert not k or len(data) == 1, data.who.max()\n"
+        "    return data.who.max() + open('note.txt').read()\n"
+    )
+    write({"m.py": model, "note.txt": "!", "d.csv": "who\nbea\nwithdrawn\n"})
+    command = "sweep -m task=m.f task.data=d.csv task.k=0,1 replicates=1 out=out"
+    cli(command, code=1)
+    write({"d.csv": "who\nbea\n", "note.txt": "?", "out/frames/frame-0123.parquet": "withdrawn"})
+    cli(command)
+    verdict = {"number": 1, "state": "kept", "message": "value was withdrawn"}
+    code = Folder("out").plans()[-1].code["m.f"].key
+    Folder("out").add_record("learnt", [{"code": code, "verdict": verdict}])
+    decisionsim.publish("out", "copy")
+    assert_lacks("copy", "withdrawn")
+    assert list(rows("copy")["value"]) == ["bea?", "bea?"]
+    assert "nothing was missing" in cli(command.replace("out=out", "out=copy"))
+    assert "nothing was missing" not in cli("resume out --all --to again")
+
+
+def test_a_parameter_named_token_is_kept_unless_it_looks_like_a_key():
+    write({"m.py": "def f(token='red_circle'):\n    return len(token)\n"})
+    cli("sweep -m task=m.f task.token=red_circle,blue_circle replicates=1 out=out")
+    done = decisionsim.publish("out", "copy")
+    assert not done.changed and rows("copy").equals(rows("out"))
+    assert any("named token" in line for line in done.personal)
+    clean = Anonymiser([], [], [], [], [])
+    for text in ("token=ghp_4fA9c01Be77d", "api_token=letmein", "TOKEN=letmein"):
+        assert clean.text(text, "").endswith("=SECRET")
+
+
+@pytest.mark.parametrize(
+    "value, is_kept",
+    [
+        (Path("/home/ann/study"), False),
+        ([Path("/dev/null"), "lab", "ann", {"data": Path("/", "gpfs", "lab", "ann")}], False),
+        ([Path("data/raw/ann"), Path("/dev/null"), ["/", "plus", "minus", "times"]], True),
+        ({"token": "red_circle"}, True),
+        ({"token": "ghp_4fA9c01Be77d"}, False),
+    ],
+)
+def test_a_pickle_with_an_absolute_path_or_a_key_is_withheld(value, is_kept):
+    encoded = base64.b64encode(pickle.dumps(value, 5)).decode()
+    assert Anonymiser([], [], [], [], []).pickled(encoded, "") == (encoded if is_kept else "")
+
+
+def test_secrets_are_masked_or_refused_before_they_are_stored(monkeypatch):
+    monkeypatch.setenv("LAB_TOKEN", "tk-93fe01c7aa54")
+    monkeypatch.setenv("DB", "sql://me:opensesame@db/x")
+    app = (
+        "import logging, os, hydra\n"
+        "@hydra.main(config_path=None, version_base=None)\n"
+        "def main(cfg):\n"
+        "    token, db = os.environ['LAB_TOKEN'], os.environ['DB']\n"
+        "    logging.info('%s %s', token, db.split('/')[2])\n"
+        "    print('.' * cfg.k + token * 2000 * cfg.k)\n"
+        "    assert cfg.k != 1, db\n"
+        "    return {'said': ['', token if cfg.k == 2 else 'nothing']}\n"
+        "main()\n"
+    )
+    write({"app.py": app})
+    cli("sweep -m --app app.py +k=0,1,2,3 out=out", code=1)
+    assert not re.search("tk-|aa54|sesame", stored := contents("out"))
+    assert "AssertionError: $DB" in stored and "said holds the value of LAB_TOKEN" in stored
+    assert "$LAB_TOKEN me:$DB@db" in cli("logs out")
+    (log,) = decisionsim.files("out", "k=0")
+    assert "$LAB_TOKEN me:$DB@db" in log.read_text()
 
 
 def test_a_pickle_of_the_environment_is_withheld():

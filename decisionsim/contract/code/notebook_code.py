@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from decisionsim.common.errors import InputError, RunError
+from decisionsim.common.privacy import masked, secret_variables
 from decisionsim.common.sources import is_library
 from decisionsim.contract import secrets
 from decisionsim.contract.code import stored_data
@@ -83,7 +84,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     ) -> None:
         super().__init__(file)
         self.script, self._known, self._cut = script, known, cut
-        self._secrets = secrets.secrets()
+        self._secrets = secret_variables()
         self._own_words = {"secret", "variable", *self._secrets.values()}
         self._singletons = {id(each): name for name, each in _SINGLETONS.items()}
         self._sets: dict[int, tuple[Any, Any]] = {}
@@ -152,13 +153,10 @@ def _texts(functions: list[types.FunctionType]) -> dict[str, str]:
         with suppress(OSError, TypeError):
             lines, first = inspect.getsourcelines(function.__code__)
             files.setdefault(_file_name(function.__code__), {}).update(enumerate(lines, first))
-    texts = {
-        name: "".join(lines.get(number, "\n") for number in range(1, max(lines) + 1))
+    return {
+        name: masked("".join(lines.get(number, "\n") for number in range(1, max(lines) + 1)))
         for name, lines in files.items()
     }
-    for value, variable in secrets.secrets().items():
-        texts = {name: text.replace(value, f"${variable}") for name, text in texts.items()}
-    return texts
 
 
 def script_of(thing: Any) -> str:

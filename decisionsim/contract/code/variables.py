@@ -12,7 +12,7 @@ from typing import Any
 
 from decisionsim.common.contents import ABSENT, text_digest
 from decisionsim.common.distributions import own_distributions
-from decisionsim.common.privacy import is_secret
+from decisionsim.common.privacy import is_named_secret, without_passwords
 from decisionsim.common.sources import is_library
 
 _SAYS_WHERE = re.compile(
@@ -29,7 +29,9 @@ def variable_digest(name: str) -> str:
     value = os.environb.get(os.fsencode(name))
     if value is None:
         return ABSENT
-    return "secret" if is_secret(name, os.fsdecode(value)) else text_digest(repr([name, value]))
+    if is_named_secret(name, text := os.fsdecode(value)):
+        return "secret"
+    return text_digest(repr([name, os.fsencode(without_passwords(text))]))
 
 
 def report_variables(report: Callable[[str], None]) -> None:
