@@ -186,7 +186,8 @@ def test_a_removed_participant_is_left_out_with_all_that_is_theirs():
                 "p.csv": f"participant,group\n{ages}",
             }
         )
-        cli("sweep -m task=fit env.data=d.csv env.people=p.csv env.covariates=[group] out=out")
+        data = "env.data=d.csv env.people=p.csv env.covariates=[group]"
+        cli(f"sweep -m task=fit agent=q_learning {data} out=out")
 
     sweep("annabel", "withdrawn", "caroline")
     sweep("annabel", "caroline", "dorothea-b")
