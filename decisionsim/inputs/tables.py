@@ -7,7 +7,7 @@ line are passed over. Whatever else cannot be placed is refused.
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import compress, pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -177,8 +177,9 @@ def _require_even_rows(path: Path, page: Page, separator: str) -> None:
 
 def _below_header(path: Path, above: list[list[str]], page: Page, separator: str) -> Sheet:
     header, *rows = page.rows
-    columns = [list(map(itemgetter(at), rows)) for at in range(len(header))]
-    typed = [raw_rows.is_workbook(path) and _is_typed(column) for column in columns]
+    columns = [map(itemgetter(at), rows) for at in range(len(header))]  # stripped in one pass
+    is_workbook = raw_rows.is_workbook(path)
+    typed = [is_workbook and _is_typed([row[at] for row in rows]) for at in range(len(header))]
     sheet = _sheet(path, header, columns, page.lines[1:], separator, typed)
     named = [at for at, name in enumerate(header) if name.strip()]
     shape = [_is_number(column[0]) for column in sheet.columns.values()]
@@ -204,7 +205,7 @@ def _is_typed(column: list[str]) -> bool:
 def _sheet(
     path: Path,
     header: Sequence[str],
-    columns: Sequence[list[str]],
+    columns: Sequence[Iterable[str]],
     lines: list[int],
     separator: str,
     typed: Sequence[bool],
