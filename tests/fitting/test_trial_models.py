@@ -122,6 +122,8 @@ def test_from_a_frame_to_a_report(models):
     fits = decisionsim.fit(models, frame, recover=True, replicates=5, out="out")
     assert fits["error"].isna().all()
     decisionsim.report("out")
-    paths = Path("out/report").rglob("choices_statistics*.csv")
-    table = pd.concat(map(pd.read_csv, paths)).set_index("statistic")
-    assert table.loc["rating: mean", "real"] == pytest.approx(frame["rating"].mean(), rel=1e-3)
+    tables = pd.concat(map(pd.read_csv, Path("out/report").rglob("choices_statistics*.csv")))
+    real = tables.set_index("statistic").loc["rating: mean", "real"]
+    assert real == pytest.approx(frame["rating"].mean(), rel=1e-3)
+    compared = [set(pd.read_csv(x)["model"]) for x in Path("out/report").rglob("choices_comp*.csv")]
+    assert compared == [{"chooser", "q_learning"}] * (len(models) > 1)

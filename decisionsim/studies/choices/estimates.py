@@ -30,6 +30,9 @@ def warnings(setting: FitSetting) -> Iterator[Finding]:
     if setting.rows("fit", ["nll"])["model"].nunique() == 1:  # or else the comparison says it
         yield from map(Note, narrow_ranges(setting.sweep, setting.cells.index.to_numpy()))
     found = setting.rows("fit", ["name", "se", "at_edge"], "parameters")
+    sampled = set()  # a fit by simulation gives its parameters no standard errors
+    if not found.empty and "nll_se" in setting.sweep.outputs("fit"):
+        sampled = set(setting.rows("fit", ["nll_se"]).dropna(subset="nll_se")["model"])
     for (model, name), rows in found.groupby(["model", "name"], sort=False):
         at_edge = rows["at_edge"].astype(bool)
         is_open = rows["se"].isna() & ~at_edge
@@ -39,7 +42,7 @@ def warnings(setting: FitSetting) -> Iterator[Finding]:
                 f"{name} lies at an end of its range for {at_edge.sum():,} of {len(rows):,} "
                 "participants. task.pool=group draws such estimates toward the group's."
             )
-        if is_open.mean() >= MANY:
+        if is_open.mean() >= MANY and model not in sampled:
             said.append(
                 f"{name} has no standard error for {is_open.sum():,} of {len(rows):,} "
                 "participants: other values of it fit their choices as well."
