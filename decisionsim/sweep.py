@@ -183,7 +183,7 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
     print(f"{work if launched.computed or launched.failed else 'nothing was missing'}.")
     for note in launched.notes:
         print(note)
-    if any("parameters.wider_low" in task["outputs"] for task in plan.tasks.values()):
+    if _has_ranges(plan):
         from decisionsim.results.narrow_ranges import narrow_ranges
         from decisionsim.results.reader import Results
 
@@ -198,6 +198,10 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
             f"({failed[0].failure.message}); see {cli.hint('status', folder.path)}"
         )
     print(f"Next: {cli.hint('aggregate', folder.path)}")
+
+
+def _has_ranges(plan: "Plan") -> bool:
+    return any("parameters.wider_low" in task["outputs"] for task in plan.tasks.values())
 
 
 def _parser() -> cli.Parser:
@@ -232,8 +236,12 @@ def main(arguments: list[str]) -> int:
         from decisionsim.grid.planning import first_cell_as_yaml
 
         print(first_cell_as_yaml(sweep.plan, sweep.settings, sweep.backend), end="")
-    else:
-        sweep.run()
+        return 0
+    if _has_ranges(sweep.plan):  # whose estimates are then read, with Arrow alone
+        from decisionsim.common.no_pandas import forget_pandas
+
+        forget_pandas()
+    sweep.run()
     return 0
 
 

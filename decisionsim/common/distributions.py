@@ -44,8 +44,14 @@ def _installed() -> dict[str, Path]:
 
 
 @cache
-def _by_module() -> dict[str, Path]:
-    return {module: record for record in _installed().values() for module in _modules(record)}
+def _holder(module: str) -> Path | None:
+    """Parsing every record takes a fifth of a second, so their bytes are searched first."""
+    for record in reversed(_installed().values()):
+        with suppress(OSError):
+            listing = b"\n" + (record / "RECORD").read_bytes()
+            if f"\n{module}".encode() in listing and module in _modules(record):
+                return record
+    return None
 
 
 def version_of(module: str) -> str | None:
@@ -54,7 +60,7 @@ def version_of(module: str) -> str | None:
     record = _installed().get(module.lower())
     if not record and isinstance(stated, str):
         return str(stated)
-    record = record or _by_module().get(module)
+    record = record or _holder(module)
     return _name_and_version(record)[1] if record else None
 
 
