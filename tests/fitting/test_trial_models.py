@@ -12,7 +12,7 @@ from trial_models import Chooser, Rater, Timed, ratings
 import decisionsim
 from decisionsim import InputError, TrialModel
 from decisionsim.tasks.choices.models import QLearning
-from decisionsim.tasks.choices.task import FitCheck, FitRecovery
+from decisionsim.tasks.choices.task import Choices, FitCheck, FitRecovery
 
 
 def test_ratings_against_a_plain_likelihood():
@@ -106,6 +106,18 @@ def test_a_response_that_no_values_allow_names_its_row():
 def test_a_slip_in_the_declarations_is_refused(members, message):
     with pytest.raises(InputError, match=message):
         prepared(type("Mine", (Rater,), members), ratings([0.3], 1), FitCheck)
+
+
+def test_ratings_under_a_groups_prior():
+    frame = ratings([0.2, 0.3, 0.4, 0.5], 3, trials=20)
+    alone, pooled = (results(Rater, frame, task__pool=x, task__folds=0) for x in ("none", "group"))
+    assert pooled["alpha"].std() < alone["alpha"].std() and (pooled["nll"] > alone["nll"]).all()
+
+
+def test_as_an_agent_on_a_tables_trials():
+    frame, given = ratings([0.3], 1), {"agent__alpha": 1.0, "agent__noise": 0.01}
+    row = results(Rater, frame, Choices, task__trials=True, **given).iloc[0]
+    assert row["values.value"][1:] == pytest.approx(frame["outcome"][:-1].to_numpy(), abs=0.05)
 
 
 def test_ratings_are_recovered():
