@@ -302,7 +302,11 @@ class Checker:
             check_sample.SECONDS, check_sample.SHARE_OF_NEW_WORK * self._worked
         )
         probes: list[StoredReplicate] = []
-        for probe in filter(None, chain(*zip_longest(*self._new.values()))):
+        # A further process is not worth its start for methods that one of our tasks compiles.
+        models = [
+            x for names, x in self._new.items() if times > 1 or self._plan.tasks.keys() & names
+        ]
+        for probe in filter(None, chain(*zip_longest(*models))):
             limit = room if probes else max(room, check_sample.SLOWEST_SECONDS)
             if times * probe.seconds <= limit:
                 probes.append(probe)

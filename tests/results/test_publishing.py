@@ -45,7 +45,10 @@ def contents(folder):
 
 def assert_lacks(folder, *details):
     text = contents(folder)
-    assert not [each for each in (*details, os.getcwd(), str(ROOT)) if each in text]
+    for each in (*details, os.getcwd(), str(ROOT)):
+        # A name of two or three letters occurs by chance in base64, so it must stand as a word.
+        edge = r"[\w+/=\\]" if len(each) < 5 else "(?!)"
+        assert not re.search(f"(?<!{edge}){re.escape(each)}(?!{edge})", text), each
 
 
 def script(text):
