@@ -22,6 +22,7 @@ SUITES = (
     "checks",
     "features",
     "fitting",
+    "diffusion",
     "simulators",
     "foraging",
     "impulsivity",

@@ -4,7 +4,7 @@
 2. Newton's method descends from the best of those.
 3. With four or more axes, descents start again from the winner with one axis moved, to each face
    among other places. A model becomes a simpler one at a face, and there has narrow basins that
-   scattered points miss.
+   scattered points miss. With just four that is rare, and only the last fold is searched so.
 4. Rivals along each axis and all round the winner try to beat it. If one does, a descent goes on
    from there. This also carries the search over kinks and jumps, where derivatives say nothing.
 
@@ -128,7 +128,7 @@ def minimise(loss: Loss, dimensions: int, folds: int, effort: SearchEffort) -> M
     descents = descend(loss, design[chosen], wanted)
     best = descents[np.lexsort((descents["loss"], wanted))[wanted.searchsorted(range(folds))]]
     if dimensions >= MANY_DIMENSIONS:
-        _restart(loss, best, dimensions)
+        _restart(loss, best if dimensions > MANY_DIMENSIONS else best[-1:], dimensions)
     return _challenge(loss, best, dimensions)
 
 
@@ -136,14 +136,14 @@ def _restart(loss: Loss, best: Records, dimensions: int) -> None:
     """The third stage. It replaces each fold's ``best`` descent, until none is better."""
     moved = np.eye(dimensions, dtype=bool).repeat(len(RESTARTS), axis=0)
     places = np.tile(RESTARTS, dimensions)[:, None]
-    for fold in range(len(best)):
+    for at, fold in enumerate(best["fold"].tolist()):
         for _ in range(MAX_ATTEMPTS):
-            starts = np.where(moved, places, best["point"][fold, :dimensions])
+            starts = np.where(moved, places, best["point"][at, :dimensions])
             descents = descend(loss, starts, np.full(len(starts), fold))
             winner = descents[descents["loss"].argmin()]
-            if not winner["loss"] < best["loss"][fold] - GAIN:
+            if not winner["loss"] < best["loss"][at] - GAIN:
                 break
-            best[fold] = winner
+            best[at] = winner
 
 
 def _challenge(loss: Loss, best: Records, dimensions: int) -> Minimum:

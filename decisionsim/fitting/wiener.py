@@ -33,12 +33,13 @@ def _standard_density(time: float, start: float) -> tuple[float, float]:
     The terms that are left out are below rounding, so that a search sees no step between the two.
     """
     if time < _SHORT:
-        ahead, behind = math.exp(-2 * (1 + start) / time), math.exp(-2 * (1 - start) / time)
+        pace = 1 / time
+        ahead, behind = math.exp(-2 * (1 + start) * pace), math.exp(-2 * (1 - start) * pace)
         both = ahead * behind
         above = (start + 2) + ahead * both * ((start + 4) + ahead * both * both * (start + 6))
         below = (start - 2) + behind * both * ((start - 4) + behind * both * both * (start - 6))
         series = start + ahead * above + behind * below
-        return series / (time * math.sqrt(2 * math.pi * time)), -start * start / (2 * time)
+        return series * pace * math.sqrt(pace * (0.5 / math.pi)), -start * start * pace / 2
     exponent, cosine = -(math.pi**2) * time / 2, math.cos(math.pi * start)
     q, square = math.exp(exponent), 4 * cosine * cosine
     # The sines of multiples of the angle are its own sine times Chebyshev polynomials.
@@ -73,8 +74,9 @@ def log_density(
     if time < 1e-100:
         return math.log(contaminant) if contaminant else -math.inf
     away, start = (-drift, 1 - bias) if upper else (drift, bias)
-    factor, exponent = _standard_density(time / boundary**2, start)
-    factor *= (1 - stray) / boundary**2
+    scale = 1 / (boundary * boundary)
+    factor, exponent = _standard_density(time * scale, start)
+    factor *= (1 - stray) * scale
     exponent -= away * (boundary * start + away * time / 2)
     if contaminant:
         return math.log(factor * math.exp(exponent) + contaminant)
