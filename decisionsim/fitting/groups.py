@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use; most fits do without it
 
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.fitting.newton import HIGH, LOW, descend
@@ -45,7 +45,7 @@ class Posterior:
         self.mean, self.sd = prior.mean[self.prior_folds], prior.sd[self.prior_folds]
 
     def __call__(self, points: Floats, folds: Ints) -> Floats:
-        distances = (special.logit(points)[:, None] - self.mean) / self.sd
+        distances = (scipy.special.logit(points)[:, None] - self.mean) / self.sd
         losses: Floats = self.likelihood(points, folds) + (distances**2).sum(axis=2) / 2
         return losses
 
@@ -66,8 +66,8 @@ class Posterior:
         Half of the Sobol points follow the prior, and half the posterior's normal approximation,
         widened. Each is weighted by the prior's density over that of this mixture.
         """
-        normal = special.ndtri(sobol_points(len(mode), SAMPLES))
-        centres = self.mean[-1], special.logit(mode)
+        normal = scipy.special.ndtri(sobol_points(len(mode), SAMPLES))
+        centres = self.mean[-1], scipy.special.logit(mode)
         factors = np.diag(self.sd[-1]), WIDENING * np.linalg.cholesky(covariance)
         z = np.concatenate([c + normal @ f.T for c, f in zip(centres, factors, strict=True)])
         prior, laplace = (
@@ -76,8 +76,8 @@ class Posterior:
         )
         weights = prior - np.logaddexp(prior, laplace)
         last = np.full(len(z), len(self.prior_folds) - 1)
-        losses = self.likelihood(special.expit(z).clip(LOW, HIGH), last)[:, -1]
-        return float(special.logsumexp(weights) - special.logsumexp(weights - losses))
+        losses = self.likelihood(scipy.special.expit(z).clip(LOW, HIGH), last)[:, -1]
+        return float(scipy.special.logsumexp(weights) - scipy.special.logsumexp(weights - losses))
 
 
 def fit_group(
@@ -110,7 +110,7 @@ def fit_group(
                 del modes[member]
                 continue
             modes[member][folds], at = found.points, posterior.prior_folds[folds]
-            z, variances = special.logit(found.points), posterior.covariances(found, folds)
+            z, variances = scipy.special.logit(found.points), posterior.covariances(found, folds)
             count[at] += 1
             sums[at] += z
             squares[at] += z**2 + variances.diagonal(0, 1, 2)

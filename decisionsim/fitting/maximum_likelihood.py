@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use; most fits do without it
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.fitting.groups import Posterior, Prior
@@ -75,8 +75,8 @@ class MaximumLikelihood(NamedTuple):
         penalty = 2 * len(agent.free) * math.log(self.group["trials"]) / self.group["participants"]
         outputs: dict[str, Any] = {"ibic": 2 * integrated + penalty}
         for name, share in _PERCENTILES.items():
-            z = posterior.mean[-1] + special.ndtri(share) * posterior.sd[-1]
-            at = agent.values(special.expit(z))
+            z = posterior.mean[-1] + scipy.special.ndtri(share) * posterior.sd[-1]
+            at = agent.values(scipy.special.expit(z))
             outputs[f"parameters.{name}"] = [float(at[key]) for key in agent.free]
         return outputs
 

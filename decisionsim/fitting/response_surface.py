@@ -9,7 +9,7 @@ quadratic's shape, so that the loss, a negative log-likelihood, rises alike in e
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special on first use; most fits do without it
 
 from decisionsim.common.arrays import Floats
 from decisionsim.fitting.noisy import MARGIN
@@ -34,7 +34,7 @@ def refine(loss: Callable[[Floats], Floats], start: Floats) -> Floats:
     axes, centre = len(start), start
     pairs = np.triu_indices(axes)
     count = BLOCK * BLOCKS_PER_TERM * (1 + axes + len(pairs[0]))
-    normals = special.ndtri(sobol_points(axes, ROUNDS * count)).reshape(ROUNDS, count, axes)
+    normals = scipy.special.ndtri(sobol_points(axes, ROUNDS * count)).reshape(ROUNDS, count, axes)
     scatter, points, losses = FIRST_SD * np.eye(axes), np.empty((0, axes)), np.empty(0)
     for normal in normals:
         new = abs((centre + normal @ scatter.T + 1) % 2 - 1).clip(MARGIN, 1 - MARGIN)  # reflected

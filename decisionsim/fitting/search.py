@@ -21,7 +21,7 @@ from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.fitting.newton import EXHAUSTED, HIGH, LOW, SETTLED, Loss, descend
 from decisionsim.fitting.ranges import SearchSpace, value_at
-from decisionsim.fitting.sobol import sobol_points
+from decisionsim.fitting.sobol import sobol_neighbours, sobol_points
 from decisionsim.kernels.jit import helper, kernel
 
 GAIN = 1e-5
@@ -30,8 +30,8 @@ MAX_ATTEMPTS = 30
 RIVALS, RIVALS_IF_ROUGH = 2, 64
 """Of each kind and for each axis, in one attempt of the last stage."""
 MANY_DIMENSIONS = 4
-RESTARTS = np.array([LOW, 0.01, 0.25, 0.5, 0.75, 0.99, HIGH])
-"""Where the third stage moves each axis to."""
+FEW_RESTARTS, RESTARTS = (LOW, 0.5, HIGH), (LOW, 0.01, 0.25, 0.5, 0.75, 0.99, HIGH)
+"""Where the third stage moves each axis to: with four axes, and with more."""
 
 compiled_value_at = helper(value_at)
 
@@ -73,11 +73,8 @@ class SearchEffort(NamedTuple):
 @shared_setup
 def _design(dimensions: int, count: int) -> tuple[Floats, Ints]:
     """The points, and ``[point, rank]``: those nearest to each."""
-    from scipy.spatial import KDTree
-
-    points = sobol_points(dimensions, count)
-    ranks = range(2, min(dimensions + 2, count - 1) + 2)
-    return points, np.ascontiguousarray(KDTree(points).query(points, list(ranks))[1], np.int64)
+    most = min(dimensions + 2, count - 1)
+    return sobol_points(dimensions, count), sobol_neighbours(dimensions, count, most)
 
 
 @shared_setup
@@ -127,15 +124,17 @@ def minimise(loss: Loss, dimensions: int, folds: int, effort: SearchEffort) -> M
     chosen, wanted = _basins(losses, neighbours, effort.starts or 2 * dimensions + 1)
     descents = descend(loss, design[chosen], wanted)
     best = descents[np.lexsort((descents["loss"], wanted))[wanted.searchsorted(range(folds))]]
-    if dimensions >= MANY_DIMENSIONS:
-        _restart(loss, best if dimensions > MANY_DIMENSIONS else best[-1:], dimensions)
+    if dimensions == MANY_DIMENSIONS:
+        _restart(loss, best[-1:], dimensions, FEW_RESTARTS)
+    elif dimensions > MANY_DIMENSIONS:
+        _restart(loss, best, dimensions, RESTARTS)
     return _challenge(loss, best, dimensions)
 
 
-def _restart(loss: Loss, best: Records, dimensions: int) -> None:
+def _restart(loss: Loss, best: Records, dimensions: int, along: tuple[float, ...]) -> None:
     """The third stage. It replaces each fold's ``best`` descent, until none is better."""
-    moved = np.eye(dimensions, dtype=bool).repeat(len(RESTARTS), axis=0)
-    places = np.tile(RESTARTS, dimensions)[:, None]
+    moved = np.eye(dimensions, dtype=bool).repeat(len(along), axis=0)
+    places = np.tile(along, dimensions)[:, None]
     for at, fold in enumerate(best["fold"].tolist()):
         for _ in range(MAX_ATTEMPTS):
             starts = np.where(moved, places, best["point"][at, :dimensions])
