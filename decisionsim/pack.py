@@ -6,9 +6,9 @@ from pathlib import Path
 from decisionsim.backends.slurm import records
 from decisionsim.common import cli
 from decisionsim.common.errors import RunError
-from decisionsim.store import packing
+from decisionsim.store import packing, unfinished
 from decisionsim.store.activity import drivers
-from decisionsim.store.folder import Folder
+from decisionsim.store.folder import Folder, all_spans
 
 
 def pack(folder: str | Path) -> tuple[int, int]:
@@ -20,6 +20,7 @@ def pack(folder: str | Path) -> tuple[int, int]:
     packing.pack(opened)
     packing.pack_printed(opened)
     packing.pack_places(opened)
+    unfinished.discard(opened.path, all_spans(opened.shards()))
     records.pack_logs(opened)
     return before, len(opened.shards())
 

@@ -13,6 +13,7 @@ from decisionsim.backends.slurm.records import last_lines, rerun_words
 from decisionsim.common import cli
 from decisionsim.common.durations import backoff
 from decisionsim.common.errors import RunError, warn
+from decisionsim.engine import shared_files
 from decisionsim.engine.progress import duration
 from decisionsim.results.catalog import Catalog
 from decisionsim.results.run_status import busy_rows, failure_groups, plan_rows, slowest_cells
@@ -55,6 +56,7 @@ def status(
         "superseded": catalog.superseded,
         "refuted": catalog.is_refuted,
         "unrepeatable": catalog.unrepeatable,
+        "shared_files": catalog.shared_files,
         "running": bool(jobs or activities),
         "jobs": dict(jobs),
         "drivers": [each.host for each in activities],
@@ -191,6 +193,8 @@ def main(arguments: list[str]) -> int:
         _print_plans(state["plans"])
         for code, outputs in state["unrepeatable"].items():
             print(f"Not repeatable, and so not checked: {', '.join(outputs)} of {code}")
+        for code, names in state["shared_files"].items():
+            print(shared_files.in_words(code, names))
         if options.slowest:
             _print_slowest(state["slowest"])
         _print_failures(path, state["failures"])

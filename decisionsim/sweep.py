@@ -3,6 +3,7 @@
   decisionsim sweep -m task=gridworld agent=planner,habit 'env.map=range(20)' out=runs/clutter
   decisionsim sweep -m task=model.simulate task.rate=0.1,0.2 replicates=100
   decisionsim sweep -m --app train.py lr=0.1,0.2 backend=slurm backend.partition=short
+  decisionsim sweep -m --command 'Rscript sim.R --rate {rate} --seed {seed}' rate=0.1,0.2
   decisionsim sweep -m +experiment=mugan_terrestrial dry_run=true
 
 Overrides are Hydra's. `decisionsim list` shows the tasks, experiments and parameters.
@@ -36,17 +37,21 @@ def run(
     *,
     config_dir: Folders = (),
     app: str | Path | None = None,
+    command: str | Sequence[str | Path] | None = None,
+    results: str | None = None,
     **keys: Any,
 ) -> Path:
     """Do what ``decisionsim sweep -m`` does, and return the sweep folder.
 
         run("task=beads agent.gamma=0.55,0.99", out="runs/beads")
         run(simulate, {"task.rate": [0.1, 0.2]}, replicates=100, out="runs/a")
+        run({"rate": [0.1, 0.2]}, command="Rscript sim.R {rate} {seed}", out="runs/r")
 
     First come the overrides, as text or as a mapping; or a function or ``Task`` and then its
     overrides. ``keys`` are further ones. In a mapping, a list is an axis. Raises ``InputError`` for
     bad input, and ``RunError`` if replicates failed or the sweep had to stop.
     """
+    keys |= {key: x for key, x in {"command": command, "results": results}.items() if x is not None}
     return planned(overrides, out, config_dir=config_dir, app=app, **keys).run()
 
 
@@ -72,7 +77,7 @@ def planned(
     out = keys.pop("out", second)
     options = _parser().parse_intermixed_args(words)
     words, app, folders = options.overrides, app or options.app, [*folders, *options.config_dir]
-    if app:
+    if app and not options.command:
         from decisionsim.grid.app_script import Script
         from decisionsim.grid.apps import as_overrides
 
@@ -80,7 +85,22 @@ def planned(
             Path(app), options.config_name, options.config_path, list(map(str, folders))
         )
         return PlannedSweep([*words, *as_overrides(keys)], script=script, out=out)
+    command, results = keys.pop("command", options.command), keys.pop("results", options.results)
+    keys |= _program(command, results, [*words, *keys], app)
     return PlannedSweep(words, keys, config_dirs=list(map(str, folders)), out=out)
+
+
+def _program(command: Any, results: str | None, keys: Sequence[str], app: Any) -> dict[str, Any]:
+    """The key ``task`` for a command, if there is one. ``keys`` may have their values."""
+    if command is None:
+        if results is not None:
+            raise InputError("--results goes with --command")
+        return {}
+    if app or any(key.partition("=")[0] == "task" for key in keys):
+        raise InputError("give only one of --command, --app and task=")
+    from decisionsim.grid.commands import task_of
+
+    return {"task": task_of(command, results)}
 
 
 def _task_or_words(task: Any) -> dict[str, Any]:
@@ -108,6 +128,7 @@ class PlannedSweep:
     @no_collection()
     def _make_plan(self) -> None:
         from decisionsim.backends.settings import backend_from
+        from decisionsim.grid.commands import require_program
         from decisionsim.grid.composer import Composer
         from decisionsim.grid.grids import Request
         from decisionsim.grid.planning import asked_tasks, folder_for, make_plan
@@ -124,6 +145,8 @@ class PlannedSweep:
         else:
             request = Request(words, Composer(config_dirs), values)
             self.backend = backend_from(request.backend_values)
+            if self.backend.name == "local":  # a cluster's nodes may have other programs
+                require_program((values or {}).get("task"))
             self.plan = make_plan(request, [*words, *flags], multirun=multirun, out=out)
         self.settings = request.settings
         self.folder = folder_for(request, asked_tasks(self.plan), out)
@@ -212,6 +235,8 @@ def _parser() -> cli.Parser:
     parser.add_argument("--resolve", action="store_true", help="accepted: --cfg always resolves")
     parser.add_config_dir()
     parser.add_argument("--app", type=Path, metavar="FILE", help="sweep this @hydra.main script")
+    parser.add_argument("--command", metavar="LINE", help="sweep a program; {NAME} is a parameter")
+    parser.add_argument("--results", metavar="FILE", help="the program's row, in its own folder")
     parser.add_argument("-cn", "--config-name", help="the app's config, in place of its own")
     parser.add_argument("-cp", "--config-path", help="the app's config folder, likewise")
     return parser
@@ -229,8 +254,9 @@ def main(arguments: list[str]) -> int:
     elif options.config_name or options.config_path:
         raise InputError("--config-name and --config-path go with --app")
     multirun = options.multirun or bool(options.cfg)
+    values = _program(options.command, options.results, options.overrides, options.app)
     sweep = PlannedSweep(
-        options.overrides, config_dirs=options.config_dir, script=script, multirun=multirun
+        options.overrides, values, config_dirs=options.config_dir, script=script, multirun=multirun
     )
     if options.cfg:
         from decisionsim.grid.planning import first_cell_as_yaml

@@ -91,7 +91,7 @@ def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> La
             last_used.note(folder, backend, rerun)
     if stop.signal:
         raise KeyboardInterrupt(signal.strsignal(stop.signal))
-    return Launched(driver.computed, "", driver.failed, driver.has_printed, driver.checker.notes)
+    return Launched(driver.computed, "", driver.failed, driver.has_printed, driver.notes)
 
 
 def _submitted(

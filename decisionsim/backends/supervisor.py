@@ -20,7 +20,7 @@ from multiprocessing import Pipe
 import psutil
 
 from decisionsim.backends.allocation import HASH_SEED, ONE_THREAD
-from decisionsim.common.cache import WORKER_SCRATCH
+from decisionsim.common.cache import USERS_PYTHONPATH, WORKER_SCRATCH, users_pythonpath
 from decisionsim.common.errors import CANNOT_START, DEVICE_FAILED
 from decisionsim.common.privacy import Redactor
 from decisionsim.engine import capture
@@ -71,6 +71,7 @@ class Supervisor:
         )
         # Not multiprocessing: forking is unsafe beside threads, and spawning reruns the script.
         path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        variables[USERS_PYTHONPATH] = users_pythonpath()
         passed = theirs.fileno(), self._shared.fileno()
         with theirs:
             self._process = subprocess.Popen(

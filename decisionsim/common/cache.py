@@ -12,6 +12,8 @@ from decisionsim.common.errors import RunError
 
 LEAST_FREE_BYTES = 64_000
 WORKER_SCRATCH = "DECISIONSIM_WORKER_SCRATCH"
+USERS_PYTHONPATH = "DECISIONSIM_USERS_PYTHONPATH"
+"""Holds the value that a worker's own PYTHONPATH has replaced."""
 
 
 def configured_cache() -> Path:
@@ -48,6 +50,11 @@ def writing_to_cache() -> Iterator[None]:
 @cache
 def _scratch() -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix="decisionsim-")
+
+
+def users_pythonpath() -> str:
+    """PYTHONPATH as it was before any process of ours set it."""
+    return os.environ.get(USERS_PYTHONPATH, os.environ.get("PYTHONPATH", ""))
 
 
 def worker_scratch() -> str | None:

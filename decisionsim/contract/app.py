@@ -11,7 +11,6 @@ import logging
 import os
 import pickle
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
@@ -30,19 +29,14 @@ from hydra.core.utils import (
 )
 from omegaconf import DictConfig, OmegaConf, read_write
 
-from decisionsim.common.cache import worker_scratch
 from decisionsim.common.errors import InputError
-from decisionsim.common.privacy import masked
 from decisionsim.contract import hydra_adapter
 from decisionsim.contract.app_callbacks import start_in_worker
 from decisionsim.contract.function import RowByRow
 from decisionsim.contract.hydra_adapter import Callbacks
+from decisionsim.contract.own_folder import files_in, temporary_folder
 from decisionsim.contract.returned import ColumnLearner
 from decisionsim.contract.task import APP_CALLBACKS, APP_CONFIG, Cell, Input
-
-FILES = "files"
-"""The further table that holds what a replicate left in its output folder."""
-MAX_FILE_BYTES = 1_000_000_000
 
 
 class App(NamedTuple):
@@ -150,17 +144,17 @@ class AppTask(RowByRow):
         callbacks, sweep_folder = _started(type(self), cell.inputs.get(APP_CALLBACKS))
         config, own = (overridden(pickled, job["values"]) for _ in range(2))  # own has no hydra
         holder = hydra_adapter.set_hydra_node(config, node)
-        with tempfile.TemporaryDirectory(prefix="decisionsim-job-", dir=worker_scratch()) as folder:
+        with temporary_folder() as folder:
             with read_write(node):
-                _describe_job(node, job["words"], number, folder)
+                _describe_job(node, job["words"], number, str(folder))
                 if sweep_folder:
                     node.sweep.dir = sweep_folder
             moves = not version.base_at_least("1.2") if node.job.chdir is None else node.job.chdir
             with chdir(folder) if moves else nullcontext(), _logging_to(node):
                 ended = JobReturn(list(job["words"]), own, holder, os.getcwd())
                 result = self._run_job(config, ended, callbacks)
-            files = _files(Path(folder))
-        row: dict[str, Any] = self.learner.row(result, {FILES: files})
+            files = files_in(folder)
+        row: dict[str, Any] = self.learner.row(result, files)
         return row
 
     def _run_job(self, config: DictConfig, ended: JobReturn, callbacks: Callbacks) -> Any:
@@ -195,19 +189,6 @@ def _logging_to(node: DictConfig) -> Iterator[None]:
         for handler in list(logging.root.handlers):
             logging.root.removeHandler(handler)
             handler.close()
-
-
-def _files(folder: Path) -> dict[str, list[Any]]:
-    paths = [path for path in sorted(folder.rglob("*")) if path.is_file()]
-    paths = [path for path in paths if path.suffix != ".log" or path.stat().st_size]
-    if (size := sum(path.stat().st_size for path in paths)) > MAX_FILE_BYTES:
-        raise ValueError(
-            f"it left {size / 1e9:.1f} GB in its output folder, and at most "
-            f"{MAX_FILE_BYTES / 1e9:.0f} GB is kept: write larger files to a place of your own"
-        )
-    names = [path.relative_to(folder).as_posix() for path in paths]
-    contents = [masked(x.read_bytes()) if x.suffix == ".log" else x.read_bytes() for x in paths]
-    return {"name": names, "content": contents}
 
 
 def app_task(app: App) -> type[AppTask]:

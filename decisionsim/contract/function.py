@@ -3,9 +3,9 @@
     def toss(env: Coin, rng, tosses=10): ...
 
 ``agent`` and ``env``, if they are ``Params`` classes or unions of them, are the cell's. ``rng``
-gives all agents the same world; ``agent_rng`` and ``seed`` are the cell's own. Any other argument
-is a ``task.*`` parameter. The outputs are declared by a ``NamedTuple`` of numbers and text, or else
-learnt from the first result.
+gives all agents the same world; ``agent_rng`` and ``seed`` are the cell's own, and ``own_folder``
+is the replicate's. Any other argument is a ``task.*`` parameter. The outputs are declared by a
+``NamedTuple`` of numbers and text, or else learnt from the first result.
 """
 
 import copy
@@ -21,6 +21,7 @@ from typing import Any, ClassVar, Self
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract import hints, secrets
+from decisionsim.contract.own_folder import OWN_FOLDER, files_in, folder_maker
 from decisionsim.contract.params import Field, Params
 from decisionsim.contract.returned import ColumnLearner
 from decisionsim.contract.seeding import generator, seed_of, shared_generator
@@ -83,6 +84,10 @@ class FunctionTask(RowByRow):
         for name in self.supplied:
             supply = _RANDOMNESS.get(name)
             given[name] = supply(cell, number) if supply else _fresh(getattr(cell, name))
+        if self.takes_folder:
+            with folder_maker.get()() as folder:
+                result = type(self).call(**given, own_folder=folder)
+                return self.learner.row(result, files_in(folder))  # type: ignore[no-any-return]
         result = type(self).call(**given)
         if self.learner:
             return self.learner.row(result)  # type: ignore[no-any-return]
@@ -190,7 +195,8 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
     defaults: dict[str, Any] = {}
     frames: list[str] = []
     for name, argument in arguments.items():
-        if name in supplied or argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+        is_variadic = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
+        if name in supplied or name == OWN_FOLDER or is_variadic:
             continue
         has_default = argument.default is not argument.empty
         if has_default and _is_secret(argument.default):
@@ -209,7 +215,7 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
                 f"the argument {name} of {title} has the type {hint}: use {hints.ALLOWED}, "
                 "or give it a default"
             )
-    outputs = _declared_outputs(annotations.get("return"))
+    outputs = {} if OWN_FOLDER in arguments else _declared_outputs(annotations.get("return"))
     learner = None if outputs else ColumnLearner()
     members = {
         "__annotations__": types_,
@@ -221,6 +227,7 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
         "outputs": learner.outputs if learner else outputs,
         "learner": learner,
         "same_trials": "rng" in arguments,
+        "takes_folder": OWN_FOLDER in arguments,
         "call": staticmethod(target),
         "function": staticmethod(inspect.unwrap(function)),
         "supplied": supplied,

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 RESERVED = ("task", "agent", "env", "seed", "cell_id", "replicate")
 """Columns that every row has."""
+BARE = "/"
+"""Begins the key of an app's or a command's parameter, whose column has no ``task.`` before it."""
 PEOPLE = "people."
 """Begins the name of a column of ``env.people``, in expressions and in results."""
 APP_CONFIG = "config of the app"
@@ -291,6 +293,9 @@ class Task(Params):
 
     one_replicate_per_call: ClassVar[bool] = False
     """Set it if ``run`` only loops over its replicates: what each prints then has its number."""
+
+    takes_folder: ClassVar[bool] = False
+    """For a function or a command: whether each replicate gets a folder that outlasts a kill."""
 
     learner: ClassVar[Any] = None
     """For a function that declares no outputs: what learns them from its results."""

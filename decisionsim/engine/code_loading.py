@@ -118,7 +118,7 @@ class LoadedCode:
 
     def of(self, batch: Batch) -> dict[str, Any]:
         """By the keys of ``batch.code``. ``RunError`` if this machine cannot run the batch."""
-        self._caller.expect(batch.code)
+        self._caller.expect(batch.code, batch.sweep)
         return {name: self._load(name, code, batch) for name, code in batch.code.items()}
 
     def _load(self, name: str, code: Code, batch: Batch) -> Any:

@@ -91,6 +91,11 @@ class Driver:
         return self._writer.has_printed
 
     @property
+    def notes(self) -> list[str]:
+        """Lines for the user, on what was found out about their code."""
+        return [*self.checker.notes, *self._ledger.shared_file_notes()]
+
+    @property
     def stalled(self) -> list[ActiveBatch]:
         """After a stop: the batches that were still in one long call."""
         return self._active.stalled
@@ -242,7 +247,8 @@ class Driver:
             pieces = schedule.take(target)
         limit = BATCH_SECONDS[1] if self._is_on_gpu else min(seconds, 2 * target)
         batch = self._batcher.batch(pieces, limit)
-        batch = batch._replace(timeout=self._plan.timeout, efforts=self._checkpoints.take(pieces))
+        efforts, sweep = self._checkpoints.take(pieces), str(self._folder.path.absolute())
+        batch = batch._replace(timeout=self._plan.timeout, efforts=efforts, sweep=sweep)
         self._active.start(batch, is_held_work=is_held_work)
         self._answers.expect(batch)
         self._pool.submit(batch)
@@ -286,6 +292,7 @@ class Driver:
             raise RunError(answer.reason)
         if isinstance(answer, Result):
             self._ledger.note_reads(answer.reads)
+            self._ledger.note_written(answer.written)
             if not self._ledger.accepts(answer.columns):  # its work is given out again
                 starts = [piece.start for piece in batch.pieces]
                 answer = Result({}, starts, answer.seconds, [], answer.host)

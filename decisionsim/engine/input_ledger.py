@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from decisionsim.common.errors import RunError
 from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.code.input_watch import VARIABLE, variable_digests
 from decisionsim.contract.returned import Columns, widened
+from decisionsim.engine import shared_files
 from decisionsim.engine.messages import Answer, Batch
 from decisionsim.store import discovered
 from decisionsim.store.discovered import Discovered
@@ -17,6 +19,8 @@ from decisionsim.store.folder import Folder
 from decisionsim.store.plan import Plan
 
 PATIENCE_SECONDS = 2.0
+SHARED_FILES = 5
+"""Of those that several replicates write, so many are named."""
 
 Read = tuple[str, str, str]
 """A key of ``Plan.code``, the name of an input that it used, and the input's digest."""
@@ -28,6 +32,7 @@ class Ledger:
         self.known = known or folder.discovered()
         self.known.describe(plan)
         self._variables = plan.variables or variable_digests()
+        self._writes = Counter[tuple[str, str]]()
 
     def for_plan(self, plan: Plan) -> "Ledger":
         """The same record, for the code of another plan in the folder."""
@@ -72,6 +77,19 @@ class Ledger:
         if news:
             self._folder.add_record(discovered.PLACES, places)
             self.add([{"code": key, "reads": each} for key, each in news.items()])
+
+    def note_written(self, written: Sequence[tuple[str, str]]) -> None:
+        """Record the files that a second replicate has now written."""
+        self._writes.update(written)
+        for task, name in dict.fromkeys(written):
+            known = self.known.shared.get(key := self._plan.code[task].key, set())
+            if self._writes[task, name] > 1 and len(known) < len({*known, name}) <= SHARED_FILES:
+                self.add([{"code": key, "shared": [name]}])
+
+    def shared_file_notes(self) -> list[str]:
+        """A line for each task whose replicates write the same files."""
+        codes = (code for code in self._plan.code.values() if code.key in self.known.shared)
+        return [shared_files.in_words(x.title, sorted(self.known.shared[x.key])) for x in codes]
 
     def _sharing(self, code: Code) -> list[Code]:
         """A module may keep what it has read, and so pass it to any model that imports it."""

@@ -85,6 +85,7 @@ class Batch(NamedTuple):
     efforts: Mapping[int, Efforts] = {}  # by position, for pieces that an earlier batch began
     is_check: bool = False  # its rows are only compared, and its timeout is a generous guess
     is_retest: bool = False  # it needs a new process, whose clocks are shifted
+    sweep: str = ""  # the folder that its rows go to, in which replicates may have their own
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _batch_from, (list(zip(*self.pieces, strict=True)), *self[1:])
@@ -108,6 +109,7 @@ class Result(NamedTuple):
     cpu: str = ""
     ran_together: bool = False  # whether most pieces went to a task's ``run_together``
     efforts: Mapping[int, Efforts] = {}  # by position, for replicates that were only begun
+    written: Sequence[tuple[str, str]] = ()  # a task and a file, for each call that wrote it
 
 
 class Refusal(NamedTuple):

@@ -4,7 +4,8 @@ import os
 import socket
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple
@@ -15,13 +16,19 @@ from decisionsim.common.sources import is_ours
 from decisionsim.contract.code.frozen import Code, module_of
 from decisionsim.contract.code.input_watch import imported_inputs, the_watch
 from decisionsim.contract.efforts import Efforts
+from decisionsim.contract.own_folder import folder_maker, temporary_folder
 from decisionsim.contract.seeder import the_seeder
 from decisionsim.contract.task import CONTENT, Cell, Rows, Task
 from decisionsim.engine.input_ledger import Read
 from decisionsim.engine.messages import CellSpec
+from decisionsim.engine.shared_files import WrittenFiles
+from decisionsim.store import unfinished
 from decisionsim.store.input_digests import present_digest
 
-_PLUMBING = ("engine.", "debug", "contract.seeder", "contract.function", "contract.app")
+_PLUMBING = (
+    *("engine.", "debug"),
+    *("contract.seeder", "contract.function", "contract.app", "contract.command"),
+)
 
 
 class _CellFacts(NamedTuple):
@@ -43,9 +50,12 @@ class Caller:
         self._reads: list[Read] = []
         self._imported: tuple[int, dict[str, str]] = 0, {}  # with the number of modules then
         self._last: _CellFacts | None = None
+        self._sweep = ""
+        self.written = WrittenFiles()
 
-    def expect(self, codes: Mapping[str, Code]) -> None:
-        """The code of the calls to come."""
+    def expect(self, codes: Mapping[str, Code], sweep: str = "") -> None:
+        """The code of the calls to come, and the sweep folder that their rows go to, if any."""
+        self._sweep = sweep if os.path.exists(os.path.join(sweep, SWEEP_MARKER)) else ""
         self._users = {name: code for name, code in codes.items() if code.is_users}
         places = (place for code in self._users.values() for place in code.places.values())
         self._own_files = tuple(f"{place}/" for place in places if place.endswith(".py"))
@@ -85,6 +95,10 @@ class Caller:
             facts = self._last = self._facts(cell, spec)
         _, names, excused, texts, modules = facts
         named = _files_among(texts) if texts else None
+        if task.takes_folder:
+            self._offer_folder(spec.id, replicates.start)
+        if self._sweep:
+            self.written.before_call()
         the_watch().begin(excused)
         try:
             rows = the_seeder().run(cell, replicates, spec.needed, modules)
@@ -93,7 +107,18 @@ class Caller:
         finally:
             if used := the_watch().end():
                 self._note_reads(names, used)
+            if self._sweep:
+                self.written.after_call(spec.task.code)
         return rows
+
+    def _offer_folder(self, cell_id: int, replicate: int) -> None:
+        """A call that the seeder repeats starts afresh. A check leaves nothing behind."""
+        place, calls = unfinished.place_of(self._sweep, cell_id, replicate), count()
+
+        def lasting() -> AbstractContextManager[Path]:
+            return unfinished.attempt(place, afresh=next(calls) > 0)
+
+        folder_maker.set(lasting if self._sweep else temporary_folder)
 
     def _facts(self, cell: Cell, spec: CellSpec) -> _CellFacts:
         names = {x.code for x in (spec.task, spec.agent, spec.env) if x} & self._users.keys()

@@ -1,4 +1,4 @@
-"""The worker: a batch goes in, rows come out. It touches no sweep folder."""
+"""The worker: a batch goes in, rows come out. It stores nothing but replicates' own folders."""
 
 import importlib
 import math
@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,7 @@ class Worker:
         self.worker_state.begin()
         return job.finish()._replace(
             reads=self.caller.finish(),
+            written=self.caller.written.take(),
             libraries=self._libraries(),
             cpu=processor(),
             ran_together=2 * len(together) > len(batch.pieces),
@@ -105,6 +107,10 @@ class _Job:
         self._room = MAX_BATCH_BYTES
         self._deadline = time.monotonic() + batch.seconds
 
+    @cached_property
+    def _redact(self) -> Redactor:
+        return Redactor()
+
     def _fail(self, position: int, replicates: range, error: BaseException) -> None:
         frames = error.__traceback__
         while frames and is_plumbing(frames):
@@ -112,10 +118,10 @@ class _Job:
         message = traceback.format_exception_only(error)[0].strip().partition("\n")[0]
         kind = message, *((frame.f_code, line) for frame, line in traceback.walk_tb(frames))
         if kind not in self._kinds_of_failure and len(self._kinds_of_failure) < TRACEBACKS:
-            redact, lines = Redactor(), traceback.format_exception(type(error), error, frames)
-            trace = redact("".join(lines))[-20_000:]
-            self._kinds_of_failure[kind] = Failure(redact(message)[:500], trace)
-        failure = self._kinds_of_failure.get(kind) or Failure(message[:500])
+            lines = traceback.format_exception(type(error), error, frames)
+            trace = self._redact("".join(lines))[-20_000:]
+            self._kinds_of_failure[kind] = Failure(self._redact(message)[:500], trace)
+        failure = self._kinds_of_failure.get(kind) or Failure(self._redact(message)[:500])
         cell = self._batch.pieces[position].cell
         self._failures.append((Call(cell, replicates.start, replicates.stop), failure))
         self._reached[position] = max(self._reached[position], replicates.stop)

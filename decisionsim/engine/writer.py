@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from decisionsim.common.arrays import Records
 from decisionsim.engine.messages import Result
-from decisionsim.store import printed, shards
+from decisionsim.store import printed, shards, unfinished
+from decisionsim.store.coverage import spans_in
 from decisionsim.store.failures import Failed
 from decisionsim.store.folder import Folder
 from decisionsim.store.printed import Printed
@@ -95,6 +96,9 @@ class Writer:
                 np.concatenate(self._usage),
             )
             self._folder.add_shard(task, rows, self._origins[task], usage)
+            if (self._folder.path / unfinished.KIND).exists():
+                numbers = shards.integers(rows["cell_id"]), shards.integers(rows["replicate"])
+                unfinished.discard(self._folder.path, spans_in(*numbers))
             del self._tables[task], self._origins[task], rows
             pa.default_memory_pool().release_unused()  # or it keeps several shards' worth
         if self._failed:

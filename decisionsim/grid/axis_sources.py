@@ -9,7 +9,7 @@ import numpy as np
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Params
 from decisionsim.contract.values import Text
-from decisionsim.grid import syntax
+from decisionsim.grid import commands, syntax
 from decisionsim.grid.axes import MAX_CELLS, Axis, Listed, as_axis, columns_of, spread, spread_axis
 from decisionsim.grid.composer import Composer, refuse_launch_key
 from decisionsim.grid.settings import Settings
@@ -155,6 +155,8 @@ def _chosen(group: str, value: Any) -> dict[str, Any]:
 
 
 def _group_overrides(group: str, values: Sequence[Any]) -> list[str]:
+    if commands.is_command(first := values[0]):
+        return commands.flags_of(first)
     if len(values) == 1:
         return [f"{key}={syntax.override_text(x)}" for key, x in _chosen(group, values[0]).items()]
     if not any(isinstance(value, Params) for value in values):

@@ -15,6 +15,7 @@ from decisionsim.contract.code.freezing import Collected, Freezer
 from decisionsim.contract.code.frozen import SCRIPT, WORKING_FOLDER, Code, import_place, module_of
 from decisionsim.contract.function import as_task, function_of
 from decisionsim.contract.params import Params
+from decisionsim.grid import commands
 from decisionsim.grid.versions import Versions, frozen_code
 
 if TYPE_CHECKING:
@@ -49,6 +50,10 @@ class Loader:
             return self._loaded[key]
         if isinstance(target, str):
             self._loaded[key] = self._named(target)
+        elif commands.is_command(target):
+            name, frozen, digest = commands.code_of(target)
+            self.keep(name, target, frozen, digest)
+            self._loaded[key] = target
         elif place := import_place(target):
             if not is_ours(target.__module__):
                 self.freezer.look_first_in(place)

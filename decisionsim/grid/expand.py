@@ -18,6 +18,7 @@ from decisionsim.grid.grids import Grid
 from decisionsim.grid.interpolation import Resolver, is_expression, mentioned
 from decisionsim.grid.keys import Keys, parents
 from decisionsim.grid.models import Selection
+from decisionsim.store.parts import column_name
 from decisionsim.store.plan import GROUPS
 
 Point = dict[str, Any]
@@ -227,12 +228,12 @@ class Expansion:
         kind = self.model.classes.get(group)
         if kind is None:
             return lambda point: None
-        prefix = f"{group}."
-        fixed = {key: base.get(prefix + key) for key in kind.fields()}
-        changing = [key for key in varying if key.startswith(prefix)]
-        own = {key: key.removeprefix(prefix) for key in changing if key not in self._entries}
-        entries = {key: place for key, place in self._entries.items() if key.startswith(prefix)}
-        owners = {owner: owner.removeprefix(prefix) for owner, _ in entries.values()}
+        leaves = {column_name(group, leaf): leaf for leaf in kind.fields()}
+        fixed = {leaf: base.get(key) for key, leaf in leaves.items()}
+        entries = {key: place for key, place in self._entries.items() if place[0] in leaves}
+        changing = [key for key in varying if key in leaves or key in entries]
+        own = {key: leaves[key] for key in changing if key not in entries}
+        owners = {owner: leaves[owner] for owner, _ in entries.values()}
         pick: Callable[[Point], Any] = itemgetter(*changing) if changing else lambda point: None
         is_typed = self._are_typed(changing)
         built: dict[Any, Any] = {}

@@ -12,11 +12,12 @@ from decisionsim.grid.cell_table import TableEntry
 from decisionsim.grid.designs import DesignValue
 from decisionsim.grid.interpolation import is_expression
 from decisionsim.grid.settings import Repeats
+from decisionsim.store.parts import column_name
 
 
 def fields_of(group: str, kind: Kind) -> dict[str, Field]:
     """The parameters of a task, agent or environment, by dotted key."""
-    return {f"{group}.{key}": field for key, field in kind.fields().items()}
+    return {column_name(group, key): field for key, field in kind.fields().items()}
 
 
 def parents(key: str) -> list[str]:

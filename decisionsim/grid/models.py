@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
+from decisionsim.contract.command import CommandTask
 from decisionsim.contract.function import FunctionTask, function_of
 from decisionsim.contract.params import Params
 from decisionsim.contract.task import Task, bases
@@ -63,6 +64,9 @@ class Models:
                 choices[group] = file
         values = dict(self._composer.compose(choices).values)
         values.pop("task._target_", None)
+        is_unseeded = issubclass(task, CommandTask) and not task.supplied & {"seed", "replicate"}
+        if is_unseeded and "experiment" not in choices:
+            values["replicates"] = 1  # nothing would tell further ones apart
         agent, env = (self._class(task, group, options[group], values) for group in PARTS)
         classes: dict[str, Kind] = {"task": task}
         for group, kind in zip(PARTS, task.kinds(agent, env), strict=True):

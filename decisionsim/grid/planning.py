@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.common.gc_control import no_collection
-from decisionsim.common.privacy import secret_variables
+from decisionsim.common.privacy import Redactor, secret_variables
 from decisionsim.common.provenance import git_state, is_tracked, libraries
 from decisionsim.contract import secrets
 from decisionsim.contract.params import Params
@@ -144,6 +144,8 @@ def _is_placement(word: str) -> bool:
 def _portable(word: str) -> str:
     if word.lstrip("+").startswith("where="):
         return word
+    if word.startswith("--command="):
+        return Redactor()(word)
     return re.sub(r"""(?<![^=,'"\[])/[^,'"\]]+""", lambda match: label(Path(match[0])), word)
 
 

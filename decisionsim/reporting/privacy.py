@@ -43,7 +43,7 @@ def make_public(cells: CellParameters) -> None:
         return pa.array(list(map(public, values.to_pylist())), values.type)
 
     for field in cells.schema:
-        if "." in field.name and field.type in (pa.string(), pa.list_(pa.string())):
+        if field.name != "cell_id" and field.type in (pa.string(), pa.list_(pa.string())):
             cells.convert(field.name, converted)
 
 

@@ -39,12 +39,12 @@ from decisionsim.store.folder import Folder
 from decisionsim.store.parts import Parts, column_name
 from decisionsim.store.plan import Plan, cell_name
 
-_PRIVATE = {"logs", "jobs", "running", "damaged", "dropped"}
+_PRIVATE = {"logs", "jobs", "running", "damaged", "dropped", "unfinished"}
 _DERIVED = {"results", "report", "replays", "files"}
 _RECORD = re.compile(r"\d{19}-[0-9a-f]{8}\.json")
 _HOME = re.compile(r"/(?:home|Users)/([\w.-]+)")
 _FILES = "files.name", "files.content"
-"""The columns of what an app's replicates left in their output folders."""
+"""The columns of what replicates left in their own folders."""
 _NO_HOST = "an unnamed host"
 
 

@@ -208,6 +208,12 @@ class Catalog:
         known = self._discovered.unrepeatable
         return {x.title: sorted(known[k]) for k, (x, _) in self._users_code.items() if known.get(k)}
 
+    @property
+    def shared_files(self) -> dict[str, list[str]]:
+        """By code, files in the working folder that several replicates write."""
+        known = self._discovered.shared
+        return {x.title: sorted(known[k]) for k, (x, _) in self._users_code.items() if k in known}
+
     def check_consistent(self) -> None:
         """Refuse rows that share their cells' ids, yet were computed from different inputs."""
         in_use = (self.plans[at] for at in np.flatnonzero(np.bincount(self.plan)))

@@ -44,6 +44,8 @@ class Discovered:
         self.columns: dict[str, Columns] = {}
         self.unrepeatable: dict[str, set[str]] = {}
         """The outputs that differ between two computations, for each code that was tried."""
+        self.shared: dict[str, set[str]] = {}
+        """Some files in the working folder that several replicates write."""
         self.last_seen: dict[str, str] = {}
         """By label, the digest that a worker found last, under whichever version."""
         self._verdicts: dict[str, Verdict] = {}
@@ -58,6 +60,8 @@ class Discovered:
         self.last_seen |= record.get("reads", {}) | record.get("changed", {})
         if "unrepeatable" in record:
             self.unrepeatable.setdefault(key, set()).update(record["unrepeatable"])
+        if "shared" in record:
+            self.shared.setdefault(key, set()).update(record["shared"])
         if "verdict" in record:
             verdict = Verdict(**record["verdict"])
             self._verdicts[key] = max(verdict, self._verdicts.get(key, verdict), key=_RANK)

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Ints
-
-BARE = "/"
-"""Begins the key of an app's value, whose column has no ``task.`` before its name."""
+from decisionsim.contract.task import BARE as BARE
 
 
 class Part(NamedTuple):

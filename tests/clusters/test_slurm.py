@@ -285,6 +285,37 @@ def test_only_the_cell_that_hangs_fails_at_the_time_limit(cluster):
     assert failed("out") == [list(range(6))] and status("out")["done"] == 54
 
 
+CHECKPOINTING = {
+    "task=model.count": """
+import os, time
+
+def count(own_folder):
+    with open(own_folder / "steps", "a", buffering=1) as steps:
+        while len((own_folder / "steps").read_text().split()) < 4:
+            print(os.environ.get("SLURM_RESTART_COUNT", 0), file=steps)
+            if os.environ.get("SLURM_RESTART_COUNT") != "3":
+                time.sleep(1000)
+""",
+    "--command 'sh count.sh {own_folder}'": """
+echo "${SLURM_RESTART_COUNT:-0}" >> "$1/steps"
+test "$(wc -l < "$1/steps")" = 4 || sleep 1000
+""",
+}
+
+
+@pytest.mark.full
+def test_a_replicate_with_checkpoints_outlasts_three_time_limits(cluster):
+    for name, text in zip(("model.py", "count.sh"), CHECKPOINTING.values(), strict=True):
+        Path(name).write_text(text)
+    for out, task in enumerate(CHECKPOINTING):
+        cli(f"sweep {task} replicates=1 check=none {ONE} backend.time=1m out={out}")
+    for out in map(str, range(len(CHECKPOINTING))):
+        cli(f"status {out} --wait")
+        (steps,) = decisionsim.files(out, to="got")
+        assert steps.read_text().split() == ["0", "1", "2", "3"]
+        assert not os.listdir(f"{out}/unfinished")
+
+
 def test_without_slurm():
     assert "scontrol is not on PATH" in cli(
         f"{GRID} backend=slurm out=out", code=1, env={"PATH": os.devnull}

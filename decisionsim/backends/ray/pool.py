@@ -19,6 +19,7 @@ from decisionsim.backends.ray.actor import Actor
 from decisionsim.backends.ray.adapter import ask_head, is_loopback, quiet_ray, scratch_folder
 from decisionsim.backends.settings import Ray
 from decisionsim.backends.supervisor import REPORT_SECONDS, pickled
+from decisionsim.common.cache import USERS_PYTHONPATH, users_pythonpath
 from decisionsim.common.errors import InputError, RunError, warn
 from decisionsim.engine import gpus
 from decisionsim.engine.messages import Answer, Batch
@@ -80,6 +81,7 @@ def _connect(backend: Ray, stack: ExitStack, on_gpu: bool) -> Any:
     else:
         path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN, "PYTHONPATH": path}
+        variables[USERS_PYTHONPATH] = users_pythonpath()
         scratch = stack.enter_context(scratch_folder())
         setup = quiet_ray(loopback=True, scratch=scratch, variables=variables)
         options |= {

@@ -28,7 +28,7 @@ from decisionsim.engine.check_sample import Sample
 from decisionsim.engine.driver import Driver
 from decisionsim.engine.progress import duration
 from decisionsim.engine.signals import Stop
-from decisionsim.store import failures
+from decisionsim.store import failures, unfinished
 from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.failures import Failed, Failure
 from decisionsim.store.folder import Folder, all_spans
@@ -40,6 +40,8 @@ COMPLETING_PAUSES = 1, 2, 4, 8, 15, 15, 15, 15, 15
 """Seconds between looks at the queue. Slurm gives a job 30 s to end, and then runs its epilog."""
 STRIKES = 2
 """A cell without any row is given up once this many replicates have each used up a time limit."""
+CHECKPOINTED_RESTARTS = 30
+"""Up to this many, a task requeues for a replicate that saves files. It may never read them."""
 SAMPLE_FILE = "sample.pickle"
 
 
@@ -55,7 +57,7 @@ def check_only(logs: Path) -> None:
         folder, plan = Folder.open(logs.parents[1]), Plan.read(logs / "plan.zip")
         driver = Driver(folder, plan, partial(local_pool, plan), stop, sample=_sample_in(logs))
         driver.run()
-    print(*driver.checker.notes, DONE, sep="\n")
+    print(*driver.notes, DONE, sep="\n")
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,10 @@ class ArrayTask:
             lived, seconds = time.monotonic() - began, self.backend.seconds
             is_limit = lived > seconds - warning_seconds(self.backend) - EARLY_SECONDS
             is_limit &= stop.signal == signal.SIGUSR2 and not driver.finished
-            blamed = is_limit and _blame_time_limit(task_folder, plan, share, driver, lived)
+            restarts, saving = int(os.environ.get("SLURM_RESTART_COUNT", 0)), set()
+            if not driver.finished and restarts < CHECKPOINTED_RESTARTS:
+                saving = unfinished.saved_since(folder.path, share.spans, time.time() - lived)
+            blamed = is_limit and _blame_time_limit(task_folder, plan, share, driver, lived, saving)
         except UserError as error:  # so that status shows the cause; other tasks may still try
             why = Failure(str(error), cause="untried")
             folder.add_failures(_rest(share.answerable_for, share.inherited + driver.failed, why))
@@ -125,13 +130,12 @@ class ArrayTask:
         failed = sum(each.stop - each.start for each in driver.failed)
         ending = DONE if driver.finished else "Stopped"
         print(
-            *driver.checker.notes,
+            *driver.notes,
             f"{ending}: computed {driver.computed:,} replicates; {failed:,} failed.",
             sep="\n",
         )
         if not driver.finished:
-            restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
-            has_advanced = driver.computed or blamed or failed
+            has_advanced = driver.computed or blamed or failed or saving
             if stop.signal == signal.SIGUSR2 and not has_advanced and restarts >= FREE_RESTARTS:
                 raise RunError("no replicate finished in the time limit: raise backend.time")
             raise SystemExit(AGAIN)
@@ -214,9 +218,14 @@ def _rest(spans: Records, failed: list[Failed], failure: Failure) -> list[Failed
 
 
 def _blame_time_limit(
-    folder: Folder, plan: Plan, share: WorkStealer, driver: Driver, lived: float
+    folder: Folder,
+    plan: Plan,
+    share: WorkStealer,
+    driver: Driver,
+    lived: float,
+    saving: set[tuple[int, int]],
 ) -> bool:
-    """Fail the replicates that had the task's whole time, since a restart would give no more."""
+    """Fail the replicates that had the task's whole time, but for those ``saving`` files."""
     why = Failure(
         f"it did not finish within the time limit, in {duration(lived)}: "
         "raise backend.time, or set timeout= to fail such replicates sooner",
@@ -227,6 +236,7 @@ def _blame_time_limit(
         for flight in driver.stalled
         if flight.call and flight.is_first and flight.seconds > lived / 2
     ]
+    new = [each for each in new if (each.cell_id, each.start) not in saving]
     if not new:
         return False
     failed, spans = share.inherited + driver.failed + new, share.answerable_for

@@ -23,6 +23,8 @@ from decisionsim.common.sources import is_ours
 
 WORKING_FOLDER, SCRIPT = ".", "__main__"
 """The keys of the working folder and of a script's own path in ``Code.places``."""
+COMMAND = "__command__"
+"""The module that a plan makes for ``--command``."""
 
 
 class Code(NamedTuple):
@@ -55,7 +57,8 @@ class Code(NamedTuple):
     @property
     def title(self) -> str:
         """Its name in a message."""
-        return self.target.removeprefix("__main__.").replace(".__main__", ".py")
+        name = self.target.removeprefix("__main__.").removeprefix(f"{COMMAND}.")
+        return name.replace(".__main__", ".py")
 
     @property
     def key(self) -> str:

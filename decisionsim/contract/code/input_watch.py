@@ -7,12 +7,10 @@ names, or else as ``<variable NAME>`` or ``<package NAME>``.
 
 import importlib.util
 import os
-import shlex
-import shutil
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -30,6 +28,7 @@ from decisionsim.common.distributions import distribution_digest, own_distributi
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_library
 from decisionsim.contract.code.frozen import FINDER
+from decisionsim.contract.code.program_files import is_script, is_small_folder, named_paths
 from decisionsim.contract.code.source_digest import source_digest, statements
 from decisionsim.contract.code.variables import report_variables, variable_digest
 
@@ -41,7 +40,6 @@ _SYSTEM = (
     *("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"),
 )
 _STORED = {SWEEP_MARKER, "plans", "shards", "failures", "learnt", "jobs", "running", "logs"}
-_SCRIPTS = (".r", ".py", ".sh", ".jl", ".m", ".stan", ".js", ".pl", ".rb", ".nlogo", ".do")
 _CLOCK_TICK = 0.02
 
 
@@ -96,6 +94,13 @@ class Watch:
         self._written: set[str] = set()
         self._writable: dict[str, list[int]] = {}  # by path, when it was last changed
         self._databases: set[str] = set()  # a connection may last, and write in any later call
+        self._folders: dict[str, str] = {}  # those given to a program, with their digests
+        self._seen_folders: dict[str, None] = {}
+        self._absent: list[str] = []  # what a program was given, and may make
+        self._ignored: tuple[str, ...] = ()
+        self._record: Callable[[str, str], None] | None = None
+        self.written_in_call: set[str] = set()
+        """The files that the last call wrote, as far as that could be seen."""
         self._began, self._only_files, self._has_run_program = 0.0, False, False
         self._home = os.path.expanduser("~/.")
         sys.addaudithook(self._hear)
@@ -104,9 +109,41 @@ class Watch:
     def begin(self, excused: tuple[str, ...] = (), *, only_files: bool = False) -> None:
         """``excused`` are files and folders whose content is accounted for elsewhere."""
         self._reads, self._began = {}, time.time()
+        self.written_in_call.clear()
         self._excused, self._only_files, self._has_run_program = excused, only_files, False
         for path in () if only_files else self._databases:
             self._may_write(path)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Meanwhile nothing is noted."""
+        reads, self._reads = self._reads, None
+        try:
+            yield
+        finally:
+            self._reads = reads
+
+    @contextmanager
+    def ignoring(self, folder: str) -> Iterator[None]:
+        """Meanwhile nothing in ``folder`` is noted, since it is the replicate's own."""
+        self._ignored = (os.path.abspath(folder), os.path.realpath(folder))
+        try:
+            yield
+        finally:
+            self._ignored = ()
+
+    @contextmanager
+    def recording(
+        self, earlier: Mapping[str, str], record: Callable[[str, str], None]
+    ) -> Iterator[None]:
+        """For a call that goes on from one with ``earlier`` inputs. ``record`` hears new ones."""
+        if self._reads is not None:
+            self._reads.update(earlier)
+        self._record = record
+        try:
+            yield
+        finally:
+            self._record = None
 
     def _may_write(self, path: str) -> None:
         """If it has changed by the end of the call, it is the code's own file."""
@@ -119,8 +156,18 @@ class Watch:
             path, changed = self._writable.popitem()
             if _changed_at(path) != changed and reads is not None:
                 self._written.add(path)
+                self.written_in_call.update({path} - self._databases)
                 self._databases.discard(path)
                 reads[path] = WRITTEN
+        while self._folders:
+            path, digest = self._folders.popitem()
+            if reads is not None and content_digest(path) != digest:
+                reads[path] = WRITTEN
+        if self._absent or self.written_in_call:
+            self.written_in_call = set(
+                filter(os.path.isfile, {*self._absent, *self.written_in_call})
+            )
+            self._absent.clear()
         if not reads:
             return {}
         return {
@@ -130,8 +177,9 @@ class Watch:
         }
 
     def _note_variable(self, name: str) -> None:
-        if self._reads is not None and not self._only_files:
-            self._reads.setdefault(f"{VARIABLE}{name}>", variable_digest(name))
+        key = f"{VARIABLE}{name}>"
+        if self._reads is not None and not self._only_files and key not in self._reads:
+            self._set(self._reads, key, variable_digest(name))
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS and self._reads is not None:
@@ -153,6 +201,8 @@ class Watch:
         if isinstance(arguments[0], int):
             return
         path, is_listing = os.path.abspath(os.fsdecode(arguments[0] or ".")), event[:3] == "os."
+        if path.startswith(self._ignored):
+            return
         if marker := _sweep_around(path):  # its rows count as one input, whatever their files
             if is_listing or self._only_files:
                 return
@@ -160,10 +210,11 @@ class Watch:
         if path.endswith(".pyc"):
             path = importlib.util.source_from_cache(path)
         elif event == "open" and arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            self.written_in_call.add(path)
             for each in (path, os.path.join(os.path.dirname(path), "")):
                 self._written.add(each)
                 if each in reads:
-                    reads[each] = WRITTEN
+                    self._set(reads, each, WRITTEN)
             return
         if self._is_excused(path) or (os.path.isdir(path) and not is_listing):
             return
@@ -178,28 +229,53 @@ class Watch:
             self._may_write(path)
 
     def _note_program(self, event: str, arguments: tuple[Any, ...], reads: dict[str, str]) -> None:
-        """The program, and the files among its arguments."""
+        """The program, and the files and folders among its arguments."""
         is_popen = event == "subprocess.Popen"
-        words = [arguments[0], *(arguments[1] if is_popen or event == "os.posix_spawn" else ())]
+        words = arguments[1] if is_popen or event == "os.posix_spawn" else ()
         folder = os.fsdecode(arguments[2] or "") if is_popen else ""
         search = (arguments[3] or os.environ).get("PATH") if is_popen else None
-        for word, is_program in _file_names(list(map(os.fsdecode, words))):
-            is_found = is_program and "/" not in word and shutil.which(word, path=search)
-            path = os.path.abspath(is_found or os.path.join(folder, word))
-            if not os.path.isfile(path) or os.path.samefile(path, sys.executable):
+        names = list(map(os.fsdecode, [arguments[0], *words]))
+        for path, is_program in named_paths(names, folder, search):
+            if path.startswith(self._ignored):
                 continue
-            if not self._is_excused(path, is_program=is_program):
+            if not os.path.exists(path):
+                self._absent.append(path)
+            elif self._is_input(path, is_program=is_program):
                 self._note(path, reads)
-                if not path.lower().endswith(_SCRIPTS):  # a change to those is the user's edit
+                if os.path.isdir(path):
+                    self._folders[path] = reads[path]
+                elif not is_script(path):  # a change to a script is the user's edit
                     self._may_write(path)
+
+    def _is_input(self, path: str, *, is_program: bool) -> bool:
+        """Of what a program is given. A folder is hashed only the first time."""
+        if self._is_excused(path, is_program=is_program):
+            return False
+        if os.path.isfile(path):
+            return not os.path.samefile(path, sys.executable)
+        is_new, self._seen_folders[path] = path not in self._seen_folders, None
+        return is_new and os.path.isdir(path) and is_small_folder(path)
+
+    def program_inputs(self, words: list[str]) -> dict[str, str]:
+        """The digests of the files that a command names, without looking along PATH."""
+        return {
+            path: present_digest(path)
+            for path, is_program in named_paths(words, "", os.devnull)
+            if os.path.isfile(path) and self._is_input(path, is_program=is_program)
+        }
 
     def _note(self, path: str, reads: dict[str, str]) -> None:
         if path in reads:
             return
         if not self._is_new(path):
-            reads[path] = WRITTEN if path in self._written else present_digest(path)
-        elif self._has_run_program and not path.lower().endswith(_SCRIPTS):
-            reads[path] = WRITTEN
+            self._set(reads, path, WRITTEN if path in self._written else present_digest(path))
+        elif self._has_run_program and not is_script(path):
+            self._set(reads, path, WRITTEN)
+
+    def _set(self, reads: dict[str, str], name: str, digest: str) -> None:
+        reads[name] = digest
+        if self._record:
+            self._record(name, digest)
 
     def _is_excused(self, path: str, *, is_program: bool = False) -> bool:
         folder = os.path.join(path, "")
@@ -232,23 +308,6 @@ def _changed_at(path: str) -> list[int]:
             if (facts := os.stat(each)).st_size:
                 times += facts.st_mtime_ns, facts.st_size
     return times
-
-
-def _file_names(words: list[str]) -> Iterator[tuple[str, bool]]:
-    """What may name a file in a command, and whether it stands where a program does.
-
-    A word may be a shell's whole line, or ``--option=file``.
-    """
-    for at, word in enumerate(words):
-        yield word, at == 0
-        yield word.rpartition("=")[2], False
-        if at == 0 or words[at - 1] == "-c":
-            lexer, before = shlex.shlex(word, posix=True, punctuation_chars=True), ";"
-            lexer.whitespace_split = True
-            with suppress(ValueError):  # it is no shell's line
-                for part in lexer:
-                    yield part.rpartition("=")[2], before in (";", "&&", "||", "|")
-                    before = part
 
 
 def _sweep_around(path: str) -> str | None:

@@ -1,0 +1,220 @@
+"""A program in any language as a task.
+
+    Rscript sim.R --rate {rate} --seed {seed}
+
+Each placeholder is a parameter, or something that the sweep supplies. No shell reads the words.
+The row is the JSON on the last line of the program's output, or else its results file.
+"""
+
+import json
+import os
+import re
+import selectors
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import MISSING
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from decisionsim.common.cache import USERS_PYTHONPATH
+from decisionsim.contract.code.program_files import named_paths
+from decisionsim.contract.function import RowByRow
+from decisionsim.contract.own_folder import OWN_FOLDER, files_in, folder_maker, temporary_folder
+from decisionsim.contract.params import Field
+from decisionsim.contract.returned import ColumnLearner
+from decisionsim.contract.seeding import seed_of
+from decisionsim.contract.task import BARE, Cell
+from decisionsim.contract.values import show
+
+SUPPLIED = "seed", "replicate", OWN_FOLDER
+_NAME = r"[^\W\d]\w*(?:\.\w+)*"
+_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|(?<!\$)\{{({_NAME})\}}")
+"""The first group is a name in doubled braces, which stands for itself in single ones."""
+_LIKE_A_ROW = re.compile(rb"\s*(\{|\[(?!\d+\] )|-?[\d.][\d.eE+-]*\s*$)")  # R prints "[1] ..."
+_ERROR_BYTES = 20_000
+
+
+def placeholders(word: str) -> list[str]:
+    """The names that a word of a command holds."""
+    return [name for _, name in _PLACEHOLDER.findall(word) if name]
+
+
+class CommandTask(RowByRow):
+    """The base of the class that ``command_task`` makes."""
+
+    words: ClassVar[Sequence[str]]
+    results: ClassVar[str | None]  # the file, in the replicate's folder, that holds its row
+    keys: ClassVar[Mapping[str, str]]  # of the parameters, by placeholder
+    supplied: ClassVar[set[str]]
+    values: Any
+
+    @classmethod
+    def fields(cls) -> Mapping[str, Field]:
+        return dict.fromkeys(cls.keys.values(), _UNTYPED)
+
+    @classmethod
+    def assemble(cls, values: Mapping[str, Any]) -> Self:
+        made = cls(values=dict(values))
+        vars(made)["flat"] = made.values
+        return made
+
+    def _row(self, cell: Cell, number: int) -> dict[str, Any]:
+        given = {name: self.values[key] for name, key in self.keys.items()}
+        given |= {"seed": seed_of(cell.own_stream, number), "replicate": number}
+        moves = self.results and not self.takes_folder
+        maker = folder_maker.get() if self.takes_folder else temporary_folder if moves else None
+        with maker() if maker else nullcontext() as folder:
+            words = list(_filled(self.words, given | {OWN_FOLDER: folder}))
+            last = _run_in(folder, words, self.results) if folder and moves else _run(words, None)
+            if folder and self.results:
+                result = _from_file(folder / self.results)
+            else:
+                result = _from_line(last) if _LIKE_A_ROW.match(last) or not folder else None
+            row: dict[str, Any] = self.learner.row(result, files_in(folder) if folder else {})
+        return row
+
+
+_UNTYPED = Field(Any, optional=True, default=MISSING)
+
+
+def command_task(name: str, words: Sequence[str], results: str | None) -> type[CommandTask]:
+    """The task class that runs a command."""
+    names = [each for word in words for each in placeholders(word)]
+    own = [each for each in names if each not in SUPPLIED]
+    learner = ColumnLearner()
+    members = {
+        "__doc__": f"The program {name}.",
+        "__module__": __name__,
+        "name": name,
+        "words": words,
+        "results": results,
+        "keys": {x: x.removeprefix("task.") if x.startswith("task.") else BARE + x for x in own},
+        "supplied": set(names) - set(own),
+        "takes_folder": OWN_FOLDER in names,
+        "learner": learner,
+        "outputs": learner.outputs,
+    }
+    return type("Command", (CommandTask,), members)
+
+
+def _filled(words: Sequence[str], values: Mapping[str, Any]) -> Iterator[str]:
+    """A list that is a word by itself gives an argument for each of its items."""
+    for word in words:
+        if (whole := _PLACEHOLDER.fullmatch(word)) and type(values.get(whole[2])) is tuple:
+            yield from map(_text, values[whole[2]])
+        else:
+            yield _PLACEHOLDER.sub(lambda match: match[1] or _text(values[match[2]]), word)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):  # argparse would take -1e-05 for an option
+        return np.format_float_positional(value, trim="0")
+    if isinstance(value, Mapping):
+        return json.dumps(value)
+    return ",".join(map(_text, value)) if isinstance(value, tuple) else show(value)
+
+
+def _run_in(folder: Path, words: list[str], results: str | None) -> bytes:
+    """Meanwhile ``folder`` has links to the files that the program's scripts name."""
+    named = (os.path.relpath(path) for path, _ in named_paths(words, "", os.devnull))
+    names = [x for x in named if os.path.isfile(x) and x != results and not x.startswith("../")]
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(os.path.abspath(name))
+    last = _run(_anchored(words), folder)
+    for link in filter(Path.is_symlink, map(folder.joinpath, names)):
+        link.unlink()
+    return last
+
+
+def _anchored(words: list[str]) -> list[str]:
+    """With the paths of files made absolute, for a program that runs in another folder."""
+    anchored = []
+    for word in words:
+        before, equals, path = ("", "", word) if os.path.exists(word) else word.rpartition("=")
+        is_path = ("/" in path or "." in path) and os.path.exists(path)
+        anchored.append(before + equals + os.path.abspath(path) if is_path else word)
+    return anchored
+
+
+def _run(words: list[str], folder: Path | None) -> bytes:
+    """The program's last line. All else that it prints is passed on as it comes."""
+    if (path := os.environ.pop(USERS_PYTHONPATH, None)) is not None:
+        os.environ["PYTHONPATH"] = path  # a worker's own would break another Python
+    pipe = subprocess.PIPE
+    with subprocess.Popen(words, bufsize=0, stdout=pipe, stderr=pipe, cwd=folder) as process:
+        last, errors = _relay(process)
+    if code := process.returncode:
+        if _LIKE_A_ROW.match(last):
+            os.write(1, last)
+        ending = f"signal {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
+        cause = _cause(errors.strip() or last)
+        raise ChildProcessError(f"{os.path.basename(words[0])} ended with {ending}{cause}")
+    return last
+
+
+def _relay(process: "subprocess.Popen[bytes]") -> tuple[bytes, bytes]:
+    """The last line of its output, which is held back if it is a row; and its last errors."""
+    line, errors = bytearray(), b""
+    end = shown = 0  # in ``line``: of what is visible, and of what was passed on
+    with selectors.PollSelector() as pipes:
+        for stream, ours in ((process.stdout, 1), (process.stderr, 2)):
+            pipes.register(stream or -1, selectors.EVENT_READ, ours)
+        while pipes.get_map():
+            for pipe, _ in pipes.select():
+                if not (data := os.read(pipe.fd, 2**16)):
+                    pipes.unregister(pipe.fd)
+                elif pipe.data == 2:
+                    os.write(2, data)
+                    errors = (errors + data)[-_ERROR_BYTES:]
+                else:
+                    start, length = 0, len(line)
+                    line += data
+                    if visible := len(data.rstrip()):
+                        start = line.rfind(b"\n", end, length + visible) + 1
+                        end = length + visible - start
+                    until = start if _LIKE_A_ROW.match(line, start) else len(line)
+                    if until > shown:
+                        os.write(1, line[shown:until])
+                    del line[:start]
+                    shown = max(shown, until) - start
+    return bytes(line), errors
+
+
+def _cause(text: bytes) -> str:
+    """From the last line that speaks of an error, as R and Python put more around it."""
+    lines = [x.strip() for x in text.decode(errors="replace").splitlines() if x.strip()][-8:]
+    first = max((at for at, x in enumerate(lines) if "error" in x.lower()), default=-1)
+    return f": {' '.join(lines[first:])}" if lines else ""
+
+
+def _from_line(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except ValueError:
+        said = line.decode(errors="replace").strip()
+        raise ValueError(
+            'the row must be JSON on the last line of its output, as in {"score": 1.5}, or a file '
+            f"that --results names; but it printed {said or 'nothing'}"
+        ) from None
+
+
+def _from_file(path: Path) -> Any:
+    """A CSV file of one row gives single values. The file is then not stored as well."""
+    if not path.is_file():
+        raise FileNotFoundError(f"it wrote no results file {path.name} in its own folder")
+    if path.suffix.lower() == ".json":
+        result = json.loads(path.read_bytes())
+    else:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        table = csv.read_csv(pa.BufferReader(path.read_bytes()), csv.ReadOptions(use_threads=False))
+        rows = table.select([name for name in table.column_names if name]).to_pylist()  # R's names
+        result = rows[0] if len(rows) == 1 else {path.stem: rows}
+    path.unlink()
+    return result
