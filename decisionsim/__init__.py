@@ -37,10 +37,12 @@ if TYPE_CHECKING:
     from decisionsim.publish import publish as publish
     from decisionsim.report import report as report
     from decisionsim.results.anova import anova as anova
+    from decisionsim.results.arrays import load_array as load_array
     from decisionsim.results.comparison import compare as compare
     from decisionsim.results.loading import load as load
     from decisionsim.results.sensitivity import sobol_indices as sobol_indices
     from decisionsim.results.summary import summarise as summarise
+    from decisionsim.results.sweep_cell import SweepCell as SweepCell
     from decisionsim.resume import resume as resume
     from decisionsim.stats.inference import compare_samples as compare_samples
     from decisionsim.stats.inference import power as power
@@ -70,6 +72,8 @@ _HOMES = {
     "report": ("report",),
     "results.comparison": ("compare",),
     "results.anova": ("anova",),
+    "results.arrays": ("load_array",),
+    "results.sweep_cell": ("SweepCell",),
     "results.loading": ("load",),
     "results.sensitivity": ("sobol_indices",),
     "results.summary": ("summarise",),

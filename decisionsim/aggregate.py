@@ -14,6 +14,7 @@ import pyarrow as pa
 from decisionsim.common import cli
 from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.results import output_files
+from decisionsim.results.events import event_notes
 from decisionsim.results.formatting import Printout
 from decisionsim.results.narrow_ranges import narrow_ranges
 from decisionsim.results.output_files import PLACES, OutputFiles
@@ -62,7 +63,7 @@ def aggregate(
     printout.print()
     for task in (tally.task for tally in tallies if tally.repeats_itself):
         print(f"A cell's replicates are all equal: if {task} is random, it may fix its own seed.")
-    for line in narrow_ranges(results):
+    for line in (*narrow_ranges(results), *event_notes(results)):
         print(line)
     print(f"\nWrote {', '.join(written)} to {target}")
     if derived.removed:

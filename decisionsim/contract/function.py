@@ -14,7 +14,8 @@ import inspect
 import types
 import typing
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -25,7 +26,8 @@ from decisionsim.contract.own_folder import OWN_FOLDER, files_in, folder_maker
 from decisionsim.contract.params import Field, Params
 from decisionsim.contract.returned import ColumnLearner
 from decisionsim.contract.seeding import generator, seed_of, shared_generator
-from decisionsim.contract.task import Cell, Output, Rows, Task
+from decisionsim.contract.task import Cell, Input, Output, Reader, Rows, Task
+from decisionsim.contract.values import show
 
 _RANDOMNESS: dict[str, Callable[[Cell, int], Any]] = {
     "rng": lambda cell, number: shared_generator(cell.shared_stream, number),
@@ -52,11 +54,31 @@ class RowByRow(Task):
     def _row(self, cell: Cell, number: int) -> dict[str, Any]: ...
 
 
+class InputAxis:
+    """The type of an argument whose value names a place with many inputs. Each makes a cell."""
+
+    def __init__(self, stored: Any) -> None:
+        """From an input's value, whose entry ``parameters`` then stands for it in results."""
+
+    @staticmethod
+    def inputs_in(path: Path) -> Mapping[str, Input]:
+        """The inputs, by any names."""
+        raise NotImplementedError
+
+
+class _Place(Field):
+    """The parameter of an ``InputAxis``: a path at first, and then an input's parameters."""
+
+    def check(self, key: str, value: Any) -> Any:
+        return str(value) if isinstance(value, str | Path) else super().check(key, value)
+
+
 class FunctionTask(RowByRow):
     call: ClassVar[Callable[..., Any]]
     function: ClassVar[Any]  # the Python function behind ``call``
     supplied: ClassVar[Sequence[str]] = ()
     frames: ClassVar[Sequence[str]] = ()  # arguments that take a data frame
+    axes: ClassVar[Mapping[str, type[InputAxis]]] = {}  # by argument
 
     @classmethod
     def fields(cls) -> Mapping[str, Field]:
@@ -67,6 +89,21 @@ class FunctionTask(RowByRow):
         made = super().assemble({_ESCAPE + key: value for key, value in values.items()})
         vars(made)["flat"] = dict(zip(cls.fields(), made.flat.values(), strict=True))
         return made
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        cells = [cell]
+        for name, kind in self.axes.items():
+            if not isinstance(place := self.flat[name], str):
+                raise InputError(f"task.{name}={show(place)} is not allowed: name a sweep folder")
+            inputs = read.file(kind.inputs_in, Path(place).expanduser()).values()
+            cells = [
+                replace(each, task=each.task.but(**{name: x.value["parameters"]})).reading(
+                    **{_ESCAPE + name: x}
+                )
+                for each in cells
+                for x in inputs
+            ]
+        return cells
 
     @cached_property
     def _arguments(self) -> tuple[dict[str, Any], list[str]]:
@@ -81,6 +118,8 @@ class FunctionTask(RowByRow):
         given = arguments.copy()
         for name in changeable:  # the next replicate must not see what this one does to it
             given[name] = copy.deepcopy(given[name])
+        for name, kind in self.axes.items():
+            given[name] = kind(cell.inputs[_ESCAPE + name].value)
         for name in self.supplied:
             supply = _RANDOMNESS.get(name)
             given[name] = supply(cell, number) if supply else _fresh(getattr(cell, name))
@@ -102,7 +141,8 @@ def _argument_fields(cls: Any) -> list[tuple[str, str]]:
 @cache
 def _unescaped_fields(cls: Any) -> dict[str, Field]:
     escaped = super(FunctionTask, cls).fields()
-    return {key.removeprefix(_ESCAPE): field for key, field in escaped.items()}
+    fields = {key.removeprefix(_ESCAPE): field for key, field in escaped.items()}
+    return fields | {key: _Place(Any, False, fields[key].default) for key in cls.axes}
 
 
 def _fresh(part: Params) -> Params:
@@ -194,6 +234,7 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
     types_: dict[str, Any] = {}
     defaults: dict[str, Any] = {}
     frames: list[str] = []
+    axes: dict[str, type[InputAxis]] = {}
     for name, argument in arguments.items():
         is_variadic = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
         if name in supplied or name == OWN_FOLDER or is_variadic:
@@ -207,6 +248,8 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
                 continue
             hint = Path
             frames.append(name)
+        if inspect.isclass(hint) and InputAxis in hint.__mro__:
+            axes[name], hint = hint, Any
         if _is_sweepable(hint):
             types_[_ESCAPE + name] = hint
             defaults |= {_ESCAPE + name: argument.default} if has_default else {}
@@ -232,5 +275,6 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
         "function": staticmethod(inspect.unwrap(function)),
         "supplied": supplied,
         "frames": frames,
+        "axes": axes,
     }
     return type(title, (FunctionTask,), members | defaults)

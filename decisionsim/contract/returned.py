@@ -98,10 +98,14 @@ def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any, str]]:
     elif (members := _members(value)) is not None:
         for key, member in members.items():
             yield from _outputs(f"{name}_{key}" if name else str(key), member)
+    elif hasattr(value, "dims") and hasattr(value, "coords"):
+        yield from _labelled(name, value)
     elif (frame := _frame(value)) is not None:
         yield from _table(_free(name or "table"), frame)
     elif hasattr(value, "__array__") and not np.ndim(value):
         yield from _outputs(name, np.asarray(value).item())
+    elif _depth(value) > 1:
+        yield from _array(_free(name or "value"), value, {})
     elif isinstance(value, Sequence) or hasattr(value, "__array__"):
         name = _free(name or "value")
         steps = {STEP: value.index.to_numpy()} if hasattr(value, "reset_index") else {}
@@ -109,7 +113,7 @@ def _outputs(name: str, value: Any) -> Iterator[tuple[str, Any, str]]:
     else:
         raise TypeError(
             f"{name or 'the result'} is a {type(value).__name__}: return numbers, text, "
-            "one-dimensional arrays or data frames, alone or in a dict"
+            "arrays or data frames, alone or in a dict"
         )
 
 
@@ -122,8 +126,10 @@ def _scalar_type(value: Any) -> str | None:
 
 
 def _members(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping):  # as an xarray Dataset is
         return value
+    if isinstance(value, complex) or getattr(getattr(value, "dtype", 0), "kind", "") == "c":
+        return {"real": value.real, "imag": value.imag}
     if hasattr(value, "_asdict"):
         return dict(value._asdict())
     if dataclasses.is_dataclass(value):
@@ -163,6 +169,51 @@ def _plain(series: Any) -> Any:
     return series.to_numpy()
 
 
+def _depth(value: Any) -> int:
+    """The dimensions of an array, or of lists in lists."""
+    if isinstance(value, list | tuple):
+        return 1 + (_depth(value[0]) if value else 0)
+    return int(getattr(value, "ndim", 0))
+
+
+def _labelled(name: str, array: Any) -> Iterator[tuple[str, Any, str]]:
+    """An xarray DataArray. A coordinate that is no dimension's is an output of its own."""
+    name = _free(name or str(array.name or "value"))
+    if array.dims:
+        labels = {dim: array[dim].values for dim in array.dims}
+        yield from _array(name, array.values, labels)
+    else:
+        yield from _outputs(name, _without_times(array.values))
+    for key, coordinate in array.coords.items():
+        if key not in array.dims:
+            yield from _labelled(f"{name}_{key}", coordinate.reset_coords(drop=True))
+
+
+def _array(name: str, values: Any, labels: Mapping[Any, Any]) -> Iterator[tuple[str, Any, str]]:
+    """A table with a row for each element, and a column for each dimension."""
+    try:
+        array = values if _is_masked(values) else np.asarray(values)
+    except ValueError:
+        raise TypeError(f"{name} holds lists or tables of unequal sizes: {_ONE_BY_ONE}") from None
+    labels = labels or {f"dim_{at}": np.arange(size) for at, size in enumerate(array.shape)}
+    for (dim, own), at in zip(labels.items(), np.indices(array.shape, sparse=True), strict=True):
+        own, kind = _column(dim, _without_times(own))
+        if len(set(own)) < len(own):
+            raise ValueError(f"{name} has a label twice along {dim}: make its labels distinct")
+        dim = _free(str(dim))
+        is_taken = dim == name or (dim == STEP and (array.ndim > 1 or kind != "int"))
+        places = np.broadcast_to(np.asarray(own)[at], array.shape).ravel()
+        yield f"{name}.{f'result_{dim}' if is_taken else dim}", places, kind
+    yield f"{name}.{name}", *_column(name, _without_times(array.ravel()))
+
+
+def _without_times(array: Any) -> Any:
+    """A date becomes text, and a duration seconds."""
+    if array.dtype.kind == "m":
+        return array / np.timedelta64(1, "s")
+    return np.asarray(np.datetime_as_string(array)) if array.dtype.kind == "M" else array
+
+
 def _table(table: str, frame: Mapping[Any, Any]) -> Iterator[tuple[str, Any, str]]:
     """A whole-number column called step is the table's own; otherwise its rows are numbered."""
     columns = {_free(str(name)): _column(name, values) for name, values in frame.items()}
@@ -177,6 +228,8 @@ def _table(table: str, frame: Mapping[Any, Any]) -> Iterator[tuple[str, Any, str
 
 
 def _column(name: Any, values: Any) -> tuple[Any, str]:
+    if _is_masked(values):
+        values = values.tolist()  # with None for what is masked
     try:
         array = np.array(values, object if _is_mixed(values) else None)
     except ValueError:
@@ -192,6 +245,10 @@ def _column(name: Any, values: Any) -> tuple[Any, str]:
     if kinds <= {"int", "float"} or kinds in ({"bool"}, {"bytes"}):
         return items, min(filter(None, kinds), default=UNKNOWN)
     return [None if each is None else str(each) for each in items], "str"
+
+
+def _is_masked(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and hasattr(values, "mask")
 
 
 def _is_mixed(values: Any) -> bool:

@@ -68,6 +68,8 @@ def make_plan(
             builder.names[class_of(expansion.model.classes["task"])] = expansion.model.name
             for cell, replicates in expansion.cells():
                 builder.add(cell, replicates, partial(expansion.keeps, reader))
+        if folder.path.resolve() in map(Path.resolve, reader.parsed):
+            raise InputError(f"a sweep cannot read its own folder, {folder.path}: name another out")
         plan = builder.finish()
         plan.notes |= models.loader.notes
     if designs := [each.design for each in expansions if each.design]:

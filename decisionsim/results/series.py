@@ -12,6 +12,7 @@ import numpy as np
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Output
+from decisionsim.results.events import event_lists
 from decisionsim.results.group_means import (
     Grouping,
     SummaryPiece,
@@ -51,7 +52,7 @@ def series_of(results: Results, task: str, names: Collection[str] | None = None)
             if output.summary and output.is_number
             if names is None or shown_name(name) in names
         }
-        if chosen:
+        if chosen and table not in event_lists(results, task):
             found.append(Series(results, task, index, chosen))
     return found
 

@@ -10,6 +10,7 @@ from decisionsim.common.arrays import Bools, Ints
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.task import PEOPLE, Output
 from decisionsim.results.cell_parameters import column_of
+from decisionsim.results.events import event_lists
 from decisionsim.results.group_means import (
     STATISTICS,
     Grouping,
@@ -175,6 +176,8 @@ def summarised(results: Results, wanted: Sequence[str] | None = None) -> list[st
         known += numeric_outputs(results, task)
         known += [shown_name(name) for each in series_of(results, task) for name in each.outputs]
     for name in wanted or ():
+        if name not in known and any(name in event_lists(results, x) for x in results.tasks):
+            raise InputError(f"{name} is a list of events, which has no mean: read it with load")
         if name not in known:
             raise InputError(f"{name} is not a numeric output: {suggest(name, set(known))}")
     return list(dict.fromkeys(known))

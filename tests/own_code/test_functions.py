@@ -104,7 +104,7 @@ def test_columns_are_learnt(result, columns):
     [
         ({"a": "text"}, "its a is of type str, but was int at first"),
         ({"a": np.nan}, "nothing but NaN"),
-        ({"a": np.zeros((2, 2))}, "2 dimensions"),
+        ({"a": [[1, 2], [3]]}, "unequal sizes"),
         ([pd.DataFrame({"x": [1]}), pd.DataFrame({"x": [1, 2]})], "tables of unequal sizes"),
         ({"a": object()}, "a is a object"),
     ],
