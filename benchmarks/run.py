@@ -19,6 +19,7 @@ SUITES = (
     "runner",
     "million",
     "apps",
+    "programs",
     "checks",
     "features",
     "fitting",

@@ -1,4 +1,4 @@
-"""Unpack the files that an app's replicates left in their output folders.
+"""Unpack the files that replicates left in their own folders.
 
   decisionsim files runs/lr --to unpacked
   decisionsim files runs/lr lr=0.1,db=small 3 --to unpacked

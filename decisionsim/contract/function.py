@@ -234,7 +234,7 @@ def _from_function(target: Callable[..., Any]) -> type[Task]:
     types_: dict[str, Any] = {}
     defaults: dict[str, Any] = {}
     frames: list[str] = []
-    axes: dict[str, type[InputAxis]] = {}
+    axes: dict[str, Any] = {}
     for name, argument in arguments.items():
         is_variadic = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
         if name in supplied or name == OWN_FOLDER or is_variadic:

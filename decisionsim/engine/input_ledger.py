@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -32,7 +31,7 @@ class Ledger:
         self.known = known or folder.discovered()
         self.known.describe(plan)
         self._variables = plan.variables or variable_digests()
-        self._writes = Counter[tuple[str, str]]()
+        self._first_writer: dict[str, tuple[int, int]] = {}
 
     def for_plan(self, plan: Plan) -> "Ledger":
         """The same record, for the code of another plan in the folder."""
@@ -78,12 +77,12 @@ class Ledger:
             self._folder.add_record(discovered.PLACES, places)
             self.add([{"code": key, "reads": each} for key, each in news.items()])
 
-    def note_written(self, written: Sequence[tuple[str, str]]) -> None:
+    def note_written(self, written: Sequence[shared_files.Write]) -> None:
         """Record the files that a second replicate has now written."""
-        self._writes.update(written)
-        for task, name in dict.fromkeys(written):
+        for task, name, replicate in written:
+            is_second = self._first_writer.setdefault(name, replicate) != replicate
             known = self.known.shared.get(key := self._plan.code[task].key, set())
-            if self._writes[task, name] > 1 and len(known) < len({*known, name}) <= SHARED_FILES:
+            if is_second and len(known) < len({*known, name}) <= SHARED_FILES:
                 self.add([{"code": key, "shared": [name]}])
 
     def shared_file_notes(self) -> list[str]:

@@ -13,6 +13,7 @@ from decisionsim.common.arrays import Records
 from decisionsim.contract.code.frozen import Code
 from decisionsim.contract.efforts import Efforts
 from decisionsim.contract.task import Input
+from decisionsim.engine.shared_files import Write
 from decisionsim.engine.worker_state import Call, Death, Running
 from decisionsim.store.failures import Failure
 from decisionsim.store.parts import Part, Parts
@@ -109,7 +110,7 @@ class Result(NamedTuple):
     cpu: str = ""
     ran_together: bool = False  # whether most pieces went to a task's ``run_together``
     efforts: Mapping[int, Efforts] = {}  # by position, for replicates that were only begun
-    written: Sequence[tuple[str, str]] = ()  # a task and a file, for each call that wrote it
+    written: Sequence[Write] = ()
 
 
 class Refusal(NamedTuple):

@@ -1,9 +1,9 @@
 """Finding the files in the working folder that several replicates write."""
 
 import os
-from collections import Counter
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from decisionsim.contract.code.input_watch import the_watch
 
@@ -12,38 +12,52 @@ LISTED_CALLS = 3
 MOST_FILES = 2_000
 
 
+class Write(NamedTuple):
+    """A replicate has written the file ``name``, which is relative to the working folder."""
+
+    task: str
+    name: str
+    replicate: tuple[int, int]  # its cell's id, and its number
+
+
 class WrittenFiles:
-    """A worker's count of the calls that wrote each file. It stops at two."""
+    """A worker's record of who wrote each file. Two replicates are enough."""
 
     def __init__(self) -> None:
-        self._counts = Counter[tuple[str, str]]()
-        self._calls = 0
+        self._writers: dict[str, set[tuple[int, int]]] = {}
+        self._listed: list[tuple[int, int]] = []  # the first calls
         self._before: dict[str, int] = {}
         self._always: set[str] = set()
-        self._news: list[tuple[str, str]] = []
+        self._news: list[Write] = []
 
     def before_call(self) -> None:
         """Only the first calls pay for a listing."""
-        if self._calls < LISTED_CALLS:
+        if len(self._listed) < LISTED_CALLS:
             self._before = _changed_at()
 
-    def after_call(self, task: str) -> None:
+    def after_call(self, task: str, replicate: tuple[int, int]) -> None:
         """Note what the watch saw being written, and what the listings show."""
-        paths = [*the_watch().written_in_call]
-        if self._calls < LISTED_CALLS:
+        for path in the_watch().written_in_call:
+            self._note(task, path, replicate)
+        if len(self._listed) < LISTED_CALLS:
             changed = {path for path, _ in _changed_at().items() - self._before.items()}
-            self._always = changed & self._always if self._calls else changed
-            self._calls += 1
-            paths += [*self._always] * 2 if self._calls == LISTED_CALLS else []
-        for path in paths if len(self._counts) < MOST_FILES else ():
-            name = os.path.relpath(path)
-            is_visible = "/." not in f"/{name}" and "__pycache__" not in name  # nor is ../
-            if self._counts.get((task, name), 0) < 2 and is_visible and not name.endswith(".log"):
-                self._counts[task, name] += 1
-                self._news.append((task, name))
+            self._always = changed & self._always if self._listed else changed
+            self._listed.append(replicate)
+            for path in self._always if len(self._listed) == LISTED_CALLS else ():
+                for each in self._listed:
+                    self._note(task, path, each)
 
-    def take(self) -> list[tuple[str, str]]:
-        """A task and a file's name, for each call that was counted since the last time."""
+    def _note(self, task: str, path: str, replicate: tuple[int, int]) -> None:
+        if len(self._writers.get(path, ())) > 1 or len(self._writers) > MOST_FILES:
+            return
+        self._writers.setdefault(path, set()).add(replicate)
+        name = os.path.relpath(path)
+        is_visible = "/." not in f"/{name}" and "__pycache__" not in name  # ../ is not
+        if is_visible and not name.endswith(".log"):
+            self._news.append(Write(task, name, replicate))
+
+    def take(self) -> list[Write]:
+        """Those since the last time."""
         news, self._news = self._news, []
         return news
 

@@ -108,7 +108,7 @@ class Caller:
             if used := the_watch().end():
                 self._note_reads(names, used)
             if self._sweep:
-                self.written.after_call(spec.task.code)
+                self.written.after_call(spec.task.code, (spec.id, replicates.start))
         return rows
 
     def _offer_folder(self, cell_id: int, replicate: int) -> None:

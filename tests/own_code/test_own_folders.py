@@ -115,6 +115,7 @@ def test_two_workers_never_share_a_folder(monkeypatch):
     "task, replicates, is_told",
     [
         ("task=model.shared", 2, True),
+        ("task=model.tidy", 2, True),
         ("task=model.apart", 5, False),
         (f"--command {shlex.quote('sh sim.sh trace.txt')}", 2, True),
         ("--command 'sh hidden.sh'", 3, True),
@@ -123,7 +124,8 @@ def test_two_workers_never_share_a_folder(monkeypatch):
 )
 def test_replicates_that_write_one_file_are_told(task, replicates, is_told):
     model = "def apart(seed):\n    open(f'{seed}.txt', 'w').close()\n    return 1\n"
-    model += "def shared():\n    return apart('trace')"
+    model += "def shared():\n    return apart('trace')\n"
+    model += "def tidy():\n    shared()\n    __import__('os').remove('trace.txt')"
     hidden = "sleep 0.02; name=trace; echo 1 | tee $name.txt"
     write({"model.py": model, "sim.sh": 'echo 1 | tee "$1"', "hidden.sh": hidden})
     line = f"sweep {task} replicates={replicates} {ONE} out=out"

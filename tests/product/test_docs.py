@@ -1,8 +1,8 @@
 """Every page's commands, run in order in an empty folder.
 
-A comment above a block may say "not run: REASON", "needs slurm", "save as FILE" or "fails". A block
-whose first line is a comment with a file name is saved under that name. The lines of one marked
-"printed" must be among those that the block before it printed.
+A comment above a block may say "not run: REASON", "needs slurm", "needs Rscript", "save as FILE" or
+"fails". A block whose first line is a comment with a file name is saved under that name. The lines
+of one marked "printed" must be among those that the block before it printed.
 """
 
 import os
@@ -63,6 +63,8 @@ def test_the_commands(page, tmp_path):
             assert all(line.split() in printed for line in code.splitlines() if line), printed
         elif note == "needs slurm" and not has_test_slurm():
             lacking.add("a test Slurm")
+        elif note == "needs Rscript" and not shutil.which("Rscript"):
+            lacking.add("R")
         elif language == "r" and not has_r():
             lacking.add("R with arrow")
         else:

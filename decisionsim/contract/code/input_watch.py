@@ -163,10 +163,8 @@ class Watch:
             path, digest = self._folders.popitem()
             if reads is not None and content_digest(path) != digest:
                 reads[path] = WRITTEN
-        if self._absent or self.written_in_call:
-            self.written_in_call = set(
-                filter(os.path.isfile, {*self._absent, *self.written_in_call})
-            )
+        if self._absent:
+            self.written_in_call.update(filter(os.path.isfile, self._absent))
             self._absent.clear()
         if not reads:
             return {}

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from decisionsim.common.contents import files_below
+from decisionsim.common.contents import SWEEP_MARKER, files_below
 
 SCRIPTS = (".r", ".py", ".sh", ".jl", ".m", ".stan", ".js", ".pl", ".rb", ".nlogo", ".do")
 LARGEST_SCRIPT_BYTES = 1_000_000
@@ -90,7 +90,8 @@ def _module_files(name: str) -> Iterator[str]:
 
 def is_small_folder(path: str) -> bool:
     """Whether it lies below the working folder, and is quick to hash."""
-    if not path.startswith(os.path.join(os.getcwd(), "")):
+    is_sweep = os.path.exists(os.path.join(path, SWEEP_MARKER))
+    if is_sweep or not path.startswith(os.path.join(os.getcwd(), "")):
         return False
     files = list(islice(files_below(path), FOLDER_FILES + 1))
     return len(files) <= FOLDER_FILES and sum(map(os.path.getsize, files)) <= FOLDER_BYTES
