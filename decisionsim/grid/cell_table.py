@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,15 +50,17 @@ class TableEntry:
             raise InputError(f"{self._sheet.where(self._column, self._row)}: {error}") from None
 
 
-def read_cell_table(path: Path, options: Callable[[str], list[str]]) -> Axis:
-    """The table as one axis. ``options`` lists a config group.
+def read_cell_table(
+    path: Path, options: Callable[[str], list[str]], bare: Collection[str] = ()
+) -> Axis:
+    """The table as one axis. ``options`` lists a config group; ``bare`` are a command's keys.
 
     An empty entry leaves its key at the configured value.
     """
-    sheet = read_sheet(path, _is_key, "config keys such as agent.gamma")
+    sheet = read_sheet(path, lambda x: x in bare or _is_key(x), "config keys such as agent.gamma")
     columns: dict[str, Sequence[Any]] = {}
     for name, texts in sheet.columns.items():
-        if _MARGIN.fullmatch(name):
+        if _MARGIN.fullmatch(name) and name not in bare:
             continue
         # Keys begin in lower case, so a capital there was added to the whole heading.
         key = name.lower().replace(" ", "_") if _is_key(name) and name[0].isupper() else name

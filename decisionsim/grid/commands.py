@@ -105,7 +105,8 @@ def require_program(task: object) -> None:
 def flags_of(task: type[CommandTask]) -> list[str]:
     """The options that give this task on the command line."""
     results = [f"--results={task.results}"] if task.results else []
-    return [f"--command={shlex.join(task.words)}", *results]
+    words = (x if re.fullmatch(r"[\w{}=./-]+", x) else shlex.quote(x) for x in task.words)
+    return [f"--command={' '.join(words)}", *results]
 
 
 def code_of(task: type[CommandTask]) -> tuple[str, Collected, str]:

@@ -10,6 +10,7 @@ from decisionsim.contract.values import natural, show
 from decisionsim.grid.axes import UNSET, Axis, spread, zipped
 from decisionsim.grid.axis_sources import AxisSources, is_backend, is_setting
 from decisionsim.grid.cell_table import read_cell_table
+from decisionsim.grid.commands import is_command
 from decisionsim.grid.composer import Composed, Composer
 from decisionsim.grid.conditions import Condition, conditions_in
 from decisionsim.grid.designs import apply_design
@@ -92,7 +93,9 @@ class Request:
         if self.settings.device != "cpu":
             typed["task.device"] = Axis({"task.device": [self.settings.device]}, typed=True)
         if self.settings.cells:
-            table = read_cell_table(Path(self.settings.cells), self.composer.options)
+            tasks = typed["task"].columns.get("task", ()) if "task" in typed else ()
+            bare = [key for task in tasks if is_command(task) for key in task.keys]
+            table = read_cell_table(Path(self.settings.cells), self.composer.options, bare)
             if twice := table.columns.keys() & typed.keys():
                 raise InputError(
                     f"{min(twice)} is set both in {self.settings.cells} and by an override"

@@ -114,6 +114,19 @@ def test_its_keys_work_in_conditions_designs_and_summaries():
     assert "sobol" in cli("status out") and "--command=echo" in str(status("out")["plans"])
 
 
+def test_a_table_of_cells():
+    write({"cells.csv": "x,note\n1,2\n3,4"})
+    swept("echo {x}{note}", "cells=cells.csv")
+    assert list(rows("out")["value"]) == [12, 34]
+
+
+def test_the_command_that_status_shows_gives_the_same_cells():
+    swept("""sh -c 'echo "$1"' sh {x}""", "x=1,2")
+    again = ["bash", "-c", f"printf '%s\\n' {status('out')['plans'][0]['overrides']}"]
+    words = subprocess.run(again, capture_output=True, text=True).stdout.splitlines()
+    assert "nothing was missing" in cli(f"sweep -m {shlex.join(words)} out=out")
+
+
 def test_another_command_line_supersedes_the_rows():
     swept("echo {x}", "x=1,2")
     swept("echo {x}0", "x=1")
