@@ -99,8 +99,9 @@ def _program(command: Any, results: str | None, keys: Sequence[str], app: Any) -
     if app or any(key.partition("=")[0] == "task" for key in keys):
         raise InputError("give only one of --command, --app and task=")
     from decisionsim.grid.commands import task_of
+    from decisionsim.results.sweep_cell import SweepCell
 
-    return {"task": task_of(command, results)}
+    return {"task": task_of(command, results, SweepCell)}
 
 
 def _task_or_words(task: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import selectors
 import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import MISSING
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -23,6 +23,7 @@ import numpy as np
 from decisionsim.common.cache import USERS_PYTHONPATH
 from decisionsim.contract.code.program_files import named_paths
 from decisionsim.contract.function import RowByRow
+from decisionsim.contract.input_axis import InputAxis, PlaceField
 from decisionsim.contract.own_folder import OWN_FOLDER, files_in, folder_maker, temporary_folder
 from decisionsim.contract.params import Field
 from decisionsim.contract.returned import ColumnLearner
@@ -31,7 +32,8 @@ from decisionsim.contract.task import BARE, Cell
 from decisionsim.contract.values import show
 
 SUPPLIED = "seed", "replicate", OWN_FOLDER
-_NAME = r"[^\W\d]\w*(?:\.\w+)*"
+_NAME = r"[^\W\d]\w*(?:\.\w+)*(?::[^\W\d]\w*)?"
+"""After a colon comes a table of an earlier sweep's cell; ``rows`` is that of its replicates."""
 _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|(?<!\$)\{{({_NAME})\}}")
 """The first group is a name in doubled braces, which stands for itself in single ones."""
 _LIKE_A_ROW = re.compile(rb"\s*(\{|\[(?!\d+\] )|-?[\d.][\d.eE+-]*\s*$)")  # R prints "[1] ..."
@@ -54,7 +56,7 @@ class CommandTask(RowByRow):
 
     @classmethod
     def fields(cls) -> Mapping[str, Field]:
-        return dict.fromkeys(cls.keys.values(), _UNTYPED)
+        return {key: _PLACE if key in cls.axes else _UNTYPED for key in cls.keys.values()}
 
     @classmethod
     def assemble(cls, values: Mapping[str, Any]) -> Self:
@@ -67,8 +69,8 @@ class CommandTask(RowByRow):
         given |= {"seed": seed_of(cell.own_stream, number), "replicate": number}
         moves = self.results and not self.takes_folder
         maker = folder_maker.get() if self.takes_folder else temporary_folder if moves else None
-        with maker() if maker else nullcontext() as folder:
-            words = list(_filled(self.words, given | {OWN_FOLDER: folder}))
+        with maker() if maker else nullcontext() as folder, self._tables(cell) as tables:
+            words = list(_filled(self.words, given | tables | {OWN_FOLDER: folder}))
             last = _run_in(folder, words, self.results) if folder and moves else _run(words, None)
             if folder and self.results:
                 result = _from_file(folder / self.results)
@@ -77,12 +79,29 @@ class CommandTask(RowByRow):
             row: dict[str, Any] = self.learner.row(result, files_in(folder) if folder else {})
         return row
 
+    @contextmanager
+    def _tables(self, cell: Cell) -> Iterator[dict[str, Path]]:
+        """By placeholder, CSV files of the rows that it reads of earlier sweeps."""
+        if not self.axes:
+            yield {}
+            return
+        with temporary_folder() as folder:
+            paths = {x: folder / f"{x.replace(':', '-')}.csv" for x in self.keys if ":" in x}
+            for name, path in paths.items():
+                source, table = self.axes[key := self.keys[name]], name.partition(":")[2]
+                rows = source.of(cell, key).rows(None if table == "rows" else table)
+                rows.to_csv(path, index=False)
+            yield paths
+
 
 _UNTYPED = Field(Any, optional=True, default=MISSING)
+_PLACE = PlaceField(Any, optional=False, default=MISSING)
 
 
-def command_task(name: str, words: Sequence[str], results: str | None) -> type[CommandTask]:
-    """The task class that runs a command."""
+def command_task(
+    name: str, words: Sequence[str], results: str | None, source: type[InputAxis]
+) -> type[CommandTask]:
+    """The task class that runs a command. ``source`` reads the cells of an earlier sweep."""
     names = [each for word in words for each in placeholders(word)]
     own = [each for each in names if each not in SUPPLIED]
     learner = ColumnLearner()
@@ -92,13 +111,19 @@ def command_task(name: str, words: Sequence[str], results: str | None) -> type[C
         "name": name,
         "words": words,
         "results": results,
-        "keys": {x: x.removeprefix("task.") if x.startswith("task.") else BARE + x for x in own},
+        "keys": {each: _key_of(each) for each in own},
+        "axes": {_key_of(each): source for each in own if ":" in each},
         "supplied": set(names) - set(own),
         "takes_folder": OWN_FOLDER in names,
         "learner": learner,
         "outputs": learner.outputs,
     }
     return type("Command", (CommandTask,), members)
+
+
+def _key_of(placeholder: str) -> str:
+    name = placeholder.partition(":")[0]
+    return name.removeprefix("task.") if name.startswith("task.") else BARE + name
 
 
 def _filled(words: Sequence[str], values: Mapping[str, Any]) -> Iterator[str]:

@@ -15,19 +15,18 @@ import types
 import typing
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract import hints, secrets
+from decisionsim.contract.input_axis import InputAxis, PlaceField
 from decisionsim.contract.own_folder import OWN_FOLDER, files_in, folder_maker
 from decisionsim.contract.params import Field, Params
 from decisionsim.contract.returned import ColumnLearner
 from decisionsim.contract.seeding import generator, seed_of, shared_generator
-from decisionsim.contract.task import Cell, Input, Output, Reader, Rows, Task
-from decisionsim.contract.values import show
+from decisionsim.contract.task import Cell, Output, Reader, Rows, Task
 
 _RANDOMNESS: dict[str, Callable[[Cell, int], Any]] = {
     "rng": lambda cell, number: shared_generator(cell.shared_stream, number),
@@ -43,6 +42,13 @@ class RowByRow(Task):
     """A task that computes one replicate at a time."""
 
     one_replicate_per_call = True
+    axes: ClassVar[Mapping[str, type[InputAxis]]] = {}  # by parameter
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        cells = [cell]
+        for key, kind in self.axes.items():
+            cells = [each for one in cells for each in kind.cells_of(one, key, read)]
+        return cells
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         if len(replicates) == 1:  # as a worker asks
@@ -54,31 +60,11 @@ class RowByRow(Task):
     def _row(self, cell: Cell, number: int) -> dict[str, Any]: ...
 
 
-class InputAxis:
-    """The type of an argument whose value names a place with many inputs. Each makes a cell."""
-
-    def __init__(self, stored: Any) -> None:
-        """From an input's value, whose entry ``parameters`` then stands for it in results."""
-
-    @staticmethod
-    def inputs_in(path: Path) -> Mapping[str, Input]:
-        """The inputs, by any names."""
-        raise NotImplementedError
-
-
-class _Place(Field):
-    """The parameter of an ``InputAxis``: a path at first, and then an input's parameters."""
-
-    def check(self, key: str, value: Any) -> Any:
-        return str(value) if isinstance(value, str | Path) else super().check(key, value)
-
-
 class FunctionTask(RowByRow):
     call: ClassVar[Callable[..., Any]]
     function: ClassVar[Any]  # the Python function behind ``call``
     supplied: ClassVar[Sequence[str]] = ()
     frames: ClassVar[Sequence[str]] = ()  # arguments that take a data frame
-    axes: ClassVar[Mapping[str, type[InputAxis]]] = {}  # by argument
 
     @classmethod
     def fields(cls) -> Mapping[str, Field]:
@@ -89,21 +75,6 @@ class FunctionTask(RowByRow):
         made = super().assemble({_ESCAPE + key: value for key, value in values.items()})
         vars(made)["flat"] = dict(zip(cls.fields(), made.flat.values(), strict=True))
         return made
-
-    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        cells = [cell]
-        for name, kind in self.axes.items():
-            if not isinstance(place := self.flat[name], str):
-                raise InputError(f"task.{name}={show(place)} is not allowed: name a sweep folder")
-            inputs = read.file(kind.inputs_in, Path(place).expanduser()).values()
-            cells = [
-                replace(each, task=each.task.but(**{name: x.value["parameters"]})).reading(
-                    **{_ESCAPE + name: x}
-                )
-                for each in cells
-                for x in inputs
-            ]
-        return cells
 
     @cached_property
     def _arguments(self) -> tuple[dict[str, Any], list[str]]:
@@ -119,7 +90,7 @@ class FunctionTask(RowByRow):
         for name in changeable:  # the next replicate must not see what this one does to it
             given[name] = copy.deepcopy(given[name])
         for name, kind in self.axes.items():
-            given[name] = kind(cell.inputs[_ESCAPE + name].value)
+            given[name] = kind.of(cell, name)
         for name in self.supplied:
             supply = _RANDOMNESS.get(name)
             given[name] = supply(cell, number) if supply else _fresh(getattr(cell, name))
@@ -142,7 +113,7 @@ def _argument_fields(cls: Any) -> list[tuple[str, str]]:
 def _unescaped_fields(cls: Any) -> dict[str, Field]:
     escaped = super(FunctionTask, cls).fields()
     fields = {key.removeprefix(_ESCAPE): field for key, field in escaped.items()}
-    return fields | {key: _Place(Any, False, fields[key].default) for key in cls.axes}
+    return fields | {key: PlaceField(Any, False, fields[key].default) for key in cls.axes}
 
 
 def _fresh(part: Params) -> Params:

@@ -16,6 +16,7 @@ from decisionsim.contract.code.frozen import COMMAND
 from decisionsim.contract.code.input_watch import the_watch
 from decisionsim.contract.code.program_files import is_script
 from decisionsim.contract.command import SUPPLIED, CommandTask, command_task, placeholders
+from decisionsim.contract.input_axis import InputAxis
 from decisionsim.contract.task import RESERVED
 from decisionsim.grid.settings import Repeats, Settings
 
@@ -24,7 +25,9 @@ _SHELLS = "sh", "bash", "dash", "zsh", "ksh"
 _THROUGH_A_SHELL = """put such steps in a script, or write sh -c '... "$1"' sh {NAME}"""
 
 
-def task_of(command: str | Sequence[str | Path], results: str | None) -> type[CommandTask]:
+def task_of(
+    command: str | Sequence[str | Path], results: str | None, source: type[InputAxis]
+) -> type[CommandTask]:
     """The task of a command line, or of its words. Refuses one that could not work."""
     words = _split(command) if isinstance(command, str) else list(map(str, command))
     if not words:
@@ -33,7 +36,7 @@ def task_of(command: str | Sequence[str | Path], results: str | None) -> type[Co
         raise InputError(f"--command cannot begin with {words[0]}: put env before it")
     for at, word in enumerate(words):
         is_line = at > 1 and re.fullmatch(r"-[a-z]*c", words[at - 1])
-        for name in placeholders(word):
+        for name in (each.partition(":")[0] for each in placeholders(word)):
             if is_line and PurePath(words[at - 2]).name in _SHELLS and name not in SUPPLIED[:2]:
                 raise InputError(f"a shell would run the value of {{{name}}}: {_THROUGH_A_SHELL}")
             if name not in SUPPLIED and not name.startswith("task.") and _is_taken(name):
@@ -48,7 +51,7 @@ def task_of(command: str | Sequence[str | Path], results: str | None) -> type[Co
                 f"--results {results} is not allowed: name a .json or .csv file in the "
                 "replicate's own folder, such as row.json"
             )
-    return command_task(_name_of(words), words, results)
+    return command_task(_name_of(words), words, results, source)
 
 
 def _split(line: str) -> list[str]:
@@ -115,8 +118,8 @@ def code_of(task: type[CommandTask]) -> tuple[str, Collected, str]:
     Programs on PATH are left to the workers, whose PATH may be another.
     """
     source = (
-        "from decisionsim.contract import command\n\n"
-        f"{task.name} = command.command_task({task.name!r}, {task.words!r}, {task.results!r})\n"
+        "from decisionsim import SweepCell\nfrom decisionsim.contract.command import command_task\n"
+        f"{task.name} = command_task({task.name!r}, {task.words!r}, {task.results!r}, SweepCell)\n"
     )
     reads = the_watch().program_inputs([x for x in task.words if not placeholders(x)])
     frozen = Collected({f"{COMMAND}.py": source}, {}, None, [], reads)

@@ -94,7 +94,7 @@ class Request:
             typed["task.device"] = Axis({"task.device": [self.settings.device]}, typed=True)
         if self.settings.cells:
             tasks = typed["task"].columns.get("task", ()) if "task" in typed else ()
-            bare = [key for task in tasks if is_command(task) for key in task.keys]
+            bare = [x.partition(":")[0] for task in tasks if is_command(task) for x in task.keys]
             table = read_cell_table(Path(self.settings.cells), self.composer.options, bare)
             if twice := table.columns.keys() & typed.keys():
                 raise InputError(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from decisionsim.common.errors import InputError, suggest, warn
-from decisionsim.contract.function import InputAxis
+from decisionsim.contract.input_axis import InputAxis
 from decisionsim.contract.task import Input, digest
 
 if TYPE_CHECKING:

@@ -155,6 +155,19 @@ def test_a_second_sweep_follows_the_first():
     assert decisionsim.debug("fit", "task.data.mean=4")["size"] == 18
 
 
+@pytest.mark.long
+def test_a_program_reads_each_cell_as_csv_files():
+    script = """echo "{\\"rows\\": $(wc -l < $1), \\"last\\": $(tail -1 $2 | cut -d, -f3)}" """
+    write({"model.py": CHAIN, "last.sh": script})
+    second = f"sweep --command 'sh last.sh {{data:rows}} {{data:draws}}' data=sim {ONE} out=fit"
+    for mean in (1, 2):
+        cli(f"{FIRST} task.mean={mean} replicates=3")
+        assert "computed 1 " in cli(second)
+    found, draws = rows("fit"), decisionsim.load_array("sim", "draws")
+    assert list(found["data.mean"]) == [1, 2] and list(found["rows"]) == [4, 4]
+    assert list(found["last"]) == list(draws[:, -1, -1])
+
+
 def test_only_a_sweep_that_has_ended_is_taken():
     write({"model.py": CHAIN})
     assert "not a sweep folder" in cli(SECOND, 2)

@@ -126,11 +126,12 @@ class Watch:
     @contextmanager
     def ignoring(self, folder: str) -> Iterator[None]:
         """Meanwhile nothing in ``folder`` is noted, since it is the replicate's own."""
-        self._ignored = (os.path.abspath(folder), os.path.realpath(folder))
+        before = self._ignored
+        self._ignored += os.path.abspath(folder), os.path.realpath(folder)
         try:
             yield
         finally:
-            self._ignored = ()
+            self._ignored = before
 
     @contextmanager
     def recording(
