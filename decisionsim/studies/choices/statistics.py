@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import pandas as pd
+from matplotlib.axes import Axes
 
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
 from decisionsim.stats.inference import compare_samples
@@ -54,6 +55,7 @@ def _figure(setting: FitSetting, means: pd.DataFrame) -> Figure:
     both = pd.concat([people.assign(model=PEOPLE, simulated=people["real"]), means])
     panels, order, shown = list(both["panel"].unique()), list(both["model"].unique()), []
     figure, axes = plots.panels(len(panels), size=(3.2, 2.6))
+    alike = dict[tuple[str, ...], list[Axes]]()
     for axis, panel in zip(axes, panels, strict=True):
         own = both[both["panel"] == panel]
         shown.append(plots.estimates(own, ["panel", "model", "label"], "simulated"))
@@ -63,6 +65,15 @@ def _figure(setting: FitSetting, means: pd.DataFrame) -> Figure:
         )
         quantity, _, along = panel.partition(", by ")
         axis.set(ylabel=quantity, xlabel=along.capitalize())
+        for line in axis.lines:
+            if line.get_label() == PEOPLE:
+                line.set_color("black")
+        if along:
+            alike.setdefault((along, *quantity.split()[:2]), []).append(axis)
+    for group in alike.values():  # such as the shares of four decks
+        ends = [end for axis in group for end in axis.get_ylim()]
+        for axis in group:
+            axis.set_ylim(min(ends), max(ends))
     plots.legend(figure, "Responses made by")
     caption = (
         "Each model responds for itself, at each participant's estimates and on their trials. "

@@ -65,7 +65,7 @@ class TwoBoundaries(TrialModel):
             times = trials.rt[trials.choice == choice]
             values = np.quantile(times if len(times) >= len(QUANTILES) else [math.nan], QUANTILES)
             for quantile, value in zip(QUANTILES, values, strict=True):
-                found[f"Quantiles of rt, {side} boundary: {quantile}"] = value
+                found[f"Seconds to the {side} boundary, by quantile: {quantile}"] = value
         return found
 
 

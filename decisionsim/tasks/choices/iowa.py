@@ -2,7 +2,8 @@
 
 A card's outcome is (gain - |loss|) / ``payscale``. In a simulation, every ten cards of a deck have
 its published gain, number of losses and sum of losses (Bechara et al. 1994). In the progressive
-decks these grow with every ten, five times (Bechara, Tranel and Damasio 2000).
+decks these grow with every ten, five times (Bechara, Tranel and Damasio 2000). Within a ten, the
+gains are equal, and so are the losses.
 """
 
 import math
@@ -20,10 +21,16 @@ from decisionsim.tasks.choices.prospect import utility
 DECKS = ("A", "B", "C", "D")
 WORTH, VALUE, FREQUENCY, PERSEVERANCE, DRAWN = range(5)
 """The rows of the memory, which has a column for each deck. The worth is in log odds."""
-FREQUENT = (10, 6, 3, 8, 4, 7, 5, 9, 1, 2)
-"""In decks A and C, each of ten cards has a loss if the ten have at least so many."""
-RARE = ((9, 4, 1, 2, 6, 8), (10, 10, 9, 5, 5, 8))
-"""In decks B and D, the one card with a loss in each ten. The original decks end after four."""
+LOSING = (
+    ("24689", "134678", "1356708", "01267348", "023456789", "0123456789"),
+    ("8", "3", "0", "1", "5", "7"),
+    ("24689", "126794", "3458917", "34689027", "023456789", "0123456789"),
+    ("9", "9", "8", "4", "4", "7"),
+)
+"""``[deck][ten]``: which of the progressive decks' ten cards have a loss, from 0. The original
+decks end after four tens, and have only the first five losses of each."""
+PLACES = np.array([[[ten.find(at) for at in "0123456789"] for ten in deck] for deck in LOSING])
+"""``[deck, ten, card]``: the card's place among those, or -1."""
 
 
 def card(deck: int, drawn: int, progressive: bool) -> tuple[float, float]:
@@ -31,9 +38,8 @@ def card(deck: int, drawn: int, progressive: bool) -> tuple[float, float]:
     ten = min(drawn // 10, 5) if progressive else drawn // 10 % 4
     grown, size = ten if progressive else 0, 2 if deck < 2 else 1
     gain, lost = size * (50.0 + 5 * grown), 1250 + 250 * grown if deck < 2 else 250 + 25 * grown
-    if deck % 2:
-        return gain, -lost if drawn % 10 + 1 == RARE[deck // 2][ten] else 0.0
-    return gain, -lost / (5 + grown) if FREQUENT[drawn % 10] <= 5 + grown else 0.0
+    losses = 1 if deck % 2 else 5 + grown
+    return gain, -lost / losses if 0 <= PLACES[deck, ten, drawn % 10] < losses else 0.0
 
 
 def log_chance(memory: Floats, deck: int) -> float:

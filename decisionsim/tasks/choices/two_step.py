@@ -82,10 +82,10 @@ class TwoStep(TrialModel):
         """How often the first choice is repeated, by the last trial's reward and transition."""
         is_common, won = trials.level1_choice == trials.level2_choice // 2, trials.reward > 0
         stays, found = np.diff(trials.level1_choice) == 0, {}
-        for reward, has_reward in ("rewarded", won), ("unrewarded", ~won):
+        for reward, has_reward in ("reward", won), ("none", ~won):
             for kind, is_kind in ("common", is_common), ("rare", ~is_common):
                 counted = (has_reward & is_kind)[:-1] & ~trials.first[1:]
-                found[f"Stay probability: {reward}, {kind}"] = share(stays[counted])
+                found[f"Stay probability, by last outcome and transition: {reward}, {kind}"] = share(stays[counted])
         return found | {
             "Share of trials: common": share(is_common),
             "Share of trials: rewarded": share(won),
