@@ -4,7 +4,7 @@
 2. Newton's method descends from the best of those.
 3. With four or more axes, descents start again from the winner with one axis moved, to each face
    among other places. A model becomes a simpler one at a face, and there has narrow basins that
-   scattered points miss. With just four that is rare, and only the last fold is searched so.
+   scattered points miss.
 4. Rivals along each axis and all round the winner try to beat it. If one does, a descent goes on
    from there. This also carries the search over kinks and jumps, where derivatives say nothing.
 
@@ -124,25 +124,24 @@ def minimise(loss: Loss, dimensions: int, folds: int, effort: SearchEffort) -> M
     chosen, wanted = _basins(losses, neighbours, effort.starts or 2 * dimensions + 1)
     descents = descend(loss, design[chosen], wanted)
     best = descents[np.lexsort((descents["loss"], wanted))[wanted.searchsorted(range(folds))]]
-    if dimensions == MANY_DIMENSIONS:
-        _restart(loss, best[-1:], dimensions, FEW_RESTARTS)
-    elif dimensions > MANY_DIMENSIONS:
-        _restart(loss, best, dimensions, RESTARTS)
+    if dimensions >= MANY_DIMENSIONS:
+        _restart(loss, best, dimensions)
     return _challenge(loss, best, dimensions)
 
 
-def _restart(loss: Loss, best: Records, dimensions: int, along: tuple[float, ...]) -> None:
+def _restart(loss: Loss, best: Records, dimensions: int) -> None:
     """The third stage. It replaces each fold's ``best`` descent, until none is better."""
+    along = RESTARTS if dimensions > MANY_DIMENSIONS else FEW_RESTARTS
     moved = np.eye(dimensions, dtype=bool).repeat(len(along), axis=0)
     places = np.tile(along, dimensions)[:, None]
-    for at, fold in enumerate(best["fold"].tolist()):
+    for fold in range(len(best)):
         for _ in range(MAX_ATTEMPTS):
-            starts = np.where(moved, places, best["point"][at, :dimensions])
+            starts = np.where(moved, places, best["point"][fold, :dimensions])
             descents = descend(loss, starts, np.full(len(starts), fold))
             winner = descents[descents["loss"].argmin()]
-            if not winner["loss"] < best["loss"][at] - GAIN:
+            if not winner["loss"] < best["loss"][fold] - GAIN:
                 break
-            best[at] = winner
+            best[fold] = winner
 
 
 def _challenge(loss: Loss, best: Records, dimensions: int) -> Minimum:

@@ -1,3 +1,4 @@
+import importlib
 import os
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from choice_support import prepared, results
 from naive_models import random_rows
 from scipy import optimize, stats
-from support import plan
+from support import ROOT, plan
 
 import decisionsim
 from decisionsim import TrialModel
@@ -113,6 +114,27 @@ def test_every_ten_cards_pay_as_published(progressive):
     assert (tens[..., 1] < 0).sum(axis=2).tolist() == [list(5 + growth), [1] * 6] * 2
 
 
+def test_the_losses_come_on_the_cards_on_which_people_got_them():
+    rows = pd.read_csv(published("choices/iowa/IGTdata_heroin.txt"), sep="\t")
+    drawn = rows.groupby(["subjID", "deck"]).cumcount()
+    ours = [card(deck - 1, at, True)[1] < 0 for deck, at in zip(rows["deck"], drawn, strict=True)]
+    assert ours == (rows["loss"] < 0).tolist()
+
+
+@pytest.mark.long
+def test_the_manuals_two_step_model_is_rewarded_by_the_tables_chances(monkeypatch):
+    page = (ROOT / "docs/packaged-models.md").read_text()
+    Path("walks.py").write_text(page.partition("# walks.py")[2].partition("```")[0])
+    monkeypatch.syspath_prepend(Path.cwd())
+    model = importlib.import_module("walks").SameWalks
+    rows = random_rows("two_step", 50).assign(A1prob=0, A2prob=1, B1prob=1, B2prob=0)
+    (cell,), _ = prepared(model, rows)
+    _, second, reward, *_ = simulate(
+        model(), Session.of(cell.inputs["session"].value), 0, range(4)
+    ).T
+    np.testing.assert_array_equal(reward, np.isin(second, [1, 2]))
+
+
 @pytest.mark.parametrize("name", ["orl", "pvl_delta"])
 def test_iowa_simulations_draw_each_deck_from_the_top(name):
     _space, session = space_and_session(name, random_rows(name, 100))
@@ -189,6 +211,19 @@ def test_the_narrow_basin_of_one_participant_in_the_iowa_task():
         likelihood_of(space, session, session.stops(0)), 200, np.random.default_rng(0)
     )
     assert results(PACKAGED["orl"], rows)["nll"].item() < best + 0.01
+
+
+@pytest.mark.long
+def test_with_four_parameters_the_shortest_fold_is_searched_as_well():
+    files = (published(f"choices/iowa/IGTdata_{x}.txt") for x in ("heroin", "healthy_control"))
+    rows = pd.concat(pd.read_csv(each, sep="\t") for each in files)
+    for person in 272, 325:
+        own = rows[rows["subjID"] == person].rename(columns={"deck": "choice"})
+        space, session = space_and_session("pvl_delta", own)
+        stops = session.stops(3)
+        ours = minimise(likelihood_of(space, session, stops), 4, 4, SearchEffort()).losses[0]
+        first = likelihood_of(space, session, stops[:1])
+        assert ours < longer_search(first, 100, np.random.default_rng(0)) + 0.01
 
 
 @pytest.mark.long

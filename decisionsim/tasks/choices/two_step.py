@@ -85,7 +85,9 @@ class TwoStep(TrialModel):
         for reward, has_reward in ("reward", won), ("none", ~won):
             for kind, is_kind in ("common", is_common), ("rare", ~is_common):
                 counted = (has_reward & is_kind)[:-1] & ~trials.first[1:]
-                found[f"Stay probability, by last outcome and transition: {reward}, {kind}"] = share(stays[counted])
+                found[f"Stay probability, by last outcome and transition: {reward}, {kind}"] = (
+                    share(stays[counted])
+                )
         return found | {
             "Share of trials: common": share(is_common),
             "Share of trials: rewarded": share(won),
