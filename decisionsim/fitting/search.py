@@ -1,7 +1,8 @@
 """Minimising a loss that has no noise, over the unit cube.
 
 1. Sobol points cover the cube. A point that beats its nearest neighbours marks a basin.
-2. Newton's method descends from the best of those.
+2. Newton's method descends from the best of those. With five or more axes, both stages are repeated
+   with the points stretched, so that many lie on the faces.
 3. With four or more axes, descents start again from the winner with one axis moved, to each face
    among other places. A model becomes a simpler one at a face, and there has narrow basins that
    scattered points miss.
@@ -32,6 +33,8 @@ RIVALS, RIVALS_IF_ROUGH = 2, 64
 MANY_DIMENSIONS = 4
 FEW_RESTARTS, RESTARTS = (LOW, 0.5, HIGH), (LOW, 0.01, 0.25, 0.5, 0.75, 0.99, HIGH)
 """Where the third stage moves each axis to: with four axes, and with more."""
+BEYOND = 0.15
+"""The share of the stretched points that lie on each face."""
 
 compiled_value_at = helper(value_at)
 
@@ -120,13 +123,25 @@ def minimise(loss: Loss, dimensions: int, folds: int, effort: SearchEffort) -> M
         losses, yes = loss(np.empty((1, 0)), np.array([folds - 1]))[0], np.ones(folds, bool)
         return Minimum(np.empty((folds, 0)), losses, np.empty((folds, 0, 0)), yes, yes)
     design, neighbours = _design(dimensions, effort.points or min(16 << dimensions, 2048))
-    losses = loss(design, np.full(len(design), folds - 1))
-    chosen, wanted = _basins(losses, neighbours, effort.starts or 2 * dimensions + 1)
-    descents = descend(loss, design[chosen], wanted)
-    best = descents[np.lexsort((descents["loss"], wanted))[wanted.searchsorted(range(folds))]]
+    most = effort.starts or 2 * dimensions + 1
+    best = _explore(loss, design, neighbours, folds, most)
+    if dimensions > MANY_DIMENSIONS:
+        stretched = ((design - BEYOND) / (1 - 2 * BEYOND)).clip(LOW, HIGH)
+        other = _explore(loss, stretched, neighbours, folds, most)
+        is_better = other["loss"] < best["loss"] - GAIN
+        best[is_better] = other[is_better]
     if dimensions >= MANY_DIMENSIONS:
         _restart(loss, best, dimensions)
     return _challenge(loss, best, dimensions)
+
+
+def _explore(loss: Loss, design: Floats, neighbours: Ints, folds: int, most: int) -> Records:
+    """The first two stages, which give each fold's best descent."""
+    chosen, wanted = _basins(loss(design, np.full(len(design), folds - 1)), neighbours, most)
+    descents = descend(loss, design[chosen], wanted)
+    order = np.lexsort((descents["loss"], wanted))
+    best: Records = descents[order[wanted.searchsorted(range(folds))]]
+    return best
 
 
 def _restart(loss: Loss, best: Records, dimensions: int) -> None:

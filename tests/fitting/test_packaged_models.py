@@ -214,6 +214,21 @@ def test_the_narrow_basin_of_one_participant_in_the_iowa_task():
 
 
 @pytest.mark.long
+def test_a_basin_on_another_face_than_the_winners():
+    """A simulated session, whose two minima each have one of the learning rates at 0."""
+    decks = "AADADADBDCBCAAAACDDCCBCCBCDCBDCADADCCDCCCCDDCCCDBB"
+    decks += "AAACCBAAAACCAABBBBCCCCABCCCCBBBCCCCCBBCBBDCCDDDDCD"
+    losing = "...x........x.x.x...x..x...x..xx.xx...x.x...x.x..."
+    losing += "..xx...x.x.x.xx....x.xx..xx.x...x.x...x....x....xx"
+    rows = pd.DataFrame({"subjID": 1, "choice": list(decks)})
+    rows["gain"] = rows["choice"].map({"A": 100, "B": 100, "C": 50, "D": 50})
+    losses = rows["choice"].map({"A": -250, "B": -1250, "C": -50, "D": -250})
+    rows["loss"] = losses * [mark == "x" for mark in losing]
+    nll = results(PACKAGED["orl"], rows, task__folds=0)["nll"].item()
+    assert nll == pytest.approx(122.9893, abs=1e-3)  # as 100 descents by L-BFGS-B find
+
+
+@pytest.mark.long
 def test_with_four_parameters_the_shortest_fold_is_searched_as_well():
     files = (published(f"choices/iowa/IGTdata_{x}.txt") for x in ("heroin", "healthy_control"))
     rows = pd.concat(pd.read_csv(each, sep="\t") for each in files)
