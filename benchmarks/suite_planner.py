@@ -20,7 +20,7 @@ from decisionsim.kernels import random as draws
 from decisionsim.kernels.jit import kernel
 from decisionsim.solvers import belief, pomcp
 from decisionsim.solvers.workspace import SearchSettings, new_planner
-from decisionsim.tasks.pomdp import autotune
+from decisionsim.tasks.pomdp import probes
 from decisionsim.tasks.pomdp.adapter import ACTIONS, problem_of
 
 SIMULATIONS = 5000
@@ -56,7 +56,7 @@ def pomdp_rate(env, depth, exploration, searches=10):
     settings = SearchSettings(
         env.actions, env.observations, SIMULATIONS, 256, depth, exploration, 0.95
     )
-    planner = new_planner(settings, autotune.first_state(problem, thetas))
+    planner = new_planner(settings, probes.first_state(problem, thetas))
     generators = np.zeros(1, draws.GENERATOR)
     return searches * SIMULATIONS / best(lambda: repeat(thetas, planner, generators, searches), 8)
 

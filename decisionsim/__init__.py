@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from decisionsim.logs import logs as logs
     from decisionsim.merge import merge as merge
     from decisionsim.pack import pack as pack
+    from decisionsim.plan import plan as plan
     from decisionsim.publish import publish as publish
     from decisionsim.report import report as report
     from decisionsim.results.anova import anova as anova
@@ -60,6 +61,7 @@ _HOMES = {
     "logs": ("logs",),
     "merge": ("merge",),
     "pack": ("pack",),
+    "plan": ("plan",),
     "publish": ("publish",),
     "resume": ("resume",),
     "status": ("status",),

@@ -1,2 +1,1 @@
 name: optimal
-may_wait: false

@@ -9,6 +9,8 @@ from decisionsim.kernels.jit import helper
 from decisionsim.kernels.lanes import Lanes, lanewise
 from decisionsim.kernels.states import State
 
+NO_LEGAL_ACTION = "no action is legal in a state that is not done"
+
 Theta = Any
 """The model's parameters and tables. A solver only passes it on."""
 
@@ -65,7 +67,7 @@ def any_legal_action(legal: Callable[..., Any]) -> Callable[..., Any]:
                 found += 1
                 action = candidate if random.below(rng, found) == 0 else action
         if not found:
-            raise ModelError("no action is legal in a state that is not done")
+            raise ModelError(NO_LEGAL_ACTION)
         return int(action)
 
     return draw

@@ -24,7 +24,7 @@ from decisionsim.kernels.lanes import Lanes, is_lanewise, lookup, mask_of, place
 from decisionsim.kernels.records import Record, Whole
 from decisionsim.kernels.states import State
 from decisionsim.solvers import belief, tree
-from decisionsim.solvers.model import GenerativeModel, ModelError, Theta
+from decisionsim.solvers.model import NO_LEGAL_ACTION, GenerativeModel, ModelError, Theta
 from decisionsim.solvers.rollouts import leaf_value_for, rollout_policy_for
 from decisionsim.solvers.search_random import draw_bits, next_ties
 from decisionsim.solvers.workspace import Workspace
@@ -251,6 +251,6 @@ def _offer_for(model: GenerativeModel) -> Callable[..., None]:
         """Give ``node`` the actions of ``state``. Those that it has already keep their values."""
         ask(theta, node, state)
         if rarely(not tree.choose_next(node, weight, draw_bits(planner) >> uint64(16))):
-            raise ModelError("no action is legal in a state that is not done")
+            raise ModelError(NO_LEGAL_ACTION)
 
     return offer

@@ -148,3 +148,35 @@ class Untidy(Pomdp):
     @staticmethod
     def legal(theta, state, action):
         return 1 if action == 1 or not state.walked else state.is_open
+
+
+class Listed(Pomdp):
+    """A coin lies hidden. Look at it, or call it. ``slip`` makes ``step`` differ from the list."""
+
+    slip: Literal["none", "start", "chance", "reward", "sum"] = param("which", default="none")
+    max_steps: int = param("in one episode", default=3)
+    actions, observations = 3, 2
+
+    @staticmethod
+    def initial(theta, rng):
+        return int(random.uniform(rng) < (0.6 if theta.slip == 1 else 0.5))
+
+    @staticmethod
+    def step(theta, state, action, rng):
+        if action < 2:
+            return state, 0, (action == state) + 0.1 * (theta.slip == 3), True
+        is_right = random.uniform(rng) < (0.85 if theta.slip == 2 else 0.8)
+        return state, state if is_right else 1 - state, 0, False
+
+    @staticmethod
+    def first_states(theta):
+        yield 0.5, 0
+        yield 0.5, 1
+
+    @staticmethod
+    def transitions(theta, state, action):
+        if action < 2:
+            yield 1, state, 0, action == state, True
+        else:
+            yield 0.8, state, state, 0, False
+            yield 0.3 if theta.slip == 4 else 0.2, state, 1 - state, 0.0, False

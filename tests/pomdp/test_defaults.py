@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, assert_mean, compute
+from support import assert_mean, compute
 
 pytestmark = pytest.mark.full
 
@@ -57,35 +57,20 @@ def measure(name, overrides="", episodes=200):
 
 
 @pytest.mark.parametrize(
-    ("name", "backup", "rollout", "most_lost"),
-    [
-        ("one_tiger", "best", "random", 0.6),  # of 3.77; backing up means loses 7
-        ("tigers", "best", "action 2", 3),  # of 11.88; means and random rollouts lose 10
-        ("dots", "best", "random", 0.05),
-        ("reversal", "mean", "random", 0.1),
-        ("machine", "best", "action 1", 0.7),
-    ],
+    ("name", "most_lost"),
+    [("one_tiger", 0.05), ("tigers", 0.05), ("dots", 0.005), ("reversal", 0.01), ("machine", 0.05)],
 )
-def test_the_defaults_come_near_the_exact_value(name, backup, rollout, most_lost):
+def test_the_defaults_come_near_the_exact_value(name, most_lost):
     rows, exact, lost = measure(name, episodes=2000 if name == "one_tiger" else 200)  # rare losses
-    assert (rows["backup"][0], rows["rollout"][0]) == (backup, rollout) and lost < most_lost
+    assert rows["method"][0] == "estimated tables" and lost < most_lost
     assert_mean(rows["discounted_return"], exact - lost)
 
 
 @pytest.mark.parametrize("rewards", ["scale=1e-15", "scale=1e15", "offset=5000"])
 def test_the_units_of_the_rewards_do_not_matter(rewards):
-    rows, _, lost = measure("tigers", f"env.{rewards}", 100)
-    assert rows["exploration"][0] == pytest.approx(330 * float(rewards.partition("scale=")[2] or 1))
-    assert lost < 3
-
-
-def test_long_random_rollouts_keep_the_mean(monkeypatch):
-    """Backing up the best of 13 noisy actions, a rover does worse than by leaving at once."""
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    rows = compute("task=pomdp env=own_pomdps.RockSample", 60)
-    assert rows["backup"][0] == "mean" and rows["discounted_return"].mean() > 10 * 0.95**6
+    assert measure("tigers", f"env.{rewards}", 100)[2] < 0.1
 
 
 def test_the_papers_planner_can_be_asked_for():
-    rows, *_ = measure("tigers", "agent.backup=mean agent.rollout=random", 1)
+    rows, *_ = measure("tigers", "agent.rollout=random", 1)
     assert (rows["backup"], rows["rollout"]) == (["mean"], ["random"])

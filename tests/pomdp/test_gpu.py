@@ -11,13 +11,13 @@ import decisionsim
 
 pytestmark = [pytest.mark.long, needs_extra]
 
-SMALL = "task=pomdp env.max_steps=6 agent.simulations=8 agent.particles=20"
+SMALL = "task=pomdp env.max_steps=6 agent.simulations=8 agent.particles=20 agent.method=pomcp"
 UNPILOTED = "agent.rollout=random agent.backup=mean agent.exploration=20"
 PTX_OF = """
 from decisionsim.tasks.pomdp import gpu
 
 def ptx_of(overrides):
-    cell = cell_of(f"task=pomdp {overrides}")
+    cell = cell_of(f"task=pomdp device=cuda {overrides}")
     group = gpu.Group([(cell, range(2))])
     return ptx(group.kernel.py_func, group.arguments(0, 10**9, blank))
 """
@@ -129,8 +129,8 @@ for launch, fault, message in (
 def test_a_model_that_writes_into_theta_is_refused():
     Path("own.py").write_text(OWN.format("1.0").replace("return 0", "theta.pay[0] += 1; return 0"))
     simulating(f"""
-from decisionsim.tasks.pomdp import gpu, autotune
-autotune.first_state = lambda *_: 0  # or the CPU would notice first
+from decisionsim.tasks.pomdp import gpu, probes
+probes.first_state = lambda *_: 0  # or the CPU would notice first
 cell = cell_of("{SMALL} {UNPILOTED} env=own.Own")
 with pytest.raises(Exception, match="Own writes into theta"):
     gpu.run_together([(cell, range(2))], 1)

@@ -12,7 +12,7 @@ from decisionsim.tasks.impulsivity.induction import BeadsGame
 
 
 def run(overrides, replicates):
-    return compute(f"task=pomdp task.trace=true {overrides}", replicates)
+    return compute(f"task=pomdp task.trace=true agent.method=pomcp {overrides}", replicates)
 
 
 def traces(rows):
@@ -52,7 +52,7 @@ def test_the_tiger_oracle_approaches_the_value_of_the_endless_problem():
     ("steps", "search", "episodes", "regret"),
     [
         (3, "2000 agent.backup=mean", 600, 0.02),
-        pytest.param(20, 100_000, 300, 0.2, marks=pytest.mark.full),
+        pytest.param(20, "100000 agent.backup=best", 300, 0.2, marks=pytest.mark.full),
     ],
 )
 def test_tiger_meets_its_exact_value(steps, search, episodes, regret):

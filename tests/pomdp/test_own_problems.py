@@ -39,7 +39,8 @@ def problems(in_a_scratch_folder):
 
 
 def run(env, overrides="", replicates=1):
-    return compute(f"task=pomdp env=problems.{env} {overrides}", replicates)
+    method = "" if "agent.method" in overrides else "agent.method=pomcp"
+    return compute(f"task=pomdp {method} env=problems.{env} {overrides}", replicates)
 
 
 @pytest.mark.parametrize("at", [0, 4])
@@ -62,6 +63,16 @@ def test_a_bad_model_fails_with_its_fault(fault, message, at):
         with pytest.raises(InputError, match=f"Faulty.*({message})"):
             run("Faulty", f"env.fault={fault} env.at={at} {search}")
     assert run("Faulty", "agent.simulations=200")["total_reward"][0] == 6
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("high", "outside 0"), ("nan", "finite"), ("stuck", "is legal"), ("index", "an array")],
+)
+def test_a_bad_model_has_no_tables(fault, message):
+    with pytest.raises(InputError, match=f"Faulty.*{message}"):
+        run("Faulty", f"env.fault={fault} env.at=4 agent.method=tables")
 
 
 @pytest.mark.long
@@ -181,6 +192,7 @@ def test_a_fraction_is_never_rounded_in_silence(env, message):
 @pytest.mark.full
 def test_without_numba_the_rows_are_the_same():
     grid = "task=pomdp env=problems.Safe env.codes=5 agent.simulations=60 agent.particles=20"
+    grid += " agent.method=pomcp"
     plain = {"NUMBA_DISABLE_JIT": "1", "PYTHONWARNINGS": "ignore"}
     assert sweep(f"{grid} replicates=8", "a").equals(sweep(f"{grid} replicates=8", "b", env=plain))
 

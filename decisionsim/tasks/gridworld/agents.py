@@ -231,7 +231,9 @@ class Direct(Prey):
 class Optimal(Prey):
     """The policy with the highest survival, where both animals always see each other."""
 
-    may_wait: bool = param("may stand still by walking into a wall, which the planner never does")
+    may_wait: bool = param(
+        "may stand still by walking into a wall, which the planner never does", default=False
+    )
 
     def check(self, cell: Cell) -> None:
         env, grid = cell.env, maps.grid_of(cell.inputs["map"])

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numba import types
 
 from decisionsim.contract.compiled_model import static_methods
+from decisionsim.contract.theta import unchanged
 from decisionsim.kernels import random
 from decisionsim.kernels.compiling import compiled
 from decisionsim.kernels.jit import helper, rarely
@@ -26,26 +28,30 @@ from decisionsim.solvers.model import (
 from decisionsim.solvers.pomcp import LARGEST_RETURN
 from decisionsim.tasks.pomdp.model import Pomdp
 
-ACTIONS, REPEATED = "action_count", "repeated_action"
-"""The tables that are added to every ``theta``."""
+ACTIONS = "action_count"
+"""The table that is added to every ``theta``."""
+
+Thetas = Any
+"""A sequence of one ``theta``, which is how a kernel takes a record."""
 
 
 class CompiledPomdp(NamedTuple):
-    """What the solver needs of a problem, and what keeping a belief needs besides."""
+    """What the solver needs of a problem, and what beliefs and tables need besides."""
 
     model: GenerativeModel
     initial: Callable[..., Any]
     refill: Callable[..., Any] | None
+    first_states: Callable[..., Any] | None
+    transitions: Callable[..., Any] | None
 
-    def with_rollouts(self, *, repeating: bool) -> "CompiledPomdp":
-        """Its rollouts repeat ``theta.repeated_action``, or else are random."""
-        rollout = _repeat if repeating else None
-        return self._replace(model=self.model._replace(rollout=rollout, leaf=None))
+    def at_random(self) -> "CompiledPomdp":
+        """The same with random rollouts."""
+        return self._replace(model=self.model._replace(rollout=None, leaf=None))
 
 
-@helper
-def _repeat(theta: Theta, state: State, rng: random.Rng) -> int:
-    return int(theta.repeated_action)
+def unwritten(problem: Pomdp, thetas: Thetas) -> AbstractContextManager[None]:
+    """Refuse writes into ``theta``. That of a file is no record, and only our code reads it."""
+    return nullcontext() if isinstance(thetas, tuple) else unchanged(problem, thetas)
 
 
 def whole(number: Whole) -> int:
@@ -72,7 +78,7 @@ def problem_of(kind: type[Pomdp]) -> CompiledPomdp:
         model = model._replace(prior=_prior(own["prior"], model.legal))
     if "rollout" in own:
         model = model._replace(rollout=_rollout(own["rollout"], model.legal))
-    return CompiledPomdp(model, own["initial"], own.get("refill"))
+    return CompiledPomdp(model, own["initial"], *map(own.get, CompiledPomdp._fields[2:]))
 
 
 def _legal(own: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,33 +1,61 @@
-"""The planner's parameters, and what it believes of the problem's."""
+"""The agents' parameters, and what they believe of the problem's."""
 
 import dataclasses
-import math
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Params, param
 from decisionsim.contract.views import View, Viewed
+from decisionsim.solvers.solution import NEGLIGIBLE_WEIGHT, steps_until
 from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
 
 MAX_SIMULATIONS = 10_000_000
 LEAST_PARTICLES = 1_000
-NEGLIGIBLE_WEIGHT = 0.01
 BELIEVES = "believes."
 
+_Problem = TypeVar("_Problem", bound=Pomdp)
 
-class PomdpPlanner(Params):
-    """POMCP (Silver and Veness 2010) over a particle belief."""
 
-    name = "pomcp"
-    simulations: int = param("simulations per action", default=1_000, min=1, max=MAX_SIMULATIONS)
-    exploration: float | None = param(
-        "the UCB1 constant; null takes it from the problem's returns", default=None, min=0, max=1e12
+class PomdpAgent(Params):
+    """What the agents of a ``Pomdp`` have in common."""
+
+    simulations: int = param(
+        "futures imagined before each action or, in tables, to solve them",
+        default=1_000,
+        min=1,
+        max=MAX_SIMULATIONS,
     )
     max_depth: int | None = param(
-        "steps in one simulation; null looks on until the discount falls below 0.01",
+        "steps that it looks ahead; null sets no limit that matters",
         default=None,
         min=1,
         max=MAX_STEPS,
+    )
+    temperature: float = param(
+        "temperature of the softmax over action values; 0 takes the best", default=0.0, min=0
+    )
+
+    def horizon_in(self, problem: Pomdp) -> int:
+        """The most steps that it looks ahead in ``problem``."""
+        return min(self.max_depth or MAX_STEPS, problem.max_steps)
+
+
+class IdealObserver(PomdpAgent):
+    """The best policy in a problem's tables, over the exact belief."""
+
+    name = "optimal"
+
+
+class PomdpPlanner(PomdpAgent):
+    """A planner that imagines futures, by the method that suits the problem."""
+
+    name = "pomcp"
+    method: Literal["tables", "pomcp"] | None = param(
+        "how it plans; null suits the true problem", default=None
+    )
+    exploration: float | None = param(
+        "POMCP's UCB1 constant; null takes it from the returns", default=None, min=0, max=1e12
     )
     particles: int | None = param(
         "states in the belief; null is the simulations, but at least 1,000",
@@ -36,27 +64,33 @@ class PomdpPlanner(Params):
         max=MAX_SIMULATIONS,
     )
     backup: Literal["mean", "best"] | None = param(
-        "what a node is worth: its mean return, or its best action's; null suits the problem",
-        default=None,
+        "what POMCP takes a node to be worth: its mean return, or its best action's", default=None
     )
     rollout: Literal["random"] | None = param(
-        "random plays any legal action below the tree; null suits the problem",
+        "random is POMCP with any legal action below the tree; null is the problem's own",
         default=None,
         neutral=None,
     )
-    temperature: float = param(
-        "temperature of the softmax over action values; 0 takes the best", default=0.0, min=0
-    )
-    reuse_tree: bool = param("keep the subtree of the action taken", default=False)
+    reuse_tree: bool = param("keep POMCP's subtree of the action taken", default=False)
+
+    def __post_init__(self) -> None:
+        if self.method not in (None, "pomcp") and self.pomcp_settings:
+            raise InputError(
+                f"agent.{self.pomcp_settings[0]} is a setting of POMCP, and does not work with "
+                f"agent.method={self.method}: leave one of them out"
+            )
+
+    @property
+    def pomcp_settings(self) -> list[str]:
+        """The settings given that only POMCP has."""
+        given = [key for key in ("exploration", "backup", "rollout") if self.flat[key] is not None]
+        return given + ["reuse_tree"] * self.reuse_tree
 
     def depth_in(self, problem: Pomdp) -> int:
         """The most steps in one simulation of ``problem``."""
         if self.max_depth:
-            return min(self.max_depth, problem.max_steps)
-        if problem.discount in (0, 1):
-            return problem.max_steps if problem.discount else 1
-        depth = math.ceil(math.log(NEGLIGIBLE_WEIGHT) / math.log(problem.discount))
-        return min(depth, problem.max_steps)
+            return self.horizon_in(problem)
+        return steps_until(NEGLIGIBLE_WEIGHT, problem.discount, problem.max_steps)
 
     @property
     def belief_size(self) -> int:
@@ -81,7 +115,7 @@ def believing(agent: type[Params], env: type[Params]) -> View:
     return View(agent, {**agent.fields(), **beliefs})
 
 
-def believed(agent: Viewed, env: Pomdp) -> Pomdp:
+def believed(agent: Viewed, env: _Problem) -> _Problem:
     """The problem as the planner takes it to be."""
     changes: dict[str, Any] = {
         key.removeprefix(BELIEVES): value

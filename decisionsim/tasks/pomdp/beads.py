@@ -1,5 +1,6 @@
 """The beads task, as a problem to plan in by sampling. ``task=beads`` solves it exactly."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from decisionsim.contract.params import param
@@ -41,6 +42,23 @@ class BeadsProblem(Pomdp):
             bead = state.majority if random.uniform(rng) < theta.q else 1 - state.majority
             return Sampling(state.majority, state.drawn + 1), bead, -theta.c_draw, False
         return state, 0, theta.r_correct if action == state.majority else theta.r_error, True
+
+    @staticmethod
+    def first_states(theta: Theta) -> Iterator[tuple[float, Sampling]]:
+        for majority in range(2):
+            yield 0.5, Sampling(majority, 0)
+
+    @staticmethod
+    def transitions(
+        theta: Theta, state: Sampling, action: int
+    ) -> Iterator[tuple[float, Sampling, int, float, bool]]:
+        if action == DRAW:
+            after = Sampling(state.majority, state.drawn + 1)
+            yield theta.q, after, state.majority, -theta.c_draw, False
+            yield 1 - theta.q, after, 1 - state.majority, -theta.c_draw, False
+        else:
+            reward = theta.r_correct if action == state.majority else theta.r_error
+            yield 1.0, state, 0, reward, True
 
     @staticmethod
     def legal(theta: Theta, state: Sampling, action: int) -> bool:

@@ -1,33 +1,35 @@
-"""Episodes of a ``Pomdp``: search, act, update the belief."""
+"""Episodes of a ``Pomdp``: value the actions, take one, update the belief."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from decisionsim.common.arrays import Ints, Records
-from decisionsim.contract.task import Cell, Rows
-from decisionsim.contract.theta import unchanged
+from decisionsim.common.arrays import Bools, Floats, Ints, Numbers, Records
+from decisionsim.contract.task import Rows
 from decisionsim.kernels import random
 from decisionsim.kernels.compiling import explained
 from decisionsim.kernels.jit import helper, kernel
-from decisionsim.kernels.records import Record, record
+from decisionsim.kernels.records import Whole, record
 from decisionsim.kernels.states import State, conform
-from decisionsim.solvers import belief, pomcp, tree
-from decisionsim.solvers.model import ModelError, Theta, always_legal, any_legal_action
-from decisionsim.solvers.workspace import Workspace
-from decisionsim.tasks.pomdp.adapter import CompiledPomdp
-from decisionsim.tasks.pomdp.preparation import setup_of
+from decisionsim.solvers.model import NO_LEGAL_ACTION, ModelError, Theta
+from decisionsim.solvers.pomcp import BAD_OBSERVATION, BAD_RETURN, LARGEST_RETURN
+from decisionsim.tasks.pomdp.adapter import CompiledPomdp, Thetas, problem_of, unwritten
+from decisionsim.tasks.pomdp.model import Pomdp
+from decisionsim.tasks.pomdp.planners import Mind, Planner
 
-TRIES_PER_PARTICLE = 16
-MAX_LOGGED_STEPS = 1_000_000
+MAX_LOGGED_BYTES = 50_000_000
+SAME_VALUE = 1e-12
+"""Values that differ by this share or less are tied: only rounding parts them."""
 EPISODE = record(
     [
         ("discounted_return", np.float64),
         ("total_reward", np.float64),
         ("steps", np.int64),
         ("finished", np.bool_),
+        ("belief_lost", np.bool_),
         ("refills", np.int64),
         ("simulated_steps", np.int64),
     ]
@@ -35,200 +37,208 @@ EPISODE = record(
 STEP = record(
     [("action", np.int64), ("observation", np.int64), ("reward", np.float64), ("value", np.float64)]
 )
+JOB = record(
+    [
+        ("keys", np.uint64, (2,)),  # of the world's and the agent's streams
+        ("replicate", np.int64),
+        ("temperature", np.float64),
+        ("observations", np.int64),  # how many there are
+        ("cell", np.int64),  # among those of a GPU's launch
+        ("is_played", np.bool_),
+    ]
+)
+
+
+class Setup(NamedTuple):
+    """All that a cell's episodes need."""
+
+    world: Pomdp
+    like: State
+    worlds: Thetas
+    beliefs: Thetas  # the same as the agent takes it to be
+    keys: Ints
+    temperature: float
+    planner: Planner
+    mind: Mind
+    shown: Numbers  # room for ``planner.show``
+    named: Callable[[Numbers], dict[State, float]]  # each state's chance, from what that wrote
+    used: Mapping[str, object]  # the method and its settings, as outputs
+
+
+class Traces(NamedTuple):
+    """What is kept of each step."""
+
+    steps: bool = False
+    values: bool = False
+    belief: bool = False
 
 
 class EpisodeLog(NamedTuple):
-    """What a call of the kernel writes."""
+    """A row for each episode. A trace that is not kept has one step, which is written over."""
 
-    episodes: Records  # [episode] EPISODE, zeroed
-    steps: Records  # [episode, step] STEP; a single row is written over by each episode
-    generators: Records  # the world's and the agent's; on a GPU, a row of them for each episode
+    episodes: Records  # EPISODE, zeroed
+    steps: Records  # [episode, step] STEP
+    values: Floats  # [episode, step, action]
+    beliefs: Numbers  # [episode, step, row, word]; no rows unless they are kept
+    legal: Bools  # [episode, action]
+    generators: Records  # [episode, 2] the world's and the agent's
 
 
-@cache
-def _belief_for(problem: CompiledPomdp) -> tuple[Callable[..., None], Callable[..., None]]:
-    initial, own_refill, update = problem.initial, problem.refill, belief.filter_for(problem.model)
+def new_log(setup: Setup, traces: Traces, count: int) -> EpisodeLog:
+    """Room for ``count`` episodes."""
+    steps, actions = setup.world.max_steps, int(setup.world.actions)
+    belief = (steps, *setup.shown.shape) if traces.belief else (1, 0, 1)
+    return EpisodeLog(
+        np.zeros(count, EPISODE),
+        np.empty((count, steps), STEP),
+        np.empty((count, steps if traces.values else 1, actions)),
+        np.empty((count, *belief), setup.shown.dtype),
+        np.empty((count, actions), bool),
+        np.empty((count, 2), random.GENERATOR),
+    )
 
-    @helper
-    def begin(theta: Theta, planner: Workspace, rng: random.Rng) -> None:
-        belief.clear(planner)
-        for _ in range(planner.particles.shape[1]):
-            belief.add(planner, conform(initial(theta, rng), planner.like))
 
-    @helper
-    def follow(theta: Theta, planner: Workspace, step: Record, shown: int, rng: random.Rng) -> int:
-        size = planner.particles.shape[1]
-        return update(theta, planner, step.action, shown, size, TRIES_PER_PARTICLE * size, rng)
+def jobs_of(setup: Setup, replicates: range) -> Records:
+    """A ``JOB`` for each replicate."""
+    jobs = np.zeros(len(replicates), JOB)
+    jobs["keys"], jobs["replicate"], jobs["temperature"] = setup.keys, replicates, setup.temperature
+    jobs["observations"] = setup.world.observations
+    return jobs
 
-    @helper
-    def replay(
-        theta: Theta, planner: Workspace, history: Records, count: int, rng: random.Rng
-    ) -> None:
-        """Start again from first states, passing over observations that none of them explains.
 
-        That takes as long as the episode so far, so the 3rd, 5th, 6th, 7th, 9th... refill of an
-        episode only passes over the last observation.
-        """
-        first = len(history) - 1
-        if count & (count - 1) == 0:
-            first = 0
-            begin(theta, planner, rng)
-        for step in history[first:]:
-            for shown in (step.observation, belief.ANYTHING):
-                if follow(theta, planner, step, shown, rng):
-                    break
-
-    @helper
-    def ask_model(
-        theta: Theta, planner: Workspace, history: Records, count: int, rng: random.Rng
-    ) -> None:
-        last, size = history[-1], belief.size(planner)
-        for index in range(planner.particles.shape[1]):
-            before = belief.particle(planner, index % size)
-            state = own_refill(theta, before, last.action, last.observation, rng)  # type: ignore[misc]
-            belief.put_next(planner, index, conform(state, before))
-        belief.take_next(planner, planner.particles.shape[1])
-
-    refill = ask_model if own_refill else replay
-
-    @helper
-    def observe(
-        theta: Theta, planner: Workspace, episode: Record, history: Records, rng: random.Rng
-    ) -> None:
-        last = history[-1]
-        pomcp.advance(planner, last.action, last.observation)
-        if not follow(theta, planner, last, last.observation, rng):
-            episode.refills += 1
-            pomcp.forget(planner)
-            refill(theta, planner, history, episode.refills, rng)
-
-    return begin, observe
+@helper
+def choose(values: Floats, legal: Bools, temperature: float, rng: random.Rng) -> int:
+    """The legal action of the highest value, or any of a tie. Gumbel noise makes that a softmax."""
+    chosen, top, ties = -1, -np.inf, 0
+    for action in range(len(values)):
+        if legal[action]:
+            noise = -math.log(-math.log(random.uniform(rng) + 2.0**-60)) if temperature else 0.0
+            appeal = values[action] + temperature * noise
+            if appeal == top or abs(appeal - top) <= SAME_VALUE * min(abs(appeal), abs(top)):
+                ties += 1
+                chosen = action if random.below(rng, ties) == 0 else chosen
+            elif appeal > top:
+                chosen, top, ties = action, appeal, 1
+    if chosen < 0:
+        raise ModelError(NO_LEGAL_ACTION)
+    return chosen
 
 
 @cache
-def episode_for(problem: CompiledPomdp) -> Callable[..., None]:
+def episode_for(problem: CompiledPomdp, planner: Planner) -> Callable[..., None]:
     """The helper that plays one episode, on a CPU or a GPU."""
-    initial, step, legal = problem.initial, problem.model.step, problem.model.legal
-    search, any_legal = pomcp.search_for(problem.model), any_legal_action(legal)
-    (begin, observe), has_rules = _belief_for(problem), legal is not always_legal
-
-    @helper
-    def see_offer(world: Theta, state: State, imagined: Theta, planner: Workspace) -> None:
-        """The agent sees which actions are legal. Keep the particles that agree, if any do."""
-        kept = 0
-        for index in range(belief.size(planner)):
-            particle, agrees = belief.particle(planner, index), True
-            for action in range(world.action_count):
-                agrees &= legal(imagined, particle, action) == legal(world, state, action)
-            belief.put_next(planner, kept, particle)
-            kept += agrees
-        if kept:
-            belief.take_next(planner, kept)
-
-    @helper
-    def on_offer(world: Theta, state: State, planner: Workspace, rng: random.Rng) -> int:
-        """A planner with wrong beliefs may want an action that the world does not offer."""
-        root = planner.tree[planner.status[0].root]
-        for action in range(len(root.child)):
-            if not legal(world, state, action):
-                tree.offer_one(root, action, False, 0.0, 0.0)
-        action = pomcp.decide(planner)
-        if legal(world, state, action):
-            return action
-        return any_legal(world, state, len(root.child), rng)  # type: ignore[no-any-return]
+    initial, step, is_legal = problem.initial, problem.model.step, problem.model.legal
+    begin, see, evaluate, observe, show = planner
 
     @helper
     def play(
         world: Theta,
         imagined: Theta,
-        planner: Workspace,
-        episode: Record,
-        history: Records,
-        generators: Records,
-        keys: Ints,
-        replicate: int,
+        like: State,
+        mind: Mind,
+        jobs: Records,
+        log: EpisodeLog,
+        index: Whole,
     ) -> None:
-        status, world_rng, agent_rng = planner.status[0], generators[0].rng, generators[1].rng
-        random.seed(world_rng, keys[0], replicate)
-        random.seed(agent_rng, keys[1], replicate)
-        state, weight = conform(initial(world, world_rng), planner.like), 1.0
-        pomcp.forget(planner)
-        begin(imagined, planner, agent_rng)
+        job, episode, history = jobs[index], log.episodes[index], log.steps[index]
+        world_rng, agent_rng = log.generators[index, 0].rng, log.generators[index, 1].rng
+        random.seed(world_rng, job.keys[0], job.replicate)
+        random.seed(agent_rng, job.keys[1], job.replicate)
+        state, weight, legal = conform(initial(world, world_rng), like), 1.0, log.legal[index]
+        begin(imagined, mind, agent_rng)
         for now in range(world.max_steps):
-            if has_rules:
-                see_offer(world, state, imagined, planner)
-            action, simulated = search(imagined, planner, world.max_steps - now, agent_rng)
-            if not legal(world, state, action):
-                action = on_offer(world, state, planner, agent_rng)
+            for action in range(len(legal)):
+                legal[action] = is_legal(world, state, action)
+            see(imagined, mind, legal)
+            show(mind, log.beliefs[index, now % log.beliefs.shape[1]])
+            values = log.values[index, now % log.values.shape[1]]
+            simulated = evaluate(imagined, mind, world.max_steps - now, values, agent_rng)
+            action = choose(values, legal, job.temperature, agent_rng)
             state, observation, reward, done = step(world, state, action, world_rng)
-            if not abs(reward) <= pomcp.LARGEST_RETURN:
-                raise ModelError(pomcp.BAD_RETURN)
-            if not done:
-                pomcp.check_observation(status, observation)
+            if not abs(reward) <= LARGEST_RETURN:
+                raise ModelError(BAD_RETURN)
+            if not (done or 0 <= observation < job.observations):
+                raise ModelError(BAD_OBSERVATION)
             entry = history[now]
-            entry.action, entry.observation, entry.reward = action, observation, reward
-            entry.value = tree.statistics(planner.tree[status.root], action)[1]
+            entry.action, entry.observation = action, observation
+            entry.reward, entry.value = reward, values[action]
             episode.discounted_return += weight * reward
             episode.total_reward += reward
             episode.simulated_steps += simulated
             episode.steps, episode.finished, weight = now + 1, done, weight * world.discount
             if done or now + 1 == world.max_steps:
                 break
-            observe(imagined, planner, episode, history[: now + 1], agent_rng)
+            observe(imagined, mind, episode, history[: now + 1], agent_rng)
+        job.is_played = True
 
     return play
 
 
 @cache
-def _kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
-    play = episode_for(problem)
+def _kernel_for(problem: CompiledPomdp, planner: Planner) -> Callable[..., None]:
+    play = episode_for(problem, planner)
 
     @kernel
     def play_all(
-        worlds: Records,
-        beliefs: Records,
-        planner: Workspace,
-        log: EpisodeLog,
-        keys: Ints,
-        first: int,
+        worlds: Thetas, beliefs: Thetas, like: State, mind: Mind, jobs: Records, log: EpisodeLog
     ) -> None:
-        for index in range(len(log.episodes)):
-            episode, history = log.episodes[index], log.steps[index % len(log.steps)]
-            number = first + index
-            random.seed_globals(random.mix(random.substream(keys[0], number)))
-            play(worlds[0], beliefs[0], planner, episode, history, log.generators, keys, number)
+        for index in range(len(jobs)):
+            job = jobs[index]
+            random.seed_globals(random.mix(random.substream(job.keys[0], job.replicate)))
+            play(worlds[0], beliefs[0], like, mind, jobs, log, index)
 
     return play_all
 
 
-def traces(steps: Records, episodes: Records) -> list[Records]:
-    """The rows of ``steps``, each as long as its episode."""
-    steps["value"][np.isinf(steps["value"])] = np.nan
-    return [row[:count] for row, count in zip(steps, episodes["steps"], strict=True)]
+def columns_of(setup: Setup, traces: Traces, log: EpisodeLog) -> Rows:
+    """The rows of the episodes in ``log``."""
+    lengths = log.episodes["steps"]
+    columns: dict[str, Any] = {name: log.episodes[name] for name in EPISODE.names or ()}
+    columns |= {key: [value] * len(lengths) for key, value in setup.used.items()}
 
+    def add(table: str, **parts: Any) -> None:
+        for key, part in parts.items():
+            columns.setdefault(f"{table}.{key}", []).append(part)
 
-def columns_of(episodes: Records, kept: list[Records], used: Mapping[str, object]) -> Rows:
-    """``kept`` holds the episodes' traces, or nothing."""
-    columns: dict[str, Any] = {name: episodes[name] for name in EPISODE.names or ()}
-    columns |= {key: [value] * len(episodes) for key, value in used.items()}
-    if kept:
-        columns |= {f"trace.{key}": [each[key].copy() for each in kept] for key in STEP.names or ()}
-        columns["trace.step"] = [np.arange(len(each)) for each in kept]
+    for index, length in enumerate(lengths if any(traces) else ()):
+        if traces.steps:
+            steps = log.steps[index, :length]
+            steps["value"][np.isinf(steps["value"])] = np.nan
+            add("trace", step=np.arange(length), **{x: steps[x].copy() for x in STEP.names or ()})
+        if traces.values:
+            step, action = np.isfinite(log.values[index, :length]).nonzero()
+            add("values", step=step, action=action, value=log.values[index, step, action])
+        if traces.belief:
+            beliefs = [setup.named(rows) for rows in log.beliefs[index, :length]]
+            add(
+                "belief",
+                step=np.repeat(np.arange(length), [len(each) for each in beliefs]),
+                state=[str(state) for each in beliefs for state in each],
+                chance=[chance for each in beliefs for chance in each.values()],
+            )
     return columns
 
 
-def rows(cell: Cell, replicates: range) -> Rows:
-    """Play a cell's replicates on the CPU."""
-    world, count, keeps_steps = cell.env, len(replicates), cell.task.trace
-    if keeps_steps and count > 1 and count * world.max_steps > MAX_LOGGED_STEPS:
-        low, high = rows(cell, replicates[: count // 2]), rows(cell, replicates[count // 2 :])
-        return {key: [*low[key], *high[key]] for key in low}
-    log = EpisodeLog(
-        np.zeros(count, EPISODE),
-        np.zeros((count if keeps_steps else 1, world.max_steps), STEP),
-        np.zeros(2, random.GENERATOR),
-    )
-    problem, planner, _, worlds, beliefs, keys, used = setup_of(cell)
-    with explained(type(world)), unchanged(world, worlds), unchanged(world, beliefs):
-        _kernel_for(problem)(worlds, beliefs, planner, log, keys, replicates.start)
-    return columns_of(log.episodes, traces(log.steps, log.episodes) if keeps_steps else [], used)
+def most_episodes(setup: Setup, traces: Traces) -> int:
+    """How many may share a log."""
+    return max(1, MAX_LOGGED_BYTES // sum(part.nbytes for part in new_log(setup, traces, 1)))
+
+
+def joined(parts: list[Rows]) -> Rows:
+    """The rows of several runs of one cell."""
+    if len(parts) == 1:
+        return parts[0]
+    return {key: [value for part in parts for value in part[key]] for key in parts[0]}
+
+
+def rows(setup: Setup, traces: Traces, replicates: range) -> Rows:
+    """Play replicates on the CPU."""
+    world, size, parts = setup.world, most_episodes(setup, traces), []
+    play_all = _kernel_for(problem_of(type(world)), setup.planner)
+    with explained(type(world)), unwritten(world, setup.worlds), unwritten(world, setup.beliefs):
+        for first in range(0, len(replicates), size):
+            jobs = jobs_of(setup, replicates[first : first + size])
+            log = new_log(setup, traces, len(jobs))
+            play_all(setup.worlds, setup.beliefs, setup.like, setup.mind, jobs, log)
+            parts.append(columns_of(setup, traces, log))
+    return joined(parts)

@@ -12,21 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from decisionsim.common.arrays import Floats, Ints, Records
+from decisionsim.common.arrays import Floats, Records
 from decisionsim.common.errors import InputError
 from decisionsim.contract.task import Cell, Rows
 from decisionsim.contract.theta import unchanged
-from decisionsim.kernels import random
 from decisionsim.kernels.numba_internals import COMPILE_ERRORS
-from decisionsim.kernels.records import Record, record
+from decisionsim.kernels.records import Record
 from decisionsim.solvers import device
-from decisionsim.solvers.workspace import Workspace, new_planners, planner_at
+from decisionsim.solvers.workspace import SearchSettings, Workspace, new_planners, planner_at
 from decisionsim.tasks.pomdp import episodes
-from decisionsim.tasks.pomdp.adapter import CompiledPomdp
-from decisionsim.tasks.pomdp.episodes import EPISODE, STEP, EpisodeLog
-from decisionsim.tasks.pomdp.preparation import setup_of
-
-JOB = record([("cell", np.int64), ("replicate", np.int64), ("is_played", np.bool_)])
+from decisionsim.tasks.pomdp.adapter import CompiledPomdp, problem_of
+from decisionsim.tasks.pomdp.episodes import EPISODE, EpisodeLog
+from decisionsim.tasks.pomdp.planners import Planner
+from decisionsim.tasks.pomdp.preparation import problems_of, search_settings, setup_of
 
 
 class Cells(NamedTuple):
@@ -34,34 +32,29 @@ class Cells(NamedTuple):
 
     worlds: Records
     beliefs: Records
-    keys: Ints  # [cell, 2] of the world's and the agent's streams
     weights: Floats  # [cell, node visits]
 
 
 @cache
-def kernel_for(problem: CompiledPomdp) -> Callable[..., None]:
+def kernel_for(problem: CompiledPomdp, planner: Planner) -> Callable[..., None]:
     """The kernel in which each thread plays one job of ``problem``."""
-    play = episodes.episode_for(problem)
+    play = episodes.episode_for(problem, planner)
 
     def play_jobs(cells: Cells, jobs: Records, planners: Workspace, log: EpisodeLog) -> None:
         thread = cuda.grid(1)
         if thread >= len(jobs):
             return
-        job, own = jobs[thread], planner_at(planners, thread)
-        weights = cells.weights[job.cell]
-        play(
-            cells.worlds[job.cell],
-            cells.beliefs[job.cell],
-            Workspace(
-                own.like, weights, own.tree, own.numbers, own.trail, own.particles, own.status
-            ),
-            log.episodes[thread],
-            log.steps[thread],
-            log.generators[thread],
-            cells.keys[job.cell],
-            job.replicate,
+        cell, own = jobs[thread].cell, planner_at(planners, thread)
+        mind = Workspace(
+            own.like,
+            cells.weights[cell],
+            own.tree,
+            own.numbers,
+            own.trail,
+            own.particles,
+            own.status,
         )
-        job.is_played = True
+        play(cells.worlds[cell], cells.beliefs[cell], own.like, mind, jobs, log, thread)
 
     return device.kernel(play_jobs)  # type: ignore[no-any-return]
 
@@ -70,51 +63,44 @@ class Group:
     """Work that can share a launch. Its jobs are in the order of the work."""
 
     def __init__(self, work: Sequence[tuple[Cell, range]]) -> None:
-        self._work, self._setups = work, [setup_of(cell) for cell, _ in work]
-        statuses, weights = [], []
-        for setup in self._setups:
-            self._planner = new_planners(setup.settings, setup.planner.like, 1, vectors=False)
-            statuses.append(self._planner.status)
-            weights.append(self._planner.weights)
-        self._statuses = _joined(statuses)
+        self._setups, first = [setup_of(cell) for cell, _ in work], work[0][0]
+        self._traces, setup = first.task.traces, self._setups[0]
+        self._planner = new_planners(_settings_of(first), setup.like, 1, vectors=False)
+        self._statuses = _joined([each.mind.status[None] for each in self._setups])
         self._cells = Cells(
-            _joined([setup.worlds for setup in self._setups]),
-            _joined([setup.beliefs for setup in self._setups]),
-            np.array([setup.keys for setup in self._setups]),
-            np.array(weights),
+            _joined([each.worlds for each in self._setups]),
+            _joined([each.beliefs for each in self._setups]),
+            np.array([each.mind.weights for each in self._setups]),
         )
-        self._size = device.launch_size((_shape_of(work[0][0]), work[0][0].env.max_steps))
-        self.kernel = kernel_for(self._setups[0].problem)
-        self.jobs = np.array(
-            [(at, number, False) for at, (_, asked) in enumerate(work) for number in asked], JOB
-        )
-
-    def _log(self, count: int, place: device.Place) -> EpisodeLog:
-        return EpisodeLog(
-            device.copied(np.zeros(count, EPISODE), place),
-            place((count, self._work[0][0].env.max_steps), STEP, None),
-            place((count, 2), random.GENERATOR, None),
-        )
+        self._size = device.launch_size(_shape_of(first))
+        self.kernel = kernel_for(problem_of(type(setup.world)), setup.planner)
+        jobs = [
+            episodes.jobs_of(x, asked) for x, (_, asked) in zip(self._setups, work, strict=True)
+        ]
+        self.jobs = _joined(jobs)
+        self.jobs["cell"] = np.repeat(np.arange(len(jobs)), [len(each) for each in jobs])
 
     def arguments(self, first: int, free_bytes: int, place: device.Place) -> tuple[Any, ...]:
         """The kernel's arguments, for as many jobs from ``first`` on as memory and time allow."""
-        own = self._planner, self._log(1, lambda shape, kind, _: np.empty(shape, kind))
-        threads = device.threads_that_fit(self._cells, own, free_bytes)
-        if self._work[0][0].task.trace:  # the log must fit the host too
-            threads = min(threads, max(1, episodes.MAX_LOGGED_STEPS // own[1].steps.size))
+        setup, traces = self._setups[0], self._traces
+        one = episodes.new_log(setup, traces, 1)
+        threads = device.threads_that_fit(self._cells, (self._planner, one), free_bytes)
+        if any(traces):  # the log must fit the host too
+            threads = min(threads, episodes.most_episodes(setup, traces))
         jobs = self.jobs[first : first + min(threads, self._size.episodes)]
         planners = device.planners_like(self._planner, self._statuses[jobs["cell"]], place)
-        cells, log = device.copied(self._cells, place), self._log(len(jobs), place)
-        return cells, device.copied(jobs, place), planners, log
+        rooms = (place((len(jobs), *part.shape[1:]), part.dtype, None) for part in one[1:])
+        log = EpisodeLog(device.copied(np.zeros(len(jobs), EPISODE), place), *rooms)
+        return device.copied(self._cells, place), device.copied(jobs, place), planners, log
 
     def _try_on_cpu(self, job: Record) -> None:
         number = int(job["replicate"])
-        episodes.rows(self._work[job["cell"]][0], range(number, number + 1))
+        episodes.rows(self._setups[job["cell"]], self._traces, range(number, number + 1))
 
-    def _launch(self, first: int, free_bytes: int) -> tuple[Records, list[Records]]:
-        """The episodes from job ``first`` on, and their steps if those are to be kept."""
+    def _launch(self, first: int, free_bytes: int) -> tuple[Records, EpisodeLog]:
+        """The jobs that were played from ``first`` on, and what is to be kept of their log."""
         cells, jobs, planners, log = self.arguments(first, free_bytes, device.on_card)
-        world, keeps_steps = self._work[0][0].env, self._work[0][0].task.trace
+        world = self._setups[0].world
         try:
             seconds = device.launch(self.kernel, len(jobs), cells, jobs, planners, log)
         except (*COMPILE_ERRORS, RecursionError) as error:  # numba-cuda recurses on np.random
@@ -127,23 +113,23 @@ class Group:
         for name in ("worlds", "beliefs"):
             with unchanged(world, thetas := getattr(self._cells, name)):
                 getattr(cells, name).copy_to_host(thetas)
-        jobs, played = jobs.copy_to_host(), log.episodes.copy_to_host()
+        jobs = jobs.copy_to_host()
         if not jobs["is_played"].all():
             self._try_on_cpu(jobs[jobs["is_played"].argmin()])
             raise RuntimeError("an episode met an error on the GPU that it does not meet on a CPU")
-        return played, episodes.traces(log.steps.copy_to_host(), played) if keeps_steps else []
+        kept = zip(log, (True, *self._traces, False, False), strict=True)
+        return jobs, EpisodeLog(*(x.copy_to_host() if is_kept else jobs for x, is_kept in kept))
 
     def play(self, deadline: float) -> list[Rows]:
         """Each cell's rows, as far as it gets. No second launch starts after ``deadline``."""
-        parts, traces, done, free = list[Records](), list[Records](), 0, device.free_bytes()
+        parts, done, free = [list[Rows]() for _ in self._setups], 0, device.free_bytes()
         while done < len(self.jobs) and not (done and time.monotonic() > deadline):
-            played, steps = self._launch(done, free)
-            parts, traces, done = [*parts, played], traces + steps, done + len(played)
-        played, answers, first = _joined(parts), list[Rows](), 0
-        for (_, asked), setup in zip(self._work, self._setups, strict=True):
-            own, first = slice(first, first + len(asked)), first + len(asked)
-            answers.append(episodes.columns_of(played[own], traces[own], setup.used))
-        return answers
+            jobs, log = self._launch(done, free)
+            for cell in np.unique(jobs["cell"]):
+                own = EpisodeLog(*(part[jobs["cell"] == cell] for part in log))
+                parts[cell].append(episodes.columns_of(self._setups[cell], self._traces, own))
+            done += len(jobs)
+        return [episodes.joined(each) if each else {} for each in parts]
 
 
 def _joined(parts: Sequence[Records]) -> Records:
@@ -151,10 +137,13 @@ def _joined(parts: Sequence[Records]) -> Records:
     return np.concatenate(parts, dtype=parts[0].dtype)
 
 
+def _settings_of(cell: Cell) -> SearchSettings:
+    return search_settings(cell.agent.original(), problems_of(cell)[1])
+
+
 def _shape_of(cell: Cell) -> tuple[Any, ...]:
-    setup = setup_of(cell)
-    sizes = setup.settings._replace(exploration=0, discount=0, temperature=0, backs_up_best=False)
-    return setup.problem, setup.worlds.dtype, setup.beliefs.dtype, sizes
+    setup, sizes = setup_of(cell), _settings_of(cell)._replace(discount=0)
+    return setup.planner, setup.worlds.dtype, setup.beliefs.dtype, sizes, cell.task.traces
 
 
 def run_together(work: Sequence[tuple[Cell, range]], seconds: float) -> list[Rows]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from decisionsim.contract.compiled_model import CompiledModel
@@ -34,7 +34,7 @@ class Pomdp(CompiledModel):
     """Likewise."""
 
     backup: ClassVar[str | None] = None
-    """The default of ``agent.backup``. Without one, the planner chooses by the rollouts."""
+    """The default of ``agent.backup``. It makes POMCP the default method."""
 
     _required = "initial", "step"
     _may_be_parameters = "actions", "observations", "backup"
@@ -59,8 +59,20 @@ class Pomdp(CompiledModel):
         return True
 
     @staticmethod
+    def first_states(theta: Theta) -> Iterator[tuple[float, State]]:
+        """Yield each first state after its chance. With ``transitions``, the tables are exact."""
+        raise NotImplementedError
+
+    @staticmethod
+    def transitions(
+        theta: Theta, state: State, action: int
+    ) -> Iterator[tuple[float, State, int, float, bool]]:
+        """Yield each thing that ``step`` may return, after its chance."""
+        raise NotImplementedError
+
+    @staticmethod
     def rollout(theta: Theta, state: State, rng: Rng) -> int:
-        """The action to imagine below the search tree. By default the planner finds one."""
+        """The action to imagine below the search tree. By default any legal one."""
         raise NotImplementedError
 
     @staticmethod

@@ -10,8 +10,9 @@ from decisionsim.contract.params import param
 from decisionsim.contract.task import Cell, GpuTask, Output, Reader, Rows
 from decisionsim.contract.views import Kind
 from decisionsim.tasks.pomdp import episodes, preparation
-from decisionsim.tasks.pomdp.agent import PomdpPlanner, believed, believing
+from decisionsim.tasks.pomdp.agent import IdealObserver, PomdpPlanner, believing
 from decisionsim.tasks.pomdp.beads import BeadsProblem
+from decisionsim.tasks.pomdp.file_problem import PomdpFile
 from decisionsim.tasks.pomdp.model import MAX_STEPS, Pomdp
 from decisionsim.tasks.pomdp.rocksample import RockSample
 from decisionsim.tasks.pomdp.tiger import Tiger
@@ -21,11 +22,12 @@ MAX_PLANNER_BYTES = 2_000_000_000
 
 
 class Planning(GpuTask):
-    """A sampling planner acts in a partially observed problem."""
+    """A planner acts in a partially observed problem."""
 
     name = "pomdp"
-    agents = (PomdpPlanner,)
-    envs = (Tiger, BeadsProblem, RockSample)
+    version = 2
+    agents = (PomdpPlanner, IdealObserver)
+    envs = (Tiger, BeadsProblem, RockSample, PomdpFile)
     env_base = Pomdp
     same_trials = True
     outputs = {
@@ -35,24 +37,50 @@ class Planning(GpuTask):
         "finished": Output("bool", "the episode was done within max_steps"),
         "refills": Output("int", "times that no particle explained the observation"),
         "simulated_steps": Output("int", "steps imagined by all searches", "steps"),
-        "exploration": Output("float", "the UCB1 constant that was used", summary=False),
-        "backup": Output("str", "the backup that was used: mean or best"),
-        "rollout": Output("str", "what was used below the tree: own, leaf, random or action N"),
+        "belief_lost": Output("bool", "the belief ceased to follow from the history"),
+        "method": Output("str", "how the agent planned"),
+        "exploration": Output("float", "POMCP's UCB1 constant", optional=True, summary=False),
+        "backup": Output("str", "POMCP's backup: mean or best", optional=True),
+        "rollout": Output("str", "below POMCP's tree: own, leaf or random", optional=True),
+        "lower_bound": Output("float", "on the best return that it can expect", optional=True),
+        "upper_bound": Output("float", "on the best return that it can expect", optional=True),
         "trace.step": Output("int", "number of the step, from 0", optional=True, index=True),
         "trace.action": Output("int", "the action taken", optional=True, summary=False),
         "trace.observation": Output("int", "what followed it", optional=True, summary=False),
         "trace.reward": Output("float", "the step's reward", optional=True),
-        "trace.value": Output("float", "the return that the planner expected", optional=True),
+        "trace.value": Output(
+            "float", "the agent's estimate of that action's return", optional=True
+        ),
+        "values.step": Output("int", "number of the step, from 0", optional=True, summary=False),
+        "values.action": Output("int", "an action that it valued", optional=True, summary=False),
+        "values.value": Output("float", "its estimated return", optional=True, summary=False),
+        "belief.step": Output("int", "number of the step, from 0", optional=True, summary=False),
+        "belief.state": Output("str", "a state that it thought possible", optional=True),
+        "belief.chance": Output("float", "of that state", optional=True, summary=False),
     }
 
     trace: bool = param("record every step, as the table trace", default=False, output_switch=True)
+    trace_values: bool = param(
+        "record every action's value at every step, as the table values",
+        default=False,
+        output_switch=True,
+    )
+    trace_belief: bool = param(
+        "record the belief at every step, as the table belief", default=False, output_switch=True
+    )
+
+    @property
+    def traces(self) -> episodes.Traces:
+        """What is kept of each step."""
+        return episodes.Traces(self.trace, self.trace_values, self.trace_belief)
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind | None, Kind | None]:
         return believing(agent, env), env
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
-        world, imagined = cell.env, believed(cell.agent, cell.env)
+        cell = preparation.with_files(cell, read)
+        world, imagined = preparation.problems_of(cell)
         _check_problem(world)
         _check_problem(imagined)
         for count in MOST:
@@ -62,6 +90,10 @@ class Planning(GpuTask):
                     f"{world.name} has {getattr(world, count)}: believe only in the same {count}"
                 )
         agent = cell.agent.original()
+        if self.uses_gpu(cell) and getattr(agent, "method", "tables") not in (None, "pomcp"):
+            raise InputError("device=cuda is not allowed: only agent.method=pomcp uses a GPU")
+        if self.uses_gpu(cell) and isinstance(cell.env, PomdpFile):
+            raise InputError("device=cuda is not allowed: env=pomdp_file does not use a GPU")
         if (needed := preparation.planner_bytes(agent, imagined)) > MAX_PLANNER_BYTES:
             raise InputError(
                 f"agent.simulations={agent.simulations} needs {needed / 1e9:.1f} GB for env="
@@ -71,7 +103,7 @@ class Planning(GpuTask):
         return (cell,)
 
     def run_on_cpu(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        return episodes.rows(cell, replicates)
+        return episodes.rows(preparation.setup_of(cell), self.traces, replicates)
 
     def run_together(
         self, work: Sequence[tuple[Cell, range]], seconds: float, efforts: Sequence[Efforts]
@@ -90,6 +122,8 @@ def _check_problem(problem: Pomdp) -> None:
             raise InputError(
                 f"{name}.{count}={value} is not allowed: set how many there are, from 1 to {most:,}"
             )
+    if problem.defines("first_states") != problem.defines("transitions"):
+        raise InputError(f"{name} needs both first_states and transitions, or neither")
     if problem.backup not in ("mean", "best", None):
         raise InputError(f"{name}.backup={problem.backup} is not allowed: use mean or best")
     # A subclass may declare these two again, without limits.

@@ -1,5 +1,7 @@
 """The tiger problem (Kaelbling, Littman and Cassandra 1998)."""
 
+from collections.abc import Iterator
+
 from decisionsim.contract.params import param
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import select
@@ -37,6 +39,22 @@ class Tiger(Pomdp):
             select(listens, theta.listen, opened),
             False,
         )
+
+    @staticmethod
+    def first_states(theta: Theta) -> Iterator[tuple[float, int]]:
+        for door in range(2):
+            yield 0.5, door
+
+    @staticmethod
+    def transitions(
+        theta: Theta, state: int, action: int
+    ) -> Iterator[tuple[float, int, int, float, bool]]:
+        for door in range(2):
+            if action == LISTEN:
+                chance = theta.accuracy if door == state else 1 - theta.accuracy
+                yield chance, state, door, theta.listen, False
+            else:
+                yield 0.5, door, 0, theta.mauled if action == state else theta.treasure, False
 
     @staticmethod
     def rollout(theta: Theta, state: int, rng: random.Rng) -> int:
