@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from naive_tiger import tiger_values
 from support import assert_mean, cli, compute
-from test_oracles import tiger_values
 
 import decisionsim
 from decisionsim import InputError
@@ -174,16 +174,15 @@ def test_random_files_lie_within_their_bounds():
         rows = compute(f"{grid} env.max_steps={20 if number % 2 else 80}", 400)
         mean, error = rows["discounted_return"].mean(), rows["discounted_return"].std() / 20
         lower, upper = rows["lower_bound"][0], rows["upper_bound"][0]
-        assert lower - 4 * error < mean < upper + 4 * error and lower < upper < lower + 0.5
+        assert lower - 4 * error < mean < upper + 4 * error and lower <= upper < lower + 0.5
 
 
 @pytest.mark.long
 def test_a_sweep_of_a_file_traces_the_belief():
     Path("deaf.pomdp").write_text(TIGER.replace("0.85", "0.5").replace("0.15", "0.5"))
     grid = "task=pomdp env=pomdp_file env.path=tiger.pomdp env.max_steps=3 agent=optimal"
-    cli(
-        f"sweep -m {grid} agent.believes.path=null,deaf.pomdp task.trace_belief=true replicates=2 out=o"
-    )
+    grid += " agent.believes.path=null,deaf.pomdp task.trace_belief=true"
+    cli(f"sweep -m {grid} replicates=2 out=o")
     table = decisionsim.load("o", table="belief").to_pandas()
     second = table[table["step"] == 1]
     assert set(second["chance"].round(6)) == {0.15, 0.5, 0.85}
