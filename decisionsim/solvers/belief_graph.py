@@ -34,7 +34,7 @@ ROOM_PER_NODE = 8
 class BeliefGraph(NamedTuple):
     """Nodes in breadth-first order. Those before ``expanded`` have edges."""
 
-    index: RowIndex  # of the beliefs' hashes
+    nodes: RowIndex  # of the beliefs' hashes
     first: Ints  # [node] where its states and weights start
     states: Ints
     weights: Floats
@@ -59,17 +59,17 @@ def _set_key(index: RowIndex, states: Ints, weights: Floats) -> None:
 @helper
 def node_of(graph: BeliefGraph, states: Ints, weights: Floats) -> int:
     """The node of a sparse belief, or ``ABSENT``."""
-    _set_key(graph.index, states, weights)
-    return row_index.find(graph.index)
+    _set_key(graph.nodes, states, weights)
+    return row_index.find(graph.nodes)
 
 
 @helper
 def _add(graph: BeliefGraph, states: Ints, weights: Floats) -> int:
-    new = graph.index.size[0]
+    new = graph.nodes.size[0]
     if graph.first[new] + len(states) > len(graph.states):
         return ABSENT
-    _set_key(graph.index, states, weights)
-    node = row_index.number(graph.index)
+    _set_key(graph.nodes, states, weights)
+    node = row_index.number(graph.nodes)
     if node == new:
         graph.first[new + 1] = graph.first[new] + len(states)
         for at in range(len(states)):
@@ -99,8 +99,8 @@ def reachable(tables: Tables, belief: Floats, steps: int, most: int) -> BeliefGr
     for offer in offers:
         states, weights, _ = support(tables, belief, offer)
         _add(graph, states, weights)
-    node, edge, depth, level_end, has_room = 0, 0, 0, graph.index.size[0], True
-    while node < graph.index.size[0] and depth < steps and has_room:
+    node, edge, depth, level_end, has_room = 0, 0, 0, graph.nodes.size[0], True
+    while node < graph.nodes.size[0] and depth < steps and has_room:
         first, stop = graph.first[node], graph.first[node + 1]
         for action in range(actions):
             graph.rewards[node, action], count = branch(
@@ -115,7 +115,7 @@ def reachable(tables: Tables, belief: Floats, steps: int, most: int) -> BeliefGr
             graph.edges[node * actions + action + 1] = edge
         node += has_room
         if node == level_end:
-            depth, level_end = depth + 1, graph.index.size[0]
+            depth, level_end = depth + 1, graph.nodes.size[0]
     return BeliefGraph(*graph[:8], node, has_room)
 
 
@@ -143,9 +143,9 @@ def _back_up(graph: BeliefGraph, later: Floats, now: Floats, discount: float) ->
 @kernel
 def induct(graph: BeliefGraph, discount: float, horizon: int) -> Floats:
     """``[steps, node]``: the value with 0 to ``horizon`` steps left. NaN past the graph's edge."""
-    values = np.zeros((horizon + 1, graph.index.size[0]))
+    values = np.zeros((horizon + 1, graph.nodes.size[0]))
     for steps in range(1, horizon + 1):
-        for node in range(graph.expanded, graph.index.size[0]):
+        for node in range(graph.expanded, graph.nodes.size[0]):
             values[steps, node] = np.nan
         _back_up(graph, values[steps - 1], values[steps], discount)
     return values
@@ -168,7 +168,7 @@ def upper_bound(tables: Tables, graph: BeliefGraph, discount: float, horizon: in
     count, actions = tables.legal.shape
     out, state, one = new_successors(tables), np.zeros(1, np.int64), np.zeros(1)
     bound, later = np.zeros((count, actions)), np.zeros((count, actions))
-    values, later_values = np.zeros(graph.index.size[0]), np.zeros(graph.index.size[0])
+    values, later_values = np.zeros(graph.nodes.size[0]), np.zeros(graph.nodes.size[0])
     one[0] = 1.0
     for _ in range(horizon):
         bound, later, values, later_values = later, bound, later_values, values

@@ -8,6 +8,7 @@ from numpy import uint64
 from decisionsim.common.arrays import Ints
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel
+from decisionsim.kernels.records import Whole
 
 ABSENT = -1
 
@@ -66,7 +67,7 @@ def number(index: RowIndex) -> int:
 
 
 @helper
-def number_of_pair(index: RowIndex, first: int, second: int) -> int:
+def number_of_pair(index: RowIndex, first: Whole, second: Whole) -> int:
     """``number`` for an index whose rows are pairs."""
     index.key[0], index.key[1] = first, second
     return number(index)

@@ -62,7 +62,7 @@ def _numbered(setup: Setup, kind: str, given: Any, step: int) -> int:
         return names.index(given)
     if (
         not (isinstance(given, int | float | np.number | np.bool_) and 0 <= given < count)
-        or given % 1
+        or float(given) % 1
     ):
         raise InputError(
             f"step {step} of the history has the {kind[:-1]} {given!r}: use 0 to {count - 1}"

@@ -207,6 +207,6 @@ def setup_of(cell: Cell) -> Setup:
         made = (
             _by_tables(agent, imagined) if method == "tables" else _by_pomcp(agent, world, imagined)
         )
-        thetas, like = (theta_for(world), theta_for(imagined)), state_like(world)
+        like, worlds, beliefs = state_like(world), theta_for(world), theta_for(imagined)
     keys = np.array([cell.world_stream(), cell.agent_stream()], np.uint64)
-    return Setup(world, like, *thetas, keys, temperature, *made)
+    return Setup(world, like, worlds, beliefs, keys, temperature, *made)
