@@ -99,7 +99,7 @@ device.MEMORY_SHARE = 10_000 / 2**50
 whole = list(cell.task.run(cell, range(30), ())["discounted_return"])
 work = [(cell, range(20)), (cell, range(20, 30))]
 assert [x for rows in gpu.run_together(work, 100) for x in rows["discounted_return"]] == whole
-first, second = (list(rows["discounted_return"]) for rows in gpu.run_together(work, 0))
+first, second = (list(rows.get("discounted_return", [])) for rows in gpu.run_together(work, 0))
 assert 0 < len(first) < 20 and not second and first == whole[: len(first)]
 """)
 
