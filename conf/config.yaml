@@ -19,6 +19,7 @@ cells: null
 where: null
 design: grid
 samples: 64
+minimise: null # or maximise: the objective of design=search
 precision:
   output: null
   width: null

@@ -39,8 +39,11 @@ if TYPE_CHECKING:
     from decisionsim.report import report as report
     from decisionsim.results.anova import anova as anova
     from decisionsim.results.arrays import load_array as load_array
+    from decisionsim.results.best_cells import best as best
     from decisionsim.results.comparison import compare as compare
     from decisionsim.results.loading import load as load
+    from decisionsim.results.searches import trials as trials
+    from decisionsim.results.searches import winners as winners
     from decisionsim.results.sensitivity import sobol_indices as sobol_indices
     from decisionsim.results.summary import summarise as summarise
     from decisionsim.results.sweep_cell import SweepCell as SweepCell
@@ -76,6 +79,8 @@ _HOMES = {
     "results.anova": ("anova",),
     "results.arrays": ("load_array",),
     "results.sweep_cell": ("SweepCell",),
+    "results.best_cells": ("best",),
+    "results.searches": ("trials", "winners"),
     "results.loading": ("load",),
     "results.sensitivity": ("sobol_indices",),
     "results.summary": ("summarise",),

@@ -13,12 +13,13 @@ import pyarrow as pa
 
 from decisionsim.common import cli
 from decisionsim.common.no_pandas import forget_pandas
-from decisionsim.results import output_files
+from decisionsim.results import best_cells, output_files
 from decisionsim.results.events import event_notes
 from decisionsim.results.formatting import Printout
 from decisionsim.results.narrow_ranges import narrow_ranges
 from decisionsim.results.output_files import PLACES, OutputFiles
 from decisionsim.results.reader import Folders, Plans, Results
+from decisionsim.results.searches import search_lines
 from decisionsim.results.summary import NameList, Summaries, Tally, check_keys, listed, summarised
 
 
@@ -30,11 +31,13 @@ def aggregate(
     summary_only: bool = False,
     plan: Plans = None,
     to: str | Path | None = None,
+    best: str | None = None,
 ) -> Path:
     """Do what ``decisionsim aggregate`` does, and return the folder that holds the files."""
     results, by, show = Results(out, plan), listed(by), listed(show)
     check_keys(results, by)
     printout = Printout(show, summarised(results, show))
+    directions = best_cells.directions_for(results, best) if best else []
     target = cli.output_folder(results.catalog.folders[0].path, to, PLACES["aggregate"])
     derived = OutputFiles(
         target, "aggregate", results, partial(output_files.unlisted_files, results)
@@ -60,7 +63,15 @@ def aggregate(
         output_files.write_summary(pieces(), summaries.schema, drafts)
 
     print(results.catalog.completeness)
-    printout.print()
+    if best:
+        for direction in directions:
+            best_cells.print_best(tallies, best, direction, by)
+        if any(x.moments[best].squares.any() for x in tallies if best in x.moments):
+            print(best_cells.LUCK)
+    else:
+        printout.print()
+    for search in results.catalog.searches[-1:]:
+        print(*search_lines(search, results.catalog.shards), sep="\n")
     for task in (tally.task for tally in tallies if tally.repeats_itself):
         print(f"A cell's replicates are all equal: if {task} is random, it may fix its own seed.")
     for line in (*narrow_ranges(results), *event_notes(results)):
@@ -80,6 +91,7 @@ def main(arguments: list[str]) -> int:
     parser.add_folders()
     parser.add_argument("--by", metavar="KEY,KEY", help="group by these, and average over the rest")
     parser.add_argument("--show", metavar="OUTPUT,OUTPUT", help="print these; files have them all")
+    parser.add_argument("--best", metavar="OUTPUT", help="print the groups that are best in this")
     parser.add_argument("--summary-only", action="store_true", help="write no replicate table")
     options = vars(parser.parse_args(arguments))
     forget_pandas()

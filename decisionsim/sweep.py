@@ -202,11 +202,16 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
         return
     took = duration(time.monotonic() - began)
     work = f"computed {cli.counted(launched.computed, 'replicate')} in {took}"
+    plan = launched.grown or plan
     size = cli.counted(len(plan.cells), "cell")
     print(f"{folder.path}: {size}; ", end="")
     print(f"{work if launched.computed or launched.failed else 'nothing was missing'}.")
     for note in launched.notes:
         print(note)
+    if plan.search:
+        from decisionsim.results.searches import search_lines
+
+        print(*search_lines(plan, folder.shards()), sep="\n")
     if _has_ranges(plan):
         from decisionsim.results.narrow_ranges import narrow_ranges
         from decisionsim.results.reader import Results

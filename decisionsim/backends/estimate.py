@@ -58,6 +58,8 @@ def dry_run(folder: Folder, plan: Plan) -> list[str]:
             measured_cost.remember(plan, sample.megabytes, sample.seconds)
     if waiting:
         lines.append(f"Not estimated: {len(waiting):,} cells that read results not yet computed.")
+    if plan.search and (left := plan.search.replicates_left):
+        lines.append(f"Not estimated: up to {counted(left, 'further replicate')} of the search.")
     if plan.precision:
         lines.append("Running to a precision may add further rounds.")
     return lines

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from decisionsim.engine.driver import Driver
 from decisionsim.engine.input_ledger import Ledger
 from decisionsim.engine.messages import Pool
 from decisionsim.engine.signals import Stop
+from decisionsim.grid.search import Hopeless
 from decisionsim.store.activity import drivers
 from decisionsim.store.failures import Failed
 from decisionsim.store.folder import Folder
@@ -32,6 +33,7 @@ class Launched(NamedTuple):
     failed: Sequence[Failed] = ()
     has_printed: bool = False
     notes: Sequence[str] = ()  # what the checks found
+    grown: Plan | None = None  # the plan that was run last, which for a search has more cells
 
 
 @contextmanager
@@ -86,12 +88,30 @@ def launch(folder: Folder, plan: Plan, backend: Backend, rerun: list[str]) -> La
             backend = Local(workers=backend.workers)  # a private Ray would take seconds to start
         with Stop() as stop:
             driver = Driver(folder, plan, partial(_open_pool, plan, backend), stop, sample=sample)
-            driver.run()
+            if plan.search:
+                plan = _search(folder, plan, driver)
+            else:
+                driver.run()
         if driver.computed:
             last_used.note(folder, backend, rerun)
     if stop.signal:
         raise KeyboardInterrupt(signal.strsignal(stop.signal))
-    return Launched(driver.computed, "", driver.failed, driver.has_printed, driver.notes)
+    return Launched(driver.computed, "", driver.failed, driver.has_printed, driver.notes, plan)
+
+
+def _search(folder: Folder, plan: Plan, driver: Driver) -> Plan:
+    """Run a search, and return the plan that it has grown to."""
+    from decisionsim.backends.searching import Searcher
+
+    with closing(searcher := Searcher(folder, plan)):
+        try:
+            driver.run(searcher.next_plan)
+        except Hopeless as error:
+            cause = f" ({driver.failed[0].failure.message})" if driver.failed else ""
+            raise RunError(f"{error}{cause}") from None
+    if driver.computed:
+        searcher.tidy()
+    return searcher.plan
 
 
 def _submitted(

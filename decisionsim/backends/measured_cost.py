@@ -37,13 +37,17 @@ def of(plan: Plan, found: list[Shard], ids: Ints) -> MeasuredCost:
     usage = shards.usage_of([shard for shard in found if shard.task in plan.tasks])
     own = np.isin(usage["cell"], ids)
     each = usage["seconds"] / usage["replicates"]
-    if np.count_nonzero(own) == len(ids):
+    if len(ids) and np.count_nonzero(own) == len(ids):
         return MeasuredCost(
             float(usage["megabytes"][own].max(initial=0)), True, float(each[own].mean())
         )
     megabytes, seconds = float(usage["megabytes"].max(initial=0)), 0.0
-    if np.count_nonzero(own) >= len(ids) / 2:  # other cells say too little about these
+    if (
+        own.any() and np.count_nonzero(own) >= len(ids) / 2
+    ):  # other cells say too little about these
         seconds = float(each[own].mean())
+    elif plan.search and (tried := np.isin(usage["cell"], plan.cells["id"])).any():
+        seconds = float(each[tried].mean())
     with contextlib.suppress(OSError, ValueError):
         sampled, seconds = map(float, _note(plan).read_text().split())
         megabytes = max(megabytes, sampled)

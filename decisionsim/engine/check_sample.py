@@ -111,6 +111,7 @@ def draw(folder: Folder, plan: Plan) -> Sample | None:
     found, ids = folder.shards(verify=True), plan.cells["id"]
     counts = targets.to_run(plan, found, folder.failures() if plan.precision else ())
     missing = int(Coverage(ids, counts, all_spans(found)).missing.sum())
+    missing += plan.search.replicates_left if plan.search else 0
     sample, earlier = _drawn(folder, plan, found, missing), []
     unseen = current.keys() - {plan.code[name].key for name in sample.names}
     # Results show new cells beside those of earlier commands, so these must hold too.

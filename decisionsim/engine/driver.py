@@ -62,27 +62,36 @@ class Driver:
         sample: Sample | None = None,
     ) -> None:
         """``sample`` has stored rows that must come out again, before any is added."""
-        self._folder, self._plan, self._stop, self._share = folder, plan, stop, share
+        self._folder, self._stop, self._share = folder, stop, share
         self._open_pool, self._resources = open_pool, ExitStack()
-        self._ids: Ints = plan.cells["id"]
         self._writer = Writer(folder)
+        self._ledger = Ledger(folder, plan)
+        self._sample = sample
+        self._settled = self._total = 0  # replicates, for the progress bar
+        self._watch_due = 0.0
+        self.failed: list[Failed] = []
+        self.computed = 0
+        self._begin(plan, [])
+
+    def _begin(self, plan: Plan, notes: list[str]) -> None:
+        """Take on a plan: the first, or a search's next."""
+        self._plan, share = plan, self._share
+        self._ids: Ints = plan.cells["id"]
+        for name in ("_batcher", "_index"):
+            vars(self).pop(name, None)
         self._schedule = Schedule(plan.cells["inputs"])
         self._active = StallMonitor(
             self._schedule, waits_for_first=bool(share and share.is_restart)
         )
         self._policy = FailurePolicy(self._schedule)
-        self._ledger = Ledger(folder, plan)
-        self._sample, self.checker = sample, Checker(plan, self._ledger, self._run_checks)
+        self.checker = Checker(plan, self._ledger, self._run_checks)
+        self.checker.notes += notes
         self._answers = FirstResults(plan)
         self._labels = Labels(plan)
         self._checkpoints = Checkpoints()
         self._missing = self._schedule.left.copy()  # per cell, at the last look
         self._has_news = True  # since the last look at the folder
         self._results_matter = False  # whether they can bring further work
-        self._settled = self._total = 0  # replicates, for the progress bar
-        self._watch_due = 0.0
-        self.failed: list[Failed] = []
-        self.computed = 0
         self.finished = False
 
     @property
@@ -110,8 +119,11 @@ class Driver:
 
     @cached_property
     def _batcher(self) -> Batcher:
-        prints = self._share.fingerprints if self._share else fingerprints(self._plan)
-        return Batcher(self._plan, prints)
+        return Batcher(self._plan, self._prints)
+
+    @cached_property
+    def _prints(self) -> dict[str, str]:
+        return self._share.fingerprints if self._share else fingerprints(self._plan)
 
     @cached_property
     def _index(self) -> Index:
@@ -121,25 +133,35 @@ class Driver:
     def _is_on_gpu(self) -> bool:
         return gpus.wanted_by(self._plan)
 
-    def run(self) -> None:
-        """Check stored rows, then compute until nothing is missing or a signal comes."""
+    def run(self, next_plan: Callable[[], Plan | None] = lambda: None) -> None:
+        """Check stored rows, then compute until nothing is missing or a signal comes.
+
+        The same workers then go on with each plan that ``next_plan`` gives.
+        """
         with closing(Heartbeat(self._folder)) as self._heartbeat, self._resources:
             try:
                 if self._sample:
                     self.checker.check_stored(self._sample)
-                while not (self._stop.signal or self.finished):
-                    self.finished = not self._dispatch()
-                    if not (self.finished or self._stop.signal):
-                        self._collect()
-                self._writer.flush()
-                give_up = time.monotonic() + GRACE_SECONDS
-                while self._active and time.monotonic() < give_up:
-                    self._collect()
-                is_first = not self._share or self._share.is_first
-                if self.computed and self.finished and is_first and not self._active:
-                    self.checker.check_new(self._pool.size)
+                self._compute()
+                while self.finished and (plan := next_plan()):
+                    self._heartbeat.beat()
+                    self._begin(plan, self.checker.notes)
+                    self._compute()
             finally:
                 self._writer.flush()
+
+    def _compute(self) -> None:
+        while not (self._stop.signal or self.finished):
+            self.finished = not self._dispatch()
+            if not (self.finished or self._stop.signal):
+                self._collect()
+        self._writer.flush()
+        give_up = time.monotonic() + GRACE_SECONDS
+        while self._active and time.monotonic() < give_up:
+            self._collect()
+        is_first = not self._share or self._share.is_first
+        if self.computed and self.finished and is_first and not self._active:
+            self.checker.check_new(self._pool.size)
 
     def _run_checks(self, checks: list[Batch]) -> list[Answer]:
         """Compute stored replicates side by side. After a signal, some have no answer."""
@@ -225,6 +247,7 @@ class Driver:
         self._policy.has_rows |= remaining.has_rows
         self._missing = remaining.ready.missing
         self._total = self._settled + int(self._schedule.left.clip(0).sum()) + remaining.waiting
+        self._total += self._plan.search.replicates_left if self._plan.search else 0
         self._has_news = False
         self._results_matter = bool(self._plan.precision or remaining.waiting)
 

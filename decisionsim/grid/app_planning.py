@@ -2,29 +2,26 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-from omegaconf import OmegaConf
+from typing import Any, NamedTuple
 
 from decisionsim.common.contents import text_digest
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.hydra_adapter import HydraState
-from decisionsim.contract.task import Reader
-from decisionsim.grid import apps, syntax
+from decisionsim.contract.task import Reader, Task
+from decisionsim.grid import app_search, apps, syntax
 from decisionsim.grid.app_script import Script, opened
+from decisionsim.grid.axes import Axis
 from decisionsim.grid.builder import PlanBuilder, label
 from decisionsim.grid.code_loader import Loader
 from decisionsim.grid.composer import Composer
 from decisionsim.grid.conditions import conditions_in
+from decisionsim.grid.designs import apply_design
 from decisionsim.grid.grids import Request
 from decisionsim.grid.planning import completed, folder_for
+from decisionsim.grid.search import first_plan, search_of, studies_of
 from decisionsim.grid.settings import Repeats
 from decisionsim.grid.versions import Versions
-from decisionsim.store.parts import BARE
 from decisionsim.store.plan import Plan
-
-_TAKEN = ("task", "cell_id", "replicate")
-"""Our own columns. An app's keys of these names get ``app.`` before them."""
 
 
 def make_app_plan(
@@ -33,6 +30,7 @@ def make_app_plan(
     """The plan; the request that the sweep's own keys make; and those keys' words."""
     loader, callers = Loader([]), HydraState.present()
     with loader.freezer, opened(script.path, loader) as (app, task):
+        app_search.register_optuna_sweeper()
         grid = apps.AppGrid(script, app, overrides)
         with callers.copied():  # our config must not meet the app's registered ones
             request = Request(grid.ours, Composer(script.config_dirs))
@@ -49,21 +47,10 @@ def make_app_plan(
         shown = list(dict.fromkeys(key for each in earlier for key in each["keys"]))
         choices = {tuple(groups) for each in earlier for groups in each["groups"]}
 
-        builder, keys = PlanBuilder(loader, versions, Reader()), dict.fromkeys(shown)
-        conditions = conditions_in([{"where": request.settings.where}])
-        unknown = {key for condition in conditions for key in condition.keys}
-        for job in grid.jobs(shown):
-            tested = [_tested(job, condition.keys) for condition in conditions]
-            unknown.difference_update(*tested)
-            if all(each.keeps(values) for each, values in zip(conditions, tested, strict=True)):
-                keys |= dict.fromkeys(job.columns)
-                choices.add(tuple(job.groups))
-                values = {BARE + _column(key): value for key, value in job.columns.items()}
-                for seed in repeats["seed"]:
-                    builder.add_job(task, values, job.inputs, seed, max(repeats["replicates"]))
-        if unknown:
-            raise InputError(f"no cell has the key {min(unknown)}: {suggest(min(unknown), keys)}")
-        plan = builder.finish()
+        builder = PlanBuilder(loader, versions, Reader())
+        plan, jobs = _planned(grid, request, task, builder, versions, shown)
+        keys = dict.fromkeys([*shown, *jobs.keys])
+        choices |= jobs.groups
         # An edit to a config file supersedes the cells of every choice of groups that it reaches.
         for groups, digest in grid.base_digests(sorted(choices)):
             chosen = text_digest(repr([script.config_name, script.config_path, sorted(groups)]))
@@ -74,6 +61,8 @@ def make_app_plan(
                 "If it seeds its generators with that, all replicates of a cell will be the same: "
                 "sweep seed instead, as in 'seed=range(5)'."
             ]
+        if plan.search and grid.has_optuna and grid.whole.hydra.sweeper.storage:
+            plan.notes["hydra.sweeper.storage is not used."] = ["The sweep folder has the trials."]
         if grid.ignores_groups:
             plan.notes["As under Hydra, a swept group's own sweep and callbacks are not used."] = [
                 "To use them, give each of its options a command of its own."
@@ -88,6 +77,69 @@ def make_app_plan(
     return completed(plan, request.settings, [*words, *overrides]), request, grid.ours
 
 
+class _Seen(NamedTuple):
+    """The columns of a plan's jobs, and their choices of config groups."""
+
+    keys: dict[str, None]
+    groups: set[tuple[str, ...]]
+
+
+def _planned(
+    grid: apps.AppGrid,
+    request: Request,
+    task: type[Task],
+    builder: PlanBuilder,
+    versions: Versions,
+    shown: list[str],
+) -> tuple[Plan, _Seen]:
+    settings, repeats, seen = request.settings, _repeats(grid.ours), _Seen({}, set())
+    given = {word.partition("=")[0] for word in grid.ours}
+    design = "search" if grid.has_optuna and "design" not in given else settings.design
+    rows = grid.table(Path(settings.cells)) if settings.cells else [[]]
+    spans = [Axis({key: [span]}) for key, span in grid.spans.items()]
+    sampled = apply_design(spans, design, settings.samples)
+    conditions = conditions_in([{"where": settings.where}])
+    unknown = {key for condition in conditions for key in condition.keys}
+
+    def see(job: apps.Job) -> None:
+        unknown.difference_update(job.tested(list(unknown)))
+        seen.keys.update(dict.fromkeys(job.columns))
+
+    if design == "search":
+        recipe, inputs = {"where": [each.text for each in conditions]}, builder.plan.inputs
+        found = list(app_search.templates(grid, rows, repeats, recipe, inputs))
+        for words in {tuple(map(tuple, x.recipe["arguments"])) for _, _, x in found}:
+            arguments = [apps.Argument(word, apps.parsed(word), own) for word, own in words]
+            seen.groups.add(tuple(groups := grid.groups_in(arguments)))
+            see(apps.job_of(grid.base(groups), arguments, groups, shown, {}))
+    else:
+        columns = {
+            k: [x.value(k, None) for x in xs] for a in sampled for k, xs in a.columns.items()
+        }
+        points = list(map(list, zip(*columns.values(), strict=True)))
+        zipped = [list(map(apps.argument_of, columns, point)) for point in points] or [[]]
+        for job in grid.jobs(shown, rows, zipped):
+            see(job)
+            if job.is_kept(conditions):
+                seen.groups.add(tuple(job.groups))
+                for seed in repeats["seed"]:
+                    builder.add_job(task, job.values, job.inputs, seed, max(repeats["replicates"]))
+    if unknown:
+        raise InputError(f"no cell has the key {min(unknown)}: {suggest(min(unknown), seen.keys)}")
+    if design == "search":
+        own = (
+            app_search.sweeper_settings(grid.whole.hydra.sweeper, given) if grid.has_optuna else {}
+        )
+        search = search_of(settings, studies_of(found), **own)
+        fill = app_search.filler(task, builder, inputs, [*shown, *seen.keys])
+        return first_plan(search, builder, fill, versions), seen
+    plan = builder.finish()
+    if points:
+        keys = [apps.column_name(key.lstrip("+")) for key in columns]
+        plan.design = {"method": design, "keys": keys, "points": points}
+    return plan, seen
+
+
 def _repeats(words: Sequence[str]) -> dict[str, list[int]]:
     """As under Hydra, a job runs once unless more is asked for."""
     repeats = {"replicates": [1], "seed": [0]}
@@ -95,15 +147,3 @@ def _repeats(words: Sequence[str]) -> dict[str, list[int]]:
         if field := Repeats.fields().get(key):
             repeats[key] = [field.check(key, x) for x in syntax.values_in(key, text, lambda _: [])]
     return repeats
-
-
-def _column(key: str) -> str:
-    return f"app.{key}" if key in _TAKEN else key
-
-
-def _tested(job: apps.Job, keys: Sequence[str]) -> dict[str, Any]:
-    absent = object()
-    found = {
-        key: job.columns.get(key, OmegaConf.select(job.config, key, default=absent)) for key in keys
-    }
-    return {key: value for key, value in found.items() if value is not absent}

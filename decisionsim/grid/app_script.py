@@ -31,20 +31,31 @@ def opened(path: Path, loader: Loader) -> Iterator[tuple[App, type[AppTask]]]:
     """Load an app for planning. Afterwards Hydra's global state is the caller's again."""
     if not path.is_file():
         raise InputError(f"--app {path} is not a file")
+    with borrowed_hydra():
+        with importing(str(path)):
+            _require_hydra_main(path)
+            with loader.freezer.script(path) as code:
+                app = load_app(code, os.path.abspath(path))
+        task = app_task(app)
+        loader.keep(f"{app.name}.__main__", task, loader.freezer.freeze([app.name], None))
+        stop_clock()
+        yield app, task
+
+
+@contextmanager
+def borrowed_hydra() -> Iterator[None]:
+    """For loading an app in the caller's process, whose script and configs come back afterwards."""
     main = sys.modules["__main__"]
     with HydraState.present().copied():
         try:
-            with importing(str(path)):
-                _require_hydra_main(path)
-                with loader.freezer.script(path) as code:
-                    app = load_app(code, os.path.abspath(path))
-            task = app_task(app)
-            loader.keep(f"{app.name}.__main__", task, loader.freezer.freeze([app.name], None))
-            # Neither the time nor the output folder may tell one cell from another.
-            OmegaConf.register_new_resolver("now", lambda *_: "0", replace=True)
-            yield app, task
+            yield
         finally:
             sys.modules["__main__"] = main
+
+
+def stop_clock() -> None:
+    """Neither the time nor the output folder may tell one cell from another."""
+    OmegaConf.register_new_resolver("now", lambda *_: "0", replace=True)
 
 
 def _require_hydra_main(path: Path) -> None:

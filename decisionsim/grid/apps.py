@@ -4,6 +4,7 @@ Hydra composes the config of the whole command, and then each job's. Here it com
 each choice of config groups; its own code then applies a job's other overrides to a copy.
 """
 
+import base64
 import copy
 import itertools
 import math
@@ -11,6 +12,7 @@ import os
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.config_search_path import SearchPathQuery
@@ -36,14 +38,20 @@ from decisionsim.contract.task import APP_CALLBACKS, APP_CONFIG, Input
 from decisionsim.contract.values import mapped, natural, show
 from decisionsim.grid import syntax
 from decisionsim.grid.app_script import Script
-from decisionsim.grid.axes import exact_range, flatten, refuse_too_many
+from decisionsim.grid.axes import Interval, exact_range, flatten, refuse_too_many
+from decisionsim.grid.cell_table import read_overrides
 from decisionsim.grid.code_loader import importing
 from decisionsim.grid.composer import HYDRA_ERRORS, composing, refuse_launch_key
+from decisionsim.grid.conditions import Condition
+from decisionsim.store.parts import BARE
 
 OURS = "sweep."
 MULTIRUN = {"-m", "--multirun"}
 _OUR_KEYS = {"replicates", "seed", "out", "dry_run", "backend", "precision", "timeout", "where"}
-_OUR_KEYS |= {"check", "old_rows"}
+_OUR_KEYS |= {"check", "old_rows", "cells", "design", "samples", "minimise", "maximise", "search"}
+OPTUNA_SWEEPER = "hydra_plugins.hydra_optuna_sweeper.optuna_sweeper.OptunaSweeper"
+_TAKEN = ("task", "cell_id", "replicate")
+"""Our own columns. An app's keys of these names get ``app.`` before them."""
 _WORKERS_RESOLVERS = ("oc.env", "now", "hydra")
 
 
@@ -55,6 +63,12 @@ class AppConfig(NamedTuple):
     hydra: DictConfig
     stored: Input
     is_multirun: bool  # by its hydra.mode
+
+    @classmethod
+    def of(cls, stored: Input) -> "AppConfig":
+        """The config that a plan holds."""
+        pickled, node = pickle.loads(base64.b64decode(stored.value))
+        return cls(pickled, pickle.loads(pickled), node, stored, True)
 
 
 class Argument(NamedTuple):
@@ -72,6 +86,29 @@ class Job(NamedTuple):
     groups: list[str]  # the overrides that chose its base
     inputs: dict[str, Input]
     config: DictConfig
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The columns, as a plan's part has them."""
+        return {BARE + column_name(key): value for key, value in self.columns.items()}
+
+    def tested(self, keys: Sequence[str]) -> dict[str, Any]:
+        """The values of those of ``keys`` that it has."""
+        absent = object()
+        found = {
+            key: self.columns.get(key, OmegaConf.select(self.config, key, default=absent))
+            for key in keys
+        }
+        return {key: value for key, value in found.items() if value is not absent}
+
+    def is_kept(self, conditions: Sequence[Condition]) -> bool:
+        """Whether all the conditions hold of it."""
+        return all(each.keeps(self.tested(each.keys)) for each in conditions)
+
+
+def column_name(key: str) -> str:
+    """The column of one of an app's keys."""
+    return f"app.{key}" if key in _TAKEN else key
 
 
 class AppGrid:
@@ -113,7 +150,7 @@ class AppGrid:
         return top in _OUR_KEYS and (word.startswith(OURS) or top not in self.own_keys)
 
     def _argument(self, word: str) -> Argument:
-        override = _parsed(word)
+        override = parsed(word)
         key, is_mapping = override.key_or_group, isinstance(override.value(), dict)
         is_hydras = override.is_hydra_override() or key == "hydra"
         is_composed = is_hydras or (self._groups.group_exists(key) and not is_mapping)
@@ -125,7 +162,10 @@ class AppGrid:
         self._hydras = [arg.word for arg in self._typed if arg.override.is_hydra_override()]
         self.whole = self._whole()
         given = [*self._written(), *(arg for arg in self._typed if arg.word not in self._hydras)]
-        texts = {arg.override.get_key_element(): self._texts(arg) for arg in given}
+        self.given = {arg.override.get_key_element(): arg for arg in given}
+        self.spans = {key: span for key, arg in self.given.items() if (span := _span(arg))}
+        """The intervals. Each stands in ``axes`` as its lower end."""
+        texts = {key: self._texts(arg) for key, arg in self.given.items()}
         refuse_too_many(math.prod(map(len, texts.values())))
         self.axes = {
             key: [self._argument(f"{key}={x}") for x in each] for key, each in texts.items()
@@ -151,7 +191,8 @@ class AppGrid:
     def _written(self) -> Iterator[Argument]:
         """``hydra.sweeper.params``. Text from the environment, say, is left for the worker."""
         sweeper = self.whole.hydra.sweeper
-        if sweeper.get("_target_") != hydra_adapter.BASIC_SWEEPER:
+        self.has_optuna = sweeper.get("_target_") == OPTUNA_SWEEPER
+        if sweeper.get("_target_") != hydra_adapter.BASIC_SWEEPER and not self.has_optuna:
             raise InputError(
                 f"the app's sweeper {sweeper.get('_target_')} would not be used: add "
                 "hydra/sweeper=basic, and list the values to run"
@@ -168,7 +209,7 @@ class AppGrid:
         """The values of an override, as Hydra's sweeper writes them for each job."""
         values: Any = arg.override.value()
         if isinstance(values, IntervalSweep):
-            raise InputError(f"{arg.word} is an interval: list an app's values, or give a range")
+            return [str(values.start)]
         if isinstance(values, Glob):
             group = arg.override.key_or_group
             values = values.filter(self._loader.get_group_options(group) or self._options(group))
@@ -190,29 +231,43 @@ class AppGrid:
     def _choices(self) -> Iterator[list[str]]:
         """Each combination of the overrides that need composing."""
         axes = [{x.is_composed and x.word: x for x in axis}.values() for axis in self.axes.values()]
-        return map(self._groups_in, itertools.product(*axes))
+        return map(self.groups_in, itertools.product(*axes))
 
-    def _groups_in(self, job: Sequence[Argument]) -> list[str]:
+    def groups_in(self, job: Sequence[Argument]) -> list[str]:
+        """The overrides that choose a job's base."""
         return [*self._hydras, *(arg.word for arg in job if arg.is_composed)]
 
-    def jobs(self, shown: Sequence[str]) -> Iterator[Job]:
-        """The cells, in Hydra's order. ``shown`` are further keys to give as columns."""
-        callbacks = self._callbacks()
-        for job in itertools.product(*self.axes.values()):
-            base = self.base(groups := self._groups_in(job))
-            words = [arg.word for arg in job if not arg.override.is_hydra_override()]
-            values = [_stored(arg) for arg in job if not arg.is_composed]
-            with composing(" ".join(words)):
-                config = overridden(base.pickled, values)
-                hydra_adapter.set_hydra_node(config, base.hydra)
-                base.hydra.job.override_dirname = hydra_adapter.override_dirname(base.hydra, words)
-            own = Input({"values": values, "words": words})
-            identity = [_resolved(config), _effects(base.hydra)]
-            own.digest = text_digest(repr(identity + [x.digest for x in callbacks.values()]))
-            inputs = {"base": base.stored, APP_CONFIG: own, **callbacks}
-            yield Job(_columns(config, job, shown), groups, inputs, config)
+    def table(self, path: Path) -> list[list[Argument]]:
+        """The rows of a table of cells."""
 
-    def _callbacks(self) -> dict[str, Input]:
+        def is_key(name: str) -> bool:
+            return (
+                name.startswith("+")
+                or name.partition(".")[0] in self.own_keys
+                or bool(self._options(name))
+            )
+
+        rows = [list(map(self._argument, words)) for words in read_overrides(path, is_key)]
+        keys = {arg.override.get_key_element() for row in rows for arg in row}
+        if twice := keys.intersection(arg.override.get_key_element() for arg in self._typed):
+            raise InputError(f"{min(twice)} is set both in {path} and by an override")
+        for key in keys:  # the table replaces hydra.sweeper.params, as an override does
+            self.axes.pop(key, None), self.spans.pop(key, None)
+        return rows
+
+    def jobs(self, shown: Sequence[str], *zipped: Sequence[Sequence[Argument]]) -> Iterator[Job]:
+        """The cells, in Hydra's order. ``shown`` are further keys to give as columns.
+
+        Each of ``zipped`` is a further axis, of rows that set several keys.
+        """
+        callbacks = self.callbacks()
+        axes = [[[x] for x in axis] for key, axis in self.axes.items() if key not in self.spans]
+        refuse_too_many(math.prod(map(len, [*axes, *zipped])))
+        for rows in itertools.product(*axes, *zipped):
+            groups = self.groups_in(job := [arg for row in rows for arg in row])
+            yield job_of(self.base(groups), job, groups, shown, callbacks)
+
+    def callbacks(self) -> dict[str, Input]:
         """The input that each job needs if there are any. Refuses one that cannot be imported."""
         hydra_adapter.set_hydra_node(self.whole.config, node := self.whole.hydra)
         for name in node.callbacks:
@@ -247,6 +302,42 @@ class AppGrid:
                 yield groups, digest if all(self._argument(x).is_composed for x in groups) else ""
 
 
+def job_of(
+    base: AppConfig,
+    arguments: Sequence[Argument],
+    groups: list[str],
+    shown: Sequence[str],
+    callbacks: Mapping[str, Input],
+) -> Job:
+    """The cell that ``arguments`` make of the ``base`` that ``groups`` chose."""
+    words = [arg.word for arg in arguments if not arg.override.is_hydra_override()]
+    values = [_stored(arg) for arg in arguments if not arg.is_composed]
+    with composing(" ".join(words)):
+        config = overridden(base.pickled, values)
+        hydra_adapter.set_hydra_node(config, base.hydra)
+        base.hydra.job.override_dirname = hydra_adapter.override_dirname(base.hydra, words)
+    own = Input({"values": values, "words": words})
+    identity = [_resolved(config), _effects(base.hydra)]
+    own.digest = text_digest(repr(identity + [x.digest for x in callbacks.values()]))
+    inputs = {"base": base.stored, APP_CONFIG: own, **callbacks}
+    return Job(_columns(config, arguments, shown), groups, inputs, config)
+
+
+def argument_of(key: str, value: str | float) -> Argument:
+    """The override that gives a key, which is no group, a number or a value's text."""
+    word = f"{key}={value}"
+    override = parsed(word) if isinstance(value, str) else hydra_adapter.override_of(key, value)
+    return Argument(word, override, False)
+
+
+def _span(arg: Argument) -> Interval | None:
+    if not isinstance(values := arg.override.value(), IntervalSweep):
+        return None
+    if arg.is_composed:
+        raise InputError(f"{arg.word} is not allowed: list the options of a config group")
+    return syntax.interval_of(values)
+
+
 def as_overrides(values: Mapping[str, Any]) -> list[str]:
     """A mapping as overrides, in which a list or a range is an axis."""
     axes = {key: x if isinstance(x, list | range) else [x] for key, x in values.items()}
@@ -261,7 +352,7 @@ def _added_by(app: App) -> list[str]:
     return words
 
 
-def _parsed(word: str) -> Override:
+def parsed(word: str) -> Override:
     """Where Hydra cannot read a value, our own reader explains why, or quotes such as é and ~."""
     key, equals, text = word.partition("=")
     if "shuffle(" in text:

@@ -20,6 +20,7 @@ class Interval:
     low: float
     high: float
     log: bool
+    is_whole: bool = False  # as ``int(interval(a,b))`` asks
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +57,7 @@ class Axis(NamedTuple):
     columns: dict[str, Sequence[Any]]
     typed: bool = False
     is_design: bool = False
+    is_choice: bool = False  # written as ``choice(a,b)``, which a search searches
 
     @property
     def size(self) -> int:

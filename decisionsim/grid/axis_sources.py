@@ -18,6 +18,7 @@ from decisionsim.store.plan import GROUPS
 
 _TAKES_FORMULA = re.compile(r"env\.(rows|choice|trial|block|by|columns\.\w+)")
 """Keys whose value may be in the language of ``where``, which Hydra's grammar would refuse."""
+_SECTIONS = "precision", "search"
 
 
 def is_backend(key: str) -> bool:
@@ -27,7 +28,7 @@ def is_backend(key: str) -> bool:
 
 def is_setting(key: str) -> bool:
     """Whether ``key`` belongs to the whole command, and not to a cell."""
-    return is_backend(key) or key in Settings.fields() or key == "precision"
+    return is_backend(key) or key in Settings.fields() or key in _SECTIONS
 
 
 def _refuse_hydra_key(key: str) -> None:
@@ -65,7 +66,7 @@ class AxisSources:
         for name, tree in values.items():
             if not isinstance(name, str):
                 raise InputError(f"{name!r} is not a key: use text, such as 'task.rate'")
-            if isinstance(tree, Mapping) and name in (*GROUPS, "backend", "precision"):
+            if isinstance(tree, Mapping) and name in (*GROUPS, "backend", *_SECTIONS):
                 self.add_objects({f"{name}.{key}": value for key, value in tree.items()})
             else:
                 self._objects[name] = _from_python(name, tree)
@@ -95,6 +96,8 @@ class AxisSources:
                 values = list(value.items)
             if name in GROUPS:
                 words += _group_overrides(name, values)
+            elif name in ("minimise", "maximise"):
+                words.append(f"{key}={value}")
             else:
                 words.append(f"{key}={','.join(map(syntax.override_text, values))}")
         return words
@@ -102,7 +105,7 @@ class AxisSources:
     def _add_text(self, key: str, text: str) -> None:
         name = key.lstrip("+")
         _refuse_hydra_key(name)
-        if name == "where":
+        if name in ("where", "minimise", "maximise"):
             self._add(key, [Text(text)])
             return
         try:
@@ -112,6 +115,8 @@ class AxisSources:
                 raise
             values = [text.strip()]
         self._add(key, values)
+        if syntax.is_choice(text) and name in self.axes:
+            self.axes[name] = self.axes[name]._replace(is_choice=True)
 
     def _add(self, key: str, values: Sequence[Any]) -> None:
         name = key.lstrip("+")

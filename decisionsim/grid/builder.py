@@ -98,18 +98,9 @@ class _Known(NamedTuple):
 class PlanBuilder:
     """Collects cells, each once, and makes the plan of them."""
 
-    def __init__(self, loader: Loader, versions: Versions, reader: Reader) -> None:
+    def __init__(self, loader: Loader, versions: Versions | None, reader: Reader) -> None:
         self._loader, self._versions, self._reader = loader, versions, reader
-        self._ids: list[int] = []
-        self._placed: list[int] = []  # the fields _PLACED of each cell in turn
-        self._asked: list[int] = []
-        self._replicates: list[int] = []
-        self._stages: dict[int, int] = {}  # of the cells that read others
-        self._row_of: dict[int, int] = {}
-        self._known_parts = {id(None): _Known(-1, "", {}, None)}
         self._versioned: dict[Kind, tuple[str, Code | None, int]] = {}
-        self._part_of: dict[tuple[str, ...], dict[int, int]] = {}  # by name and files, then digest
-        self._input_set_of: dict[str, int] = {}
         self._contents: dict[Path, Input] = {}
         self.names: dict[type, str] = {}
         """What tasks are called in results, where that is not their own ``name``."""
@@ -117,13 +108,29 @@ class PlanBuilder:
             np.empty(0, CELL), Parts(), {}, {}, {}, {}, [], {}, {}, None, None, [], __version__
         )
         self.plan.places[WORKING_FOLDER] = os.getcwd()
+        self.forget_cells()
 
-    def add(self, cell: Cell, replicates: int, keeps: Callable[[Cell], bool]) -> None:
-        """Ask for each cell that ``prepare`` makes of ``cell`` and that ``keeps`` accepts."""
+    def forget_cells(self) -> None:
+        """Begin anew, but for the code and the files that have been seen."""
+        self._ids: list[int] = []
+        self._placed: list[int] = []  # the fields _PLACED of each cell in turn
+        self._asked: list[int] = []
+        self._replicates: list[int] = []
+        self._stages: dict[int, int] = {}  # of the cells that read others
+        self._row_of: dict[int, int] = {}
+        self._known_parts = {id(None): _Known(-1, "", {}, None)}
+        self._part_of: dict[tuple[str, ...], dict[int, int]] = {}  # by name and files, then digest
+        self._input_set_of: dict[str, int] = {}
+        self.plan.parts, self.plan.needs, self.plan.input_sets = Parts(), {}, []
+
+    def add(self, cell: Cell, replicates: int, keeps: Callable[[Cell], bool]) -> list[int]:
+        """Ask for the cells that ``prepare`` makes and ``keeps`` accepts. Returns their rows."""
+        rows = []
         for prepared in cell.task.prepare(cell, self._reader):
             if keeps(prepared):
                 row, count = self._insert(prepared, replicates, 0)
-                self._ask(row, count)
+                rows.append(self._ask(row, count))
+        return rows
 
     def add_job(
         self,
@@ -132,18 +139,23 @@ class PlanBuilder:
         inputs: Mapping[str, Input],
         seed: int,
         count: int,
-    ) -> None:
+    ) -> int:
         """A cell of an app. Of its inputs, only the resolved config is part of its identity."""
         key, code = self._task_code(task)
         text = f"{code.version} {seed} {inputs[APP_CONFIG].digest}"
         if _id_of(text) not in self._row_of:
             self.plan.parts.append(key, values, key)
         parts = len(self.plan.parts) - 1, -1, -1
-        self._ask(self._row(text, parts, inputs, _text_of(inputs), seed, count, []), count)
+        return self._ask(self._row(text, parts, inputs, _text_of(inputs), seed, count, []), count)
 
-    def _ask(self, row: int, count: int) -> None:
+    def _ask(self, row: int, count: int) -> int:
         if count > self._asked[row]:
             self._asked[row] = count
+        return row
+
+    def ids_of(self, rows: list[int]) -> list[int]:
+        """The ids of some cells."""
+        return [self._ids[row] for row in rows]
 
     def _insert(self, cell: Cell, replicates: int, depth: int) -> tuple[int, int]:
         count = 1 if cell.task.deterministic(cell) else replicates
@@ -214,9 +226,10 @@ class PlanBuilder:
             self.plan.files.setdefault(label(path), []).append(self._contents[path].digest)
         return self._contents[path]
 
-    def _label(self, path: Path) -> str:
+    def label(self, path: Path) -> str:
+        """A file's name in the plan, which notes where it lies."""
         is_near = Path(os.path.abspath(path)).is_relative_to(self.plan.places[WORKING_FOLDER])
-        if frames.is_temporary(path) or not is_near:
+        if frames.nominal_path(path) != path or not is_near:
             self.plan.places[label(path)] = os.path.abspath(path)
         return label(path)
 
@@ -238,14 +251,14 @@ class PlanBuilder:
         values = counted = params.flat
         if paths or neutral:
             # A file enters identity as an input: by its parsed content, or else by its bytes.
-            values = values | {key: self._label(values[key]) for key in paths if values[key]}
+            values = values | {key: self.label(values[key]) for key in paths if values[key]}
             counted = {
                 key: value
                 for key, value in values.items()
                 if key not in paths and neutral.get(key, MISSING) != value
             }
         if kind not in self._versioned:
-            key, code = self._code(class_of(kind))
+            key, code = self.code_of(class_of(kind))
             self._versioned[kind] = key, code, 1 if code else _version_of(class_of(kind))
         key, code, version = self._versioned[kind]
         stated = code.version if code else version if version > 1 else None
@@ -262,7 +275,8 @@ class PlanBuilder:
         known = self._known_parts[id(params)] = _Known(index, identity, own, reference)
         return known
 
-    def _code(self, kind: type[Params]) -> tuple[str, Code | None]:
+    def code_of(self, kind: type[Params]) -> tuple[str, Code | None]:
+        """Add a class's code, if it has its own. Returns that, after its key in ``Plan.code``."""
         if issubclass(kind, Task):
             return self._task_code(kind)
         if self._loader.has_code(kind):
@@ -288,18 +302,36 @@ class PlanBuilder:
         if not self._ids:
             raise InputError("the sweep has no cells: none is left that where= would keep")
         self._row_of, self._part_of = {}, {}  # their memory is needed for the array
-        cells = self.plan.cells = np.zeros(len(self._ids), CELL)
+        return self._completed(self.plan)
+
+    def snapshot(self) -> Plan:
+        """The plan so far, which further cells will leave as it is."""
+        parts = self.plan.parts.take(np.arange(len(self.plan.parts)))
+        parts.blocks = [
+            block._replace(columns={key: list(x) for key, x in block.columns.items()})
+            for block in parts.blocks
+        ]
+        files = {name: list(digests) for name, digests in self.plan.files.items()}
+        needs, input_sets = dict(self.plan.needs), list(self.plan.input_sets)
+        return self._completed(
+            dataclasses.replace(
+                self.plan, parts=parts, files=files, needs=needs, input_sets=input_sets
+            )
+        )
+
+    def _completed(self, plan: Plan) -> Plan:
+        cells = plan.cells = np.zeros(len(self._ids), CELL)
         cells["id"], cells["asked"], cells["replicates"] = self._ids, self._asked, self._replicates
         for at, name in enumerate(_PLACED):
             cells[name] = self._placed[at :: len(_PLACED)]
         cells["stage"][list(self._stages)] = list(self._stages.values())
-        self.plan.notes = self._reader.notes
+        plan.notes = self._reader.notes
         for path, known in self._reader.people.items():
-            self.plan.people[label(path)] = {name: known.column(name) for name in known.kept}
+            plan.people[label(path)] = {name: known.column(name) for name in known.kept}
         for path, options, parts in self._reader.files:
-            name = self._label(path) + (f" {digest(repr(options))[:6]}" if options else "")
-            self.plan.files.setdefault(name, []).extend(part.digest for part in parts.values())
-        return self.plan
+            name = self.label(path) + (f" {digest(repr(options))[:6]}" if options else "")
+            plan.files.setdefault(name, []).extend(part.digest for part in parts.values())
+        return plan
 
 
 def _describe(task: type[Task]) -> dict[str, Any]:

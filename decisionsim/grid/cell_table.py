@@ -8,7 +8,7 @@ from typing import Any
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import Field
-from decisionsim.contract.values import Text
+from decisionsim.contract.values import Text, natural
 from decisionsim.grid import syntax
 from decisionsim.grid.axes import UNSET, Axis
 from decisionsim.grid.interpolation import is_expression
@@ -72,6 +72,21 @@ def read_cell_table(
         else:
             columns[key] = [_entry(sheet, name, row) for row in range(len(texts))]
     return Axis(columns, typed=True)
+
+
+def read_overrides(path: Path, is_key: Callable[[str], bool]) -> list[list[str]]:
+    """An app's table, with each row as overrides. An empty entry gives none."""
+    sheet = read_sheet(path, is_key, "the app's config keys")
+    names = [name for name in sheet.columns if is_key(name) or not _MARGIN.fullmatch(name)]
+
+    def word(name: str, row: int) -> str:
+        value = natural(TableEntry(sheet, name, row).value(name, None))
+        return f"{name}={syntax.override_text(value)}"
+
+    return [
+        [word(name, row) for name in names if sheet.columns[name][row] not in _EMPTY]
+        for row in range(len(sheet))
+    ]
 
 
 def _is_key(name: str) -> bool:

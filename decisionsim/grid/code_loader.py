@@ -155,16 +155,20 @@ class Loader:
         self._code[kind] = frozen_code(target, kind, frozen)._replace(pickled=pickled)
         self._unsettled[kind] = frozen
 
+    def adopt(self, kind: type, code: Code) -> None:
+        """Take ``kind`` as loaded from a plan's ``code``, whose version stands."""
+        self._code[kind] = code
+
     def has_code(self, kind: type) -> bool:
         """Whether ``kind`` was loaded by itself, and does not just come with its task."""
         return kind in self._code
 
-    def code_of(self, kind: type[Params], versions: Versions) -> Code:
+    def code_of(self, kind: type[Params], versions: Versions | None) -> Code:
         """Also for a task that no config named, but another task needs."""
         if kind not in self._code:
             named = f"{kind.__module__}.{kind.__qualname__}"
             loaded = self.load(named if import_place(kind) else kind)
             self._code[kind] = self.code_of(loaded, versions)
-        if frozen := self._unsettled.pop(kind, None):
+        if (frozen := self._unsettled.pop(kind, None)) and versions:
             self._code[kind] = versions.settled(self._code[kind], kind, frozen)
         return self._code[kind]

@@ -15,7 +15,7 @@ class Condition:
 
     def __init__(self, text: str) -> None:
         self._expression = Expression("where", text)
-        self.keys = self._expression.names
+        self.text, self.keys = text, self._expression.names
         self._known: dict[str, bool] = {}
 
     def keeps(self, values: Mapping[str, Any]) -> bool:

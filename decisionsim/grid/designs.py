@@ -21,7 +21,7 @@ class DesignValue:
     def value(self, key: str, field: Field | None) -> float:
         """The sampled number: a whole one if ``field`` is an ``int``."""
         low, high = self._span.low, self._span.high
-        if field is None or field.type is not int:
+        if not (self._span.is_whole or (field and field.type is int)):
             return min(max(float(f"{self._between(low, high):.12g}"), low), high)
         first, last = math.ceil(low), math.floor(high)
         if first > last:
@@ -34,7 +34,7 @@ class DesignValue:
 
 
 def apply_design(axes: list[Axis], method: str, size: int) -> list[Axis]:
-    """``axes`` with all their intervals replaced by one axis of sampled points."""
+    """``axes`` with all their intervals replaced by one axis of sampled points, unless searched."""
     sampled = [
         axis for axis in axes if any(isinstance(x[0], Interval) for x in axis.columns.values())
     ]
@@ -43,10 +43,10 @@ def apply_design(axes: list[Axis], method: str, size: int) -> list[Axis]:
         if spans:
             raise InputError(
                 f"{next(iter(spans))} is an interval: add design=sobol, lhs or saltelli to sample "
-                "it, or list its values"
+                "it, design=search to find its best value, or list its values"
             )
         return axes
-    if not spans:
+    if not spans and method != "search":
         raise InputError(f"design={method} needs an axis such as 'agent.gamma=interval(0.5,1)'")
     for key, span in spans.items():
         if not isinstance(span, Interval):
@@ -56,6 +56,8 @@ def apply_design(axes: list[Axis], method: str, size: int) -> list[Axis]:
                 f"{key}=interval({span.low},{span.high}) is not allowed: the ends must be finite, "
                 "the first below the second, and above 0 for a logarithmic axis"
             )
+    if method == "search":
+        return axes
     count = size * (len(spans) + 2) if method == "saltelli" else size
     if method == "saltelli" and size & (size - 1):
         raise InputError(f"samples={size} is not allowed with design=saltelli: use a power of 2")

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from decisionsim.common.errors import InputError
-from decisionsim.contract.params import is_missing
+from decisionsim.contract.params import Field, is_missing
 from decisionsim.contract.task import PEOPLE, Cell, Reader, Task
 from decisionsim.contract.values import with_entry
 from decisionsim.grid.axes import Axis, Listed, as_axis, spread, spread_axis
@@ -84,7 +84,7 @@ class Expansion:
         return axis._replace(columns=columns)
 
     @cached_property
-    def _columns(self) -> list[dict[str, list[Any]]]:
+    def columns(self) -> list[dict[str, list[Any]]]:
         """Each axis's checked values, for the keys that this grid's cells have."""
         return [
             {
@@ -98,7 +98,7 @@ class Expansion:
     @property
     def design(self) -> dict[str, Any] | None:
         """The keys and points of the grid's sampled axis, if it has one."""
-        for axis, columns in zip(self.axes, self._columns, strict=True):
+        for axis, columns in zip(self.axes, self.columns, strict=True):
             if axis.is_design and columns:
                 points = zip(*columns.values(), strict=True)
                 return {"keys": list(columns), "points": list(map(list, points))}
@@ -108,7 +108,7 @@ class Expansion:
     def _distinct(self) -> list[list[Point]]:
         """Each axis's rows, without repeats."""
         axes = []
-        for columns in filter(None, self._columns):
+        for columns in filter(None, self.columns):
             rows: Iterable[tuple[Any, ...]] = zip(*columns.values(), strict=True)
             if self._are_typed(columns):
                 rows = dict.fromkeys(rows)
@@ -146,6 +146,18 @@ class Expansion:
             seed = point["seed"] if "seed" in point else base["seed"]
             count = point["replicates"] if "replicates" in point else base["replicates"]
             yield Cell(task(point), agent(point), env(point), seed), count
+
+    def values_but(self, keys: set[str]) -> dict[str, Any]:
+        """The checked values of a grid with one cell, but for ``keys``."""
+        return {
+            key: value
+            for key, value in self._fixed(keys).items()
+            if key not in keys and (key in self.known or key.partition(".")[0] in GROUPS)
+        }
+
+    def field(self, key: str) -> Field | None:
+        """The parameter ``key``, if it is one."""
+        return self._keys.fields.get(key)
 
     def prepared_size(self, read: Reader) -> int:
         """The ``size`` once each participant has a cell, unless conditions choose among those."""

@@ -26,6 +26,7 @@ class Grid(NamedTuple):
     axes: list[Axis]
     conditions: Sequence[Condition] = ()
     added: Collection[str] = ()  # keys that may make a new entry in a dict
+    searched: Collection[str] = ()  # the groups among which a search chooses
 
 
 class Request:
@@ -113,8 +114,10 @@ class Request:
                 self.sweeps += [next(iter(axis.columns)) for axis in axes if axis.size > 1]
                 axes = apply_design(axes, self.settings.design, self.settings.samples)
                 conditions = conditions_in([composed.values, *layers, self._fixed])
+                searched = {key for axis in axes if axis.is_choice for key in axis.columns}
                 for picked, own in self._split(axes):
-                    yield Grid(choices | picked, own, conditions, written.added | self.given.added)
+                    added = written.added | self.given.added
+                    yield Grid(choices | picked, own, conditions, added, searched & picked.keys())
 
     def _split(self, axes: list[Axis]) -> Iterator[tuple[dict[str, Any], list[Axis]]]:
         """A grid for each combination of config groups, which even a zipped axis may choose."""

@@ -25,6 +25,7 @@ from decisionsim.grid.expand import Expansion
 from decisionsim.grid.globs import suited_grids
 from decisionsim.grid.grids import Request
 from decisionsim.grid.models import Models
+from decisionsim.grid.search_templates import search_plan
 from decisionsim.grid.settings import (
     MAX_REPLICATES,
     Settings,
@@ -36,6 +37,7 @@ from decisionsim.grid.unknown_keys import refuse_unknown_keys
 from decisionsim.grid.versions import Versions
 from decisionsim.store.edited_files import script_digest
 from decisionsim.store.folder import Folder
+from decisionsim.store.objective import check_objective
 from decisionsim.store.plan import GROUPS, Plan, Precision
 
 
@@ -48,31 +50,34 @@ def make_plan(
 ) -> Plan:
     """``out`` is the folder, if not the request's own. It is read for versions of users' code."""
     timeout_seconds(request.settings.timeout), check_seconds(request.settings.check)
-    models = Models(request.composer)
+    models, is_search = Models(request.composer), request.settings.design == "search"
     with models.loader.freezer, no_collection():
         expansions = [
             Expansion(grid, models.model(grid.choices)) for grid in suited_grids(request, models)
         ]
         axes = [axis for each in expansions for axis in each.axes]
         sweeps = request.sweeps + [next(iter(axis.columns)) for axis in axes if axis.size > 1]
-        if sweeps and not multirun:
+        if sweeps and not (multirun or is_search):
             raise InputError(f"{sweeps[0]} has several values: add -m to sweep over them")
         refuse_unknown_keys(expansions)
         reader = Reader(partial(_chosen, expansions))
-        if (size := sum(each.size for each in expansions)) <= MAX_CELLS:
+        if (size := sum(each.size for each in expansions)) <= MAX_CELLS and not is_search:
             size = sum(each.prepared_size(reader) for each in expansions)
         refuse_too_many(size)
         folder = folder_for(request, (each.model.name for each in expansions), out)
-        builder = PlanBuilder(models.loader, Versions(folder, request), reader)
-        for expansion in expansions:
-            builder.names[class_of(expansion.model.classes["task"])] = expansion.model.name
-            for cell, replicates in expansion.cells():
-                builder.add(cell, replicates, partial(expansion.keeps, reader))
+        builder = PlanBuilder(models.loader, versions := Versions(folder, request), reader)
+        builder.names |= {class_of(x.model.classes["task"]): x.model.name for x in expansions}
+        if is_search:
+            plan = search_plan(request.settings, expansions, builder, reader, versions)
+        else:
+            for expansion in expansions:
+                for cell, replicates in expansion.cells():
+                    builder.add(cell, replicates, partial(expansion.keeps, reader))
+            plan = builder.finish()
         if folder.path.resolve() in map(Path.resolve, reader.parsed):
             raise InputError(f"a sweep cannot read its own folder, {folder.path}: name another out")
-        plan = builder.finish()
         plan.notes |= models.loader.notes
-    if designs := [each.design for each in expansions if each.design]:
+    if not is_search and (designs := [each.design for each in expansions if each.design]):
         widest = max(designs, key=lambda design: len(design["keys"]))
         plan.design = {"method": request.settings.design, **widest}
     lists = {key for each in expansions for key in each.lists}
@@ -84,6 +89,11 @@ def completed(plan: Plan, settings: Settings, command: Sequence[str]) -> Plan:
     """``plan`` with what belongs to the whole command."""
     if (total := plan.cells["replicates"].sum()) > MAX_REPLICATES:
         raise InputError(f"the sweep has {total:,} replicates: the limit is {MAX_REPLICATES:,}")
+    if plan.search:
+        check_objective(plan)
+    elif settings.minimise or settings.maximise:
+        key = "minimise" if settings.minimise else "maximise"
+        raise InputError(f"{key} needs design=search; for a grid, use aggregate --best")
     plan.timeout = timeout_seconds(settings.timeout)
     plan.check, plan.keeps_old_rows = check_seconds(settings.check), settings.old_rows == "keep"
     plan.precision = _precision(settings.precision, plan)
@@ -99,7 +109,7 @@ def _refuse_secrets(plan: Plan) -> None:
     for code in plan.code.values():
         for file, text in code.sources.items():
             secrets.refuse_in_text(text, file)
-    values = json.dumps([plan.command, plan.parts.blocks], ensure_ascii=False)
+    values = json.dumps([plan.command, plan.parts.blocks, plan.search], ensure_ascii=False)
     secrets.refuse_in_text(values, "a parameter")
 
 
@@ -144,7 +154,7 @@ def _is_placement(word: str) -> bool:
 
 
 def _portable(word: str) -> str:
-    if word.lstrip("+").startswith("where="):
+    if word.lstrip("+").startswith(("where=", "minimise=", "maximise=")):
         return word
     if word.startswith("--command="):
         return Redactor()(word)

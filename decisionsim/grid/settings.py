@@ -37,6 +37,19 @@ class Stopping(Params):
             raise InputError("set both precision.output and precision.width, or neither")
 
 
+class Searching(Params):
+    """The ``search`` keys."""
+
+    sampler: Literal["tpe", "cmaes", "gp", "random"] = param("which of Optuna's", default="tpe")
+    batch: int = param("trials that are proposed together, and run at once", default=4, min=1)
+    confirm: int | None = param(
+        "fresh replicates of the winner; null is a tenth of the search's",
+        default=None,
+        min=0,
+        max=MAX_REPLICATES,
+    )
+
+
 class Settings(Params):
     """Settings of the whole command."""
 
@@ -47,8 +60,13 @@ class Settings(Params):
     where: str | None = param(
         "keep only the cells for which this holds: agent.low < agent.high", default=None
     )
-    design: Literal["grid", "sobol", "lhs", "saltelli"] = param("how interval axes are sampled")
-    samples: int = param("points of that design", min=1, max=2**20)
+    design: Literal["grid", "sobol", "lhs", "saltelli", "search"] = param(
+        "how interval axes are sampled"
+    )
+    samples: int = param("points of that design, or trials of a search", min=1, max=2**20)
+    minimise: str | None = param("a search's objective: an output, or a formula", default=None)
+    maximise: str | None = param("likewise, where more is better", default=None)
+    search: Searching
     precision: Stopping
     timeout: str | None = param(
         "fail a replicate that runs longer than this, such as 30s or 2h", default=None
@@ -60,6 +78,10 @@ class Settings(Params):
     old_rows: Literal["auto", "recompute", "keep"] = param(
         "if they differ; auto recomputes a minute's work, and otherwise stops", default="auto"
     )
+
+    def __post_init__(self) -> None:
+        if self.minimise and self.maximise:
+            raise InputError("set minimise or maximise, and not both")
 
 
 class Repeats(Params):

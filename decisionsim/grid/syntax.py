@@ -46,6 +46,11 @@ def split(override: str) -> tuple[str, str]:
     return key, text
 
 
+def is_choice(text: str) -> bool:
+    """Whether values are written as ``choice(a,b)``, and not as ``a,b``."""
+    return bool(re.match(r"\s*(\w+\((\w+,\s*)*)*choice\(", text))
+
+
 def values_in(key: str, text: str, options: Callable[[str], list[str]]) -> Sequence[Any]:
     """The values that ``text`` gives ``key``: one, or a sweep. ``options`` lists a config group."""
     text = text.strip()
@@ -86,11 +91,17 @@ def _parse(text: str) -> Any:
     return _KeepingText(_Functions()).visitValue(parser.override().value())
 
 
+def interval_of(parsed: IntervalSweep) -> Interval:
+    """An interval, from Hydra's reading of it."""
+    if other := parsed.tags - {"log"}:
+        raise InputError(f"an interval's only tag is log, and not {min(other)}")
+    is_whole = isinstance(parsed.start, int) and isinstance(parsed.end, int)
+    return Interval(parsed.start or 0, parsed.end or 0, "log" in parsed.tags, is_whole)
+
+
 def _swept(parsed: Any) -> Sequence[Any]:
     if isinstance(parsed, IntervalSweep):
-        if other := parsed.tags - {"log"}:
-            raise InputError(f"an interval's only tag is log, and not {min(other)}")
-        return [Interval(parsed.start or 0, parsed.end or 0, "log" in parsed.tags)]
+        return [interval_of(parsed)]
     if isinstance(parsed, RangeSweep):
         return exact_range(parsed.start or 0, parsed.stop or 0, parsed.step)
     return list(parsed.list) if isinstance(parsed, ChoiceSweep) else [parsed]

@@ -61,6 +61,11 @@ class Versions:
         records = self._folder.records(discovered.PLACES)
         return {label: place for record in records for label, place in record.items()}
 
+    def describe(self, plan: Plan) -> None:
+        """Give the plan's tasks the outputs that the folder has learnt."""
+        if self.plans:
+            self._discovered.describe(plan)
+
     def settled(self, code: Code, kind: type[Params], frozen: Collected) -> Code:
         """``code`` with the version of its latest valid rows, or else with one that has none."""
         if not self.plans and not self._folder.exists():

@@ -103,7 +103,8 @@ def is_temporary(path: Path) -> bool:
 
 def nominal_path(path: Path) -> Path:
     """The path by which a plan knows a file. A frame's is fixed, as it enters cells' ids."""
-    return configured_cache() / "frames" / path.name if is_temporary(path) else path
+    is_stored = path.parent.name == "frames" and NAME.fullmatch(path.name)  # in a sweep folder
+    return configured_cache() / "frames" / path.name if is_temporary(path) or is_stored else path
 
 
 def _from_pandas(frame: Any) -> "pa.Table":

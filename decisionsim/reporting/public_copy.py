@@ -38,6 +38,7 @@ from decisionsim.store.current_plans import current_plans
 from decisionsim.store.folder import Folder
 from decisionsim.store.parts import Parts, column_name
 from decisionsim.store.plan import Plan, cell_name
+from decisionsim.store.search import Search
 
 _PRIVATE = {"logs", "jobs", "running", "damaged", "dropped", "unfinished"}
 _DERIVED = {"results", "report", "replays", "files"}
@@ -155,6 +156,7 @@ class PublicCopy:
             code={key: self._public_code(code) for key, code in plan.code.items()},
             inputs={key: self._input(value) for key, value in plan.inputs.items()},
             command=clean.value(public_command(plan.command), about),
+            search=plan.search and Search.from_json(clean.value(plan.search, "a search")),
             tasks={
                 k: x | {"doc": clean.text(x.get("doc", ""), about)} for k, x in plan.tasks.items()
             },
@@ -307,7 +309,7 @@ def _without_paths(failure: dict[str, Any]) -> dict[str, str]:
 def _what_runs(plan: Plan) -> str:
     """All that a worker is given of a plan, apart from comments and docstrings."""
     code = [(x.pickled, [*map(_statements, x.sources.values())]) for x in plan.code.values()]
-    return json.dumps([plan.parts.blocks, plan.inputs, code])
+    return json.dumps([plan.parts.blocks, plan.inputs, code, plan.search])
 
 
 def _statements(source: str) -> str:

@@ -114,10 +114,21 @@ class Catalog:
         return failed
 
     @property
+    def searches(self) -> list[Plan]:
+        """The plans of the searches that no later work has superseded, oldest first."""
+        pairs = zip(self.plans, self.stale, strict=True)
+        return [plan for plan, stale in pairs if plan.search and not stale.any()]
+
+    @property
+    def _unplanned(self) -> int:
+        """The replicates that the latest search has yet to propose."""
+        return sum(plan.search.replicates_left for plan in self.searches[-1:] if plan.search)
+
+    @property
     def totals(self) -> dict[str, int]:
         """How many replicates are planned, done and failed."""
         return {
-            "planned": int(self.counts.sum()),
+            "planned": int(self.counts.sum()) + self._unplanned,
             "done": int(self.coverage.done.sum()),
             "failed": int(self.failed.sum()),
         }

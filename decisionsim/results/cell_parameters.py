@@ -27,7 +27,7 @@ _TAKEN = {
 }
 
 
-def _typed(values: list[Any]) -> pa.Array:
+def typed_column(values: list[Any]) -> pa.Array:
     """Two agents may use one key for different types; then all values become text."""
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) < 2 or kinds in ({int, float}, {list, tuple}):
@@ -125,7 +125,7 @@ class _Group:
             kind = self.kind[rows]
             return np.asarray(first[kind] + self.row[rows] * varies[kind])
 
-        return _Column(_typed(values), places, len(self.kind))
+        return _Column(typed_column(values), places, len(self.kind))
 
     def varying(self, rows: Sequence[int] | Ints) -> list[str]:
         kind, row = self.kind[rows], self.row[rows]
@@ -158,7 +158,7 @@ def _of_people(catalog: Catalog, columns: Mapping[str, _Column]) -> dict[str, _C
     for name in names:
         own = {label: table.get(name, {}) for label, table in tables.items()}
         values = [own.get(label, {}).get(who) for label, who in zip(data, ids, strict=True)]
-        found[PEOPLE + name] = _Column(_typed(values), lambda rows: rows, len(cells))
+        found[PEOPLE + name] = _Column(typed_column(values), lambda rows: rows, len(cells))
     return found
 
 

@@ -32,13 +32,14 @@ def plan_rows(catalog: Catalog) -> list[dict[str, Any]]:
         counts = np.where(stale, 0, wanted)
         alone = len(catalog.plans) == 1
         coverage = catalog.coverage if alone else Coverage(plan.cells["id"], counts, spans)
+        search = None if stale.any() else plan.search
         rows.append(
             {
                 "id": plan.id,
                 "given": time.strftime("%Y-%m-%d %H:%M", time.gmtime(plan.created / 1e9)),
                 "cells": int(np.count_nonzero(counts)),
                 "done": int(coverage.done.sum()),
-                "planned": int(counts.sum()),
+                "planned": int(counts.sum()) + (search.replicates_left if search else 0),
                 "overrides": " ".join(map(_quoted, plan.command)),
                 "release": plan.release,
                 "git": plan.provenance.get("git"),

@@ -1,5 +1,7 @@
 """95 % intervals. Each function takes numbers or arrays, and gives NaN where there is none."""
 
+from statistics import NormalDist
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -24,11 +26,11 @@ def student(mean: Floats | float, sem: Floats | float, df: ArrayLike) -> Limits:
     return mean - reach, mean + reach
 
 
-def wilson(share: ArrayLike, n: ArrayLike) -> Limits:
+def wilson(share: ArrayLike, n: ArrayLike, alpha: float = ALPHA) -> Limits:
     """Wilson's interval of a share of ``n`` independent zeros and ones."""
-    p = np.asarray(share, float)
+    p, z = np.asarray(share, float), Z_95 if alpha == ALPHA else -NormalDist().inv_cdf(alpha / 2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        pull = Z_95**2 / np.asarray(n, float)
+        pull = z**2 / np.asarray(n, float)
         centre = (p + pull / 2) / (1 + pull)
         half = np.sqrt(pull * p * (1 - p) + pull**2 / 4) / (1 + pull)
     return np.where(p == 0, 0.0, centre - half), np.where(p == 1, 1.0, centre + half)

@@ -74,4 +74,5 @@ def _only(plan: Plan, kept: Bools) -> Plan:
         files=files,
         homes={name: x for name, x in plan.homes.items() if name not in old_labels},
         notes={},
+        search=None,
     )

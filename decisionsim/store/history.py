@@ -71,9 +71,16 @@ def write(folder: Path, plan: Plan) -> None:
     publish(path_of(folder, plan), plan.to_bytes())
 
 
+def grow(folder: Path, plan: Plan) -> None:
+    """Store a search's further trials. The plan keeps its place, unless it has lost that."""
+    if path_of(folder, plan).exists():
+        write(folder, plan)
+
+
 def write_places(folder: Path, plan: Plan) -> None:
     """Store where the plan's code and files lie, if it has any."""
-    if plan.places.keys() - {WORKING_FOLDER} or any(x.is_users for x in plan.code.values()):
+    has_own = any(code.is_users for code in plan.code.values())
+    if has_own or plan.search or plan.places.keys() - {WORKING_FOLDER}:
         publish(_places_file(folder, plan), json.dumps(plan.all_places()).encode())
 
 
@@ -101,6 +108,7 @@ def read(folder: Path, paths: list[Path], *, skip_damaged: bool = False) -> list
 
 def without_repeats(plans: list[Plan]) -> list[Plan]:
     """Oldest first, without the earlier copies of a plan that was given again."""
-    distinct = {(plan.created, plan.id): plan for plan in plans}
+    by_progress = sorted(plans, key=lambda x: -x.search.replicates_left if x.search else 0)
+    distinct = {(plan.created, plan.id): plan for plan in by_progress}
     repeated = {(stamp, plan.id) for plan in plans for stamp in plan.follows or ()}
     return [distinct[key] for key in sorted(distinct.keys() - repeated)]

@@ -1,6 +1,7 @@
 """Copying one folder's results into another. It can be interrupted and repeated."""
 
 import json
+import math
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +43,12 @@ def to_copy(target: Folder, sources: list[Folder]) -> dict[Path, Path]:
         for path in (path for source in sources for path in source.files(kind, suffix)):
             originals.setdefault(target.path / kind / path.name, []).append(path)
         for copy, paths in originals.items():
-            if _is_sound(copy, read) or (target.path / "dropped" / copy.name).exists():
+            if kind == "plans":  # that of a search grows
+                paths.sort(key=_replicates_left)
+            is_behind = kind == "plans" and _replicates_left(copy) > _replicates_left(paths[0])
+            if (target.path / "dropped" / copy.name).exists():
+                continue
+            if _is_sound(copy, read) and not is_behind:
                 continue
             if original := next((path for path in paths if _is_sound(path, read)), None):
                 wanted[copy] = original
@@ -54,6 +60,15 @@ def to_copy(target: Folder, sources: list[Folder]) -> dict[Path, Path]:
             else:
                 warn(f"{paths[0]} is damaged and was left out")
     return wanted
+
+
+def _replicates_left(path: Path) -> float:
+    try:
+        with reading(path):
+            search = Plan.read(path).search
+    except (FileNotFoundError, ValueError):
+        return math.inf
+    return search.replicates_left if search else 0
 
 
 def merge(target: Folder, sources: list[Folder]) -> int:

@@ -20,6 +20,7 @@ from decisionsim.common.arrays import Bools, Records
 from decisionsim.contract.code.frozen import WORKING_FOLDER, Code
 from decisionsim.contract.task import Output
 from decisionsim.store.parts import BARE, Parts
+from decisionsim.store.search import Search
 
 GROUPS = ("task", "agent", "env")
 APP_SEED = "sweep.seed"
@@ -78,10 +79,14 @@ class Plan:
     )  # absolute paths by label; never stored here
     variables: dict[str, str] = field(default_factory=dict)  # digests of the command's; likewise
     keeps_old_rows: bool = False  # even if they do not come out again; likewise
+    search: Search | None = None
 
     @cached_property
     def id(self) -> str:
-        """Eight hex digits that identify its cells and their counts."""
+        """Eight hex digits that identify its cells and their counts, or else its search."""
+        if search := self.search:
+            whole = f"{search.basis} {search.samples} {search.confirm}"
+            return hashlib.sha256(whole.encode()).hexdigest()[:8]
         order = np.argsort(self.cells["id"])
         sha = hashlib.sha256(repr(self.precision and tuple(self.precision)).encode())
         for column in ("id", "asked", "replicates"):
@@ -96,7 +101,7 @@ class Plan:
     def without(self, cells: Bools) -> "Plan":
         """The same plan, wanting nothing of some cells."""
         reduced = replace(self, cells=self.cells.copy())
-        reduced.id = self.id
+        reduced.id, reduced.search = self.id, None if cells.any() else self.search
         reduced.cells["asked"][cells] = reduced.cells["replicates"][cells] = 0
         return reduced
 
@@ -167,6 +172,7 @@ class Plan:
         }
         header["needs"] = {int(index): needs for index, needs in header["needs"].items()}
         header["precision"] = header["precision"] and Precision(*header["precision"])
+        header["search"] = header.get("search") and Search.from_json(header["search"])
         plan = cls(cells, **header, follows=follows)
         if places:
             plan.set_places(places)

@@ -26,7 +26,7 @@ def keep(folder: Path, plan: Plan) -> None:
     temporary = {k: Path(x) for k, x in plan.places.items() if frames.is_temporary(Path(x))}
     needed = unparsed_files(plan) if temporary else set()
     for label, path in temporary.items():
-        if label in needed:
+        if label in needed or plan.search:  # whose further trials parse it again
             with publishing(folder / KIND / path.name) as draft:
                 shutil.copyfile(path, draft)
         del plan.places[label]
@@ -36,6 +36,6 @@ def keep(folder: Path, plan: Plan) -> None:
 
 def locate(folder: Path, plan: Plan) -> None:
     """Point the plan to the frames in ``folder``, wherever that lies now."""
-    for label in plan.files:
+    for label in map(plan.file_label, plan.files):
         if (name := frames.NAME.search(label)) and (path := folder / KIND / name[0]).exists():
             plan.places[label] = str(path.absolute())

@@ -17,6 +17,7 @@ from decisionsim.backends.slurm import records, sizing, stage_snapshot
 from decisionsim.backends.slurm.claim_files import ClaimFiles
 from decisionsim.backends.slurm.queue import NoSlurm, Refused, live_arrays, site_settings, slurm
 from decisionsim.backends.slurm.sbatch import gpu_options, remote_cluster, submit_array
+from decisionsim.backends.slurm.search_job import SearchJob
 from decisionsim.backends.slurm.shares import chunk_count, slices
 from decisionsim.backends.slurm.stage_snapshot import FolderIndex
 from decisionsim.backends.slurm.task import SAMPLE_FILE, ArrayTask, check_only
@@ -64,7 +65,8 @@ def submit(
     index = FolderIndex.of(folder, plan, earlier)
     stages = _missing_by_stage(folder, plan, index)
     probes = sample.probes if sample and not earlier else []
-    if not (stages or probes) or (earlier and index.settled <= earlier.settled):
+    is_searching = bool(plan.search and plan.search.replicates_left)
+    if not (stages or probes or is_searching) or (earlier and index.settled <= earlier.settled):
         return ""
     plan.variables = plan.variables or variable_digests()
     if remote := remote_cluster(backend):  # a variable may have named it, which jobs do not get
@@ -104,6 +106,11 @@ def submit(
     raise refusals[-1]
 
 
+def _leave_to_search(*_: Any, **__: Any) -> str:
+    """What a search's array leaves undone is seen to by the job that waits for it."""
+    return ""
+
+
 class _Submission(NamedTuple):
     folder: Folder
     plan: Plan
@@ -121,14 +128,17 @@ class _Submission(NamedTuple):
         # The record comes first: jobs are found by name, so none can escape `status` or `cancel`.
         name, remote = f"decisionsim-{secrets.token_hex(5)}", remote_cluster(backend)
         prints, again = fingerprints(plan), partial(submit, backend=backend, rerun=rerun)
+        rest = _leave_to_search if plan.search else again
         record = records.add(folder, name, cluster, rerun, remote=bool(remote))
         logs, queued = folder.path.absolute() / "logs" / name, []
         try:
             publish(logs / "plan.zip", plan.to_bytes(with_places=True))
             publish(logs / SAMPLE_FILE, pickle.dumps(sample))
             found.save(logs)
-            if not stages:
+            is_searching = bool(plan.search and (stages or plan.search.replicates_left))
+            if not stages and ((sample and sample.probes) or not is_searching):
                 job = submit_array(partial(check_only, logs), 1, logs, backend, after, options)
+                after = [job]
                 queued.append(f"job {job}")
             for stage, missing in stages.items():
                 buffer = io.BytesIO()
@@ -138,9 +148,13 @@ class _Submission(NamedTuple):
                 chunks = 1 if gpus.wanted_by(plan) else chunks  # a GPU needs large batches
                 ClaimFiles(logs, stage, chunks).create(tasks[stage])
                 stage_snapshot.place_of(logs, stage).mkdir()
-                task = ArrayTask(logs, stage, tasks[stage], chunks, prints, backend, again)
+                task = ArrayTask(logs, stage, tasks[stage], chunks, prints, backend, rest)
                 after = [submit_array(task, task.tasks, logs, backend, after, options)]
                 queued.append(f"job {after[0]} ({task.tasks} tasks)")
+            if is_searching:
+                call = SearchJob(logs, backend, again)
+                job = submit_array(call, 1, logs, backend, after, options)
+                queued.append(f"job {job} (the rest of the search)")
         except BaseException:
             with suppress(RunError):
                 slurm("scancel", f"--name={name}", cluster=remote)
