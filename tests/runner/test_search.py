@@ -213,6 +213,17 @@ def test_a_function_from_a_script_is_searched_against_a_data_frame():
     assert math.isclose(winner["task.slope"], 0.3, abs_tol=0.05)
 
 
+def test_a_program_is_searched():
+    write({"gap.awk": 'BEGIN { print "{\\"gap\\":" (x - 0.3) ^ 2 + steps "}" }'})
+    line = "--command 'awk -v x={x} -v steps={steps} -f gap.awk' x=interval(0,1)"
+    cli(
+        f"sweep {line} steps=int(interval(1,3)) design=search minimise=gap samples=20 {ONE} out=out"
+    )
+    (winner,) = decisionsim.winners("out").to_pylist()
+    assert winner["steps"] == 1 and abs(winner["x"] - 0.3) < 0.1
+    assert winner["mean"] == pytest.approx(1 + (winner["x"] - 0.3) ** 2, abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

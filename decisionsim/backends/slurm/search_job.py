@@ -5,6 +5,7 @@ It computes quick batches itself. A slow one it submits, with its own successor 
 
 import os
 import signal
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -21,13 +22,14 @@ from decisionsim.backends.slurm.entry import AGAIN, REFUSED
 from decisionsim.backends.slurm.records import DONE
 from decisionsim.backends.slurm.sbatch import FREE_RESTARTS
 from decisionsim.backends.slurm.stage_snapshot import FolderIndex
+from decisionsim.backends.slurm.task import CHECKPOINTED_RESTARTS
 from decisionsim.common.atomic import publish
 from decisionsim.common.errors import RunError
 from decisionsim.engine.checker import RowsDiffer
 from decisionsim.engine.driver import Driver
 from decisionsim.engine.signals import Stop
-from decisionsim.store import shards
-from decisionsim.store.coverage import Coverage
+from decisionsim.store import shards, unfinished
+from decisionsim.store.coverage import Coverage, spans_of
 from decisionsim.store.folder import Folder, all_spans
 from decisionsim.store.plan import Plan
 
@@ -44,6 +46,7 @@ class SearchJob:
     submit: Callable[..., str]  # takes the folder, the plan and earlier=, an index
 
     def __call__(self) -> None:
+        began = time.time()
         with Stop() as stop:
             folder, plan = Folder.open(self.logs.parents[1]), Plan.read(self.logs / "plan.zip")
             index = FolderIndex.load(self.logs, folder)
@@ -61,10 +64,16 @@ class SearchJob:
         if not driver.finished:
             restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
             has_advanced = driver.computed or len(driver.failed) > known
+            if restarts < CHECKPOINTED_RESTARTS:
+                cells = searcher.plan.cells
+                spans = spans_of(cells["id"], np.zeros(len(cells), int), cells["replicates"])
+                has_advanced = has_advanced or bool(
+                    unfinished.saved_since(folder.path, spans, began)
+                )
             if stop.signal == signal.SIGUSR2 and not has_advanced and restarts >= FREE_RESTARTS:
                 raise RunError("no replicate finished in the time limit: raise backend.time")
             raise SystemExit(AGAIN)
-        print(*driver.checker.notes, f"{DONE}: computed {driver.computed:,} replicates.", sep="\n")
+        print(*driver.notes, f"{DONE}: computed {driver.computed:,} replicates.", sep="\n")
 
     def _store(self, plan: Plan) -> None:
         """For the job's restart."""
