@@ -173,7 +173,11 @@ def test_parameters_are_recovered_from_long_sessions(name):
         space = likelihood.agent
         found = space.values(minimise(likelihood, len(space.free), 1, SearchEffort()).points[0])
         true.append(truth), fitted.append({key: float(found[key]) for key in truth})
-    ranks = pd.DataFrame(true).corrwith(pd.DataFrame(fitted), method="spearman")
+    true, fitted = pd.DataFrame(true), pd.DataFrame(fitted)
+    if name == "orl":  # two parameters trade off, as the manual says; their joint effect is known
+        for each in true, fitted:
+            each["next_trial"] = each.pop("beta_perseverance") * 3 ** -each.pop("decay")
+    ranks = true.corrwith(fitted, method="spearman")
     assert (ranks > 0.7).all(), ranks
 
 
