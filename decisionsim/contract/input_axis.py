@@ -29,19 +29,31 @@ class InputAxis(ABC):
     @staticmethod
     @abstractmethod
     def inputs_in(path: Path) -> Mapping[str, Input]:
-        """All the inputs, by any names."""
+        """All the inputs, by their digests."""
 
     @abstractmethod
     def rows(self, table: str | None = None) -> Any:
         """One of its tables, as a pandas frame."""
 
     @classmethod
+    def read(cls, key: str, place: Any, reader: Reader) -> Mapping[str, Input]:
+        """``inputs_in`` the value of ``key``, once for a plan."""
+        if not isinstance(place, str):
+            raise InputError(f"{key}={show(place)} is not allowed: name a sweep folder")
+        return reader.file(cls.inputs_in, Path(place).expanduser())
+
+    @classmethod
     def cells_of(cls, cell: Cell, key: str, read: Reader) -> Iterator[Cell]:
-        """``cell`` with each input of the place that its task's parameter ``key`` names."""
-        if not isinstance(place := cell.task.flat[key], str):
-            name = key.removeprefix(BARE)
-            raise InputError(f"{name}={show(place)} is not allowed: name a sweep folder")
-        for each in read.file(cls.inputs_in, Path(place).expanduser()).values():
+        """``cell`` with each input of the place that its task's parameter ``key`` names.
+
+        A search gives the place together with one input's digest.
+        """
+        value, name = cell.task.flat[key], key.removeprefix(BARE)
+        place, *chosen = value if isinstance(value, tuple) and len(value) == 2 else [value]
+        inputs = cls.read(name, place, read)
+        if chosen and chosen[0] not in inputs:
+            raise InputError(f"{place} has changed since the search began: repeat its command")
+        for each in map(inputs.__getitem__, chosen or inputs):
             task = cell.task.but(**{key: each.value["parameters"]})
             yield replace(cell, task=task).reading(**{_CHOSEN + key: each})
 

@@ -22,6 +22,7 @@ from decisionsim.grid.models import Selection
 from decisionsim.grid.search import Fill, dimension_of, first_plan, search_of, studies_of
 from decisionsim.grid.settings import Repeats, Settings
 from decisionsim.grid.versions import Versions
+from decisionsim.store.parts import column_name
 from decisionsim.store.plan import Plan
 from decisionsim.store.search import Dimension, Template
 
@@ -36,13 +37,15 @@ def search_plan(
     """The first plan of a search over ``expansions``."""
     kinds = [class_of(kind) for each in expansions for kind in each.model.classes.values()]
     classes = {builder.code_of(kind)[0]: kind for kind in kinds}
-    studies = studies_of(found for each in expansions for found in _templates(each, builder))
+    studies = studies_of(
+        found for each in expansions for found in _templates(each, builder, reader)
+    )
     fill = filler(classes, builder, reader, builder.plan.places)
     return first_plan(search_of(settings, studies), builder, fill, versions)
 
 
 def _templates(
-    whole: Expansion, builder: PlanBuilder
+    whole: Expansion, builder: PlanBuilder, reader: Reader
 ) -> Iterator[tuple[dict[str, Any], int, Template]]:
     """One for each setting of the axes that are not searched, after that setting and its seed."""
     grid, model = whole.grid, whole.model
@@ -77,13 +80,38 @@ def _templates(
         axes += [Axis({k: x.choices or [x.low, x.high]}) for k, x in space.items()]
         values = Expansion(grid._replace(axes=axes), model).values_but(set(space))
         seed, replicates = (_repeat(key, values) for key in ("seed", "replicates"))
-        recipe = {
-            "parts": parts,
-            "values": stored(values | {"seed": seed, "replicates": replicates}),
-            "where": [condition.text for condition in grid.conditions],
-        }
+        values |= {"seed": seed, "replicates": replicates}
+        where = [condition.text for condition in grid.conditions]
         shown = {k: x for k, x in choices.items() if k not in chosen} | stored(point)
-        yield shown, seed, Template(chosen, dict(sorted(space.items())), replicates, recipe)
+        for own, about in _earlier_cells(model.classes["task"], values, reader):
+            recipe = {"parts": parts, "values": stored(values | own), "where": where}
+            template = Template(chosen, dict(sorted(space.items())), replicates, recipe)
+            yield shown | about, seed, template
+
+
+def _earlier_cells(
+    task: Any, values: Mapping[str, Any], reader: Reader
+) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each cell of an earlier sweep has its own search. Its values, and what sets it apart."""
+    found: list[tuple[dict[str, Any], dict[str, Any]]] = [({}, {})]
+    for leaf, kind in getattr(task, "axes", {}).items():
+        key = column_name("task", leaf)
+        inputs = kind.read(key, values.get(key), reader)
+        place = Path(values[key]).expanduser()
+        cells = {digest: each.value["parameters"] for digest, each in inputs.items()}
+        first = next(iter(cells.values()))
+        varying = {
+            k for each in cells.values() for k in each | first if each.get(k) != first.get(k)
+        }
+        found = [
+            (
+                own | {key: [place, digest]},
+                about | {f"{key}.{k}": x for k, x in cell.items() if k in varying},
+            )
+            for own, about in found
+            for digest, cell in cells.items()
+        ]
+    return found
 
 
 def _repeat(key: str, values: dict[str, Any]) -> int:

@@ -48,7 +48,7 @@ class SweepCell(InputAxis):
 
     @staticmethod
     def inputs_in(path: Path) -> dict[str, Input]:
-        """By ``cell_id``. Refuses a sweep that has not ended."""
+        """Refuses a sweep that has not ended."""
         from decisionsim.results.reader import Results
 
         results = Results(path)
@@ -60,14 +60,15 @@ class SweepCell(InputAxis):
         tables: dict[int, dict[str, pa.Table]] = {}
         for cell, name, rows in _tables(results, path):
             tables.setdefault(cell, {})[name] = rows
-        if not tables:
+        if not totals["done"]:
             raise InputError(f"{path} has no rows")
-        inputs = {}
-        for cell, values in enumerate(results.cells.table.to_pylist()):
-            if _ROWS in tables.get(cell, ()):
-                name = values.pop("cell_id")
-                own = {k.removeprefix("task."): x for k, x in values.items() if x is not None}
-                inputs[name] = _input({"sweep": path.resolve().name} | own, tables[cell])
+        inputs, catalog = {}, results.catalog
+        for cell in sorted(cell for cell, own in tables.items() if _ROWS in own):
+            # A column would widen 1 to 1.0 as soon as another cell has 0.5.
+            values = catalog.plans[catalog.plan[cell]].values(catalog.row[cell])
+            given = {key.removeprefix("task."): value for key, value in values}
+            found = _input({"sweep": path.resolve().name} | given, tables[cell])
+            inputs[found.digest] = found
         return inputs
 
 

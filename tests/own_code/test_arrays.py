@@ -139,7 +139,7 @@ def test_a_second_sweep_follows_the_first():
     write({"model.py": CHAIN})
     cli(f"{FIRST} task.mean=1,2 replicates=3")
     assert "computed 2 " in cli(SECOND)
-    cli(f"{FIRST} task.mean=3 replicates=3")
+    cli(f"{FIRST} task.mean=2.5 replicates=3")
     assert "computed 1 " in cli(SECOND)
     cli(f"{FIRST} task.mean=1 replicates=4")
     assert "computed 1 " in cli(SECOND)
@@ -166,6 +166,19 @@ def test_a_program_reads_each_cell_as_csv_files():
     found, draws = rows("fit"), decisionsim.load_array("sim", "draws")
     assert list(found["data.mean"]) == [1, 2] and list(found["rows"]) == [4, 4]
     assert list(found["last"]) == list(draws[:, -1, -1])
+
+
+@pytest.mark.long
+def test_each_cell_gets_a_search_of_its_own():
+    loss = "def loss(data: SweepCell, x: float):\n    return (x - data.parameters['mean']) ** 2"
+    write({"model.py": CHAIN + loss})
+    search = "task=model.loss task.data=sim 'task.x=interval(0,10)' design=search minimise=value"
+    search = f"sweep {search} samples=25 replicates=1 {ONE} out=fit"
+    cli(f"{FIRST} task.mean=2,8 replicates=1")
+    assert "task.data.mean=8" in cli(search)
+    best = rows("fit").sort_values("value").groupby("task.data.mean")["task.x"].first()
+    assert np.allclose(best, [2, 8], atol=0.5)
+    assert "nothing was missing" in cli(search) and "nothing was missing" in cli("resume fit")
 
 
 def test_only_a_sweep_that_has_ended_is_taken():
