@@ -56,7 +56,7 @@ def pomdp_rate(env, depth, exploration, searches=10):
     settings = SearchSettings(
         env.actions, env.observations, SIMULATIONS, 256, depth, exploration, 0.95
     )
-    planner = new_planner(settings, probes.first_state(problem, thetas))
+    planner = new_planner(settings, probes.first_state(initial, thetas))
     generators = np.zeros(1, draws.GENERATOR)
     return searches * SIMULATIONS / best(lambda: repeat(thetas, planner, generators, searches), 8)
 

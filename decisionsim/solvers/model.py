@@ -51,6 +51,12 @@ class GenerativeModel(NamedTuple):
     leaf: Callable[..., Any] | None = None
     """``(theta, state, steps_left, rng)``: the value of a state, in place of a rollout."""
 
+    likelihood: Callable[..., Any] | None = None
+    """``(theta, state, action, observation)``: its chance or density in the state after the action.
+
+    With it an observation may be any numbers, and the tree widens progressively.
+    """
+
 
 def any_legal_action(legal: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a uniform draw among a state's legal actions."""

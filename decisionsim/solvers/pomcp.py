@@ -22,7 +22,7 @@ from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, rarely
 from decisionsim.kernels.lanes import Lanes, is_lanewise, lookup, mask_of, places, single, unsigned
 from decisionsim.kernels.records import Record, Whole
-from decisionsim.kernels.states import State
+from decisionsim.kernels.states import State, pack
 from decisionsim.solvers import belief, tree
 from decisionsim.solvers.model import NO_LEGAL_ACTION, GenerativeModel, ModelError, Theta
 from decisionsim.solvers.rollouts import leaf_value_for, rollout_policy_for
@@ -57,6 +57,7 @@ def simulate_for(model: GenerativeModel) -> Callable[..., None]:
     """Compile the loop over simulations."""
     step, expand, leaf_value = model.step, expand_for(model), leaf_value_for(model)
     policy, draws_in_tree = rollout_policy_for(model), is_lanewise(model.rollout)
+    descend = _widen if model.likelihood else _descend
 
     @helper
     def simulate(theta: Theta, planner: Workspace, steps_left: int) -> None:
@@ -73,9 +74,9 @@ def simulate_for(model: GenerativeModel) -> Callable[..., None]:
                 depth += 1
                 if done or depth >= status.horizon:
                     break
-                number = child_of(planner, node, action, observation)
+                number, label = descend(planner, node, action, observation)
                 if not number:
-                    expand(theta, planner, node, observation, state)
+                    expand(theta, planner, node, label, state)
                 elif draws_in_tree:  # a lane draws here, and both must give the same rows
                     policy(theta, planner, state)
             value, steps = single(0), depth
@@ -214,6 +215,24 @@ def child_of(planner: Workspace, node: tree.Node, action: Whole, observation: Wh
     status = planner.status[0]
     check_observation(status, observation)
     return tree.child_of(planner.tree, node, action, uint64(observation), status.shares_slots)
+
+
+@helper
+def _descend(
+    planner: Workspace, node: tree.Node, action: int, observation: Whole
+) -> tuple[uint64, Whole]:
+    """The child that follows, or 0, and the observation under which a new one goes."""
+    return child_of(planner, node, action, observation), observation
+
+
+@helper
+def _widen(
+    planner: Workspace, node: tree.Node, action: int, observation: State
+) -> tuple[uint64, Whole]:
+    """``_descend`` for any numbers. They are written where ``expand`` would put the new node."""
+    centre = planner.tree[planner.status[0].nodes].centre
+    pack(centre, observation)
+    return tree.nearest_child(planner.tree, node, action, centre), 0
 
 
 @helper

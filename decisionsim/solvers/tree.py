@@ -33,19 +33,26 @@ Node = Record
 """A record with the fields of ``node_type``."""
 
 _MOST_IN_A_ROW = 8
+FIRST_CHILDREN, WIDENING = 3, 5
+"""After N visits, an action of a tree that widens may have 3 N^(1/5) children."""
 
 
-def node_type(actions: int, observations: int, nodes: int, *, vectors: bool) -> np.dtype[Any]:
-    """A node's record type. Links take two bytes where that fits it into one cache line."""
+def node_type(
+    actions: int, observations: int, nodes: int, *, vectors: bool, numbers: int = 0
+) -> np.dtype[Any]:
+    """A node's record type. Links take two bytes where that fits it into one cache line.
+
+    In a tree that widens, a node also keeps the ``numbers`` of its observation.
+    """
     width = (4 if actions <= 4 else _MOST_IN_A_ROW) if vectors else 1
     slots = observations if 2 <= observations <= 4 else 2
-    small = _layout(actions, width, slots, np.uint16)
+    small = _layout(actions, width, slots, np.uint16, numbers)
     is_small = nodes <= 2**16 and small.itemsize <= CACHE_LINE
-    return small if is_small else _layout(actions, width, slots, np.uint32)
+    return small if is_small else _layout(actions, width, slots, np.uint32, numbers)
 
 
 @cache
-def _layout(actions: int, width: int, slots: int, link: type) -> np.dtype[Any]:
+def _layout(actions: int, width: int, slots: int, link: type, numbers: int) -> np.dtype[Any]:
     rows = -(-actions // width), width
     fields = [
         ("value", np.float32, rows),  # [action] mean return; -inf for an action the node lacks
@@ -55,6 +62,7 @@ def _layout(actions: int, width: int, slots: int, link: type) -> np.dtype[Any]:
         ("child", link, (actions, slots)),  # [action, observation % slots]; 0 for none
         ("sibling", link, 2),  # children that share a slot, by the observation's further bits
         ("action", np.uint32),  # for the next simulation
+        *([("centre", np.float32, (numbers,))] if numbers else []),
     ]
     return record(fields, padded_to=CACHE_LINE if record(fields).itemsize < CACHE_LINE else 0)
 
@@ -183,6 +191,25 @@ def child_of(
             turns >> unsigned(1),
         )
     return uint64(child)
+
+
+@helper
+def nearest_child(tree: Records, parent: Node, action: int, observation: Floats) -> uint64:
+    """The child whose observation is nearest, or 0 if the action has earned another child.
+
+    This is progressive widening (Sunberg and Kochenderfer 2018). A simulation keeps its own state,
+    so the states that reach a child follow the belief given all the observations nearest to it.
+    """
+    child, nearest, least, count = uint64(parent.child[action, 0]), uint64(0), np.inf, 0
+    while child:
+        distance = 0.0
+        for at in range(len(observation)):
+            distance += (tree[child].centre[at] - observation[at]) ** 2
+        if distance < least:
+            nearest, least = child, distance
+        child, count = uint64(tree[child].sibling[0]), count + 1
+    has_room = (count / FIRST_CHILDREN) ** WIDENING < statistics(parent, action)[0]
+    return uint64(0) if has_room and least > 0 else nearest
 
 
 @helper

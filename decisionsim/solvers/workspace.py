@@ -1,6 +1,6 @@
 """A planner's settings and workspace. Nothing is allocated once it searches."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -26,12 +26,18 @@ class SearchSettings(NamedTuple):
     reuse_tree: bool = False  # keep the subtree of the action played
     max_steps: int = 1  # the most searches in an episode, for which a kept tree needs room
     backs_up_best: bool = False  # see ``pomcp.back_up``; not in lock step
+    observed_numbers: int = 0  # in an observation, if the model has a likelihood
 
     @property
     def nodes(self) -> int:
         """The nodes to allocate. A kept one comes a step nearer the root with each search."""
         searches = min(self.max_steps, self.max_depth + 1) if self.reuse_tree else 1
         return (self.simulations + 1) * searches + 1
+
+    def node_type(self, *, vectors: bool) -> np.dtype[Any]:
+        """The record type of its nodes."""
+        sizes = self.actions, self.observations, self.nodes
+        return node_type(*sizes, vectors=vectors, numbers=self.observed_numbers)
 
 
 STATUS = record(
@@ -87,7 +93,7 @@ def new_planners(
 ) -> Workspace:
     """``count`` planners. ``word`` holds one number of a state. A GPU needs ``vectors=False``."""
     vectors = vectors and not numba.config.DISABLE_JIT
-    node = node_type(settings.actions, settings.observations, settings.nodes, vectors=vectors)
+    node = settings.node_type(vectors=vectors)
     status = aligned((count, 1), STATUS)
     for name in set(SearchSettings._fields) & set(STATUS.names or ()) - {"particles"}:
         status[name] = getattr(settings, name)
@@ -113,7 +119,7 @@ def workspace_bytes(
     settings: SearchSettings, numbers_in_state: int = 1, word_bytes: int = 8
 ) -> int:
     """About how much memory one planner takes."""
-    node = node_type(settings.actions, settings.observations, settings.nodes, vectors=True)
+    node = settings.node_type(vectors=True)
     belief = 2 * settings.particles * numbers_in_state * word_bytes
     return settings.nodes * (node.itemsize + 8) + belief + settings.max_depth * STEP.itemsize
 

@@ -25,7 +25,8 @@ from decisionsim.solvers.model import (
     always_legal,
     any_legal_action,
 )
-from decisionsim.solvers.pomcp import LARGEST_RETURN
+from decisionsim.solvers.pomcp import BAD_OBSERVATION, LARGEST_RETURN
+from decisionsim.tasks.pomdp.array_states import by_value
 from decisionsim.tasks.pomdp.model import Pomdp
 
 ACTIONS = "action_count"
@@ -54,6 +55,13 @@ def unwritten(problem: Pomdp, thetas: Thetas) -> AbstractContextManager[None]:
     return nullcontext() if isinstance(thetas, tuple) else unchanged(problem, thetas)
 
 
+@helper
+def check_observation(observation: float, count: int) -> None:
+    """Refuse a number that is out of range or, where there is no ``count``, not finite."""
+    if rarely(not (0 <= observation < count if count else abs(observation) < np.inf)):
+        raise ModelError(BAD_OBSERVATION if count else "an observation is not finite")
+
+
 def whole(number: Whole) -> int:
     """An action or observation. A fraction is refused, not rounded."""
     return int(number) if isinstance(number, np.bool_) else operator.index(number)
@@ -62,23 +70,41 @@ def whole(number: Whole) -> int:
 @lowers(whole)
 def _whole(kind: types.Type) -> Lowering:
     if not isinstance(kind, types.Integer | types.Boolean):
-        raise ModelError(f"actions and observations must be whole numbers, not {kind}")
+        raise ModelError(
+            f"actions and observations must be whole numbers, not {kind}. For other observations, "
+            "write a likelihood and leave observations unset"
+        )
     return types.int64(types.int64), lambda _, __, value: value
 
 
 @cache
-def problem_of(kind: type[Pomdp]) -> CompiledPomdp:
-    """The class's functions, with the checks of what they return."""
-    own = {
+def own_functions(kind: type[Pomdp]) -> dict[str, Callable[..., Any]]:
+    """The static methods that the class has, compiled."""
+    return {
         name: compiled(getattr(kind, name)) for name in filter(kind.defines, static_methods(kind))
     }
+
+
+@cache
+def problem_of(kind: type[Pomdp], shapes: State = None) -> CompiledPomdp:
+    """The class's functions, with the checks of what they return.
+
+    A state that holds arrays needs its ``shapes``, as ``array_states.shapes_of`` gives them.
+    """
+    own = own_functions(kind) if shapes is None else by_value(own_functions(kind), shapes)
     legal = _legal(own["legal"]) if "legal" in own else always_legal
-    model = GenerativeModel(_step(own["step"], legal), legal, leaf=own.get("leaf"))
+    step = _step(own["step"], legal, _as_it_is if kind.is_continuous() else whole)
+    model = GenerativeModel(step, legal, leaf=own.get("leaf"), likelihood=own.get("likelihood"))
     if "prior" in own:
         model = model._replace(prior=_prior(own["prior"], model.legal))
     if "rollout" in own:
         model = model._replace(rollout=_rollout(own["rollout"], model.legal))
     return CompiledPomdp(model, own["initial"], *map(own.get, CompiledPomdp._fields[2:]))
+
+
+@helper
+def _as_it_is(observation: State) -> State:
+    return observation
 
 
 def _legal(own: Callable[..., Any]) -> Callable[..., Any]:
@@ -89,7 +115,9 @@ def _legal(own: Callable[..., Any]) -> Callable[..., Any]:
     return legal
 
 
-def _step(own: Callable[..., Any], legal: Callable[..., Any]) -> Callable[..., Any]:
+def _step(
+    own: Callable[..., Any], legal: Callable[..., Any], checked: Callable[..., Any]
+) -> Callable[..., Any]:
     any_legal = any_legal_action(legal)
 
     @helper
@@ -98,7 +126,7 @@ def _step(own: Callable[..., Any], legal: Callable[..., Any]) -> Callable[..., A
         if rarely(not legal(theta, state, action)):
             action = any_legal(theta, state, theta.action_count, rng)
         following, observation, reward, done = own(theta, state, action, rng)
-        return conform(following, state), whole(observation), np.float64(reward), bool(done)
+        return conform(following, state), checked(observation), np.float64(reward), bool(done)
 
     return step
 

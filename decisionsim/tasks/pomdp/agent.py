@@ -51,7 +51,7 @@ class PomdpPlanner(PomdpAgent):
     """A planner that imagines futures, by the method that suits the problem."""
 
     name = "pomcp"
-    method: Literal["tables", "pomcp"] | None = param(
+    method: Literal["tables", "lookahead", "pomcp"] | None = param(
         "how it plans; null suits the true problem", default=None
     )
     exploration: float | None = param(

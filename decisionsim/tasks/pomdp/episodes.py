@@ -13,14 +13,16 @@ from decisionsim.kernels import random
 from decisionsim.kernels.compiling import explained
 from decisionsim.kernels.jit import helper, kernel
 from decisionsim.kernels.records import Whole, record
-from decisionsim.kernels.states import State, conform
+from decisionsim.kernels.states import State, conform, numbers, pack
 from decisionsim.solvers.model import NO_LEGAL_ACTION, ModelError, Theta
-from decisionsim.solvers.pomcp import BAD_OBSERVATION, BAD_RETURN, LARGEST_RETURN
-from decisionsim.tasks.pomdp.adapter import CompiledPomdp, Thetas, problem_of, unwritten
+from decisionsim.solvers.particle_filter import offer_of
+from decisionsim.solvers.pomcp import BAD_RETURN, LARGEST_RETURN
+from decisionsim.tasks.pomdp.adapter import CompiledPomdp, Thetas, check_observation, unwritten
 from decisionsim.tasks.pomdp.model import Pomdp
 from decisionsim.tasks.pomdp.planners import Mind, Planner
 
 MAX_LOGGED_BYTES = 50_000_000
+TRACED = "action", "reward", "value"
 SAME_VALUE = 1e-12
 """Values that differ by this share or less are tied: only rounding parts them."""
 EPISODE = record(
@@ -31,29 +33,43 @@ EPISODE = record(
         ("finished", np.bool_),
         ("belief_lost", np.bool_),
         ("refills", np.int64),
+        ("mends", np.int64),
         ("simulated_steps", np.int64),
     ]
-)
-STEP = record(
-    [("action", np.int64), ("observation", np.int64), ("reward", np.float64), ("value", np.float64)]
 )
 JOB = record(
     [
         ("keys", np.uint64, (2,)),  # of the world's and the agent's streams
         ("replicate", np.int64),
         ("temperature", np.float64),
-        ("observations", np.int64),  # how many there are
+        ("observations", np.int64),  # how many there are; 0 if they are continuous
         ("cell", np.int64),  # among those of a GPU's launch
         ("is_played", np.bool_),
     ]
 )
 
 
+@cache
+def step_type(width: int) -> np.dtype[Any]:
+    """The record of one step, for observations of ``width`` numbers."""
+    return record(
+        [
+            ("offer", np.int64),  # stands for the actions that were legal
+            ("action", np.int64),
+            ("observation", np.float64, (width,)),
+            ("reward", np.float64),
+            ("value", np.float64),
+        ]
+    )
+
+
 class Setup(NamedTuple):
     """All that a cell's episodes need."""
 
     world: Pomdp
+    problem: CompiledPomdp
     like: State
+    seen: State  # any observation, for its type
     worlds: Thetas
     beliefs: Thetas  # the same as the agent takes it to be
     keys: Ints
@@ -77,7 +93,7 @@ class EpisodeLog(NamedTuple):
     """A row for each episode. A trace that is not kept has one step, which is written over."""
 
     episodes: Records  # EPISODE, zeroed
-    steps: Records  # [episode, step] STEP
+    steps: Records  # [episode, step] of ``step_type``
     values: Floats  # [episode, step, action]
     beliefs: Numbers  # [episode, step, row, word]; no rows unless they are kept
     legal: Bools  # [episode, action]
@@ -90,7 +106,7 @@ def new_log(setup: Setup, traces: Traces, count: int) -> EpisodeLog:
     belief = (steps, *setup.shown.shape) if traces.belief else (1, 0, 1)
     return EpisodeLog(
         np.zeros(count, EPISODE),
-        np.empty((count, steps), STEP),
+        np.empty((count, steps), step_type(len(numbers(setup.seen)))),
         np.empty((count, steps if traces.values else 1, actions)),
         np.empty((count, *belief), setup.shown.dtype),
         np.empty((count, actions), bool),
@@ -102,7 +118,7 @@ def jobs_of(setup: Setup, replicates: range) -> Records:
     """A ``JOB`` for each replicate."""
     jobs = np.zeros(len(replicates), JOB)
     jobs["keys"], jobs["replicate"], jobs["temperature"] = setup.keys, replicates, setup.temperature
-    jobs["observations"] = setup.world.observations
+    jobs["observations"] = setup.world.observations or 0
     return jobs
 
 
@@ -157,10 +173,11 @@ def episode_for(problem: CompiledPomdp, planner: Planner) -> Callable[..., None]
             state, observation, reward, done = step(world, state, action, world_rng)
             if not abs(reward) <= LARGEST_RETURN:
                 raise ModelError(BAD_RETURN)
-            if not (done or 0 <= observation < job.observations):
-                raise ModelError(BAD_OBSERVATION)
             entry = history[now]
-            entry.action, entry.observation = action, observation
+            entry.offer, entry.action = offer_of(legal), action
+            pack(entry.observation, observation)
+            for at in range(0 if done else len(entry.observation)):
+                check_observation(entry.observation[at], job.observations)
             entry.reward, entry.value = reward, values[action]
             episode.discounted_return += weight * reward
             episode.total_reward += reward
@@ -204,7 +221,12 @@ def columns_of(setup: Setup, traces: Traces, log: EpisodeLog) -> Rows:
         if traces.steps:
             steps = log.steps[index, :length]
             steps["value"][np.isinf(steps["value"])] = np.nan
-            add("trace", step=np.arange(length), **{x: steps[x].copy() for x in STEP.names or ()})
+            add("trace", step=np.arange(length), **{x: steps[x].copy() for x in TRACED})
+            if setup.world.is_continuous():
+                step, part = np.indices(steps["observation"].shape).reshape(2, -1)
+                add("observed", step=step, part=part, value=steps["observation"].flatten())
+            else:
+                add("trace", observation=steps["observation"][:, 0].astype(np.int64))
         if traces.values:
             step, action = np.isfinite(log.values[index, :length]).nonzero()
             add("values", step=step, action=action, value=log.values[index, step, action])
@@ -234,7 +256,7 @@ def joined(parts: list[Rows]) -> Rows:
 def rows(setup: Setup, traces: Traces, replicates: range) -> Rows:
     """Play replicates on the CPU."""
     world, size, parts = setup.world, most_episodes(setup, traces), []
-    play_all = _kernel_for(problem_of(type(world)), setup.planner)
+    play_all = _kernel_for(setup.problem, setup.planner)
     with explained(type(world)), unwritten(world, setup.worlds), unwritten(world, setup.beliefs):
         for first in range(0, len(replicates), size):
             jobs = jobs_of(setup, replicates[first : first + size])

@@ -19,12 +19,13 @@ from decisionsim.contract.theta import unchanged
 from decisionsim.kernels.numba_internals import COMPILE_ERRORS
 from decisionsim.kernels.records import Record
 from decisionsim.solvers import device
+from decisionsim.solvers.particle_filter import Particles, particles_at
 from decisionsim.solvers.workspace import SearchSettings, Workspace, new_planners, planner_at
 from decisionsim.tasks.pomdp import episodes
-from decisionsim.tasks.pomdp.adapter import CompiledPomdp, problem_of
+from decisionsim.tasks.pomdp.adapter import CompiledPomdp
 from decisionsim.tasks.pomdp.episodes import EPISODE, EpisodeLog
-from decisionsim.tasks.pomdp.planners import Planner
-from decisionsim.tasks.pomdp.preparation import problems_of, search_settings, setup_of
+from decisionsim.tasks.pomdp.planners import Planner, SamplingMind
+from decisionsim.tasks.pomdp.preparation import pomcp_settings, problems_of, setup_of
 
 
 class Cells(NamedTuple):
@@ -40,12 +41,12 @@ def kernel_for(problem: CompiledPomdp, planner: Planner) -> Callable[..., None]:
     """The kernel in which each thread plays one job of ``problem``."""
     play = episodes.episode_for(problem, planner)
 
-    def play_jobs(cells: Cells, jobs: Records, planners: Workspace, log: EpisodeLog) -> None:
+    def play_jobs(cells: Cells, jobs: Records, minds: SamplingMind, log: EpisodeLog) -> None:
         thread = cuda.grid(1)
         if thread >= len(jobs):
             return
-        cell, own = jobs[thread].cell, planner_at(planners, thread)
-        mind = Workspace(
+        cell, own = jobs[thread].cell, planner_at(minds.search, thread)
+        search = Workspace(
             own.like,
             cells.weights[cell],
             own.tree,
@@ -54,6 +55,7 @@ def kernel_for(problem: CompiledPomdp, planner: Planner) -> Callable[..., None]:
             own.particles,
             own.status,
         )
+        mind = SamplingMind(particles_at(minds.particles, thread), search)
         play(cells.worlds[cell], cells.beliefs[cell], own.like, mind, jobs, log, thread)
 
     return device.kernel(play_jobs)  # type: ignore[no-any-return]
@@ -66,14 +68,14 @@ class Group:
         self._setups, first = [setup_of(cell) for cell, _ in work], work[0][0]
         self._traces, setup = first.task.traces, self._setups[0]
         self._planner = new_planners(_settings_of(first), setup.like, 1, vectors=False)
-        self._statuses = _joined([each.mind.status[None] for each in self._setups])
+        self._statuses = _joined([each.mind.search.status[None] for each in self._setups])
         self._cells = Cells(
             _joined([each.worlds for each in self._setups]),
             _joined([each.beliefs for each in self._setups]),
-            np.array([each.mind.weights for each in self._setups]),
+            np.array([each.mind.search.weights for each in self._setups]),
         )
         self._size = device.launch_size(_shape_of(first))
-        self.kernel = kernel_for(problem_of(type(setup.world)), setup.planner)
+        self.kernel = kernel_for(setup.problem, setup.planner)
         jobs = [
             episodes.jobs_of(x, asked) for x, (_, asked) in zip(self._setups, work, strict=True)
         ]
@@ -83,15 +85,17 @@ class Group:
     def arguments(self, first: int, free_bytes: int, place: device.Place) -> tuple[Any, ...]:
         """The kernel's arguments, for as many jobs from ``first`` on as memory and time allow."""
         setup, traces = self._setups[0], self._traces
-        one = episodes.new_log(setup, traces, 1)
-        threads = device.threads_that_fit(self._cells, (self._planner, one), free_bytes)
+        one, own = episodes.new_log(setup, traces, 1), setup.mind.particles
+        threads = device.threads_that_fit(self._cells, (self._planner, own, one), free_bytes)
         if any(traces):  # the log must fit the host too
             threads = min(threads, episodes.most_episodes(setup, traces))
         jobs = self.jobs[first : first + min(threads, self._size.episodes)]
         planners = device.planners_like(self._planner, self._statuses[jobs["cell"]], place)
+        beliefs = (place((len(jobs), *part.shape), part.dtype, None) for part in own[2:])
+        minds = SamplingMind(Particles(own.like, own.seen, *beliefs), planners)
         rooms = (place((len(jobs), *part.shape[1:]), part.dtype, None) for part in one[1:])
         log = EpisodeLog(device.copied(np.zeros(len(jobs), EPISODE), place), *rooms)
-        return device.copied(self._cells, place), device.copied(jobs, place), planners, log
+        return device.copied(self._cells, place), device.copied(jobs, place), minds, log
 
     def _try_on_cpu(self, job: Record) -> None:
         number = int(job["replicate"])
@@ -99,10 +103,10 @@ class Group:
 
     def _launch(self, first: int, free_bytes: int) -> tuple[Records, EpisodeLog]:
         """The jobs that were played from ``first`` on, and what is to be kept of their log."""
-        cells, jobs, planners, log = self.arguments(first, free_bytes, device.on_card)
+        cells, jobs, minds, log = self.arguments(first, free_bytes, device.on_card)
         world = self._setups[0].world
         try:
-            seconds = device.launch(self.kernel, len(jobs), cells, jobs, planners, log)
+            seconds = device.launch(self.kernel, len(jobs), cells, jobs, minds, log)
         except (*COMPILE_ERRORS, RecursionError) as error:  # numba-cuda recurses on np.random
             self._try_on_cpu(self.jobs[first])
             raise InputError(
@@ -138,7 +142,7 @@ def _joined(parts: Sequence[Records]) -> Records:
 
 
 def _settings_of(cell: Cell) -> SearchSettings:
-    return search_settings(cell.agent.original(), problems_of(cell)[1])
+    return pomcp_settings(cell.agent.original(), problems_of(cell)[1])
 
 
 def _shape_of(cell: Cell) -> tuple[Any, ...]:

@@ -11,9 +11,16 @@ from decisionsim.common.errors import InputError
 from decisionsim.kernels import random
 from decisionsim.kernels.compiling import explained
 from decisionsim.kernels.jit import kernel
-from decisionsim.kernels.states import State
+from decisionsim.kernels.states import State, numbers
 from decisionsim.tasks.pomdp.adapter import Thetas, unwritten
-from decisionsim.tasks.pomdp.episodes import SAME_VALUE, STEP, EpisodeLog, Setup, Traces, new_log
+from decisionsim.tasks.pomdp.episodes import (
+    SAME_VALUE,
+    EpisodeLog,
+    Setup,
+    Traces,
+    new_log,
+    step_type,
+)
 from decisionsim.tasks.pomdp.file_problem import FileProblem
 from decisionsim.tasks.pomdp.planners import Mind, Planner
 
@@ -70,9 +77,21 @@ def _numbered(setup: Setup, kind: str, given: Any, step: int) -> int:
     return int(given)
 
 
+def _observed(setup: Setup, given: Any, step: int) -> Floats | int:
+    if not setup.world.is_continuous():
+        return _numbered(setup, "observations", given, step)
+    parts, wanted = np.ravel(given), len(numbers(setup.seen))
+    if parts.dtype.kind not in "biuf" or len(parts) != wanted or not np.isfinite(parts).all():
+        raise InputError(
+            f"step {step} of the history has the observation {given!r}: give {wanted} finite "
+            f"number{'s' * (wanted > 1)}"
+        )
+    return parts
+
+
 def decision_after(setup: Setup, history: Sequence[tuple[Any, Any]]) -> Decision:
     """``history`` holds each action with the observation that followed it."""
-    world, steps = setup.world, np.zeros(len(history), STEP)
+    world, steps = setup.world, np.zeros(len(history), step_type(len(numbers(setup.seen))))
     if len(history) >= world.max_steps:
         raise InputError(
             f"a history of {len(history):,} steps leaves none of max_steps={world.max_steps}"
@@ -81,7 +100,7 @@ def decision_after(setup: Setup, history: Sequence[tuple[Any, Any]]) -> Decision
         if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
             raise InputError(f"step {now} of the history is {pair!r}: give (action, observation)")
         steps[now]["action"] = _numbered(setup, "actions", pair[0], now)
-        steps[now]["observation"] = _numbered(setup, "observations", pair[1], now)
+        steps[now]["observation"] = _observed(setup, pair[1], now)
     log = new_log(setup, Traces(), 1)._replace(beliefs=setup.shown[None, None].copy())
     with explained(type(world)), unwritten(world, setup.beliefs):
         _kernel_for(setup.planner)(setup.beliefs, setup.mind, steps, int(setup.keys[1]), log)

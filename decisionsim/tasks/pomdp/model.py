@@ -19,8 +19,8 @@ MAX_STEPS = 100_000
 class Pomdp(CompiledModel):
     """Write ``initial`` and ``step``, and set ``actions`` and ``observations``.
 
-    A state is a number or a named tuple of numbers. Actions and observations are numbered from 0.
-    ``theta`` has the parameters and tables as attributes. Draw from ``rng`` with
+    A state is a number or a named tuple of numbers and small arrays. Actions and observations are
+    numbered from 0. ``theta`` has the parameters and tables as attributes. Draw from ``rng`` with
     ``decisionsim.tasks.kernels.random``.
     """
 
@@ -31,13 +31,19 @@ class Pomdp(CompiledModel):
     """How many there are. A property can make it depend on the parameters."""
 
     observations: ClassVar[Any] = None
-    """Likewise."""
+    """Likewise. With ``likelihood`` it may stay unset, for any number or tuple of numbers."""
 
     backup: ClassVar[str | None] = None
     """The default of ``agent.backup``. It makes POMCP the default method."""
 
     _required = "initial", "step"
     _may_be_parameters = "actions", "observations", "backup"
+
+    @classmethod
+    def is_continuous(cls) -> bool:
+        """Whether its observations are any numbers, and not counted."""
+        is_uncounted = cls.observations is None and "observations" not in cls.fields()
+        return is_uncounted and cls.defines("likelihood")
 
     def tables(self) -> Mapping[str, Any]:
         """Arrays or numbers to compute once, in Python, and read as ``theta.NAME``."""
@@ -57,6 +63,11 @@ class Pomdp(CompiledModel):
     def legal(theta: Theta, state: State, action: int) -> bool:
         """Whether ``action`` can be taken. The agent sees which actions can."""
         return True
+
+    @staticmethod
+    def likelihood(theta: Theta, state: State, action: int, observation: Any) -> float:
+        """The chance or density of ``observation``, if ``action`` has just led to ``state``."""
+        raise NotImplementedError
 
     @staticmethod
     def first_states(theta: Theta) -> Iterator[tuple[float, State]]:

@@ -11,13 +11,12 @@ from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper
 from decisionsim.kernels.numba_internals import inlined
 from decisionsim.kernels.records import Record
-from decisionsim.kernels.states import conform, pack
-from decisionsim.solvers import belief, pomcp, solution, tables, tree
-from decisionsim.solvers.model import Theta, always_legal
-from decisionsim.solvers.workspace import Workspace
+from decisionsim.kernels.states import State, unpack
+from decisionsim.solvers import belief, lookahead, particle_filter, pomcp, solution, tables, tree
+from decisionsim.solvers.model import ModelError, Theta
+from decisionsim.solvers.particle_filter import Particles
 from decisionsim.tasks.pomdp.adapter import CompiledPomdp
-
-TRIES_PER_PARTICLE = 16
+from decisionsim.tasks.pomdp.tabulation import bin_of
 
 _allocating = partial(inlined, allocates=True)
 """The kernels that a ``helper`` calls would inherit its ban on new arrays."""
@@ -50,6 +49,15 @@ class TableMind(NamedTuple):
 
     solution: solution.Solution
     belief: Floats  # [state]
+    states: Ints  # [state, word]
+    edges: Floats  # of the observations' bins, if any
+
+
+class SamplingMind(NamedTuple):
+    """A belief of particles, and the arrays of the search that starts from it."""
+
+    particles: Particles
+    search: Any
 
 
 @_allocating
@@ -74,10 +82,14 @@ def _look_up(
 def _observe_exact(
     theta: Theta, mind: TableMind, episode: Record, history: Records, rng: random.Rng
 ) -> None:
-    last = history[-1]
-    if not tables.update(mind.solution.tables, mind.belief, last.action, last.observation):
-        episode.refills += 1
-        episode.belief_lost = True
+    shown = bin_of(mind.edges, history[-1].observation[0])
+    _note(episode, tables.update(mind.solution.tables, mind.belief, history[-1].action, shown))
+
+
+@helper
+def _note(episode: Record, evidence: float) -> None:
+    episode.refills += not evidence
+    episode.belief_lost |= not evidence
 
 
 @helper
@@ -90,103 +102,110 @@ BY_TABLES = Planner(_begin_exact, _see_exact, _look_up, _observe_exact, _show_ex
 
 
 @cache
-def _belief_for(problem: CompiledPomdp) -> tuple[Callable[..., None], Callable[..., None]]:
-    initial, own_refill, update = problem.initial, problem.refill, belief.filter_for(problem.model)
+def by_weighed_tables(likelihood: Callable[..., float], like: State, seen: State) -> Planner:
+    """It plans with bins, and believes by the observations themselves."""
 
-    @helper
-    def begin(theta: Theta, planner: Workspace, rng: random.Rng) -> None:
-        belief.clear(planner)
-        for _ in range(planner.particles.shape[1]):
-            belief.add(planner, conform(initial(theta, rng), planner.like))
-
-    @helper
-    def follow(theta: Theta, planner: Workspace, step: Record, shown: int, rng: random.Rng) -> int:
-        size = planner.particles.shape[1]
-        return update(theta, planner, step.action, shown, size, TRIES_PER_PARTICLE * size, rng)
-
-    @helper
-    def replay(
-        theta: Theta, planner: Workspace, history: Records, count: int, rng: random.Rng
-    ) -> None:
-        """Start again from first states, passing over observations that none of them explains.
-
-        That takes as long as the episode so far, so the 3rd, 5th, 6th, 7th, 9th... refill of an
-        episode only passes over the last observation.
-        """
-        first = len(history) - 1
-        if count & (count - 1) == 0:
-            first = 0
-            begin(theta, planner, rng)
-        for step in history[first:]:
-            for shown in (step.observation, belief.ANYTHING):
-                if follow(theta, planner, step, shown, rng):
-                    break
-
-    @helper
-    def ask_model(
-        theta: Theta, planner: Workspace, history: Records, count: int, rng: random.Rng
-    ) -> None:
-        last, size = history[-1], belief.size(planner)
-        for index in range(planner.particles.shape[1]):
-            before = belief.particle(planner, index % size)
-            state = own_refill(theta, before, last.action, last.observation, rng)  # type: ignore[misc]
-            belief.put_next(planner, index, conform(state, before))
-        belief.take_next(planner, planner.particles.shape[1])
-
-    refill, has_refill = ask_model if own_refill else replay, bool(own_refill)
-
-    @helper
+    @_allocating
     def observe(
-        theta: Theta, planner: Workspace, episode: Record, history: Records, rng: random.Rng
+        theta: Theta, mind: TableMind, episode: Record, history: Records, rng: random.Rng
     ) -> None:
-        last = history[-1]
-        pomcp.advance(planner, last.action, last.observation)
-        if not follow(theta, planner, last, last.observation, rng):
-            episode.refills += 1
-            episode.belief_lost |= not has_refill
-            pomcp.forget(planner)
-            refill(theta, planner, history, episode.refills, rng)
+        action, shown = history[-1].action, unpack(history[-1].observation, seen)
+        tables.update(mind.solution.tables, mind.belief, action, -1)  # passed over, so it predicts
+        weighed = np.zeros(len(mind.belief))
+        for at in range(len(weighed)):
+            if mind.belief[at] > 0:
+                weight = likelihood(theta, unpack(mind.states[at], like), action, shown)
+                if not 0 <= weight < np.inf:
+                    raise ModelError(particle_filter.BAD_LIKELIHOOD)
+                weighed[at] = mind.belief[at] * weight
+        _note(episode, tables.rescale(mind.belief, weighed))
 
-    return begin, observe
+    return BY_TABLES._replace(observe=observe)
 
 
 @helper
-def _show_particles(planner: Workspace, rows: Ints) -> None:
+def _show_particles(mind: SamplingMind, rows: Ints) -> None:
     for index in range(len(rows)):
-        pack(rows[index], belief.particle(planner, index % belief.size(planner)))
+        for word in range(rows.shape[1]):
+            rows[index, word] = mind.particles.rows[index, word]
+
+
+def _sampling(problem: CompiledPomdp, evaluate: Callable[..., int]) -> Planner:
+    model = problem.at_random().model  # rollouts play no part in a belief
+    begin_filter, see_offer, update = particle_filter.filter_for(
+        model, problem.initial, problem.refill
+    )
+
+    @helper
+    def begin(theta: Theta, mind: SamplingMind, rng: random.Rng) -> None:
+        begin_filter(theta, mind.particles, rng)
+
+    @helper
+    def see(theta: Theta, mind: SamplingMind, legal: Bools) -> None:
+        see_offer(theta, mind.particles, legal)
+
+    @helper
+    def observe(
+        theta: Theta, mind: SamplingMind, episode: Record, history: Records, rng: random.Rng
+    ) -> None:
+        update(theta, mind.particles, episode, history, rng)
+
+    return Planner(begin, see, evaluate, observe, _show_particles)
 
 
 @cache
 def by_pomcp(problem: CompiledPomdp) -> Planner:
-    """POMCP over a belief of particles."""
-    legal, search = problem.model.legal, pomcp.search_for(problem.model)
-    (begin_belief, observe), has_rules = _belief_for(problem), legal is not always_legal
-
-    @helper
-    def begin(theta: Theta, planner: Workspace, rng: random.Rng) -> None:
-        pomcp.forget(planner)
-        begin_belief(theta, planner, rng)
-
-    @helper
-    def see(theta: Theta, planner: Workspace, offered: Bools) -> None:
-        kept = 0
-        for index in range(belief.size(planner) if has_rules else 0):
-            particle, agrees = belief.particle(planner, index), True
-            for action in range(len(offered)):
-                agrees &= legal(theta, particle, action) == offered[action]
-            belief.put_next(planner, kept, particle)
-            kept += agrees
-        if kept:
-            belief.take_next(planner, kept)
+    """POMCP from a belief of particles."""
+    search, widens = pomcp.search_for(problem.model), bool(problem.model.likelihood)
 
     @helper
     def evaluate(
-        theta: Theta, planner: Workspace, steps_left: int, values: Floats, rng: random.Rng
+        theta: Theta, mind: SamplingMind, steps_left: int, values: Floats, rng: random.Rng
     ) -> int:
+        planner = mind.search
+        belief.clear(planner)
+        for at in range(particle_filter.size(mind.particles)):
+            belief.add(planner, unpack(mind.particles.rows[at], planner.like))
         _, simulated = search(theta, planner, steps_left, rng)
         for action in range(len(values)):
             visits, mean = tree.statistics(planner.tree[planner.status[0].root], action)
             values[action] = mean if visits > 0 else -np.inf
         return simulated
 
-    return Planner(begin, see, evaluate, observe, _show_particles)
+    plain = _sampling(problem, evaluate)
+    begin_belief, update = plain.begin, plain.observe
+
+    @helper
+    def begin(theta: Theta, mind: SamplingMind, rng: random.Rng) -> None:
+        pomcp.forget(mind.search)
+        begin_belief(theta, mind, rng)
+
+    @helper
+    def observe(
+        theta: Theta, mind: SamplingMind, episode: Record, history: Records, rng: random.Rng
+    ) -> None:
+        refills = episode.refills
+        update(theta, mind, episode, history, rng)
+        if widens or episode.refills > refills:
+            pomcp.forget(mind.search)
+        pomcp.advance(mind.search, history[-1].action, np.int64(history[-1].observation[0]))
+
+    return plain._replace(begin=begin, observe=observe)
+
+
+@cache
+def by_lookahead(problem: CompiledPomdp) -> Planner:
+    """One step of lookahead from a belief of particles."""
+    search = lookahead.search_for(problem.model)
+
+    @_allocating
+    def evaluate(
+        theta: Theta, mind: SamplingMind, steps_left: int, values: Floats, rng: random.Rng
+    ) -> int:
+        rows, like = (
+            mind.particles.rows[: particle_filter.size(mind.particles)],
+            mind.particles.like,
+        )
+        return search(theta, mind.search, rows, like, steps_left, values, rng)
+
+    return _sampling(problem, evaluate)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.common.errors import InputError
 from decisionsim.common.sources import is_ours
 from decisionsim.contract.seeding import seed_globals
@@ -16,16 +17,26 @@ from decisionsim.contract.task import Cell, Reader
 from decisionsim.contract.theta import theta_of
 from decisionsim.kernels.compiling import explained
 from decisionsim.kernels.states import State, numbers, unpack
-from decisionsim.solvers import solution
+from decisionsim.solvers import lookahead, solution
+from decisionsim.solvers.particle_filter import new_particles, particle_bytes
 from decisionsim.solvers.workspace import SearchSettings, new_planner, workspace_bytes
-from decisionsim.tasks.pomdp import planners, probes, tabulation
-from decisionsim.tasks.pomdp.adapter import ACTIONS, Thetas, problem_of, unwritten
+from decisionsim.tasks.pomdp import array_states, planners, probes, race, tabulation
+from decisionsim.tasks.pomdp.adapter import (
+    ACTIONS,
+    CompiledPomdp,
+    Thetas,
+    own_functions,
+    problem_of,
+    unwritten,
+)
 from decisionsim.tasks.pomdp.agent import IdealObserver, PomdpAgent, PomdpPlanner, believed
 from decisionsim.tasks.pomdp.episodes import Setup
 from decisionsim.tasks.pomdp.file_problem import FileProblem, PomdpFile, read_file
 from decisionsim.tasks.pomdp.model import Pomdp
-from decisionsim.tasks.pomdp.tabulation import Tabulated
+from decisionsim.tasks.pomdp.tabulation import NO_BINS, Tabulated
 
+BINS, MANY_OBSERVATIONS = 48, 1_000
+MOST_TRIAL_STEPS = 200
 BOLDER = 3
 """Exploring lowers a node's mean but not its best value, so Bellman backups can afford more."""
 
@@ -60,7 +71,7 @@ def search_settings(agent: PomdpPlanner, imagined: Pomdp) -> SearchSettings:
     """POMCP's, apart from the exploration and the backup."""
     return SearchSettings(
         int(imagined.actions),
-        int(imagined.observations),
+        int(imagined.observations or 1),
         agent.simulations,
         agent.belief_size,
         agent.depth_in(imagined),
@@ -75,7 +86,7 @@ def planner_bytes(agent: PomdpAgent, imagined: Pomdp) -> int:
     """The memory that its search may need. A solution of tables keeps within limits of its own."""
     if not isinstance(agent, PomdpPlanner):
         return 0
-    return workspace_bytes(search_settings(agent, imagined))
+    return workspace_bytes(search_settings(agent, imagined)) + particle_bytes(agent.belief_size, 1)
 
 
 def _fix_draws(problem: Pomdp) -> None:
@@ -94,10 +105,36 @@ def theta_for(problem: Pomdp) -> Thetas:
 
 
 @shared_setup
-def state_like(problem: Pomdp) -> State:
-    """A state whose type all the others must fit."""
+def _first_state(problem: Pomdp) -> State:
     with unwritten(problem, thetas := theta_for(problem)):
-        return probes.first_state(problem_of(type(problem)), thetas)
+        return probes.first_state(own_functions(type(problem))["initial"], thetas)
+
+
+def compiled_of(problem: Pomdp) -> CompiledPomdp:
+    """Its functions, as the solvers call them."""
+    shapes = array_states.shapes_of(_first_state(problem))
+    return problem_of(type(problem)) if shapes is None else problem_of(type(problem), shapes)
+
+
+def state_like(problem: Pomdp) -> State:
+    """A state as the solvers keep it, whose type all the others must fit."""
+    first = _first_state(problem)
+    return first if array_states.shapes_of(first) is None else array_states.frozen(first, first, ())
+
+
+@shared_setup
+def _observations(problem: Pomdp) -> tuple[State, Floats]:
+    """One observation, and the edges of bins that are about equally likely."""
+    _fix_draws(problem)
+    with unwritten(problem, thetas := theta_for(problem)):
+        found = probes.observations(compiled_of(problem), thetas, state_like(problem))
+    firsts = [numbers(each)[0] for each in found]
+    return found[0], np.unique(np.quantile(np.array(firsts, float), np.arange(1, BINS) / BINS))
+
+
+def observation_like(problem: Pomdp) -> State:
+    """An observation, for its type."""
+    return _observations(problem)[0] if problem.is_continuous() else 0
 
 
 def has_exact_tables(problem: Pomdp) -> bool:
@@ -107,29 +144,57 @@ def has_exact_tables(problem: Pomdp) -> bool:
 
 @shared_setup
 def tables_for(problem: Pomdp) -> Tabulated | None:
-    """Exact tables, or else estimated ones. ``None`` if the problem is too large for them."""
-    thetas, sizes = theta_for(problem), (int(problem.actions), int(problem.observations))
+    """Exact tables, or else estimated ones, with bins if need be. ``None`` if it is too large."""
+    thetas, sizes = theta_for(problem), (int(problem.actions), int(problem.observations or 0))
     if isinstance(problem, FileProblem):
-        return Tabulated(thetas[0].tables, np.arange(len(thetas[0].tables.start))[:, None])
-    make = tabulation.listed if has_exact_tables(problem) else tabulation.estimated
+        tables = thetas[0].tables
+        return Tabulated(tables, np.arange(len(tables.start))[:, None], NO_BINS)
+    given, found = (compiled_of(problem), thetas, state_like(problem), sizes), None
     with unwritten(problem, thetas):
-        return make(problem_of(type(problem)), thetas, state_like(problem), sizes)
+        if has_exact_tables(problem):
+            return tabulation.listed(*given)
+        if not problem.is_continuous():
+            found = tabulation.estimated(*given, NO_BINS)
+        if (
+            found
+            or 0 < sizes[1] <= MANY_OBSERVATIONS
+            or isinstance(observation_like(problem), tuple)
+        ):
+            return found
+        return tabulation.estimated(*given, _observations(problem)[1])
 
 
-def _default_method(world: Pomdp) -> str:
+@shared_setup
+def _default_method(world: Pomdp) -> tuple[str, str | None]:
+    """The method, and POMCP's backup if that is open too."""
     is_for_pomcp = world.backup or world.defines("prior") or world.defines("refill")
-    if is_for_pomcp and not has_exact_tables(world):
-        return "pomcp"
-    found = tables_for(world)
-    is_small = found and solution.fits(found.tables, world.discount, world.max_steps)
-    return "tables" if is_small else "pomcp"
+    if not is_for_pomcp or has_exact_tables(world):
+        found = tables_for(world)
+        if found and solution.fits(found.tables, world.discount, world.max_steps):
+            return "tables", None
+    if world.backup or world.defines("prior"):  # a hopeful prior would pass for the best action
+        return "pomcp", None
+    entrants: list[tuple[Any, Any]] = [("pomcp", "mean"), ("pomcp", "best")]
+    is_guided = is_for_pomcp or world.defines("rollout") or world.defines("leaf")
+    if not is_guided and world.actions <= lookahead.MAX_ACTIONS:
+        entrants.insert(0, ("lookahead", None))
+    trial = world.but(max_steps=min(world.max_steps, MOST_TRIAL_STEPS))
+    agents = [PomdpPlanner(method=method, backup=backup) for method, backup in entrants]
+    return entrants[race.winner([_setup(each, trial, trial, (0, 1)) for each in agents])]
 
 
-def _name_of(problem: Pomdp, words: Any) -> State:
-    """The state that ``words`` hold, as its author knows it."""
+def _name_of(problem: Pomdp, words: Ints) -> State:
+    """The state that ``words`` hold, as its author knows it, but with tuples for arrays."""
     if isinstance(problem, FileProblem):
         return problem.contents.names["states"][words[0]]
-    return unpack(words, state_like(problem))
+    first = _first_state(problem)
+    if array_states.shapes_of(first) is None:
+        return unpack(words, first)
+    return array_states.mapped(_hashable, array_states.thawed(tuple(words), first))
+
+
+def _hashable(part: Any) -> Any:
+    return tuple(map(_hashable, part)) if np.ndim(part) else np.asarray(part).item()
 
 
 @shared_setup
@@ -150,7 +215,7 @@ def _by_tables(agent: PomdpAgent, imagined: Pomdp) -> Prepared:
     )
     used: dict[str, object] = {"method": "exact" if solved.is_exact else "tables"}
     if not has_exact_tables(imagined):
-        used["method"] = "estimated tables"
+        used["method"] = "binned tables" if len(found.edges) else "estimated tables"
     elif is_ideal and horizon == imagined.max_steps:
         used["lower_bound"], used["upper_bound"] = solution.bounds(solved)
 
@@ -158,55 +223,86 @@ def _by_tables(agent: PomdpAgent, imagined: Pomdp) -> Prepared:
         possible = np.flatnonzero(rows[:, 0])
         return {_name_of(imagined, found.states[at]): float(rows[at, 0]) for at in possible}
 
-    mind = planners.TableMind(solved, np.zeros(len(found.states)))
-    return Prepared(planners.BY_TABLES, mind, np.zeros((len(found.states), 1)), named, used)
+    planner, likelihood = planners.BY_TABLES, compiled_of(imagined).model.likelihood
+    if likelihood and len(found.edges):  # its kernel holds these two, so their values must not vary
+        examples = state_like(imagined), observation_like(imagined)
+        zeros = (array_states.mapped(lambda x: type(x)(0), each) for each in examples)
+        planner = planners.by_weighed_tables(likelihood, *zeros)
+    mind = planners.TableMind(solved, np.zeros(len(found.states)), found.states, found.edges)
+    return Prepared(planner, mind, np.zeros((len(found.states), 1)), named, used)
 
 
 @shared_setup
-def _range_of_returns(world: Pomdp, *, at_random: bool) -> float:
-    problem, like = problem_of(type(world)), state_like(world)
+def _range_of_returns(world: Pomdp, problem: CompiledPomdp) -> float:
     _fix_draws(world)
     with unwritten(world, thetas := theta_for(world)):
         depth = PomdpPlanner().depth_in(world)
-        return probes.range_of_returns(
-            problem.at_random() if at_random else problem, thetas, like, depth
-        )
+        return probes.range_of_returns(problem, thetas, state_like(world), depth)
+
+
+def pomcp_settings(agent: PomdpPlanner, imagined: Pomdp) -> SearchSettings:
+    """``search_settings``, with what only running the problem tells."""
+    width = len(numbers(observation_like(imagined))) * imagined.defines("likelihood")
+    return search_settings(agent, imagined)._replace(observed_numbers=width)
 
 
 @shared_setup
-def _by_pomcp(agent: PomdpPlanner, world: Pomdp, imagined: Pomdp) -> Prepared:
-    problem, like, at_random = problem_of(type(world)), state_like(world), bool(agent.rollout)
-    problem = problem.at_random() if at_random else problem
-    backup = agent.backup or (None if at_random else world.backup) or "mean"
-    if (exploration := agent.exploration) is None:
-        exploration = _range_of_returns(world, at_random=at_random)
-        exploration *= BOLDER if backup == "best" else 1
-    settings = search_settings(agent, imagined)
-    settings = settings._replace(exploration=exploration, backs_up_best=backup == "best")
-    rollout = "leaf" if problem.model.leaf else "own" if problem.model.rollout else "random"
-    used = {"method": "pomcp", "exploration": exploration, "backup": backup, "rollout": rollout}
+def _by_sampling(agent: PomdpPlanner, world: Pomdp, imagined: Pomdp) -> Prepared:
+    problem, like, seen = compiled_of(world), state_like(world), observation_like(world)
+    problem, settings = (
+        problem.at_random() if agent.rollout else problem,
+        pomcp_settings(agent, imagined),
+    )
+    used: dict[str, object] = {"method": agent.method}
+    search: Any
+    if agent.method == "lookahead":
+        sizes = agent.simulations, settings.max_depth, settings.actions
+        search = lookahead.new_lookahead(*sizes, like, len(numbers(seen)))
+        planner = planners.by_lookahead(problem)
+    else:
+        backup = agent.backup or (None if agent.rollout else world.backup) or "mean"
+        if (exploration := agent.exploration) is None:
+            exploration = _range_of_returns(world, problem) * (BOLDER if backup == "best" else 1)
+        rollout = "leaf" if problem.model.leaf else "own" if problem.model.rollout else "random"
+        used |= {"exploration": exploration, "backup": backup, "rollout": rollout}
+        settings = settings._replace(exploration=exploration, backs_up_best=backup == "best")
+        planner, search = planners.by_pomcp(problem), new_planner(settings, like)
 
     def named(rows: Any) -> dict[State, float]:
         distinct, counts = np.unique(rows, axis=0, return_counts=True)
         pairs = zip(distinct, counts.tolist(), strict=True)
         return {_name_of(imagined, words): count / len(rows) for words, count in pairs}
 
+    mind = planners.SamplingMind(new_particles(agent.belief_size, like, seen), search)
     shown = np.zeros((agent.belief_size, len(numbers(like))), np.int64)
-    return Prepared(planners.by_pomcp(problem), new_planner(settings, like), shown, named, used)
+    return Prepared(planner, mind, shown, named, used)
+
+
+def _setup(agent: PomdpAgent, world: Pomdp, imagined: Pomdp, keys: tuple[int, int]) -> Setup:
+    cold = agent.but(temperature=0.0)  # cells that differ only in that share their planner
+    if isinstance(cold, PomdpPlanner) and cold.method != "tables":
+        made = _by_sampling(cold, world, imagined)
+    else:
+        made = _by_tables(cold, imagined)
+    return Setup(
+        world,
+        compiled_of(world),
+        state_like(world),
+        observation_like(world),
+        theta_for(world),
+        theta_for(imagined),
+        np.array(keys, np.uint64),
+        agent.temperature,
+        *made,
+    )
 
 
 def setup_of(cell: Cell) -> Setup:
     """The cell's planner, with the true problem beside the believed one."""
     (world, imagined), agent = problems_of(cell), cell.agent.original()
-    temperature, agent = agent.temperature, agent.but(temperature=0.0)
     with explained(type(world)):
-        method = "tables"
-        if isinstance(agent, PomdpPlanner):
+        if isinstance(agent, PomdpPlanner) and not agent.method:
             is_pomcp = agent.pomcp_settings or cell.task.uses_gpu(cell)
-            method = agent.method or ("pomcp" if is_pomcp else _default_method(world))
-        made = (
-            _by_tables(agent, imagined) if method == "tables" else _by_pomcp(agent, world, imagined)
-        )
-        like, worlds, beliefs = state_like(world), theta_for(world), theta_for(imagined)
-    keys = np.array([cell.world_stream(), cell.agent_stream()], np.uint64)
-    return Setup(world, like, worlds, beliefs, keys, temperature, *made)
+            method, backup = ("pomcp", agent.backup) if is_pomcp else _default_method(world)
+            agent = agent.but(method=method, backup=backup)
+        return _setup(agent, world, imagined, (cell.world_stream(), cell.agent_stream()))

@@ -13,15 +13,50 @@ from decisionsim.solvers.model import ModelError, Theta, any_legal_action
 from decisionsim.solvers.pomcp import BAD_RETURN, LARGEST_RETURN
 from decisionsim.tasks.pomdp.adapter import CompiledPomdp, Thetas
 
-EPISODES = 1_000
+EPISODES, OBSERVED_STEPS = 1_000, 20_000
 
 
-def first_state(problem: CompiledPomdp, thetas: Thetas) -> State:
+def first_state(initial: Callable[..., State], thetas: Thetas) -> State:
     """A state whose type all the others must fit."""
-    state = _first_for(problem.initial)(thetas, np.zeros(1, np.uint64))
-    if not all(isinstance(each, int | float | np.number | np.bool_) for each in numbers(state)):
-        raise ModelError(f"a state must be a number or a named tuple of numbers, not {state!r}")
+    state = _first_for(initial)(thetas, np.zeros(1, np.uint64))
+    if not _is_numeric(state):
+        raise ModelError(
+            f"a state must be a number or a named tuple of numbers and arrays, not {state!r}"
+        )
     return state
+
+
+def _is_numeric(value: State) -> bool:
+    kinds = int | float | np.number | np.bool_ | np.ndarray
+    return all(isinstance(x, kinds) and np.asarray(x).dtype.kind in "biuf" for x in numbers(value))
+
+
+def observations(problem: CompiledPomdp, thetas: Thetas, like: State) -> list[State]:
+    """Some that random play meets while an episode goes on, or else one that ends it."""
+    found = _observations_for(problem)(thetas, like, np.zeros(1, np.uint64))
+    if not _is_numeric(found[0]) or any(np.ndim(each) for each in numbers(found[0])):
+        raise ModelError(f"an observation must be a number or a tuple of them, not {found[0]!r}")
+    return found[1:] or found
+
+
+@cache
+def _observations_for(problem: CompiledPomdp) -> Callable[..., list[State]]:
+    initial, step = problem.initial, problem.model.step
+
+    @kernel
+    def observe(thetas: Thetas, like: State, rng: random.Rng) -> list[State]:
+        theta, state, now = thetas[0], like, 0
+        found = [step(theta, like, 0, rng)[1]]
+        for _step in range(OBSERVED_STEPS):
+            state, shown, _, done = step(theta, state, random.below(rng, theta.action_count), rng)
+            now += 1
+            if not done:
+                found.append(shown)
+            if done or now == theta.max_steps:
+                state, now = conform(initial(theta, rng), like), 0
+        return found
+
+    return observe
 
 
 @cache

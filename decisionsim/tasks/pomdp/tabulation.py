@@ -13,11 +13,11 @@ from decisionsim.kernels.records import Record
 from decisionsim.kernels.states import State, conform, numbers, pack, unpack
 from decisionsim.solvers import row_index
 from decisionsim.solvers.model import NO_LEGAL_ACTION, ModelError, Theta, Transition
-from decisionsim.solvers.pomcp import BAD_OBSERVATION, BAD_RETURN, LARGEST_RETURN
+from decisionsim.solvers.pomcp import BAD_RETURN, LARGEST_RETURN
 from decisionsim.solvers.row_index import ABSENT, RowIndex
 from decisionsim.solvers.search_random import seed_stratum
 from decisionsim.solvers.tables import END, OUTCOME, Tables, tables_of
-from decisionsim.tasks.pomdp.adapter import CompiledPomdp, Thetas, whole
+from decisionsim.tasks.pomdp.adapter import CompiledPomdp, Thetas, check_observation, whole
 
 MAX_LISTED, MAX_ESTIMATED = 2**21, 2**18
 """Outcomes."""
@@ -26,6 +26,7 @@ SAMPLES, LEAST_SAMPLES, MOST_SAMPLES = 20_000_000, 250, 100_000
 SAMPLES_PER_OUTCOME = 50
 """With fewer, chance would make observations seem to tell states apart."""
 FIRST_DRAWS = 200_000
+NO_BINS = np.zeros(0)
 BAD_CHANCES = "the chances that first_states or transitions lists must be 0 or more, and sum to 1"
 
 
@@ -34,6 +35,7 @@ class Draft(NamedTuple):
 
     like: State
     observations: int  # how many there are
+    edges: Floats  # of the bins that stand for observations; none if each stands for itself
     states: RowIndex  # packed
     depths: Ints  # [state] the steps in which it can first be reached
     start: Floats
@@ -49,6 +51,17 @@ class Tabulated(NamedTuple):
 
     tables: Tables
     states: Ints  # [state, word]
+    edges: Floats
+
+
+@helper
+def bin_of(edges: Floats, observation: float) -> int:
+    """The number under which the tables know an observation."""
+    low, high = 0, len(edges)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if observation > edges[middle] else (low, middle)
+    return low if len(edges) else int(observation)
 
 
 @helper
@@ -75,11 +88,13 @@ def _add(draft: Draft, state: int, action: int, chance: float, step: Transition)
     following, observation, reward, done = step
     if not abs(reward) <= LARGEST_RETURN:
         raise ModelError(BAD_RETURN)
-    if not (done or 0 <= observation < draft.observations):
-        raise ModelError(BAD_OBSERVATION)
+    if not done:
+        check_observation(observation, draft.observations)
     after = END if done else _number(draft, following, draft.depths[state] + 1)
     key, new = draft.keys.key, draft.keys.size[0]
-    key[0], key[1], key[2] = state * draft.legal.shape[1] + action, after, observation * (not done)
+    key[0], key[1], key[2] = state * draft.legal.shape[1] + action, after, 0
+    if not done:
+        key[2] = bin_of(draft.edges, observation)
     number = row_index.number(draft.keys)
     if number == ABSENT or (after == ABSENT and not done):
         return False
@@ -180,12 +195,15 @@ def fill_for(problem: CompiledPomdp, *, listed: bool) -> Callable[..., bool]:
 
 
 @kernel
-def new_draft(like: State, words: int, actions: int, observations: int, room: int) -> Draft:
+def new_draft(
+    like: State, words: int, actions: int, observations: int, room: int, edges: Floats | None = None
+) -> Draft:
     """Room for ``room`` outcomes, and for as many pairs of a state and an action."""
     states = room // actions + 1
     return Draft(
         like,
         observations,
+        np.zeros(0) if edges is None else edges,
         row_index.new_index(states, words),
         np.empty(states, np.int64),
         np.empty(states),
@@ -204,15 +222,20 @@ def finished(draft: Draft) -> Tabulated:
     for each in outcomes:
         each.reward /= each.chance
     tables = tables_of(draft.start[:count].copy(), draft.legal[:count].copy(), outcomes)
-    return Tabulated(tables, draft.states.rows[:count].copy())
+    return Tabulated(tables, draft.states.rows[:count].copy(), draft.edges)
 
 
 def _filled(
-    problem: CompiledPomdp, thetas: Thetas, like: State, sizes: tuple[int, int], samples: int
+    problem: CompiledPomdp,
+    thetas: Thetas,
+    like: State,
+    sizes: tuple[int, int],
+    samples: int,
+    edges: Floats,
 ) -> Draft | None:
     """Listed if there are no ``samples``. ``None`` if it is too large."""
     for room in (2**12, 2**15, MAX_ESTIMATED, *([] if samples else [MAX_LISTED])):
-        draft = new_draft(like, len(numbers(like)), *sizes, room)
+        draft = new_draft(like, len(numbers(like)), *sizes, room, edges)
         if fill_for(problem, listed=not samples)(thetas, draft, samples):
             return draft
     return None
@@ -224,12 +247,12 @@ def _samples_for(draft: Draft) -> int:
 
 
 def estimated(
-    problem: CompiledPomdp, thetas: Thetas, like: State, sizes: tuple[int, int]
+    problem: CompiledPomdp, thetas: Thetas, like: State, sizes: tuple[int, int], edges: Floats
 ) -> Tabulated | None:
     """Tables from samples, if its states and outcomes are few. ``sizes``: actions, observations."""
-    draft = _filled(problem, thetas, like, sizes, LEAST_SAMPLES)
+    draft = _filled(problem, thetas, like, sizes, LEAST_SAMPLES, edges)
     if draft and (samples := _samples_for(draft)) > LEAST_SAMPLES:
-        draft = _filled(problem, thetas, like, sizes, samples)
+        draft = _filled(problem, thetas, like, sizes, samples, edges)
     if not draft:
         return None
     found = finished(draft)
@@ -242,7 +265,7 @@ def listed(
     problem: CompiledPomdp, thetas: Thetas, like: State, sizes: tuple[int, int]
 ) -> Tabulated | None:
     """The tables that it lists, once samples of ``initial`` and ``step`` have agreed with them."""
-    if not (draft := _filled(problem, thetas, like, sizes, 0)):
+    if not (draft := _filled(problem, thetas, like, sizes, 0, NO_BINS)):
         return None
     found, samples = finished(draft), max(_samples_for(draft) // 10, 50)
     count, outcomes = len(found.states), found.tables.outcomes

@@ -38,6 +38,7 @@ class Planning(GpuTask):
         "refills": Output("int", "times that no particle explained the observation"),
         "simulated_steps": Output("int", "steps imagined by all searches", "steps"),
         "belief_lost": Output("bool", "the belief ceased to follow from the history"),
+        "mends": Output("int", "times that the belief was drawn anew from the whole history"),
         "method": Output("str", "how the agent planned"),
         "exploration": Output("float", "POMCP's UCB1 constant", optional=True, summary=False),
         "backup": Output("str", "POMCP's backup: mean or best", optional=True),
@@ -51,6 +52,9 @@ class Planning(GpuTask):
         "trace.value": Output(
             "float", "the agent's estimate of that action's return", optional=True
         ),
+        "observed.step": Output("int", "number of the step, from 0", optional=True, summary=False),
+        "observed.part": Output("int", "place in the observation", optional=True, summary=False),
+        "observed.value": Output("float", "a continuous observation", optional=True, summary=False),
         "values.step": Output("int", "number of the step, from 0", optional=True, summary=False),
         "values.action": Output("int", "an action that it valued", optional=True, summary=False),
         "values.value": Output("float", "its estimated return", optional=True, summary=False),
@@ -118,12 +122,16 @@ def _check_problem(problem: Pomdp) -> None:
     check_declarations(type(problem))
     for count, most in MOST.items():
         value = getattr(problem, count)
+        if count == "observations" and problem.is_continuous():
+            continue
         if not hasattr(value, "__index__") or not 1 <= value <= most:
             raise InputError(
                 f"{name}.{count}={value} is not allowed: set how many there are, from 1 to {most:,}"
             )
     if problem.defines("first_states") != problem.defines("transitions"):
         raise InputError(f"{name} needs both first_states and transitions, or neither")
+    if problem.is_continuous() and problem.defines("transitions"):
+        raise InputError(f"{name} lists its transitions, so it must set observations")
     if problem.backup not in ("mean", "best", None):
         raise InputError(f"{name}.backup={problem.backup} is not allowed: use mean or best")
     # A subclass may declare these two again, without limits.
