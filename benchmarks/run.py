@@ -16,6 +16,7 @@ from pathlib import Path
 HERE = Path(__file__).absolute().parent
 SUITES = (
     "planner",
+    "policies",
     "runner",
     "million",
     "apps",

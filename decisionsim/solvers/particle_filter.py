@@ -155,9 +155,9 @@ def _inspect(particles: Particles, part: int) -> None:
         families[slot, 1] = 0
     for at in range(first, first + count):
         slot = np.int64(np.uint32(rows[at, words]) % np.uint32(len(families)))
-        if not families[slot, 1]:
-            families[slot, 0] = at
-        elif rows[eldest := families[slot, 0], words] == rows[at, words]:
+        eldest = families[slot, 0] if families[slot, 1] else at
+        families[slot, 0] = eldest
+        if rows[eldest, words] == rows[at, words]:
             for word in range(words):
                 particles.inherited[part, word] &= rows[at, word] == rows[eldest, word]
         squares += 2 * families[slot, 1] + 1
@@ -291,10 +291,10 @@ def filter_for(
             depends |= particles.inherited[part, word]
         if not depends:
             _start_lineages(particles, part)
-        for is_blind in range(1 if has_refill else 2):
-            if evidence := propose(theta, particles, part, last, is_blind == 1, rng):
-                break
-        is_explained = evidence > 0 and not is_blind
+        evidence, passes = 0.0, 0
+        while not evidence and passes < (1 if has_refill else 2):  # the second is blind
+            evidence, passes = propose(theta, particles, part, last, passes == 1, rng), passes + 1
+        is_explained = evidence > 0 and passes == 1
         health.evidence += math.log(evidence) if is_explained else PASSED_OVER
         health.is_explained &= is_explained or has_refill
         if has_refill and not is_explained:

@@ -29,7 +29,7 @@ class Bits(Pomdp):
     @staticmethod
     def step(theta, state, action, rng):
         if state.shown == theta.count:
-            return state, 0, float(action == state.bits >> theta.count - 1), True
+            return state, 0, 1.0 * (action == state.bits >> theta.count - 1), True
         bit = state.bits >> state.shown & 1
         seen = bit if random.uniform(rng) < theta.accuracy else 1 - bit
         return Showing(state.bits, state.shown + 1), seen, 0.0, False
@@ -53,7 +53,7 @@ class BinnedDrift(Pomdp):
     @staticmethod
     def step(theta, state, action, rng):
         if action < 2:
-            return state, 0, float(action == state), True
+            return state, 0, 1.0 * (action == state), True
         sample = 0.6 * state - 0.3 + distributions.normal(rng)
         return (
             state,
@@ -73,7 +73,7 @@ class Drift(Pomdp):
     @staticmethod
     def step(theta, state, action, rng):
         if action < 2:
-            return state, 0.0, float(action == state), True
+            return state, 0.0, 1.0 * (action == state), True
         return state, 0.6 * state - 0.3 + distributions.normal(rng), -0.01, False
 
     @staticmethod
@@ -174,7 +174,7 @@ class Maze(Pomdp):
         x = min(max(x + (action == 0) - (action == 1), 0), theta.side - 1)
         y = min(max(y + (action == 2) - (action == 3), 0), theta.side - 1)
         after = y * theta.side + x
-        return after, after, float(after == theta.side**2 - 1), after == theta.side**2 - 1
+        return after, after, 1.0 * (after == theta.side**2 - 1), after == theta.side**2 - 1
 
 
 class Sea(NamedTuple):

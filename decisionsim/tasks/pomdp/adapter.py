@@ -58,8 +58,10 @@ def unwritten(problem: Pomdp, thetas: Thetas) -> AbstractContextManager[None]:
 @helper
 def check_observation(observation: float, count: int) -> None:
     """Refuse a number that is out of range or, where there is no ``count``, not finite."""
-    if rarely(not (0 <= observation < count if count else abs(observation) < np.inf)):
-        raise ModelError(BAD_OBSERVATION if count else "an observation is not finite")
+    if rarely(count and not 0 <= observation < count):
+        raise ModelError(BAD_OBSERVATION)
+    if rarely(not abs(observation) < np.inf):
+        raise ModelError("step returned an observation that is not finite")
 
 
 def whole(number: Whole) -> int:
