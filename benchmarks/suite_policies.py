@@ -57,7 +57,9 @@ def bounds():
             took, ours = cpu(lambda paths=paths: lower_bound(paths))
             if ours >= theirs:
                 break
-        beside = f"SARSOP: {theirs:.3f} in {seconds:.0f} s, so {seconds / took:.0f} times; target: 10"
+        beside = (
+            f"SARSOP: {theirs:.3f} in {seconds:.0f} s, so {seconds / took:.0f} times; target: 10"
+        )
         yield f"{name}: lower bound", f"{ours:.3f} in {took:.2f} s", beside
 
 

@@ -16,6 +16,7 @@ from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.results import best_cells, output_files
 from decisionsim.results.events import event_notes
 from decisionsim.results.formatting import Printout
+from decisionsim.results.lost_beliefs import lost_beliefs
 from decisionsim.results.narrow_ranges import narrow_ranges
 from decisionsim.results.output_files import PLACES, OutputFiles
 from decisionsim.results.reader import Folders, Plans, Results
@@ -74,7 +75,7 @@ def aggregate(
         print(*search_lines(search, results.catalog.shards), sep="\n")
     for task in (tally.task for tally in tallies if tally.repeats_itself):
         print(f"A cell's replicates are all equal: if {task} is random, it may fix its own seed.")
-    for line in (*narrow_ranges(results), *event_notes(results)):
+    for line in (*narrow_ranges(results), *lost_beliefs(results), *event_notes(results)):
         print(line)
     print(f"\nWrote {', '.join(written)} to {target}")
     if derived.removed:

@@ -218,6 +218,12 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
 
         for line in narrow_ranges(Results(folder.path, plan.id)):
             print(line)
+    if any("belief_lost" in task["outputs"] for task in plan.tasks.values()):
+        from decisionsim.results.lost_beliefs import lost_beliefs
+        from decisionsim.results.reader import Results
+
+        for line in lost_beliefs(Results(folder.path, plan.id)):
+            print(line)
     if launched.has_printed:
         print(f"What replicates printed is kept: {cli.hint('logs', folder.path)}")
     if failed := launched.failed:

@@ -15,6 +15,7 @@ import numpy as np
 from decisionsim.common.arrays import Floats, Ints
 from decisionsim.kernels import random
 from decisionsim.kernels.jit import helper, kernel, rarely
+from decisionsim.kernels.records import Whole
 from decisionsim.kernels.states import State, numbers, pack, unpack
 from decisionsim.solvers.model import GenerativeModel, ModelError, Theta, any_legal_action
 from decisionsim.solvers.pomcp import BAD_RETURN, LARGEST_RETURN
@@ -87,7 +88,12 @@ def search_for(model: GenerativeModel) -> Callable[..., int]:
 
     @helper
     def play(
-        theta: Theta, own: Lookahead, state: State, scenario: int, keys: tuple[int, int], steps: int
+        theta: Theta,
+        own: Lookahead,
+        state: State,
+        scenario: int,
+        keys: tuple[Whole, Whole],
+        steps: int,
     ) -> tuple[int, int]:
         """Try one scenario. Returns the rollouts and the steps that it took."""
         actions, rng, rollouts, simulated, known = len(own.rewards), own.rng, 0, 0, -1

@@ -32,7 +32,6 @@ FEW_ANCESTORS, TOO_FEW = 30, 4
 """Below the first the belief is mended, and below the second it is lost."""
 PASSED_OVER = -1e6
 """The log evidence of an observation that nothing explains. Any explanation outweighs it."""
-UNKNOWN_OFFER = 0
 BAD_LIKELIHOOD = "likelihood must return a finite number from 0, and not its logarithm"
 
 HEALTH = record(
@@ -42,6 +41,7 @@ HEALTH = record(
         ("mend_below", np.float64),
         ("lineages", np.int64),  # started so far
         ("is_explained", np.bool_),  # whether it passed over no observation
+        ("heeds_offers", np.bool_),  # whether the legal actions have told it anything
     ]
 )
 
@@ -154,7 +154,7 @@ def _inspect(particles: Particles, part: int) -> None:
     for slot in range(len(families)):
         families[slot, 1] = 0
     for at in range(first, first + count):
-        slot = np.int64(np.uint32(rows[at, words]) % np.uint32(len(families)))
+        slot = int(np.int64(np.uint32(rows[at, words]) % np.uint32(len(families))))
         eldest = families[slot, 0] if families[slot, 1] else at
         families[slot, 0] = eldest
         if rows[eldest, words] == rows[at, words]:
@@ -270,7 +270,7 @@ def filter_for(
     def keep_offer(theta: Theta, particles: Particles, part: int, offer: int) -> None:
         """Keep the particles in which the same actions are legal, if there are any."""
         count, kept = size(particles), 0
-        for at in range(count if has_rules and offer != UNKNOWN_OFFER else 0):
+        for at in range(count if has_rules else 0):
             state, code = unpack(particles.rows[part * count + at], particles.like), 1
             for action in range(theta.action_count):
                 code ^= _code_of(action) * legal(theta, state, action)
@@ -280,6 +280,7 @@ def filter_for(
         if 0 < kept < count:
             _resample(particles, part, kept, kept, 0.5)
             particles.health[part].evidence += math.log(kept / count)
+            particles.health[part].heeds_offers = True
 
     @helper
     def follow(
@@ -309,7 +310,7 @@ def filter_for(
 
     @helper
     def begin(theta: Theta, particles: Particles, rng: random.Rng) -> None:
-        particles.health[BELIEF].lineages = 0
+        particles.health[BELIEF].lineages, particles.health[BELIEF].heeds_offers = 0, False
         particles.health[BELIEF].mend_below = _few(particles)
         draw_first(theta, particles, BELIEF, rng)
 
@@ -328,7 +329,8 @@ def filter_for(
             if islands:
                 draw_first(theta, particles, ISLAND, rng)
             for now in range(0 if islands else len(history) - 1, len(history)):
-                keep_offer(theta, particles, part, history[now].offer if islands else UNKNOWN_OFFER)
+                if islands and belief.heeds_offers:
+                    keep_offer(theta, particles, part, history[now].offer)
                 is_explained = follow(theta, particles, part, history[now], rng)
             if islands:
                 _pool(particles, rng)

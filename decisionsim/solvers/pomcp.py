@@ -219,7 +219,7 @@ def child_of(planner: Workspace, node: tree.Node, action: Whole, observation: Wh
 
 @helper
 def _descend(
-    planner: Workspace, node: tree.Node, action: int, observation: Whole
+    planner: Workspace, node: tree.Node, action: Whole, observation: Whole
 ) -> tuple[uint64, Whole]:
     """The child that follows, or 0, and the observation under which a new one goes."""
     return child_of(planner, node, action, observation), observation
@@ -227,7 +227,7 @@ def _descend(
 
 @helper
 def _widen(
-    planner: Workspace, node: tree.Node, action: int, observation: State
+    planner: Workspace, node: tree.Node, action: Whole, observation: State
 ) -> tuple[uint64, Whole]:
     """``_descend`` for any numbers. They are written where ``expand`` would put the new node."""
     centre = planner.tree[planner.status[0].nodes].centre

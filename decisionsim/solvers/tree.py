@@ -194,7 +194,7 @@ def child_of(
 
 
 @helper
-def nearest_child(tree: Records, parent: Node, action: int, observation: Floats) -> uint64:
+def nearest_child(tree: Records, parent: Node, action: Whole, observation: Floats) -> uint64:
     """The child whose observation is nearest, or 0 if the action has earned another child.
 
     This is progressive widening (Sunberg and Kochenderfer 2018). A simulation keeps its own state,
@@ -208,7 +208,7 @@ def nearest_child(tree: Records, parent: Node, action: int, observation: Floats)
         if distance < least:
             nearest, least = child, distance
         child, count = uint64(tree[child].sibling[0]), count + 1
-    has_room = (count / FIRST_CHILDREN) ** WIDENING < statistics(parent, action)[0]
+    has_room = (count / FIRST_CHILDREN) ** WIDENING < statistics(parent, int(action))[0]
     return uint64(0) if has_room and least > 0 else nearest
 
 

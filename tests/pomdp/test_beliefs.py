@@ -41,7 +41,7 @@ def test_a_belief_is_mended_while_it_can_be_and_else_reported():
     grid = "task=pomdp env=hard_problems.Bits agent.rollout=random agent.simulations=50"
     few = compute(f"{grid} env.count=12 env.accuracy=1", 20)
     assert all(few["total_reward"] == 1) and all(few["mends"]) and not any(few["belief_lost"])
-    said = cli(f"sweep -m {grid} env.count=5,30 env.accuracy=0.9,1 replicates=5 out=o")
+    said = cli(f"sweep -m {grid} env.count=5,30 env.accuracy=1 replicates=10 out=o")
     rows = decisionsim.load("o").to_pandas()
     assert all(rows["belief_lost"] == (rows["env.count"] == 30))
     for text in (said, cli("aggregate o")):

@@ -1,18 +1,20 @@
 """With no setting given, the planner does well on users' problems, by recursion over beliefs."""
 
 import shutil
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_mean, compute
+from support import ROOT, assert_mean, compute
 
 pytestmark = pytest.mark.full
 
 
 @pytest.fixture(autouse=True)
 def problems(in_a_scratch_folder, monkeypatch):
-    shutil.copy(Path(__file__).with_name("small_problems.py"), ".")
+    for name in ("small_problems.py", "hard_problems.py"):
+        shutil.copy(Path(__file__).with_name(name), ".")
     monkeypatch.syspath_prepend(".")
 
 
@@ -74,3 +76,67 @@ def test_the_units_of_the_rewards_do_not_matter(rewards):
 def test_the_papers_planner_can_be_asked_for():
     rows, *_ = measure("tigers", "agent.rollout=random", 1)
     assert (rows["backup"], rows["rollout"]) == (["mean"], ["random"])
+
+
+def test_a_bandit_is_played_better_than_greedily():
+    """The exact values come from recursion over the counts of wins and losses."""
+
+    @cache
+    def values(counts):
+        found = [0.0, 0.0]
+        for arm in range(2 if sum(counts) < 50 else 0):
+            wins = (counts[2 * arm] + 1) / (counts[2 * arm] + counts[2 * arm + 1] + 2)
+            won, lost = (max(values(more(counts, 2 * arm + side))) for side in (0, 1))
+            found[arm] = wins * (1 + won) + (1 - wins) * lost
+        return found
+
+    def more(counts, at):
+        return (*counts[:at], counts[at] + 1, *counts[at + 1 :])
+
+    rows, lost = compute("task=pomdp env=hard_problems.Bandit task.trace=true", 100), 0.0
+    for pulls in zip(rows["trace.action"], rows["trace.observation"], strict=True):
+        counts = 0, 0, 0, 0
+        for arm, wins in zip(*pulls, strict=True):
+            lost += max(values(counts)) - values(counts)[arm]
+            counts = more(counts, 2 * arm + 1 - wins)
+    assert rows["method"][0] == "lookahead" and lost / 100 < 0.25  # a greedy player loses 0.41
+
+
+def test_a_distant_reward_is_reached():
+    assert compute("task=pomdp env=hard_problems.Maze")["discounted_return"] == pytest.approx(
+        0.95**37
+    )
+
+
+def test_light_dark_meets_the_published_return():
+    """Sunberg and Kochenderfer give 56.1 for POMCPOW, with a second for each step."""
+    assert compute("task=pomdp env=hard_problems.LightDark", 300)["discounted_return"].mean() > 56
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        "BinnedDrift env.bins=100",
+        "BinnedDrift env.bins=10000",
+        "BinnedDrift env.bins=1000000",
+        "Drift",
+        "Drift agent.backup=best",
+    ],
+)
+def test_fine_observations_are_put_to_use(problem):
+    rows = compute(f"task=pomdp env=hard_problems.{problem}", 2000)
+    assert rows["total_reward"].mean() > 0.72 and not any(rows["belief_lost"])
+
+
+def test_a_psychological_parameter_does_not_change_the_algorithm():
+    cells = "", "agent.believes.discount=0.3", "agent.max_depth=2", "agent.simulations=5"
+    for problem in ("env=hard_problems.Bandit", "env=tiger", "env=tiger agent.rollout=random"):
+        found = [compute(f"task=pomdp {problem} {each}") for each in cells]
+        for key in ("method", "backup", "rollout", "exploration"):
+            assert all(rows.get(key) == found[0].get(key) for rows in found)
+
+
+def test_a_users_rocksample_does_better_than_leaving_at_once(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    rows = compute("task=pomdp env=own_pomdps.RockSample", 60)
+    assert rows["discounted_return"].mean() > 1.5 * 10 * 0.95**6

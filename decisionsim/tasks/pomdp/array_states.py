@@ -187,7 +187,7 @@ def by_value(own: dict[str, Callable[..., Any]], shapes: State) -> dict[str, Cal
         def ask_two(theta: Theta, words: Words, first: Any, second: Any) -> Any:
             return function(theta, thawed(words, example), first, second)
 
-        others = {"initial": initial, "step": step, "refill": refill}
+        others: dict[str, Any] = {"initial": initial, "step": step, "refill": refill}
         chosen = (others | {"leaf": ask_two, "likelihood": ask_two}).get(name, ask)
         return cast(Callable[..., Any], inlined(chosen, allocates=True))
 

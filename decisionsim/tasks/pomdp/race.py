@@ -13,7 +13,7 @@ CLEAR, LIKELY = 3, 1
 
 def winner(setups: Sequence[episodes.Setup]) -> int:
     """The place of the first planner that no other is likely to beat. Rounds double in size."""
-    returns, simulated, played = {at: np.zeros(0) for at in range(len(setups))}, 0, 0
+    returns, simulated, played = {at: np.zeros(0) for at in range(len(setups))}, 0.0, 0
 
     def is_behind(at: int, errors: float) -> bool:
         gaps = [other - returns[at] for other in returns.values()]
