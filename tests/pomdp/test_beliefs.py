@@ -69,7 +69,7 @@ def test_a_state_may_hold_arrays():
     rows = compute(f"{grid} task.trace_belief=true", 12)
     assert all(len(set(shots)) == len(shots) for shots in rows["trace.action"])
     assert all(rows["finished"]) and not any(rows["belief_lost"])
-    assert rows["steps"].mean() < 13  # firing at random takes 19.5
+    assert np.mean(rows["steps"]) < 13  # firing at random takes 19.5
     assert sum(rows["belief.step"][0] == 0) == 30  # the ways to lay the ship
     with pytest.raises(InputError, match="same shape and dtype"):
         compute(f"{grid} env.spills=true")

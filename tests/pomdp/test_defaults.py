@@ -110,7 +110,7 @@ def test_a_distant_reward_is_reached():
 
 def test_light_dark_meets_the_published_return():
     """Sunberg and Kochenderfer give 56.1 for POMCPOW, with a second for each step."""
-    assert compute("task=pomdp env=hard_problems.LightDark", 300)["discounted_return"].mean() > 56
+    assert np.mean(compute("task=pomdp env=hard_problems.LightDark", 300)["discounted_return"]) > 56
 
 
 @pytest.mark.parametrize(
