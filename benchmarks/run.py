@@ -20,6 +20,7 @@ SUITES = (
     "runner",
     "million",
     "apps",
+    "search",
     "programs",
     "checks",
     "features",

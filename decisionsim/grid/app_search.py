@@ -21,7 +21,7 @@ from decisionsim.grid.search import Fill, dimension_of
 from decisionsim.store.search import Dimension, Template
 
 _SAMPLERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "tpe": ("TPE", {"n_startup_trials": 10, "n_ei_candidates": 24, "multivariate": False}),
+    "tpe": ("TPE", {"n_startup_trials": 10, "n_ei_candidates": 24, "multivariate": None}),
     "random": ("Random", {}),
     "cmaes": ("CmaEs", dict.fromkeys(["x0", "sigma0", "restart_strategy", "use_separable_cma"])),
     "nsgaii": ("NSGAII", dict.fromkeys(["population_size", "mutation_prob", "crossover_prob"])),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -15,6 +16,7 @@ import pyarrow as pa
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import warn
 from decisionsim.common.release import __version__
+from decisionsim.reporting import explorer
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
 from decisionsim.reporting.generic_findings import GenericFindings
 from decisionsim.reporting.glossary import Glossary
@@ -43,6 +45,7 @@ class Section:
     claims: list[Claim] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     card: str = ""  # the name of the scorecard's file
+    explored: dict[str, Any] | None = None  # its cells, for the explorer
 
     def add(self, files: Files, part: Callable[[], Findings]) -> None:
         """Add the findings of ``part``. If it fails, the page says so, and the rest go on."""
@@ -86,7 +89,7 @@ def _parts(tally: Tally) -> list[tuple[Ints, Plan]]:
         if len(rows) and not any(np.isin(rows, later).all() for later, _ in parts):
             parts.append((rows, plan))
     axes = set(results.cells.varying(tally.rows)) - set(results.sampling_axes(tally.task))
-    if len(axes) <= SIMPLE_AXES and not any(plan.design for _, plan in parts):
+    if len(axes) <= SIMPLE_AXES and not any(plan.design or plan.search for _, plan in parts):
         return [(tally.rows, parts[0][1])]
     return parts[::-1]
 
@@ -143,6 +146,7 @@ def _sections(
                 section.text += f" For every output of this plan, report with --plan {plan.id}."
             generic = GenericFindings(tally, rows, stem, brief=len(parts) > 1)
             section.add(files, partial(generic.findings, plan.design, compared))
+            section.explored = explorer.explored(section.title, tally, rows, plan)
             yield section
         if earlier := ", ".join(plan.id for _, plan in parts[:-MOST_PLANS]):
             note = Note(f"These plans have no figures here; report them with --plan: {earlier}.")
@@ -166,6 +170,8 @@ def write_report(
     origins = merge_origins([origin for shard in catalog.shards for origin in shard.origins])
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["without_paths"] = without_paths
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    explored = [section.explored for section in sections if section.explored]
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     html = environment.from_string(template).render(
         name=name,
@@ -185,6 +191,8 @@ def write_report(
         releases=sorted({origin["release"] for origin in origins}),
         core_hours=number(sum(origin["seconds"] for origin in origins) / 3600),
         release=__version__,
+        explored=explored,
+        scripts=explorer.scripts() if explored else None,
         sections=[section for section in sections if not section.is_empty],
     )
     (folder / PAGE).write_text(html, encoding="utf-8")

@@ -41,7 +41,7 @@ class Report(LocalPath):
         page = self.read_text(encoding="utf-8")
         page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)  # for its own links
         style = "width: 100%; height: 80vh; border: 0"
-        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
 def unlisted_files(folder: Path) -> list[str]:

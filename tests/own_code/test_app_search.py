@@ -52,7 +52,7 @@ def test_an_app_that_configures_the_optuna_sweeper_gets_optunas_trials():
         dose, days = trial.suggest_float("dose", 0, 5), trial.suggest_int("days", 2, 10, step=2)
         return (dose - 2) ** 2 + abs(days - 6) + len(trial.suggest_categorical("l", ["abc", "a"]))
 
-    sampler = optuna.samplers.TPESampler(seed=7, n_startup_trials=5, multivariate=False)
+    sampler = optuna.samplers.TPESampler(seed=7, n_startup_trials=5)
     (study := optuna.create_study(sampler=sampler)).optimize(objective, 20)
     assert "computed 4 replicates" in cli(f"{SWEEP} hydra.sweeper.n_trials=20 search.confirm=0")
     ours = decisionsim.trials("out").to_pandas()
