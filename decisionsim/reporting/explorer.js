@@ -3,6 +3,9 @@
 "use strict";
 const PAGE_ROWS = 15, MOST_LEVELS = 24, BINS = 12, MOST_MAP_AXES = 5;
 const MOST_LINES = 1500, BEST_LINES = 500, MOST_LINE_AXES = 10;
+// An axis of the lines has so many ticks, most without text. Plotly spaces them evenly, and a drag
+// snaps to them. What is no number lies APART, beyond the end at 1.
+const STOPS = 100, APART = 1.1;
 const VIRIDIS = ["#fde725", "#90d743", "#35b779", "#21918c", "#31688e", "#443983", "#440154"];
 const COLOURS = VIRIDIS.map((colour, at) => [at / (VIRIDIS.length - 1), colour]);
 const SERIES = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#999933"];
@@ -45,8 +48,11 @@ function placed(axis) {
     const ticks = (most, where) => places
       .filter((at) => at % (size * Math.ceil(count / most)) === 0)
       .map((at) => [where[at], levels[at]]);
-    const [lineTicks, mapTicks] = [ticks(axis.isNumber ? 12 : MOST_LEVELS, places), ticks(5, bins)];
-    const range = [-0.3, levels.length - 0.7];
+    const named = new Map(ticks(axis.isNumber ? 12 : MOST_LEVELS, places));
+    const step = levels.length <= STOPS ? 1 : size, length = Math.ceil(places.at(-1) / step) + 1;
+    const stops = Array.from({ length }, (_, at) => at * step);
+    const [lineTicks, mapTicks] = [stops.map((at) => [at, named.get(at) ?? ""]), ticks(5, bins)];
+    const range = [0, Math.max(stops.at(-1), 1)];
     return { numbers, places, range, jitter: 0.25, lineTicks, bins, count, mapTicks };
   }
   const [first, last] = [finite[0], finite.at(-1)];
@@ -55,12 +61,14 @@ function placed(axis) {
   const [low, width] = [forth(first), forth(last) - forth(first)];
   const digits = 3 + Math.max(0, Math.floor(Math.log10(Math.max(-first, last) / (last - first))));
   const at = (share) => number(back(low + share * width), digits);
-  const places = numbers.map((x) => (Number.isFinite(x) ? (forth(x) - low) / width : 1.1));
-  const lineTicks = [0, 0.25, 0.5, 0.75, 1].map((share) => [share, at(share)]);
+  const places = numbers.map((x) => (Number.isFinite(x) ? (forth(x) - low) / width : APART));
+  const lineTicks = Array.from({ length: STOPS + 1 }, (_, stop) =>
+    [stop / STOPS, stop % (STOPS / 4) ? "" : at(stop / STOPS)]);
   const mapTicks = [0, 0.5, 1].map((share) => [share * BINS - 0.5, at(share)]);
   if (finite.length < levels.length) {
     const others = levels.filter((_, level) => !Number.isFinite(numbers[level])).join(", ");
-    lineTicks.push([1.1, others]), (mapTicks[2] = [BINS, others]);
+    for (let stop = STOPS + 1; stop < APART * STOPS - 0.5; stop++) lineTicks.push([stop / STOPS, ""]);
+    lineTicks.push([APART, others]), (mapTicks[2] = [BINS, others]);
   }
   const bins = places.map((x) => (x > 1 ? BINS : Math.min(Math.floor(x * BINS), BINS - 1)));
   const [range, count] = [[0, most(places)], most(bins) + 1];
@@ -181,8 +189,12 @@ async function showLines() {
   const dimensions = [
     ...axes.map((axis, at) => dimension(axis, {
       range: axis.range, tickvals: axis.lineTicks.map(([place]) => place),
-      ticktext: axis.lineTicks.map(([, text]) => cut(text, 16)), // these alone are not read as HTML
-      values: rows.map((row) => axis.place(row) + axis.jitter * (scatter(row, at) - 0.5)),
+      // These alone are not read as HTML. Equal ones would be merged, so each has invisible spaces.
+      ticktext: axis.lineTicks.map(([, text], tick) => cut(text, 16) + "\u200b".repeat(tick + 1)),
+      values: rows.map((row) => {
+        const place = axis.place(row) + axis.jitter * (scatter(row, at) - 0.5);
+        return Math.min(Math.abs(place), axis.range[1] - Math.abs(axis.range[1] - place)); // mirrored
+      }),
     })),
     dimension(output, { range: [least(means), most(means)], tickformat: ".4~g" }),
   ];

@@ -45,7 +45,7 @@ def opened():
 
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=browser).new_page(offline=True)
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(90_000)
         troubles = []
         page.on("request", lambda x: x.url.startswith(("data:", "file:")) or troubles.append(x.url))
         page.on("console", lambda x: x.type != "error" or troubles.append(x.text))
@@ -82,6 +82,11 @@ def test_finding_the_best_of_ten_thousand_cells(opened):
     tiles = page.evaluate("document.querySelectorAll('#explore-maps > div')[4].data[0].z")
     assert tiles[6][2] == 1 > max(tiles[5] + tiles[7])  # depth 7 by beta 0.1
 
+    labels = page.locator("#explore-lines .y-axis").first.locator(".tick text")
+    assert labels.count() == 101 and labels.nth(50).text_content().startswith("0.49")
+    heights = [labels.nth(at).bounding_box()["y"] for at in (0, 50, 100)]
+    assert heights[1] == pytest.approx((heights[0] + heights[2]) / 2, abs=2)
+
     # Users' text is text, in the table and in both kinds of plot.
     assert page.locator("#explore-rows td").nth(3).inner_text() == HOSTILE
     assert page.locator("#explore-body b, #explore-body img, #explore-body i").count() == 0
@@ -105,7 +110,7 @@ def test_finding_the_best_of_ten_thousand_cells(opened):
     box = axis.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 0.18 * box["height"])
     page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 2, steps=3)
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] - 9, steps=3)
     page.mouse.up()
     assert_best(page, kept[kept["task.beta"] == 10], 10_000)
     page.click("#explore-reset")
