@@ -35,7 +35,7 @@ LEAST = 1e-150
 LOG_LEAST = math.log(LEAST)
 
 
-class _Fixed(NamedTuple):
+class Workspace(NamedTuple):
     """What stays the same from one point of a search to the next."""
 
     trials: Records
@@ -54,7 +54,7 @@ def _choice_sum(model: type[ChoiceModel]) -> Callable[..., bool]:
     begin, predict, learn = block_starter(model), predictor(model), compiled(model.learn)
 
     @helper
-    def add_up(fixed: _Fixed, memory: Memory, fold: int, point: int, losses: Floats) -> bool:
+    def add_up(fixed: Workspace, memory: Memory, fold: int, point: int, losses: Floats) -> bool:
         """Probabilities are multiplied until they run low, which saves most logarithms."""
         buffers, p, first = fixed.buffers, fixed.p, 0
         theta, trial = buffers.theta[0], buffers.trial[0]
@@ -83,7 +83,7 @@ def _density_sum(model: type[TrialModel]) -> Callable[..., bool]:
     begin, density, learn = block_starter(model), compiled(model.log_density), compiled(model.learn)
 
     @helper
-    def add_up(fixed: _Fixed, memory: Memory, fold: int, point: int, losses: Floats) -> bool:
+    def add_up(fixed: Workspace, memory: Memory, fold: int, point: int, losses: Floats) -> bool:
         buffers, first, total, least = fixed.buffers, 0, 0.0, np.inf
         theta, trial = buffers.theta[0], buffers.trial[0]
         for passed in range(fold + 1):
@@ -104,13 +104,18 @@ def _density_sum(model: type[TrialModel]) -> Callable[..., bool]:
     return add_up
 
 
+def summer(model: type[ChoiceModel] | type[TrialModel]) -> Callable[..., bool]:
+    """The helper that adds up a session's losses. It gives False if the model goes wrong."""
+    return _choice_sum(model) if issubclass(model, ChoiceModel) else _density_sum(model)
+
+
 @cache
 def _evaluator(model: type[ChoiceModel] | type[TrialModel]) -> Callable[..., bool]:
-    add_up = _choice_sum(model) if issubclass(model, ChoiceModel) else _density_sum(model)
+    add_up = summer(model)
 
     @kernel
     def evaluate(
-        fixed: _Fixed, memory: Memory, points: Floats, folds: Ints, losses: Floats
+        fixed: Workspace, memory: Memory, points: Floats, folds: Ints, losses: Floats
     ) -> bool:
         for point in range(len(points)):
             for at in range(len(fixed.axes)):
@@ -122,25 +127,23 @@ def _evaluator(model: type[ChoiceModel] | type[TrialModel]) -> Callable[..., boo
     return evaluate
 
 
+def workspace_of(agent: SearchSpace, session: Session, stops: Ints) -> tuple[Workspace, Memory]:
+    """With the model's memory."""
+    trials = session.trials
+    buffers, memory = trial_buffers(agent.example, agent.theta, trials)
+    words = np.frombuffer(buffers.given, np.float64, buffers.given.itemsize // 8)
+    p = np.zeros(2 if session.responses else len(session.options))
+    rows = trials, session.choices, session.opens, stops
+    return Workspace(*rows, agent.axes, agent.slots, words, p, buffers), memory
+
+
 class _SessionLikelihood:
     """What the two kinds of ``Likelihood`` share."""
 
     def __init__(self, agent: SearchSpace, session: Session, stops: Ints) -> None:
-        trials = session.trials
-        buffers, self._memory = trial_buffers(agent.example, agent.theta, trials)
         self.agent, self.session, self.stops = agent, session, stops
         self._evaluate = _evaluator(agent.model)
-        self._fixed = _Fixed(
-            trials,
-            session.choices,
-            session.opens,
-            stops,
-            agent.axes,
-            agent.slots,
-            np.frombuffer(buffers.given, np.float64, buffers.given.itemsize // 8),
-            np.zeros(2 if session.responses else len(session.options)),
-            buffers,
-        )
+        self._fixed, self._memory = workspace_of(agent, session, stops)
 
     def __call__(self, points: Floats, folds: Ints) -> Floats:
         losses = np.zeros((len(points), len(self.stops)))

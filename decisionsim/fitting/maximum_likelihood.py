@@ -1,19 +1,15 @@
 """Fitting by any likelihood: estimates, standard errors, scores and cross-validation."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy  # which loads scipy.special on first use; most fits do without it
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
-from decisionsim.fitting.groups import Posterior, Prior
 from decisionsim.fitting.newton import LEVEL
 from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.search import (
     Likelihood,
-    Minimum,
     SearchEffort,
     compiled_value_at,
     minimise,
@@ -25,23 +21,19 @@ EDGE = 1e-3
 """An estimate is at the edge when its position on its scale is this near to an end."""
 MOST_INFLATION = 250
 """A parameter lies on a ridge if freeing the others multiplies its variance by more than this."""
-_PERCENTILES = {"group_median": 0.5, "group_low": 0.025, "group_high": 0.975}
 
 
 class MaximumLikelihood(NamedTuple):
-    """The objective of a likelihood or, given a ``group``, of the posterior under its prior."""
+    """The objective of a likelihood."""
 
     likelihood: Likelihood
-    folds: int  # that were asked for; a short session has fewer
     effort: SearchEffort
-    group: Mapping[str, Any] | None  # what ``fit_group`` gave
     missed: int  # trials that the likelihood leaves out
 
     def fit(self) -> FitResult:
         """Fit all trials, and each fold's training trials."""
         likelihood, agent, stops = self.likelihood, self.likelihood.agent, self.likelihood.stops
-        free, posterior = len(agent.free), self._posterior()
-        found = minimise(posterior or likelihood, free, len(stops), self.effort)
+        found = minimise(likelihood, len(agent.free), len(stops), self.effort)
         losses = likelihood(found.points, np.full(len(stops), len(stops) - 1))
         point, nll = found.points[-1].copy(), float(losses[-1, -1])
         values, errors, at_edge = _describe(agent.axes, point, found.hessians[-1].copy())
@@ -50,35 +42,10 @@ class MaximumLikelihood(NamedTuple):
         likelihood.check(dict(zip(agent.free, values.tolist(), strict=True)), nll)
         outputs = scores(agent, losses, stops) | {
             "missed": self.missed,
-            "converged": bool(found.converged.all())
-            and (not self.group or self.group["converged"]),
+            "converged": bool(found.converged.all()),
             "parameters.se": errors,
         }
-        if posterior:
-            outputs |= self._group_outputs(posterior, found, nll)
         return FitResult(agent.free, values, at_edge.tolist(), outputs)
-
-    def _posterior(self) -> Posterior | None:
-        if not self.group:
-            return None
-        shape = self.folds + 1, len(self.likelihood.agent.free)
-        mean, sd = (np.reshape(self.group[f"prior.{name}"], shape) for name in Prior._fields)
-        return Posterior(self.likelihood, Prior(mean, sd))
-
-    def _group_outputs(self, posterior: Posterior, found: Minimum, nll: float) -> dict[str, Any]:
-        assert self.group
-        agent, integrated = self.likelihood.agent, nll
-        if agent.free:
-            covariance = posterior.covariances(found, np.arange(len(found.points)))[-1]
-            integrated = posterior.integrated_loss(found.points[-1], covariance)
-        # The prior has a mean and an SD for each parameter. Everyone bears a like part of the cost.
-        penalty = 2 * len(agent.free) * math.log(self.group["trials"]) / self.group["participants"]
-        outputs: dict[str, Any] = {"ibic": 2 * integrated + penalty}
-        for name, share in _PERCENTILES.items():
-            z = posterior.mean[-1] + scipy.special.ndtri(share) * posterior.sd[-1]
-            at = agent.values(scipy.special.expit(z))
-            outputs[f"parameters.{name}"] = [float(at[key]) for key in agent.free]
-        return outputs
 
 
 def scores(agent: SearchSpace, losses: Floats, stops: Ints) -> dict[str, Any]:

@@ -51,6 +51,10 @@ class RowModel(CognitiveModel):
     exogenous: ClassVar[bool | tuple[str, ...]] = False
     """The columns that do not depend on the responses, or ``True`` for all."""
 
+    group_priors: ClassVar[Mapping[str, Mapping[str, float]]] = {}
+    """By parameter, for ``task.pool=group``: the ``median`` that is expected of the typical person,
+    and the widths of the priors of its ``intercept``, of an ``effect`` and of its ``sd``."""
+
     @staticmethod
     def start(theta: Theta, memory: Memory) -> None:
         """Set ``memory`` for a session or block. It arrives as the method ``memory`` made it."""
