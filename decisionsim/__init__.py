@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from decisionsim.results.best_cells import best as best
     from decisionsim.results.comparison import compare as compare
     from decisionsim.results.loading import load as load
+    from decisionsim.results.posterior import posterior as posterior
     from decisionsim.results.searches import trials as trials
     from decisionsim.results.searches import winners as winners
     from decisionsim.results.sensitivity import sobol_indices as sobol_indices
@@ -82,6 +83,7 @@ _HOMES = {
     "results.best_cells": ("best",),
     "results.searches": ("trials", "winners"),
     "results.loading": ("load",),
+    "results.posterior": ("posterior",),
     "results.sensitivity": ("sobol_indices",),
     "results.summary": ("summarise",),
     "stats.inference": ("compare_samples", "power", "required_n"),

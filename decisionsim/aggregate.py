@@ -16,6 +16,7 @@ from decisionsim.common.no_pandas import forget_pandas
 from decisionsim.results import best_cells, output_files
 from decisionsim.results.events import event_notes
 from decisionsim.results.formatting import Printout
+from decisionsim.results.group_fits import group_lines
 from decisionsim.results.lost_beliefs import lost_beliefs
 from decisionsim.results.narrow_ranges import narrow_ranges
 from decisionsim.results.output_files import PLACES, OutputFiles
@@ -75,8 +76,9 @@ def aggregate(
         print(*search_lines(search, results.catalog.shards), sep="\n")
     for task in (tally.task for tally in tallies if tally.repeats_itself):
         print(f"A cell's replicates are all equal: if {task} is random, it may fix its own seed.")
-    for line in (*narrow_ranges(results), *lost_beliefs(results), *event_notes(results)):
-        print(line)
+    for notes in (group_lines, narrow_ranges, lost_beliefs, event_notes):
+        for line in notes(results):
+            print(line)
     print(f"\nWrote {', '.join(written)} to {target}")
     if derived.removed:
         print(f"Removed {', '.join(derived.removed)}, which held other rows.")

@@ -35,13 +35,14 @@ def fit(
 ) -> pd.DataFrame:
     """A row for each participant and model: scores, estimates, and standard errors as ``NAME_se``.
 
-        fit([Learner, "wsls"], frame, {"agent.fix.alpha": 0.5}, id="subjID", pool="group")
+        fit([Learner, "wsls"], frame, {"agent.fix.alpha": 0.5}, id="subjID")
+        fit(Learner, frame, pool="group", effects="group + age", out="runs/patients")
 
     ``data`` is a frame, a file, a folder or a pattern. ``keys`` are ``where``, and those of
     ``task=fit`` and its environment without ``task.`` or ``env.``. ``columns`` maps a model's names
     to the table's columns, or to formulas of them. ``recover`` adds predictive checks and recovery.
-    ``attrs["out"]`` is the sweep folder, for ``report`` and ``load``. A fit that failed has its
-    message in the column ``error``; only if all fail is ``RunError`` raised.
+    ``attrs["out"]`` is the sweep folder, for ``report``, ``load`` and ``posterior``. A fit that
+    failed has its message in ``error``; only if all fail is ``RunError`` raised.
     """
     if unknown := [key for key in keys if key not in _KEYS]:
         raise InputError(f"fit has no keyword {unknown[0]}: {suggest(unknown[0], _KEYS)}")
@@ -84,7 +85,8 @@ def _frame(results: Results) -> pd.DataFrame:
     )
     outputs = results.frame([name for name in Fit.outputs if "." not in name], cells=rows)
     fits = fits.join(outputs.set_index("cell"))
-    fits = fits.drop(columns=[name for name in ("ibic", "nll_se") if fits[name].isna().all()])
+    unused = [name for name in ("ibic", "loo", "pareto_k", "nll_se") if fits[name].isna().all()]
+    fits = fits.drop(columns=unused)
     counts, flags = ("trials", "missed", "free"), ("at_edge", "converged")
     fits = fits.astype(dict.fromkeys(counts, "Int64") | dict.fromkeys(flags, "boolean"))
     ours = f"{FitError.__module__}.{FitError.__name__}: "

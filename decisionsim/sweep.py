@@ -213,10 +213,12 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
 
         print(*search_lines(plan, folder.shards()), sep="\n")
     if _has_ranges(plan):
+        from decisionsim.results.group_fits import group_lines
         from decisionsim.results.narrow_ranges import narrow_ranges
         from decisionsim.results.reader import Results
 
-        for line in narrow_ranges(Results(folder.path, plan.id)):
+        results = Results(folder.path, plan.id)
+        for line in (*group_lines(results), *narrow_ranges(results)):
             print(line)
     if any("belief_lost" in task["outputs"] for task in plan.tasks.values()):
         from decisionsim.results.lost_beliefs import lost_beliefs
@@ -236,7 +238,8 @@ def carry_out(folder: "Folder", plan: "Plan", backend: "Backend", rerun: list[st
 
 
 def _has_ranges(plan: "Plan") -> bool:
-    return any("parameters.wider_low" in task["outputs"] for task in plan.tasks.values())
+    outputs = {name for task in plan.tasks.values() for name in task["outputs"]}
+    return bool(outputs & {"parameters.wider_low", "effects.prior_decides"})
 
 
 def _parser() -> cli.Parser:

@@ -227,6 +227,8 @@ class Reader:
 
         It may decide which cells there are. A cell must say in its parameters which one it uses.
         """
+        self.keeps: Callable[[Cell], bool] = lambda cell: True
+        """Whether ``where`` keeps a prepared cell, in the grid that is being planned."""
         self.parsed: set[Path] = set()
         self.people: dict[Path, Covariates] = {}
         """What ``env.people`` says of the participants in each ``env.data``."""

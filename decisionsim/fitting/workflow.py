@@ -63,7 +63,7 @@ class FittingTask(Task):
         """A cell for each participant, with their data."""
         raise NotImplementedError
 
-    def objective(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
+    def objective(self, cell: Cell, simulated: Rows | None) -> Objective:
         """For the participant's data or, on their trials, for one ``simulated`` replicate."""
         raise NotImplementedError
 
@@ -78,10 +78,6 @@ class FittingTask(Task):
     def check_task(self, read: Reader) -> "FittingTask":
         """Likewise its ``CheckStep``, set to store the ``session_columns``."""
         raise NotImplementedError
-
-    def priors(self, cell: Cell, read: Reader) -> list[Need]:
-        """What a fit reads of the group's."""
-        return []
 
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         return self.participants(cell, read)
@@ -98,8 +94,7 @@ class FittingTask(Task):
         fit = Cell(self.fit_task(read), cell.agent, cell.env, cell.seed)
         return Need(fit, 1, ("parameters.name", self.estimate_column))
 
-    def _fitted(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Rows:
-        found = self.objective(cell, simulated, priors).fit()
+    def _fitted(self, cell: Cell, found: FitResult) -> Rows:
         row = {
             "at_edge": any(found.at_edge),
             "parameters.name": found.names,
@@ -142,11 +137,8 @@ def _with_search(task: type[Task], source: Task, switches: tuple[str, ...]) -> T
 class FitStep(FittingTask):
     """Fit a model to each participant."""
 
-    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
-        return self.priors(cell, read)
-
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        return self._fitted(cell, None, needed)
+        return self._fitted(cell, self.objective(cell, None).fit())
 
 
 class CheckStep(FittingTask):
@@ -197,11 +189,12 @@ class RecoveryStep(FittingTask):
         source = self.source(cell, read)
         assert source
         session = Need(source, self.dataset + 1, self.session_columns(source))
-        return [self._fit_of(source, read), session, *self.priors(cell, read)]
+        return [self._fit_of(source, read), session]
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
-        truth, sessions, *priors = needed
-        rows = self._fitted(cell, {name: column[-1] for name, column in sessions.items()}, priors)
+        truth, sessions = needed
+        simulated = {name: column[-1] for name, column in sessions.items()}
+        rows = self._fitted(cell, self.objective(cell, simulated).fit())
         if self.generator == cell.agent.label:
             return {**rows, "parameters.true": truth[self.estimate_column][:1]}
         return rows

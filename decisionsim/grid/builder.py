@@ -125,7 +125,7 @@ class PlanBuilder:
 
     def add(self, cell: Cell, replicates: int, keeps: Callable[[Cell], bool]) -> list[int]:
         """Ask for the cells that ``prepare`` makes and ``keeps`` accepts. Returns their rows."""
-        rows = []
+        rows, self._reader.keeps = [], keeps
         for prepared in cell.task.prepare(cell, self._reader):
             if keeps(prepared):
                 row, count = self._insert(prepared, replicates, 0)

@@ -232,7 +232,9 @@ class Expansion:
             known = read.people.get(values["env.data"])
             if known and (row := known.rows.get(values["env.participant"])) is not None:
                 values[key] = known.people.column(key.removeprefix(PEOPLE))[row]
-        return self._holds(values)
+        # A cell for a whole group names no participant.
+        unset = [key for key in self._late if key == "env.participant" and values[key] is None]
+        return self._holds({key: x for key, x in values.items() if key not in unset})
 
     def _builder(
         self, group: str, base: Point, varying: list[str], axes: list[list[Point]]

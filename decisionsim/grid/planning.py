@@ -71,8 +71,9 @@ def make_plan(
             plan = search_plan(request.settings, expansions, builder, reader, versions)
         else:
             for expansion in expansions:
+                keeps = partial(expansion.keeps, reader)
                 for cell, replicates in expansion.cells():
-                    builder.add(cell, replicates, partial(expansion.keeps, reader))
+                    builder.add(cell, replicates, keeps)
             plan = builder.finish()
         if folder.path.resolve() in map(Path.resolve, reader.parsed):
             raise InputError(f"a sweep cannot read its own folder, {folder.path}: name another out")

@@ -9,6 +9,7 @@ import numpy as np
 
 from decisionsim.common.errors import InputError
 from decisionsim.inputs import numerals
+from decisionsim.inputs.sheets import Sheet
 from decisionsim.inputs.tables import read_sheet
 
 
@@ -43,25 +44,28 @@ class People:
         return {name: row for row, name in owners.items()}
 
     def column(self, name: str) -> list[Any]:
-        """By row: all numbers, all true or false, or all text. A blank entry is ``None``."""
+        """Its ``typed_column``."""
         if name not in self._columns:
-            self._columns[name] = self._typed(self.sheet.find(name, " (env.people)"))
+            self._columns[name] = typed_column(self.sheet, self.sheet.find(name, " (env.people)"))
         return self._columns[name]
 
-    def _typed(self, name: str) -> list[Any]:
-        texts, blank = self.sheet.texts(name), self.sheet.blanks(name)
-        is_number = ~np.isnan(self.sheet.numbers_or_nan(name))
-        is_number |= [bool(numerals.EITHER.fullmatch(text)) for text in texts]
-        if 2 * is_number.sum() > (~blank).sum():
-            numbers = self.sheet.numbers(name, blanks=True)
-            known = numbers[~blank]
-            kind = int if ((known == known.round()) & (abs(known) < 2**53)).all() else float
-            return [None if gap else kind(x) for x, gap in zip(numbers, blank, strict=True)]
-        words = [None if text.lower() in numerals.NO_WORD else text for text in texts]
-        if all(word is None or word.lower() in ("true", "false") for word in words):
-            return [word and word.lower() == "true" for word in words]
-        self.sheet.refuse_lookalikes(name)
-        return words
+
+def typed_column(sheet: Sheet, name: str) -> list[Any]:
+    """By row: all numbers, all true or false, or all text. A blank entry is ``None``."""
+    texts, blank = sheet.texts(name), sheet.blanks(name)
+    is_number = ~np.isnan(sheet.numbers_or_nan(name))
+    either = {text for text in set(texts) if numerals.EITHER.fullmatch(text)}
+    is_number |= [text in either for text in texts]
+    if 2 * is_number.sum() > (~blank).sum():
+        numbers = sheet.numbers(name, blanks=True)
+        known = numbers[~blank]
+        kind = int if ((known == known.round()) & (abs(known) < 2**53)).all() else float
+        return [None if gap else kind(x) for x, gap in zip(numbers, blank, strict=True)]
+    words = [None if text.lower() in numerals.NO_WORD else text for text in texts]
+    if all(word is None or word.lower() in ("true", "false") for word in words):
+        return [word and word.lower() == "true" for word in words]
+    sheet.refuse_lookalikes(name)
+    return words
 
 
 class Covariates(NamedTuple):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError, suggest
 from decisionsim.contract.params import show
+from decisionsim.results.group_fits import group_cells
 from decisionsim.results.reader import Folders, Plans, Results
 from decisionsim.store.plan import cell_name
 
@@ -96,6 +97,9 @@ def load(
     ``pyarrow.compute`` expression. An unfinished sweep gives its rows so far, with a warning.
     """
     results = open_results(out, plan)
+    groups = None
+    if table not in (None, *results.tables) and len(found := group_cells(results)):
+        results, groups = results.with_inputs, found  # such as the table effects
     schema = read = results.schema(table, columns)
     cells = None
     if isinstance(filter, Mapping):
@@ -105,6 +109,8 @@ def load(
         filter = _expression(results, table, others) if others else None
     elif filter is not None and _binds(filter, results.cells.schema):
         cells, filter = rows_where(results, filter), None
+    if groups is not None:
+        cells = groups if cells is None else np.intersect1d(cells, groups)
     if filter is not None:
         used = [name for name in results.schema(table).names if name in str(filter)]
         read = results.schema(table, list(dict.fromkeys([*schema.names, *used])))

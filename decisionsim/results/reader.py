@@ -31,12 +31,18 @@ class Results:
     """The current cells of some folders, their parameters, and their stored rows."""
 
     def __init__(self, folders: Folders, plan: Plans = None, *, inputs_too: bool = False) -> None:
+        self._opened = folders, plan
         paths = [folders] if isinstance(folders, str | Path) else list(folders)
         self.catalog = Catalog(paths, plan, inputs_too=inputs_too, verify=True)
         self.catalog.check_consistent()
         self.cells = CellParameters(self.catalog)
         self._outputs: dict[str, dict[str, Output]] = {}
         self.tasks: list[str] = self.cells.tasks
+
+    @cached_property
+    def with_inputs(self) -> "Results":
+        """The same, with the cells that ran only as another's input."""
+        return Results(*self._opened, inputs_too=True)
 
     def plan_of(self, task: str) -> Plan:
         """The latest plan with ``task``, which describes its current outputs."""

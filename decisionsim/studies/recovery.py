@@ -28,6 +28,7 @@ class RecoverySection:
     files: str  # a pattern, such as "choices_{}_2"
     label: str = ""  # of the setting, if there are several
     model_name: Callable[[str], str] = str
+    simulated_at: str = "at their estimates"
 
     def name(self, text: str) -> str:
         """Of a finding's file."""
@@ -69,9 +70,9 @@ def parameters(section: RecoverySection, found: pd.DataFrame) -> Iterator[Findin
         agreement = f", ρ = {r:.2f}".replace("-", "−") if np.isfinite(r) else ""
         axis.set_title(f"{section.model_name(str(model))}\n{shown}{agreement}")
     caption = (
-        "A dot is a session, simulated at a participant's estimates and fitted again. The line "
-        "marks equality, and ρ is Spearman's correlation. Axes are logarithmic where the values "
-        "crowd near 0."
+        f"A dot is a participant's session, simulated {section.simulated_at} and fitted again. "
+        "The line marks equality, and ρ is Spearman's correlation. Axes are logarithmic where the "
+        "values crowd near 0."
     )
     data = found[["model", "participant", "dataset", "name", "true", "estimate"]]
     yield Figure(

@@ -5,10 +5,12 @@ holds them fixed, so that its own draws are a Markov chain. Only the last window
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from decisionsim.common.arrays import Floats
+from decisionsim.common.arrays import Floats, Ints
 from decisionsim.fitting.groups import moves
 from decisionsim.fitting.groups.likelihood import GroupLikelihood
 from decisionsim.fitting.groups.moves import Draws, State, Tuning
@@ -19,115 +21,187 @@ from decisionsim.fitting.groups.surrogates import (
     fit_surrogate,
     flat_surrogate,
     terms_of,
+    whitening,
 )
 
 DRAWS = 1000
 """A chain keeps so many, evenly spaced."""
-SEARCHES, SEARCH_LENGTH, SEARCH_SPREAD = 4, 20, 1.0
-WARM_UP = (30, 60, 120)
-"""These lengths, and that of a search, are iterations for each coordinate of a person."""
-REPEATS, MOST_REPEATS = 2, 32
-"""The moves in an iteration of the typical person, and of the slowest."""
+FIRST_WINDOWS, SEARCH = (20, 40, 80), 16
+"""These lengths are iterations for each coordinate of a person."""
+SEARCHES, SEARCHING_SHARE = 3, 0.1
+"""How often people start anew in each half of the warm-up; and later, for each window's length."""
+DEPTH = 8.0
+"""A mode is kept in mind while its log density is no further below the person's typical draw's."""
+MOST_REPEATS = 48
+
+
+class Run(NamedTuple):
+    """What a chain has given."""
+
+    draws: Draws
+    length: int  # the iterations of their window
+    iterations: int  # of all windows
+    repeats: Ints  # as in ``Tuning``
+    effective: float  # the least effective sample size, by this chain alone
 
 
 class Chain:
-    """One chain on a group's posterior. ``iterations`` counts all that it has run."""
+    """One chain on a group's posterior."""
 
     def __init__(self, likelihood: GroupLikelihood, seed: tuple[int, ...]) -> None:
-        self.likelihood, self.model = likelihood, likelihood.hierarchy.regression
+        self.likelihood, self.hierarchy = likelihood, likelihood.hierarchy
         self.rng, self.iterations = np.random.default_rng(seed), 0
-        people, size = likelihood.hierarchy.shape
-        variables = len(self.model.owner) + size
-        self.state = State(
-            np.zeros(variables),
-            np.zeros((people, size)),
-            np.zeros(people),
-            self.rng.integers(2**64, size=1, dtype=np.uint64),
-        )
+        model, (people, size) = self.hierarchy.regression, self.hierarchy.shape
+        group = np.r_[model.centre, model.scale]
+        key = self.rng.integers(2**64, size=1, dtype=np.uint64)
+        self.state = State(group, np.zeros((people, size)), np.zeros(people), key)
         self.surrogate = flat_surrogate(people, size)
+        # The group's steps may cost about as much as the likelihood that tests them.
+        affordable = 6 * likelihood.lengths.sum() / people / (3 + size**2)
         self.tuning = Tuning(
-            np.eye(variables) / 4 / math.sqrt(people),
-            np.array([2 / math.sqrt(variables), 2.0]),
-            0,
+            np.eye(len(group)) / 4 / math.sqrt(people),
+            np.array([2 / math.sqrt(len(group)), 2.0]),
+            int(np.clip(affordable, 2, 6 * len(group))),
             np.full(people, 1 / math.sqrt(size)),
             np.zeros(people),
-            np.full(people, REPEATS),
+            np.full(people, 2),
         )
-        self._work = moves.scratch_for(self.model)
-        # The group's steps may cost about as much as the likelihood that tests them.
-        trials = likelihood.lengths.sum() / people
-        self._most_steps = int(np.clip(4 * trials / (3 + size**2), 2, 3 * variables))
+        self._work = moves.scratch_for(model)
+        self._remembered: list[Draws] = []
 
     def warm_up(self) -> None:
-        """Start from the prior, find each person's modes, and learn the posterior's shape."""
-        hierarchy, found = self.likelihood.hierarchy, []
-        size = hierarchy.shape[1]
-        group = np.r_[self.model.centre, np.full(size, SEARCH_SPREAD)]
-        for _ in range(SEARCHES):
-            offsets = SEARCH_SPREAD * self.rng.standard_normal(hierarchy.shape)
-            self.move_to(group, hierarchy.means(group) + offsets)
-            self.tuning.steps[:] = 0.5 / math.sqrt(size)
-            found.append(self._run(SEARCH_LENGTH * size, SEARCH_LENGTH * size // 2))
-        self._fit(joined(found))
-        for length in WARM_UP:
-            self.tuning = self.tuning._replace(most_steps=self._most_steps)
-            self.learn(self._run(length * size // 2, length * size))
+        """Start from the prior, look for each person's modes, and learn the posterior's shape."""
+        found = self._search(SEARCHES)
+        self._move_to(found)
+        self.surrogate = surrogate_of(found, self.rng)
+        for number, share in enumerate(FIRST_WINDOWS):
+            length = share * self.hierarchy.shape[1]
+            draws = self._run(self.tuning, length // 2, length)
+            self._learn(draws, SEARCHES * (number == 1))
 
-    def move_to(self, group: Floats, people: Floats) -> None:
-        """Put the chain in a state."""
-        self.state.group[:], self.state.people[:] = group, people
-        self.state.values[:] = self.likelihood(people[None])[0]
+    def go_on(self, run: Run, known: Draws) -> None:
+        """In place of a warm-up: start where a run ended, and learn from all ``known`` draws."""
+        self.iterations, self.tuning.repeats[:] = run.iterations, run.repeats
+        self._move_to(run.draws)
+        self._learn(known, 0)
 
-    def sample(self, effective: float, cap: int, length: int = DRAWS) -> Draws:
+    def sample(self, effective: float, cap: int, length: int = DRAWS) -> Run:
         """Run windows until each variable has so many ``effective`` draws, or up to the cap."""
         while True:
-            draws = self._run(length // 10 + 50, length)
-            sizes = effective_sizes(np.c_[draws.group, draws.people.reshape(len(draws.group), -1)])
-            wanted = length * np.clip(1.4 * effective / sizes.min(), 1.5, 5)
-            left = (cap - self.iterations - 50) / 1.1
-            if sizes.min() >= effective or left < 1.5 * length:
-                return draws
-            self.learn(draws)
-            # No window may leave the next too little to be of use.
-            length = DRAWS * int((left if left < 2.5 * wanted else wanted + DRAWS - 1) // DRAWS)
+            draws = self._run(self.tuning, length // 20 + 100, length)
+            least = effective_sizes(np.c_[draws.group, flat(draws.people)]).min()
+            longer = next_length(length, 1.3 * effective / least, cap - self.iterations)
+            if least >= effective or not longer:
+                return Run(draws, length, self.iterations, self.tuning.repeats, least)
+            searches = SEARCHING_SHARE * longer / (2 * SEARCH * self.hierarchy.shape[1])
+            self._learn(draws, int(searches))
+            length = longer
 
-    def learn(self, draws: Draws) -> None:
+    def _move_to(self, draws: Draws) -> None:
+        self.state.group[:], self.state.people[:] = draws.group[-1], draws.people[-1]
+        self.state.values[:] = self.likelihood(self.state.people[None])[0]
+
+    def _search(self, count: int) -> Draws:
+        """Where people get to from new starts all over the group, which stays as it is."""
+        (people, size), found = self.hierarchy.shape, []
+        group, kept = self.state.group, (self.state, self.surrogate)
+        self.state = self.state._replace(people=np.empty((people, size)), values=np.empty(people))
+        self.surrogate = flat_surrogate(people, size)
+        for _ in range(count):
+            offsets = self.hierarchy.spreads(group) * self.rng.standard_normal((people, size))
+            self.state.people[:] = self.hierarchy.means(group) + offsets
+            self.state.values[:] = self.likelihood(self.state.people[None])[0]
+            tuning = self.tuning._replace(
+                most_steps=0,
+                steps=np.full(people, 0.5 / math.sqrt(size)),
+                jumps=np.zeros(people),
+                repeats=np.full(people, 2),
+            )
+            found.append(self._run(tuning, SEARCH * size, SEARCH * size))
+        self.state, self.surrogate = kept
+        return joined(found)
+
+    def _learn(self, draws: Draws, searches: int) -> None:
         """Shape the moves after some draws, and give more to the people who mix slowly."""
-        self._fit(draws)
-        count, tuning = len(self.model.owner), self.tuning
+        if searches:
+            self._remembered.append(self._search(searches))
+        self.surrogate = surrogate_of(self._with_modes(draws), self.rng)
+        self._remembered.append(draws)
+        count, tuning = len(self.hierarchy.regression.owner), self.tuning
         group = np.c_[draws.group[:, :count], np.sqrt(draws.group[:, count:])]
         covariance, weight = np.cov(group.T), group.shape[1] / len(group)
         covariance += np.diag(weight * covariance.diagonal() + 1e-12)
         tuning.factor[:] = np.linalg.cholesky(covariance)
-        sizes = effective_sizes(draws.people.reshape(len(group), -1))
-        slowness = tuning.repeats / sizes.reshape(draws.people.shape[1:]).min(axis=1)
-        wanted = REPEATS * slowness / np.median(slowness)
+        sizes = effective_sizes(flat(draws.people)).reshape(self.hierarchy.shape).min(axis=1)
+        slowness = tuning.repeats / sizes
+        typical = 1 if np.median(tuning.jumps) > 0.75 else 2
+        wanted = typical * slowness / np.median(slowness)
         tuning.repeats[:] = np.sqrt(wanted * tuning.repeats).round().clip(1, MOST_REPEATS)
-        self.tuning = tuning._replace(most_steps=self._most_steps)
 
-    def _fit(self, draws: Draws) -> None:
-        self.surrogate = surrogate_of(draws, self.rng)
+    def _with_modes(self, draws: Draws) -> Draws:
+        """A sample of the draws. In it, plausible points that they never came near replace some."""
+        own = thinned(draws, _needed(draws))
+        if not self._remembered:
+            return own
+        self._remembered = [thinned(each, len(own.group) // 2) for each in self._remembered]
+        old, group = joined(self._remembered), draws.group.mean(axis=0)
+        means, spreads = self.hierarchy.means(group), self.hierarchy.spreads(group)
+        now, then = (
+            x.values - (((x.people - means) / spreads) ** 2).sum(2) / 2 for x in (own, old)
+        )
+        middle, white = whitening(own.people.swapaxes(0, 1))
+        distances = (((old.people.swapaxes(0, 1) - middle) @ white.mT) ** 2).sum(axis=2).T
+        is_new = (then > np.median(now, axis=0) - DEPTH) & (distances > 2 * len(spreads) + 12)
+        order = (self.rng.random(is_new.shape) - is_new).argsort(axis=0)[: len(own.group) // 4]
+        place, person = np.take_along_axis(is_new, order, axis=0).nonzero()
+        rows = self.rng.permutation(len(own.group))[place]
+        own.people[rows, person] = old.people[order[place, person], person]
+        own.values[rows, person] = old.values[order[place, person], person]
+        return own
 
-    def _run(self, tuned: int, length: int) -> Draws:
+    def _run(self, tuning: Tuning, tuned: int, length: int) -> Draws:
         thinning = -(-length // DRAWS)
         draws = Draws._make(np.empty((length // thinning, *x.shape)) for x in self.state[:3])
-        schedule = tuned, thinning, int(self.tuning.repeats.max())
-        parts = self.model, self.surrogate, self.tuning, self.state, self._work
+        schedule = tuned, thinning, int(tuning.repeats.max())
+        parts = self.hierarchy.regression, self.surrogate, tuning, self.state, self._work
         self.likelihood.serve(moves.iterate(*parts, self.likelihood.request, draws, schedule))
         self.iterations += tuned + length
         return draws
 
 
-def joined(chains: list[Draws]) -> Draws:
+def next_length(length: int, factor: float, left: int) -> int:
+    """Of a window that should be ``factor`` times the last; 0 if too few iterations are left."""
+    wanted, most = length * min(max(factor, 1.5), 4), (left - 100) / (1.05 + SEARCHING_SHARE)
+    if most < 2.5 * wanted:  # no window may leave the next too little to be of use
+        return DRAWS * int(most // DRAWS) if most >= length + DRAWS else 0
+    return DRAWS * math.ceil(wanted / DRAWS)
+
+
+def flat(draws: Floats) -> Floats:
+    """With a row for each draw."""
+    return draws.reshape(len(draws), -1)
+
+
+def joined(chains: Sequence[Draws]) -> Draws:
     """The draws of several chains, one chain after another."""
     return Draws._make(np.concatenate(each) for each in zip(*chains, strict=True))
 
 
+def thinned(draws: Draws, most: int) -> Draws:
+    """A copy of at most so many, evenly spaced."""
+    kept = np.linspace(0, len(draws.group) - 1, min(most, len(draws.group))).astype(int)
+    return Draws._make(each[kept] for each in draws)
+
+
+def _needed(draws: Draws) -> int:
+    size = draws.people.shape[2]
+    return max(160, DRAWS_PER_TERM * min(MOST_BUMPS, size + 1) * terms_of(size))
+
+
 def surrogate_of(draws: Draws, rng: np.random.Generator) -> Surrogate:
     """Fitted to as many of the draws as it needs."""
-    needed = max(200, DRAWS_PER_TERM * MOST_BUMPS * terms_of(draws.people.shape[2]))
-    step = max(1, len(draws.group) // needed)
-    return fit_surrogate(draws.people[::step], draws.values[::step], rng)
+    own = thinned(draws, _needed(draws))
+    return fit_surrogate(own.people, own.values, rng)
 
 
 def effective_sizes(draws: Floats) -> Floats:

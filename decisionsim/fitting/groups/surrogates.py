@@ -12,13 +12,14 @@ import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints
 
-MOST_BUMPS = 4
+MOST_BUMPS = 6
 GOOD_FIT = 0.25
 """One bump will do if it misses the log-likelihood by less, as a root mean square."""
-DRAWS_PER_TERM = 6
+DRAWS_PER_TERM = 5
 """A bump needs so many draws for each term of its quadratic."""
 REACH = 5.0
 """A bump's peak lies within so many SDs of the draws, or it would lure a wide group away."""
+RIDGE = 0.1
 CLUSTERING_ROUNDS, FITTING_ROUNDS = 6, 3
 NUMBERS_AT_ONCE = 2_000_000
 
@@ -54,18 +55,23 @@ def fit_surrogate(points: Floats, values: Floats, rng: np.random.Generator) -> S
     return found
 
 
+def whitening(points: Floats) -> tuple[Floats, Floats]:
+    """For ``points[person, draw, coordinate]``: their mean, and their spread's inverse root."""
+    middle = points.mean(axis=1, keepdims=True)
+    spread = (points - middle).mT @ (points - middle) / points.shape[1]
+    return middle, np.linalg.inv(np.linalg.cholesky(spread + 1e-8 * np.eye(points.shape[2])))
+
+
 def _fit(points: Floats, values: Floats, rng: np.random.Generator, found: Surrogate) -> None:
     """From here on the person comes first, and a quadratic is a symmetric form in (1, x)."""
     (people, count, size), level = points.shape, values.mean(axis=1)
-    middle, values = points.mean(axis=1, keepdims=True), values - level[:, None]
-    offsets = points - middle
-    white = np.linalg.inv(np.linalg.cholesky(offsets.mT @ offsets / count + 1e-8 * np.eye(size)))
-    x = np.concatenate([np.ones((people, count, 1)), offsets @ white.mT], axis=2)
+    (middle, white), values = whitening(points), values - level[:, None]
+    x = np.concatenate([np.ones((people, count, 1)), (points - middle) @ white.mT], axis=2)
     rows, columns, _, _ = _layout(size + 1)
     terms = np.ascontiguousarray(x.mT[:, rows] * x.mT[:, columns])  # [person, term, draw]
     forms = np.zeros((people, MOST_BUMPS, size + 1, size + 1))
     forms[:, :1], misfit = _regress(terms, values, np.ones((people, 1, count)), 1)
-    bumps = min(MOST_BUMPS, count // (DRAWS_PER_TERM * len(rows)))
+    bumps = min(MOST_BUMPS, size + 1, count // (DRAWS_PER_TERM * len(rows)))
     poor = np.flatnonzero(misfit > GOOD_FIT)
     if bumps > 1 and len(poor):
         shares = _cluster(terms[poor], x[poor], bumps, rng)
@@ -107,31 +113,37 @@ def _moments(terms: Floats, shares: Floats) -> Floats:
 
 def _cluster(terms: Floats, x: Floats, bumps: int, rng: np.random.Generator) -> Floats:
     """``[person, bump, draw]``: shares in a mixture of normals, by expectation-maximisation."""
-    seeds = x[:, rng.choice(x.shape[1], bumps, replace=False)]
-    nearness = seeds @ x.mT - (seeds**2).sum(axis=2, keepdims=True) / 2
-    shares: Floats = (nearness == nearness.max(axis=1, keepdims=True)).astype(float)
+    distances, chances = [], np.ones(x.shape[:2])
+    for _ in range(bumps):  # each starts far from the others, so that a small mode gets one
+        picked = (chances / rng.exponential(size=x.shape[:2])).argmax(axis=1)
+        distances.append(((x - x[np.arange(len(x)), picked, None]) ** 2).sum(axis=2))
+        chances = np.min(distances, axis=0) ** 2
+    shares: Floats = np.eye(bumps)[np.argmin(distances, axis=0)].mT
     for _ in range(CLUSTERING_ROUNDS):
-        moments = _moments(terms, shares)
-        mass = moments[..., :1, :1]
-        forms = -np.linalg.inv(moments / mass) / 2
-        forms[..., 0, 0] += np.log(mass[..., 0, 0]) - np.linalg.slogdet(moments / mass)[1] / 2
-        shares = _evaluate(forms, terms)[0]
+        shares = _evaluate(_normals(_moments(terms, shares)), terms)[0]
     return shares
 
 
+def _normals(moments: Floats) -> Floats:
+    """The forms of a mixture of normals with these moments."""
+    mass = moments[..., :1, :1]
+    forms: Floats = -np.linalg.inv(moments / mass) / 2
+    forms[..., 0, 0] += np.log(mass[..., 0, 0]) - np.linalg.slogdet(moments / mass)[1] / 2
+    return forms
+
+
 def _regress(terms: Floats, values: Floats, shares: Floats, rounds: int) -> tuple[Floats, Floats]:
-    """Each bump's form, and each person's misfit."""
-    ridge = 1e-3 * np.eye(terms.shape[1])
+    """Each bump's form, and each person's misfit. With few draws it keeps to their own shape."""
+    ridge = np.diag([1e-9, *[RIDGE] * (terms.shape[1] - 1)])
     for _ in range(rounds):
-        weighted = terms[:, None] * shares[:, :, None]
-        wanted = weighted @ (values[:, None] + np.log(shares))[..., None]
-        found = np.linalg.solve(weighted @ terms[:, None].mT + ridge, wanted)[..., 0]
         moments = _moments(terms, shares)
-        _, _, term, shared = _layout(moments.shape[-1])
+        rows, columns, term, shared = _layout(moments.shape[-1])
+        guess = (_normals(moments) * shared)[..., rows, columns, None]
+        weighted = terms[:, None] * shares[:, :, None]
+        wanted = weighted @ (values[:, None] + np.log(shares))[..., None] + ridge @ guess
+        found = np.linalg.solve(weighted @ terms[:, None].mT + ridge, wanted)[..., 0]
         forms = _peaked(found[..., term] / shared, moments)
-        # A bump with next to no draws is a guess, and must not rise above the likelihood.
-        is_idle = moments[..., 0, 0] < terms.shape[1] / 2
-        forms[is_idle & (shares.shape[1] > 1)] = np.diag([-1e6, *[0] * (len(term) - 1)])
+        forms[moments[..., 0, 0] < 3] = np.diag([-1e6, *[0] * (len(term) - 1)])  # it has no draws
         shares, fitted = _evaluate(forms, terms)
     return forms, (values - fitted).std(axis=1)
 

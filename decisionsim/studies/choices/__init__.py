@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from decisionsim.reporting import Finding, Findings, Note, Sweep
 from decisionsim.studies import recovery
-from decisionsim.studies.choices import checks, comparison, estimates, statistics
+from decisionsim.studies.choices import checks, comparison, effects, estimates, statistics
 from decisionsim.studies.choices.data import FitSetting, criterion, settings
 
 TITLE = "Models of choices"
@@ -15,6 +15,7 @@ CREDIT = (
 LABELS = {
     "nll": "Negative log likelihood",
     "ibic": "Integrated BIC",
+    "loo": "Leave-one-person-out deviance",
     "cv": "Held-out negative log likelihood",
     "at_edge": "An estimate at an end of its range",
     "p_first": "Choices of the first option",
@@ -32,7 +33,7 @@ MOST_SETTINGS = 12
 def _recovery(setting: FitSetting) -> Iterator[Finding]:
     found = setting.rows("fit_recovery", ["name", "estimate", "true", "scale"], "parameters")
     yield from recovery.parameters(setting, found)
-    fits = setting.rows("fit_recovery", ["aic", "bic", "ibic", "cv"])
+    fits = setting.rows("fit_recovery", ["aic", "bic", "ibic", "loo", "cv"])
     score, words = criterion(fits)
     yield from recovery.models(setting, fits, [score, "aic", "cv"], words)
 
@@ -40,14 +41,10 @@ def _recovery(setting: FitSetting) -> Iterator[Finding]:
 def findings(sweep: Sweep) -> Findings:
     """Every section, for each setting of the fits."""
     found = settings(sweep)
-    sections = [
-        estimates.warnings,
-        comparison.models,
-        estimates.parameters,
-        _recovery,
-        statistics.predictions,
-        checks.predictions,
-    ]
+    sections = [estimates.parameters, _recovery, statistics.predictions, checks.predictions]
+    yield effects.of_groups(sweep)
+    yield from map(estimates.warnings, found[:MOST_SETTINGS])
+    yield from map(comparison.models, settings(sweep, to_compare=True)[:MOST_SETTINGS])
     for setting in found[:MOST_SETTINGS]:
         yield from (section(setting) for section in sections)
     if len(found) > MOST_SETTINGS:

@@ -116,7 +116,7 @@ def predictions(setting: FitSetting) -> Iterator[Finding]:
         axis.set(xlabel="Trial", ylabel=MEASURES[measure] + unit)
     plots.legend(figure, "Choices made by")
     caption = (
-        "Each model chooses for itself, at each participant's estimates and on their trials. "
+        f"Each model chooses for itself, on each participant's trials, {setting.simulated_at}. "
         "Means and 95 % intervals are across participants."
     )
     if borrowing := list(cells.loc[cells["borrowed"].astype(bool), "model"].unique()):

@@ -7,21 +7,25 @@ import pandas as pd
 from decisionsim.fitting.comparison import random_effects, wins
 from decisionsim.reporting import Estimate, Figure, Finding, Note, Table, plots
 from decisionsim.results.narrow_ranges import MAY_DECIDE, narrow_ranges
-from decisionsim.studies.choices.data import FitSetting, criterion
+from decisionsim.studies.choices.data import FitSetting, criterion, listed
 
-SCORES = ("nll", "aic", "bic", "ibic", "cv")
-DECISIVE = 0.95
+SCORES = ("nll", "aic", "bic", "ibic", "loo", "cv")
+DECISIVE, MOST_K = 0.95, 0.7
 
 
 def models(setting: FitSetting) -> Iterator[Finding]:
     """The models' summed scores, and their comparison as random effects."""
-    fits = setting.rows("fit", [*SCORES, "free"])
+    fits = setting.rows("fit", [*SCORES, "free", "trials", "pareto_k"])
     names = list(fits["model"].unique())
     if len(names) < 2:
         return
     column, words = criterion(fits)
-    wide = fits.pivot(index="participant", columns="model", values=list(SCORES)).astype(float)
-    complete = wide[wide["nll"].notna().all(axis=1)]
+    numbers = fits.astype(dict.fromkeys(SCORES, float)).groupby(["participant", "model"])
+    wide = numbers[list(SCORES)].sum(min_count=1).unstack()
+    trials = numbers["trials"].sum().unstack()  # a condition's fit may have failed for one model
+    complete = wide[
+        trials.notna().all(axis=1) & ((trials.nunique(axis=1) == 1) | (column != "loo"))
+    ]
     if complete.empty:
         yield Note("No participant has a fit of every model, so the models are not compared.")
         return
@@ -45,6 +49,19 @@ def models(setting: FitSetting) -> Iterator[Finding]:
         f"{effects.protected[top]:.2f}, and by {words} it fits {best[:, top].sum():g} of {count:,} "
         "participants best."
     )
+    if column == "loo":
+        first, second = scores.sum(axis=0).argsort()[:2]
+        gaps = scores[:, second] - scores[:, first]
+        text += (
+            f" {names[first]} predicts people who were left out best: its summed LOO is "
+            f"{gaps.sum():.1f} below that of {names[second]}, with a standard error of "
+            f"{gaps.std(ddof=1) * count**0.5:.1f}."
+        )
+    if doubtful := list(fits.loc[fits["pareto_k"] > MOST_K, "participant"].unique()):
+        text += (
+            f" Participants {listed(doubtful)} sway the group too much for their LOO to be "
+            f"reliable (Pareto k above {MOST_K}): see whether ibic and cv agree."
+        )
     if count < len(wide):
         text += f" {len(wide) - count:,} more lack a fit of some model, and are left out."
     if narrow := narrow_ranges(setting.sweep, setting.cells.index.to_numpy()):
@@ -59,11 +76,11 @@ def models(setting: FitSetting) -> Iterator[Finding]:
     )
     yield Table(setting.name("comparison"), setting.title("Model comparison"), caption, table)
 
-    figure, (counts, gaps, protected) = plots.panels(3, size=(2.8, 2.7))
+    figure, (counts, margins, protected) = plots.panels(3, size=(2.8, 2.7))
     behind = [Estimate.mean(scores[:, at] - scores[:, top]) for at in range(len(names))]
     for axis, values, label in (
         (counts, map(Estimate.exact, best.sum(axis=0)), f"Participants fitted best by {words}"),
-        (gaps, behind, f"{words} above {names[top][:24]}"),
+        (margins, behind, f"{words} above {names[top][:24]}"),
         (protected, map(Estimate.exact, effects.protected), "Protected exceedance probability"),
     ):
         shown = (

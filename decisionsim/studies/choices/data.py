@@ -9,11 +9,14 @@ import pandas as pd
 
 from decisionsim.contract.task import PEOPLE
 from decisionsim.reporting import Sweep, entry
+from decisionsim.results.group_fits import group_cells
 from decisionsim.studies.recovery import RecoverySection
 
 TASKS = ("fit", "fit_check", "fit_recovery")
 WITHIN = ("env.participant", "task.generator", "task.dataset")
 _NO_SETTING = ("task", "agent", "env", "cell_id", "task.trials", "env.people", *WITHIN)
+_SINCE_FORMAT_3 = ("loo", "pareto_k")
+_OF_GROUP = ("task.effects", "task.prior_", "env.condition")
 _OF_MODEL = ("agent.", "env.columns.")
 
 
@@ -27,7 +30,8 @@ class FitSetting(RecoverySection):
     def rows(self, task: str, columns: Sequence[str], table: str | None = None) -> pd.DataFrame:
         """Outputs, with ``model``, ``participant``, and a recovery's generator and data set."""
         cells = self.cells[self.cells["task"] == task]
-        at = cells.index.to_numpy()
+        at, stored = cells.index.to_numpy(), self.sweep.output_schema(table).names
+        known = [name for name in columns if name in stored or name not in _SINCE_FORMAT_3]
         models = self.sweep.frame(["model"], cells=at).groupby("cell")["model"].first()
         if models.empty:
             return pd.DataFrame(columns=[*columns, "model", "participant"])
@@ -35,14 +39,18 @@ class FitSetting(RecoverySection):
         keys = cells.assign(model=models + cells["suffix"]).drop(columns=["task", "suffix"])
         keys.columns = [key.rpartition(".")[2] for key in keys.columns]
         return (
-            self.sweep.frame(columns, table, at)
+            self.sweep.frame(known, table, at)
+            .reindex(columns=[*columns, "cell"])
             .join(keys, on="cell")
             .sort_values("cell", kind="stable")
         )
 
 
-def settings(sweep: Sweep) -> list[FitSetting]:
-    """The sweep's fits, by the keys that vary and belong to no model or participant."""
+def settings(sweep: Sweep, *, to_compare: bool = False) -> list[FitSetting]:
+    """The sweep's fits, by the keys that vary and belong to no model or participant.
+
+    ``to_compare`` takes a group fit whole: with all conditions, and its formula as its model's.
+    """
     tasks = [task for task in TASKS if task in sweep.tasks]
     if not tasks:
         return []
@@ -58,6 +66,12 @@ def settings(sweep: Sweep) -> list[FitSetting]:
     for key in (key for key in cells if key.startswith("env.columns.")):
         swept = cells.groupby("agent")[key].transform("nunique") > 1
         cells.loc[swept, "suffix"] += f" {key}=" + cells.loc[swept, key]
+    if to_compare and (pooled := cells["task.pool"] == "group").any():
+        for key in (key for key in cells if key.startswith(_OF_GROUP)):
+            if not key.startswith("env.") and cells.loc[pooled, key].nunique(dropna=False) > 1:
+                given = pooled & cells[key].notna()
+                cells.loc[given, "suffix"] += f" {key}=" + cells.loc[given, key].map(entry)
+            cells[key] = cells[key].mask(pooled)
     cells["responses"] = _responses(sweep, cells)
     keys = [
         key
@@ -71,11 +85,19 @@ def settings(sweep: Sweep) -> list[FitSetting]:
         FitSetting(
             f"choices_{{}}_{number}" if keys else "choices_{}",
             ", ".join(f"{key}={entry(x)}" for key, x in zip(keys, values, strict=True)),
+            simulated_at="at draws from their posterior"
+            if _is_sampled(sweep, own)
+            else "at their estimates",
             sweep=sweep,
             cells=own[kept],
         )
         for number, (values, own) in enumerate(groups, 1)
     ]
+
+
+def _is_sampled(sweep: Sweep, cells: pd.DataFrame) -> bool:
+    """Group fits of release 0.2.0 were by empirical Bayes, and had no chains."""
+    return bool((cells["task.pool"] == "group").any()) and len(group_cells(sweep)) > 0
 
 
 def _responses(sweep: Sweep, cells: pd.DataFrame) -> pd.Series:
@@ -95,7 +117,8 @@ def _responses(sweep: Sweep, cells: pd.DataFrame) -> pd.Series:
 
 def criterion(fits: pd.DataFrame) -> tuple[str, str]:
     """The column by which models are ranked, and its name in words."""
-    return ("ibic", "integrated BIC") if fits["ibic"].notna().all() else ("bic", "BIC")
+    pooled = ("loo", "LOO"), ("ibic", "integrated BIC")
+    return next((x for x in pooled if x[0] in fits and fits[x[0]].notna().all()), ("bic", "BIC"))
 
 
 def use_scale(set_scale: Callable[..., None], values: pd.Series, scale: str) -> None:

@@ -21,26 +21,34 @@ def warnings(setting: FitSetting) -> Iterator[Finding]:
         ("fit", "participants"),
         ("fit_recovery", "sessions simulated for participants"),
     ):
-        for model, fits in setting.rows(task, ["converged"]).groupby("model", sort=False):
-            if who := list(fits.loc[~fits["converged"].astype(bool), "participant"].unique()):
+        for model, fits in setting.rows(task, ["converged", "loo"]).groupby("model", sort=False):
+            who = list(fits.loc[~fits["converged"].astype(bool), "participant"].unique())
+            if who and fits["loo"].notna().any():
+                yield Note(
+                    f"{setting.title(str(model))}: the chains did not converge on the {what} "
+                    f"{listed(who)}. Try more task.iterations, or fix a parameter."
+                )
+            elif who:
                 yield Note(
                     f"{setting.title(str(model))}: the search did not converge for {what} "
                     f"{listed(who)}. Try more task.points, or fix a parameter."
                 )
     if setting.rows("fit", ["nll"])["model"].nunique() == 1:  # or else the comparison says it
         yield from map(Note, narrow_ranges(setting.sweep, setting.cells.index.to_numpy()))
-    found = setting.rows("fit", ["name", "se", "at_edge"], "parameters")
+    found = setting.rows("fit", ["name", "se", "at_edge", "group_median"], "parameters")
     sampled = set()  # a fit by simulation gives its parameters no standard errors
     if not found.empty and "nll_se" in setting.sweep.outputs("fit"):
         sampled = set(setting.rows("fit", ["nll_se"]).dropna(subset="nll_se")["model"])
     for (model, name), rows in found.groupby(["model", "name"], sort=False):
         at_edge = rows["at_edge"].astype(bool)
         is_open = rows["se"].isna() & ~at_edge
-        said = []
+        said, is_alone = [], bool(rows["group_median"].isna().all())
         if at_edge.mean() >= MANY:
             said.append(
                 f"{name} lies at an end of its range for {at_edge.sum():,} of {len(rows):,} "
-                "participants. task.pool=group draws such estimates toward the group's."
+                "participants."
+                + " task.pool=group draws such estimates toward the group's."
+                * is_alone
             )
         if is_open.mean() >= MANY and model not in sampled:
             said.append(
@@ -67,10 +75,10 @@ def parameters(setting: FitSetting) -> Iterator[Finding]:
         median_se=("se", "median"),
         at_edge=("at_edge", "sum"),
     )
-    table = table.join(groups[list(GROUP)].first().dropna(axis=1, how="all")).reset_index()
+    table = table.join(groups[list(GROUP)].median().dropna(axis=1, how="all")).reset_index()
     caption = "Across participants."
     if "group_median" in table:
-        caption += " The group columns give the fitted distribution's median and central 95 %."
+        caption += " The group columns give the median and central 95 % of like people."
     yield Table(setting.name("estimates"), setting.title("Estimates"), caption, table)
 
     correlations = []

@@ -76,7 +76,7 @@ def _figure(setting: FitSetting, means: pd.DataFrame) -> Figure:
             axis.set_ylim(min(ends), max(ends))
     plots.legend(figure, "Responses made by")
     caption = (
-        "Each model responds for itself, at each participant's estimates and on their trials. "
+        f"Each model responds for itself, on each participant's trials, {setting.simulated_at}. "
         "Means and 95 % intervals are across participants."
     )
     title = setting.title("Predictive checks by the models' own statistics")

@@ -39,7 +39,9 @@ class ChoiceTable(Params):
     block: str | None = param(
         "column at whose every value the memory starts anew; none lets it run on", default=None
     )
-    by: str | None = param("column whose values are conditions, to be fitted apart", default=None)
+    by: str | None = param(
+        "column whose values are conditions, or several as in drug:day", default=None
+    )
     options: tuple[str, ...] | None = param(
         "the table's choices, in the model's order; null takes them from the whole table",
         default=None,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from decisionsim.common.errors import InputError
-from decisionsim.contract.task import PEOPLE, Cell, Input, Reader, digest
+from decisionsim.contract.task import PEOPLE, Cell, Input, Reader
 from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.trial_model import RowModel, TrialModel
 from decisionsim.fitting.workflow import selected
@@ -58,17 +58,33 @@ def _heading(path: Path) -> str:
     return "The example's participants are simulated:" if path == EXAMPLE else f"{path.name}:"
 
 
-def _read(path: Path, form: Format, people: Path | None, read: Reader) -> Parsed | InputError:
+def _rows(
+    path: Path, form: Format, people: Path | None, read: Reader
+) -> source.Source | InputError:
     known = read.once(_people, people, form.id, read) if people else None
     try:
-        lead = next(iter(form.response_columns.items()))
-        joined = read.once(source.read_files, path, *lead, form.id, people)
-        table = sessions_in(source.source_of(joined, form, known), form)
+        return source.source_of(_files(path, form, people, read), form, known)
     except AmbiguityError:
         raise
     except InputError as error:
         return error
-    for name, fault in joined.faulty.items():
+
+
+def _files(path: Path, form: Format, people: Path | None, read: Reader) -> Any:
+    lead = next(iter(form.response_columns.items()))
+    return read.once(source.read_files, path, *lead, form.id, people)
+
+
+def _read(path: Path, form: Format, people: Path | None, read: Reader) -> Parsed | InputError:
+    if isinstance(rows := read.once(_rows, path, form, people, read), InputError):
+        return rows
+    try:
+        table = sessions_in(rows, form)
+    except AmbiguityError:
+        raise
+    except InputError as error:
+        return error
+    for name, fault in _files(path, form, people, read).faulty.items():
         advice = "if it holds no trials, move it or give env.data a pattern that leaves it out"
         table.sessions[name, None] = Input({"problem": f"{fault}; {advice}", "file": name})
     for line in table.notes:
@@ -165,24 +181,18 @@ def is_sound(cell: Cell) -> bool:
     return "problem" not in cell.inputs["session"].value
 
 
-def groups_of(cell: Cell, read: Reader) -> Mapping[str | None, Input]:
-    """For each condition, the sessions of all participants whose rows are sound."""
-    groups: Mapping[str | None, Input] = read.once(_groups, *_source(cell), read)
-    return groups
+def source_of(cell: Cell, read: Reader) -> source.Source | InputError:
+    """The rows from which the cell's sessions are cut."""
+    found: source.Source | InputError = read.once(_rows, *_source(cell), read)
+    return found
 
 
-def _groups(
-    path: Path, form: Format, people: Path | None, read: Reader
-) -> Mapping[str | None, Input]:
-    table = read.once(_read, path, form, people, read)
-    if isinstance(table, InputError):
-        raise table
-    members: dict[str | None, list[Input]] = {}
-    for (_, condition), each in table.sessions.items():
-        if "problem" not in each.value:
-            members.setdefault(condition, []).append(each)
-    groups = {condition: Input([x.value for x in own]) for condition, own in members.items()}
-    for condition, group in groups.items():
-        group.digest = digest([each.digest for each in members[condition]])
-    _register(read, groups, path, form, "groups")
-    return groups
+def people_of(cell: Cell, read: Reader) -> People | None:
+    """The table of ``env.people``."""
+    _, form, people = _source(cell)
+    return read.once(_people, people, form.id, read) if people else None
+
+
+def register_group(cell: Cell, group: Input, read: Reader) -> None:
+    """A group fit of the same table supersedes one that had other members."""
+    _register(read, {None: group}, *_source(cell)[:2], "groups")

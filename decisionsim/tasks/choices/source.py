@@ -13,7 +13,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.task import PEOPLE
 from decisionsim.inputs import derived, folders, other_formats
 from decisionsim.inputs.expressions import Expression
-from decisionsim.inputs.people import People
+from decisionsim.inputs.people import People, typed_column
 from decisionsim.inputs.sheets import Sheet
 from decisionsim.inputs.tables import read_sheet
 from decisionsim.tasks.choices.ids import FROM_FILE, ID_NAMES, with_ids
@@ -21,6 +21,8 @@ from decisionsim.tasks.choices.table_format import Format
 
 NEXT = "next."
 """Before a column's name, it takes the entry in the row below."""
+AND = ":"
+"""Between columns in ``env.by``, and between their values in a condition."""
 MOST_SHOWN = 6
 
 
@@ -31,6 +33,12 @@ class Source(NamedTuple):
     id_column: str
     operands: dict[str, list[str]]  # the columns from which each derived one was made
     notes: list[str]
+
+
+def crossed(sheet: Sheet, by: str) -> list[str]:
+    """The columns that ``env.by`` joins, as in ``drug:day``; or else that setting alone."""
+    parts = [part.strip() for part in by.split(AND)]
+    return parts if all(part in sheet for part in parts) else [by]
 
 
 def read_files(
@@ -60,6 +68,10 @@ def source_of(joined: folders.Joined, form: Format, people: People | None) -> So
     """Apply ``env.id``, ``env.rows`` and the formulas."""
     sheet, id_column = with_ids(joined.sheet, form)
     notes = _about_files(joined, id_column)
+    if form.by and form.by not in sheet and len(parts := crossed(sheet, form.by)) > 1:
+        rows = zip(*(typed_column(sheet, part) for part in parts), strict=True)
+        labels = ["" if None in row else AND.join(map(str, row)) for row in rows]
+        sheet = sheet.with_column(form.by, labels)
     settings = form.response_columns | form.other_columns
     formulas = {key: derived.formula_in(sheet, key, text) for key, text in settings.items()}
     names = {key: x.names if (x := formulas[key]) else [text] for key, text in settings.items()}

@@ -39,6 +39,7 @@ class Parsed(NamedTuple):
 
     sessions: dict[Key, Input]
     stamps: dict[str, dict[Key, Input]]
+    rows: dict[Key, Ints]  # in the source, of each sound session's trials
     notes: list[str]
     outcomes: tuple[float, float]  # the least and the greatest; NaN if the model reads none
 
@@ -70,7 +71,7 @@ def sessions_in(source: Source, form: Format) -> Parsed:
         _report_order(sheet, form, order, bad_rows, notes)
     recurs = order.repeats | order.restarts
 
-    sessions, lines = {}, np.array(sheet.lines)
+    sessions, places, lines = {}, {}, np.array(sheet.lines)
     stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in form.columns}
     stamped |= responses.stamped
     stamps: dict[str, dict[Key, Input]] = {column: {} for column in stamped}
@@ -112,11 +113,11 @@ def sessions_in(source: Source, form: Format) -> Parsed:
             **({"responses": responses.options} if form.responses else {}),
             **packed(numbers[:, kept]),
         }
-        sessions[name, label] = _input(stored, lines[kept].tolist())
+        sessions[name, label], places[name, label] = _input(stored, lines[kept].tolist()), kept
     ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
     outcomes = np.append(values[OUTCOME][answered] if OUTCOME in values else [], np.nan)
     extremes = float(np.fmin.reduce(outcomes)), float(np.fmax.reduce(outcomes))
-    return Parsed({key: sessions[key] for key in ranked}, stamps, notes, extremes)
+    return Parsed({key: sessions[key] for key in ranked}, stamps, places, notes, extremes)
 
 
 def _responses(

@@ -1,13 +1,13 @@
 """The tasks for models of trials: simulate, fit, check a fit's predictions, and recover."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.params import param
-from decisionsim.contract.task import Cell, Input, Need, Reader, Rows, Task
+from decisionsim.contract.task import Cell, Input, Need, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind, Viewed
 from decisionsim.fitting.choice_model import OUTCOME, ChoiceModel, check_choice_model
 from decisionsim.fitting.ranges import MAX_DIMENSIONS, searchable
@@ -84,8 +84,9 @@ def _require_world(model: type[ChoiceModel]) -> None:
         )
 
 
-def _require_likelihood(cell: Cell, *, pooled: bool) -> None:
-    if pooled and not cell.agent.model.has_likelihood():
+def require_likelihood(cell: Cell) -> None:
+    """Refuse a model that has only a simulator."""
+    if not cell.agent.model.has_likelihood():
         raise InputError(f"{cell.agent.name} needs a log_density for task.pool=group")
 
 
@@ -141,12 +142,38 @@ class Choices(Task):
         return simulating.rows(cell, cell.agent, replicates, trials=self.trials)
 
 
-class _ChoiceFitting(FittingTask):
+def _width(what: str, default: float) -> Any:
+    doc = f"width of the prior of {what}; null is the model's own, or else {default:g}"
+    return param(doc, default=None, neutral=None, min=1e-3, max=100)
+
+
+class Sampling(Task):
+    """The keys of a group's posterior."""
+
+    chains: int = param("chains of a group's posterior", default=4, neutral=4, min=2, max=1000)
+    iterations: int = param(
+        "the most of a chain, which stops sooner if all have converged",
+        default=100_000,
+        neutral=100_000,
+        min=2000,
+        max=10**9,
+    )
+    prior_intercept: float | None = _width("an intercept", 1.5)
+    prior_effect: float | None = _width("an effect", 1)
+    prior_sd: float | None = _width("people's SD", 1)
+
+
+class _ChoiceFitting(Sampling, FittingTask):
     agents, agent_base = MODELS, (ChoiceModel, TrialModel)
     envs = (ChoiceTable,)
 
     pool: Literal["none", "group"] = param(
-        "fit each participant alone, or under a prior that is learnt from all", default="none"
+        "fit each participant alone, or all together for a hierarchical posterior", default="none"
+    )
+    effects: str | None = param(
+        "with task.pool=group, a formula of what acts on the parameters, such as group + age",
+        default=None,
+        neutral=None,
     )
     folds: int = param("folds of the cross-validation; 0 leaves it out", default=3, min=0, max=100)
     points: int | None = param(
@@ -176,8 +203,14 @@ class _ChoiceFitting(FittingTask):
             raise InputError(
                 f"{cell.agent.name} has over {MAX_DIMENSIONS} free parameters: fix some"
             )
-        _require_likelihood(cell, pooled=self.pool == "group")
-        simulates = not isinstance(self, FitStep)
+        if self.pool == "group":
+            from decisionsim.tasks.choices.members import with_conditions
+
+            require_likelihood(cell)
+            cell = with_conditions(cell, read)
+        elif self.effects:
+            raise InputError(f"task.effects={self.effects} needs task.pool=group")
+        simulates = not isinstance(self, FitStep | FitGroup)
         cells = map(_marked, _examined(cell, read, simulates=simulates))
         return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
 
@@ -185,10 +218,10 @@ class _ChoiceFitting(FittingTask):
         has_values = issubclass(check.agent.model, TrialModel)
         return ("trials.choice", "trials.outcome", *(("values.name", "values.value") * has_values))
 
-    def objective(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
+    def objective(self, cell: Cell, simulated: Rows | None) -> Objective:
         from decisionsim.tasks.choices import fits
 
-        return fits.objective(cell, simulated, priors)
+        return fits.objective(cell, simulated)
 
     def simulate(self, cell: Cell, model: RowModel, replicates: range) -> Rows:
         from decisionsim.tasks.choices import simulating
@@ -201,11 +234,11 @@ class _ChoiceFitting(FittingTask):
     def check_task(self, read: Reader) -> FittingTask:
         return self.like(FitCheck, read)
 
-    def priors(self, cell: Cell, read: Reader) -> list[Need]:
-        if self.pool == "none" or not is_sound(cell):
-            return []
-        group = Cell(self.like(FitGroup, read), cell.agent, cell.env, cell.seed)
-        return [Need(group, 1, ("prior.mean", "prior.sd", "converged", "participants", "trials"))]
+    def group_of(self, cell: Cell, read: Reader) -> Cell:
+        """The cell of the group's posterior, for one of its members."""
+        from decisionsim.tasks.choices.members import group_of
+
+        return group_of(replace(cell, task=self.like(FitGroup, read)), read)
 
 
 class Fit(FitStep, _ChoiceFitting):
@@ -217,44 +250,124 @@ class Fit(FitStep, _ChoiceFitting):
         "also store each trial's probabilities and memory", default=False, output_switch=True
     )
 
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        is_member = self.pool == "group" and is_sound(cell)
+        return [Need(self.group_of(cell, read), 1, ("fits",))] if is_member else ()
+
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import fits
 
-        rows = super().run(cell, replicates, needed)
+        found = fits.in_group(cell, *needed) if needed else self.objective(cell, None).fit()
+        rows = self._fitted(cell, found)
         return {**rows, **fits.regressors(cell, self.estimates_in(rows))} if self.trials else rows
 
 
-class FitGroup(_ChoiceFitting):
-    """The prior of a group fit. ``task.pool=group`` runs it by itself."""
+class _OfGroup(_ChoiceFitting):
+    """A cell that holds a whole group. In a recovery, it fits a generator's simulations."""
 
-    name = "fit_group"
-    sampling_axes = ()
+    generator: str | None = param("set by a recovery: the model that made the data", default=None)
+    dataset: int | None = param("set by a recovery: the number of those data", default=None)
+
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        return (cell,)
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        if self.generator is None or self.dataset is None:
+            return []
+        source = _generating(self.generator, cell, read)
+        group = self.like(FitGroup, read).but(generator=None, dataset=None)
+        made = read.once(_as_task, group, FitSessions)
+        return [
+            Need(replace(group.group_of(source, read), task=made), self.dataset + 1, ("sessions",))
+        ]
+
+
+def _as_task(task: Task, kind: type[Task], *changes: tuple[str, Any]) -> Task:
+    return kind.build(task.flat | dict(changes))
+
+
+class FitChains(_OfGroup):
+    """The chains of a group's posterior, one in each replicate."""
+
+    name = "fit_chains"
+    outputs = {"chain": Output("bytes", "its arrays, in NumPy's npz format")}
+
+    held_out: bool = param("a chain is that of one fold", default=False)
+
+    def deterministic(self, cell: Cell) -> bool:
+        return False
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import group_fits
+
+        return group_fits.chain_rows(cell, replicates, needed)
+
+
+class FitGroup(_OfGroup):
+    """A group's posterior and its effects. ``task.pool=group`` runs it by itself."""
+
+    name, version = "fit_group", 2
     outputs = outputs.GROUP
 
     def prepared_count(self, cell: Cell, read: Reader) -> int:
         return 1
 
-    def prepare(self, cell: Cell, read: Reader) -> Iterator[Cell]:
-        _require_likelihood(cell, pooled=True)
-        for condition, group in participants.groups_of(cell, read).items():
-            if cell.env.flat["condition"] in (None, condition):
-                if len(group.value) < 2:
-                    where = f" with env.condition={condition}" if condition else ""
-                    raise InputError(f"task.pool=group needs two or more participants{where}")
-                env = cell.env.but(condition=condition, participant=None, covariates=None)
-                yield _marked(replace(cell, env=env, inputs={"group": group}))
+    def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        if "group" in cell.inputs:
+            return (cell,)
+        task = self.but(pool="group", generator=None, dataset=None)
+        return (task.group_of(next(iter(task.participants(replace(cell, task=task), read))), read),)
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        needs = list(super().needs(cell, read))
+        for count, held_out in (self.chains, False), (self.folds, True):
+            if count and cell.agent.free:
+                task = read.once(_as_task, self, FitChains, ("held_out", held_out))
+                needs.append(Need(replace(cell, task=task), count, ("chain",)))
+        return needs
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import group_fits
+
+        return group_fits.group_rows(cell, needed)
+
+
+class FitSessions(_OfGroup):
+    """A session for everyone in a group, simulated at a draw from its posterior."""
+
+    name = "fit_sessions"
+    outputs = {"sessions": Output("bytes", "their responses and parameters, as JSON")}
+
+    def deterministic(self, cell: Cell) -> bool:
+        return False
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        return [Need(replace(cell, task=self.like(FitGroup, read)), 1, ("fits", "sample"))]
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import fits
 
-        return fits.group_rows(cell)
+        columns = self.session_columns(cell)
+        return {"sessions": [fits.simulated_group(cell, x, needed[0], columns) for x in replicates]}
 
 
 class FitCheck(CheckStep, _ChoiceFitting):
-    """Simulate each participant's trials at their fitted parameters."""
+    """Simulate each participant's trials at their estimates, or at draws from their posterior."""
 
     name = "fit_check"
     outputs = outputs.CHECK
+
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        if self.pool == "none":
+            return super().needs(cell, read)
+        return [Need(self.group_of(cell, read), 1, ("fits", "sample"))]
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import fits
+
+        if self.pool == "none":
+            return super().run(cell, replicates, needed)
+        return fits.posterior_checks(cell, replicates, needed[0])
 
 
 class FitRecovery(RecoveryStep, _ChoiceFitting):
@@ -277,13 +390,25 @@ class FitRecovery(RecoveryStep, _ChoiceFitting):
         assert not isinstance(table, InputError)
         return range(min(MOST_DATASETS, math.ceil(RECOVERED_SESSIONS / len(table.sessions))))
 
+    def needs(self, cell: Cell, read: Reader) -> Iterable[Need]:
+        """With ``task.pool=group``, the whole group is simulated and fitted anew."""
+        if self.pool == "none":
+            return super().needs(cell, read)
+        group = self.group_of(cell, read)
+        return [Need(group, 1, ("fits",)), next(iter(group.task.needs(group, read)))]
+
+    def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
+        from decisionsim.tasks.choices import fits
+
+        if self.pool == "none":
+            return super().run(cell, replicates, needed)
+        rows = self._fitted(cell, fits.in_group(cell, needed[0]))
+        is_own = self.generator == cell.agent.label
+        return {**rows, "parameters.true": [fits.truth_of(cell, needed[1])]} if is_own else rows
+
     def source(self, cell: Cell, read: Reader) -> Cell | None:
         """The generator reads its own columns, which may have a fault in this participant."""
-        shared = {key: cell.env.flat[key] for key in ChoiceTable.fields()}
-        source = read.once(
-            _generator, self.generator, cell.env.but(participant=None, condition=None), read
-        )
-        made = Cell(self.check_task(read), source.agent, source.env.but(**shared), cell.seed)
+        made = replace(_generating(self.generator, cell, read), task=self.check_task(read))
         if _responses(made) != _responses(cell):
             note = f"{cell.agent.name} is not fitted to simulations of {made.agent.name}"
             read.note("Models with different responses cannot be compared:", note)
@@ -296,8 +421,15 @@ class FitRecovery(RecoveryStep, _ChoiceFitting):
         table = participants.table_of(made, read)
         if isinstance(table, InputError):
             return None
-        session = table.sessions.get((shared["participant"], shared["condition"]))
+        session = table.sessions.get((cell.env.flat["participant"], cell.env.flat["condition"]))
         return made if session and "problem" not in session.value else None
+
+
+def _generating(label: str | None, cell: Cell, read: Reader) -> Cell:
+    """``cell`` with the agent of that label, which reads columns of its own."""
+    source = read.once(_generator, label, cell.env.but(participant=None, condition=None), read)
+    shared = {key: cell.env.flat[key] for key in ChoiceTable.fields()}
+    return Cell(cell.task, source.agent, source.env.but(**shared), cell.seed)
 
 
 def _generator(label: str, env: Viewed, read: Reader) -> Cell:

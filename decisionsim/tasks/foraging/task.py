@@ -167,7 +167,7 @@ class _ForagingFitting(FittingTask):
         planets = (f"planets.{name}" for name in ("true_planet", "block", "galaxy", "prt"))
         return (*planets, "digs.reward")
 
-    def objective(self, cell: Cell, simulated: Rows | None, priors: Sequence[Rows]) -> Objective:
+    def objective(self, cell: Cell, simulated: Rows | None) -> Objective:
         from decisionsim.tasks.foraging.squared_error import SquaredError
 
         return SquaredError(cell, simulated)
