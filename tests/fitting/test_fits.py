@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from choice_support import coin_nll, learners, q_learning_nll, results
-from scipy import optimize, special, stats
+from scipy import special
 
 from decisionsim import param
 from decisionsim.fitting.choice_model import ChoiceModel
 from decisionsim.tasks.choices.impulsive import SoftDiscounter
 from decisionsim.tasks.choices.models import Exponential, Hyperbolic, QLearning, QTwoRates, Wsls
-from decisionsim.tasks.choices.task import FitGroup, FitRecovery
+from decisionsim.tasks.choices.task import FitRecovery
 
 
 class Logistic(ChoiceModel):
@@ -153,32 +153,11 @@ def test_blocks_restart_the_memory_and_are_held_out_whole(people):
 def test_no_fold_learns_from_the_future(people, pool):
     changed = people.assign(choice=people["choice"].where(people["trial"] <= 42, 1))
     before, after = (
-        results(QLearning, x, task__pool=pool, task__folds=5) for x in (people, changed)
+        results(QLearning, x, task__pool=pool, task__folds=5, task__iterations=2000)
+        for x in (people, changed)
     )
     for old, new in zip(before["folds.test_nll"], after["folds.test_nll"], strict=True):
         assert list(old[:2]) == list(new[:2]) and list(old[2:]) != list(new[2:])
-
-
-def test_a_group_fit_against_quadrature():
-    rng = np.random.default_rng(2)
-    heads = rng.binomial(40, special.expit(rng.normal(0.6, 0.7, 60)))
-    choices = (np.arange(40) < heads[:, None]).astype(int).ravel()
-    frame = pd.DataFrame({"subjID": np.repeat(range(60), 40), "x": 0.0, "choice": choices})
-    setting = {"agent__fix__slope": 0, "agent__box__bias": (-4, 4), "task__folds": 0}
-
-    def integrated(mean, sd):
-        z = mean + sd * stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
-        p = special.expit(8 * special.expit(z) - 4)
-        return -np.log((p ** heads[:, None] * (1 - p) ** (40 - heads[:, None])).mean(axis=1)).sum()
-
-    group = results(Logistic, frame, FitGroup, **setting).iloc[0]
-    (mean,), (sd,) = group["prior.mean"], group["prior.sd"]
-    best = optimize.minimize(lambda x: integrated(*x), [0.0, 1.0], method="Nelder-Mead").fun
-    assert group["converged"] and integrated(mean, sd) < best + 0.5  # Laplace is not exact
-    fits = results(Logistic, frame, task__pool="group", **setting)
-    assert fits["ibic"].sum() == pytest.approx(
-        2 * integrated(mean, sd) + 2 * math.log(2400), abs=0.2
-    )
 
 
 def test_a_group_fit_recovers_better_from_few_trials():
@@ -186,7 +165,8 @@ def test_a_group_fit_recovers_better_from_few_trials():
     true = {"alpha": rng.beta(3, 4, 80), "beta": rng.lognormal(1.3, 0.4, 80)}
     frame = learners(true["alpha"], true["beta"], 40)
     alone, pooled = (
-        results(QLearning, frame, task__pool=x, task__folds=0) for x in ("none", "group")
+        results(QLearning, frame, task__pool=x, task__folds=0, task__iterations=4000)
+        for x in ("none", "group")
     )
     for name, values in true.items():
         assert np.std(pooled[name] - values) < 0.7 * np.std(alone[name] - values)

@@ -115,12 +115,13 @@ def test_a_bad_row_costs_only_its_participant(people, column, entry, message):
 @pytest.mark.parametrize("pool", ["none", "group"])
 def test_too_few_trials(people, pool):
     frame = pd.concat([people, people[:1].assign(subjID=4), people[:2].assign(subjID=5)])
-    fits = results(QLearning, frame, task__pool=pool, task__folds=0)
+    keys = {"task__pool": pool, "task__folds": 0, "task__iterations": 2000}
+    fits = results(QLearning, frame, **keys)
     assert fits["error"]["4"] == "participant 4, row 92: only one trial has a choice"
     assert fits["error"]["5"].startswith(
         "participant 5, row 93: q_learning needs at least 3 trials"
     )
-    clean = results(QLearning, people, task__pool=pool, task__folds=0)
+    clean = results(QLearning, people, **keys)
     assert list(fits["nll"][:3]) == list(clean["nll"])
 
 

@@ -110,7 +110,10 @@ def test_a_slip_in_the_declarations_is_refused(members, message):
 
 def test_ratings_under_a_groups_prior():
     frame = ratings([0.2, 0.3, 0.4, 0.5], 3, trials=20)
-    alone, pooled = (results(Rater, frame, task__pool=x, task__folds=0) for x in ("none", "group"))
+    alone, pooled = (
+        results(Rater, frame, task__pool=x, task__folds=0, task__iterations=4000)
+        for x in ("none", "group")
+    )
     assert pooled["alpha"].std() < alone["alpha"].std() and (pooled["nll"] > alone["nll"]).all()
 
 

@@ -60,7 +60,7 @@ class Chain:
         affordable = 6 * likelihood.lengths.sum() / people / (3 + size**2)
         self.tuning = Tuning(
             np.eye(len(group)) / 4 / math.sqrt(people),
-            np.array([2 / math.sqrt(len(group)), 2.0]),
+            np.array([2 / math.sqrt(len(group)), 2.0, 1 / math.sqrt(len(group))]),
             int(np.clip(affordable, 2, 6 * len(group))),
             np.full(people, 1 / math.sqrt(size)),
             np.zeros(people),
@@ -136,7 +136,9 @@ class Chain:
         slowness = tuning.repeats / sizes
         typical = 1 if np.median(tuning.jumps) > 0.75 else 2
         wanted = typical * slowness / np.median(slowness)
-        tuning.repeats[:] = np.sqrt(wanted * tuning.repeats).round().clip(1, MOST_REPEATS)
+        tuning.repeats[:] = (
+            np.maximum(wanted, np.sqrt(wanted * tuning.repeats)).round().clip(1, MOST_REPEATS)
+        )
 
     def _with_modes(self, draws: Draws) -> Draws:
         """A sample of the draws. In it, plausible points that they never came near replace some."""

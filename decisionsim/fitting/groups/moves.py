@@ -7,7 +7,8 @@ surrogate is. One iteration has three steps:
 
 1. The group takes some random steps on its marginal posterior under the surrogates. Each person is
    carried along, to the same place within their own bump. One test then accepts or rejects it all
-   (delayed acceptance; Christen and Fox 2005). This mixes well where the data say little.
+   (delayed acceptance; Christen and Fox 2005). This mixes well where the data say little. At
+   times it takes one plain step instead, since the surrogates would keep it out of a long tail.
 2. The group is drawn given the people, which costs no likelihood. This does where they say much.
 3. Each person moves: by a draw from their mixture, which can change mode; by a random step; or by
    drawing some coordinates afresh from the group, which can cross a plateau.
@@ -29,8 +30,9 @@ from decisionsim.kernels.random import Rng, below, uniform
 
 JUMP, STEP, REDRAW = range(3)
 """A person's moves."""
-INNER, OUTER = range(2)
-INNER_RATE, OUTER_RATE, STEP_RATE = 0.25, 0.35, 0.3
+INNER, OUTER, PLAIN = range(3)
+PLAIN_SHARE = 0.35
+INNER_RATE, OUTER_RATE, STEP_RATE = 0.25, 0.25, 0.3
 """The shares of proposals that tuning aims to have accepted."""
 
 
@@ -47,7 +49,7 @@ class Tuning(NamedTuple):
     """How large the moves are, and how many."""
 
     factor: Floats  # of the covariance of the coefficients and the spreads' square roots
-    sizes: Floats  # INNER scales the group's steps; OUTER is their number, or a share of one
+    sizes: Floats  # of the group's INNER steps, their number (OUTER), and of a PLAIN step
     most_steps: int
     steps: Floats  # [person] the size of their step
     jumps: Floats  # [person] the share of their jumps that is accepted
@@ -254,9 +256,9 @@ def _locate(work: Scratch, person: int, bump: int, point: Floats) -> None:
 
 
 @helper
-def _step_group(tuning: Tuning, count: int, rng: Rng, groups: Floats) -> bool:
+def _step_group(tuning: Tuning, size: float, count: int, rng: Rng, groups: Floats) -> bool:
     """From ``groups[0]`` to ``groups[1]``. False if a spread's root would not be positive."""
-    size, is_inside = tuning.sizes[INNER] * math.sqrt(min(tuning.sizes[OUTER], 1.0)), True
+    is_inside = True
     for i in range(groups.shape[1]):
         groups[2, i], value = size * normal(rng), groups[0, i]
         value = value if i < count else math.sqrt(value)
@@ -272,6 +274,7 @@ def _propose_group(
     model: Regression,
     surrogate: Surrogate,
     tuning: Tuning,
+    kind: int,
     gain: float,
     state: State,
     work: Scratch,
@@ -285,14 +288,18 @@ def _propose_group(
     for person, bump in enumerate(work.bumps):
         _locate(work, person, bump, state.people[person])
     _copy(state.group, work.groups[0])
-    steps = math.ceil(tuning.sizes[OUTER])
+    steps, size = 1, tuning.sizes[PLAIN]
+    if kind == OUTER:
+        steps = math.ceil(tuning.sizes[OUTER])
+        size = tuning.sizes[INNER] * math.sqrt(min(tuning.sizes[OUTER], 1.0))
     for _ in range(steps):
-        if _step_group(tuning, len(model.owner), state.rng, work.groups):
+        if _step_group(tuning, size, len(model.owner), state.rng, work.groups):
             there = _marginal(model, surrogate, work.groups[1], work)
-            if _accepts(state.rng, there - here):
+            work.ratios[0] += there - here if kind == PLAIN else 0.0
+            if kind == PLAIN or _accepts(state.rng, there - here):
                 _copy(work.groups[1], work.groups[0])
                 here, moved = there, moved + 1
-    if tuning.sizes[OUTER] >= 1:
+    if kind == OUTER and tuning.sizes[OUTER] >= 1:
         tuning.sizes[INNER] *= math.exp(gain * (moved / steps - INNER_RATE))
     if moved:
         _marginal(model, surrogate, work.groups[0], work)
@@ -304,7 +311,9 @@ def _propose_group(
 
 
 @helper
-def _test_group(tuning: Tuning, gain: float, state: State, work: Scratch, request: Request) -> None:
+def _test_group(
+    tuning: Tuning, kind: int, gain: float, state: State, work: Scratch, request: Request
+) -> None:
     ratio = 0.0
     for person, value in enumerate(request.values):
         ratio += value - state.values[person] + work.ratios[person]
@@ -314,8 +323,8 @@ def _test_group(tuning: Tuning, gain: float, state: State, work: Scratch, reques
         _copy(request.values, state.values)
         for person, point in enumerate(request.points):
             _copy(point, state.people[person])
-    steps = tuning.sizes[OUTER] * math.exp(2 * gain * (is_taken - OUTER_RATE))
-    tuning.sizes[OUTER] = min(max(steps, 1e-3), tuning.most_steps)
+    size = tuning.sizes[kind] * math.exp(2 * gain * (is_taken - OUTER_RATE))
+    tuning.sizes[kind] = min(max(size, 1e-3), tuning.most_steps if kind == OUTER else 2)
 
 
 @helper
@@ -452,9 +461,10 @@ def iterate(
     for iteration in range(-tuned, thinning * len(draws.group)):
         gain = 1 / math.sqrt(iteration + tuned + 10) if iteration < 0 else 0.0
         if tuning.most_steps:
-            if _propose_group(model, surrogate, tuning, gain, state, work, request):
+            kind = PLAIN if uniform(state.rng) < PLAIN_SHARE else OUTER
+            if _propose_group(model, surrogate, tuning, kind, gain, state, work, request):
                 yield True
-                _test_group(tuning, gain, state, work, request)
+                _test_group(tuning, kind, gain, state, work, request)
             _draw_group(model, state, work)
         _condition_all(model, surrogate, state.group, work)
         for turn in range(turns):

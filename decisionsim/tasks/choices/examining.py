@@ -22,6 +22,7 @@ from decisionsim.tasks.choices.simulating import blank_session
 
 SESSIONS, REPLICATES = 3, 8
 """A model is tried on the trials of so many participants, and simulates each so often."""
+UNWRITTEN = 0.123456789
 
 
 def examine(
@@ -91,6 +92,20 @@ def require_compilable(agent: RowModel | SearchSpace) -> None:
                 simulate(instance, session, 0, range(1))
         elif model.defines("outcome") or not isinstance(agent, SearchSpace):
             play(instance, session)
+
+
+def require_own_trials(agent: SearchSpace) -> None:
+    """``InputError`` unless a ``TrialModel`` writes all the columns that it reads."""
+    blank = blank_session(agent.model, 0, 100)
+    blank.values[:] = UNWRITTEN
+    own = list(blank.columns[: len(blank.responses)])
+    with suppress(FitError):  # which a column that has no meaning may well cause
+        own = written(blank, simulate(agent.example, blank, 0, range(REPLICATES)))
+    for name in (name for name in blank.columns if name not in own):
+        raise InputError(
+            f"{agent.name} reads {name}, and does not simulate it: give the trials of the planned "
+            "study with env=choice_table and env.data"
+        )
 
 
 def _allow_replay(model: type[TrialModel], replayed: list[str], read: Reader) -> None:

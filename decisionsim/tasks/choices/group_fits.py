@@ -12,7 +12,7 @@ from decisionsim.contract.task import Cell, Rows
 from decisionsim.fitting.groups import convergence, scores
 from decisionsim.fitting.groups.chains import Run
 from decisionsim.fitting.groups.effects import effects_table, percentiles
-from decisionsim.fitting.groups.hierarchy import hierarchy_of
+from decisionsim.fitting.groups.hierarchy import Design, Hierarchy, hierarchy_of
 from decisionsim.fitting.groups.likelihood import GroupLikelihood
 from decisionsim.fitting.groups.moves import Draws
 from decisionsim.fitting.likelihood import likelihood_of
@@ -75,17 +75,16 @@ def _try(cell: Cell, session: Session) -> None:
     fits.likelihood_objective(cell, session, 0).fit()
 
 
-def likelihood_for(
-    cell: Cell, design: Any, places: Sequence[int], sessions: Sequence[Session]
-) -> GroupLikelihood:
+def hierarchy_for(cell: Cell, design: Design, places: Sequence[int]) -> Hierarchy:
     """Under the priors that the cell's task sets."""
     task = cell.task
     widths = {"intercept": task.prior_intercept, "effect": task.prior_effect, "sd": task.prior_sd}
-    return GroupLikelihood(cell.agent, hierarchy_of(cell.agent, design, places, widths), sessions)
+    return hierarchy_of(cell.agent, design, places, widths)
 
 
 def _likelihood(cell: Cell, members: _Members) -> GroupLikelihood:
-    return likelihood_for(cell, cell.inputs["design"].value, members.places, members.sessions)
+    hierarchy = hierarchy_for(cell, cell.inputs["design"].value, members.places)
+    return GroupLikelihood(cell.agent, hierarchy, members.sessions)
 
 
 def _stream(cell: Cell) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from decisionsim.common.arrays import Ints
 from decisionsim.common.errors import InputError, suggest
-from decisionsim.contract.task import PEOPLE, Cell, Input, Reader, digest
+from decisionsim.contract.task import PEOPLE, Cell, Input, Reader, Task, digest
 from decisionsim.fitting.groups.formulas import Effects, design_of, read_effects
 from decisionsim.fitting.groups.hierarchy import prior_of
 from decisionsim.inputs.people import People, typed_column
@@ -80,11 +80,11 @@ def _conditions(task: Any, agent: Any, env: Any, read: Reader) -> str | None:
     return AND.join([*given, *added]) or None
 
 
-def group_of(cell: Cell, read: Reader) -> Cell:
-    """``cell`` for everyone whom ``where`` keeps, with their sessions and their design."""
+def group_of(cell: Cell, task: Task, read: Reader) -> Cell:
+    """A cell of ``task``, with the sessions and the design of all whose fits ``where`` keeps."""
     env = cell.env.but(participant=None, condition=None, covariates=None)
     group: Cell = read.once(_group, cell.task, cell.agent, env, cell.seed, read.keeps, read)
-    return group
+    return Cell(task, group.agent, group.env, group.seed, group.inputs)
 
 
 def _group(

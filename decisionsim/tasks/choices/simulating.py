@@ -48,6 +48,16 @@ def _chances(env: BernoulliBandit, options: int) -> Floats:
     return both
 
 
+def bandit_of(model: type[ChoiceModel], env: BernoulliBandit) -> tuple[Session, Payoffs | bool]:
+    """Its blank trials, and its world as ``play`` takes it."""
+    options = model.option_count() or (len(env.chances) if env.chances else 2)
+    session = blank_session(model, options, env.n_trials)
+    if model.defines("outcome") and not env.chances:
+        return session, True
+    wins, amounts = _chances(env, options), np.tile([env.win, env.loss], (env.n_trials, options, 1))
+    return session, Payoffs(amounts, np.stack([wins, 1 - wins], axis=2))
+
+
 def rows(cell: Cell, model: Any, replicates: range, *, trials: bool) -> dict[str, Any]:
     """Simulate ``model`` in the cell's environment. ``trials`` adds a row for each trial."""
     if isinstance(model, TrialModel):
@@ -93,14 +103,10 @@ def _choice_rows(
     env, kind, best = cell.env, type(model), None
     world: Payoffs | bool
     if isinstance(env, BernoulliBandit):
-        options = kind.option_count() or (len(env.chances) if env.chances else 2)
-        session, world = blank_session(kind, options, env.n_trials), True
+        session, world = bandit_of(kind, env)
         fixed: dict[str, Any] = {"trials.trial": np.arange(env.n_trials) + 1}
-        if env.chances or not kind.defines("outcome"):
-            wins = _chances(env, options)
-            amounts = np.tile([env.win, env.loss], (env.n_trials, options, 1))
-            world = Payoffs(amounts, np.stack([wins, 1 - wins], axis=2))
-            worth = wins * (env.win - env.loss)
+        if isinstance(world, Payoffs):
+            worth = world.chances[..., 0] * (env.win - env.loss)
             best = worth == worth.max(axis=1, keepdims=True)
     else:
         session = Session.of(cell.inputs["session"].value)

@@ -41,7 +41,8 @@ RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
 _SEARCH_VERSION = Input(2)
 
 
-def _env_kind(agent: type[ChoiceModel] | type[TrialModel], env: Kind) -> Kind:
+def env_kind(agent: type[ChoiceModel] | type[TrialModel], env: Kind) -> Kind:
+    """The environment as a model sees it, once the model's declarations are checked."""
     if issubclass(agent, TrialModel):
         check_trial_model(agent)
     else:
@@ -49,7 +50,7 @@ def _env_kind(agent: type[ChoiceModel] | type[TrialModel], env: Kind) -> Kind:
     return table_for(agent.trial_fields()) if env is ChoiceTable else env
 
 
-def _examined(cell: Cell, read: Reader, *, simulates: bool) -> list[Cell]:
+def examined(cell: Cell, read: Reader, *, simulates: bool) -> list[Cell]:
     """Each participant's cell. A user's model is first compiled and tried, to refuse a slip."""
     model, has_table = model_of(cell.agent), not isinstance(cell.env, BernoulliBandit)
     if simulates and has_table and issubclass(model, ChoiceModel):
@@ -84,6 +85,17 @@ def _require_world(model: type[ChoiceModel]) -> None:
         )
 
 
+def require_playable(model: type[ChoiceModel], env: BernoulliBandit) -> None:
+    """Refuse a model that needs more than the bandit has."""
+    if other := [name for name in model.columns if name != OUTCOME]:
+        raise InputError(
+            f"{model.name} reads {other[0]}, which env={env.name} does not have: "
+            "use env=choice_table with env.data"
+        )
+    if env.chances and model.option_count() not in (None, len(env.chances)):
+        raise InputError(f"env.chances needs {model.option_count()} values for {model.name}")
+
+
 def require_likelihood(cell: Cell) -> None:
     """Refuse a model that has only a simulator."""
     if not cell.agent.model.has_likelihood():
@@ -114,7 +126,7 @@ class Choices(Task):
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
-        return agent, _env_kind(agent, env)
+        return agent, env_kind(agent, env)
 
     def prepared_count(self, cell: Cell, read: Reader) -> int:
         return 1 if isinstance(cell.env, BernoulliBandit) else participants.count(cell, read)
@@ -122,19 +134,13 @@ class Choices(Task):
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         model = type(cell.agent)
         if not isinstance(cell.env, BernoulliBandit):
-            return _examined(cell, read, simulates=True)
+            return examined(cell, read, simulates=True)
         if issubclass(model, TrialModel):
             raise InputError(
                 f"{model.name} needs a table's trials: use env=choice_table with env.data"
             )
-        if other := [name for name in model.columns if name != OUTCOME]:
-            raise InputError(
-                f"{model.name} reads {other[0]}, which env={cell.env.name} does not have: "
-                "use env=choice_table with env.data"
-            )
-        if cell.env.chances and model.option_count() not in (None, len(cell.env.chances)):
-            raise InputError(f"env.chances needs {model.option_count()} values for {model.name}")
-        return _examined(cell, read, simulates=True)
+        require_playable(model, cell.env)
+        return examined(cell, read, simulates=True)
 
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import simulating
@@ -192,7 +198,7 @@ class _ChoiceFitting(Sampling, FittingTask):
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
-        env = _env_kind(agent, env)
+        env = env_kind(agent, env)
         return searchable(agent, may_be_empty=True), env
 
     def prepared_count(self, cell: Cell, read: Reader) -> int:
@@ -211,7 +217,7 @@ class _ChoiceFitting(Sampling, FittingTask):
         elif self.effects:
             raise InputError(f"task.effects={self.effects} needs task.pool=group")
         simulates = not isinstance(self, FitStep | FitGroup)
-        cells = map(_marked, _examined(cell, read, simulates=simulates))
+        cells = map(_marked, examined(cell, read, simulates=simulates))
         return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
 
     def session_columns(self, check: Cell) -> tuple[str, ...]:
@@ -238,7 +244,7 @@ class _ChoiceFitting(Sampling, FittingTask):
         """The cell of the group's posterior, for one of its members."""
         from decisionsim.tasks.choices.members import group_of
 
-        return group_of(replace(cell, task=self.like(FitGroup, read)), read)
+        return group_of(replace(cell, task=self.like(Fit, read)), self.like(FitGroup, read), read)
 
 
 class Fit(FitStep, _ChoiceFitting):

@@ -1,0 +1,1 @@
+_target_: decisionsim.tasks.choices.power.FitPower
