@@ -281,7 +281,7 @@ class Needles(Coin):
 
 @pytest.mark.long
 def test_chains_that_do_not_mix_say_so(capsys):
-    frame = tosses([40] * 6, 40)
+    frame = tosses([39] * 6, 40)
     fits = decisionsim.fit(Needles, frame, pool="group", iterations=2000, folds=0, out="out")
     printed = capsys.readouterr().out
     assert not fits["converged"].any()

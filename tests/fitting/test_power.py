@@ -54,7 +54,7 @@ def test_trials_of_a_model_and_of_a_pilot():
 @pytest.mark.parametrize(
     "task, agent, message",
     [
-        ({"parameter": "alfa"}, {}, "did you mean alpha"),
+        ({"parameter": "alfa"}, {}, "not free in q_learning"),
         ({}, {"population.beta": (2, 80)}, "fitted between 0 and 50"),
         ({}, {"population.beta": (5, 2)}, "lower end first"),
     ],

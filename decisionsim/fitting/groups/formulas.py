@@ -158,7 +158,9 @@ def _evaluate(
     for name, column in zip(matrix.columns[1:], values.T, strict=True):
         levels, places = np.unique(column, return_inverse=True)
         has_two = len(levels) == 2
-        found += coded(name, places if has_two else column, [f"{x:g}" for x in levels if has_two])
+        found += coded(
+            name, 1.0 * places if has_two else column, [f"{x:g}" for x in levels if has_two]
+        )
     return found
 
 

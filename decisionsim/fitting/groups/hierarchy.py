@@ -129,7 +129,7 @@ def z_of(agent: SearchSpace, name: str, value: float, source: str) -> float:
 
 def positions(z: Floats) -> Floats:
     """The inverse of the logit."""
-    return 1 / (1 + np.exp(-z.clip(-MOST_Z, MOST_Z)))
+    return np.asarray(1 / (1 + np.exp(-z.clip(-MOST_Z, MOST_Z))))
 
 
 def values_of(agent: SearchSpace, z: Floats) -> Floats:

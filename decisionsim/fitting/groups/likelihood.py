@@ -102,7 +102,7 @@ class GroupLikelihood:
     def _part(self, chosen: Ints) -> tuple[Workspace, Memory, _Sessions]:
         own, lengths = [self.sessions[at] for at in chosen], self.lengths[chosen]
         workspace, memory = workspace_of(self.agent, own[0], lengths)
-        joined = {
+        joined: dict[str, Any] = {
             name: np.concatenate([getattr(each, name) for each in own])
             for name in ("values", "choices", "opens")
         }

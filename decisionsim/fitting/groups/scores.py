@@ -72,7 +72,7 @@ def held_out(
     run = chain.sample(FOLD_ESS, cap)
     z = hierarchy.z(thinned(run.draws, FOLD_DRAWS).people)
     means = agent.positions(dict(zip(agent.free, values_of(agent, z).mean(axis=0).T, strict=True)))
-    for at in np.flatnonzero(lengths):
+    for at in np.flatnonzero(lengths).tolist():
         points = np.ascontiguousarray([means[at], *positions(z[:, at])])
         own = likelihood_of(agent, sessions[at], stops[at])(points, np.ones(len(points), np.int64))
         losses[at] = own[0, 0], math.log(len(z)) - logsumexp(own[1:, 0] - own[1:, 1])

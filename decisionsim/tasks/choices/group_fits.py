@@ -54,8 +54,9 @@ def _members(cell: Cell, simulated: Sequence[Rows]) -> _Members:
         except FitError as error:
             found.problems[key] = str(error)
             continue
-        for column, value in zip(found[:3], (key, session, place), strict=True):
-            column.append(value)  # type: ignore[arg-type]
+        found.keys.append(key)
+        found.sessions.append(session)
+        found.places.append(place)
     if len({cell.inputs["design"].value["person"][place] for place in found.places}) < 2:
         raise FitError(f"fewer than two participants can be fitted: {min(found.problems.values())}")
     return found

@@ -66,11 +66,11 @@ def _truth(
 ) -> Floats:
     model, terms = hierarchy.regression, np.array(hierarchy.terms)
     if task.truth == "prior":
-        return np.r_[rng.normal(model.centre, model.width), abs(rng.normal(0, model.scale))]
+        return np.append(rng.normal(model.centre, model.width), abs(rng.normal(0, model.scale)))
     means, sds = population[hierarchy.axis].T
     sizes = np.where(hierarchy.axis == axis, task.effect, task.other_effects)
     sizes[len(model.owner) :] = np.where(terms[len(model.owner) :] == "sd", 1, task.effect_sd)
-    return np.where(terms == INTERCEPT, means, sizes * sds)
+    return np.asarray(np.where(terms == INTERCEPT, means, sizes * sds))
 
 
 def _sessions(cell: Cell, hierarchy: Hierarchy, values: Floats, key: int) -> Iterator[Session]:

@@ -281,11 +281,14 @@ class _OfGroup(_ChoiceFitting):
         if self.generator is None or self.dataset is None:
             return []
         source = _generating(self.generator, cell, read)
-        group = self.like(FitGroup, read).but(generator=None, dataset=None)
+        group: FitGroup = read.once(_as_task, self, FitGroup, *_OF_REAL_DATA)
         made = read.once(_as_task, group, FitSessions)
         return [
             Need(replace(group.group_of(source, read), task=made), self.dataset + 1, ("sessions",))
         ]
+
+
+_OF_REAL_DATA = ("generator", None), ("dataset", None)
 
 
 def _as_task(task: Task, kind: type[Task], *changes: tuple[str, Any]) -> Task:
