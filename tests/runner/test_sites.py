@@ -175,7 +175,8 @@ def test_an_intel_mac_installs_and_works_without_ray(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.setattr("decisionsim.backends.ray.pool.sys", SimpleNamespace(modules={}, path=[]))
     assert "use backend=local" in cli(f"sweep {TOY} backend=ray out=out", code=2)
-    cli("resume out")
+    assert not Path("out").exists()
+    cli(f"sweep {TOY} out=out")
 
 
 @pytest.mark.long
