@@ -40,8 +40,8 @@ class Report(LocalPath):
             return None
         page = self.read_text(encoding="utf-8")
         page = page.replace("<head>", '<head><base href="about:srcdoc">', 1)  # for its own links
-        style = "width: 100%; height: 80vh; border: 0"
-        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 80vh; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(page)}"></iframe>'
 
 
 def unlisted_files(folder: Path) -> list[str]:
