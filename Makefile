@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --dist=loadgroup
 
-.PHONY: demo test test-long test-all lint bench
+.PHONY: demo test test-long test-all lint bench site
 
 demo: .venv/installed
 	$(BIN)/python -m decisionsim.sweep -m task=gridworld env=terrestrial agent=planner \
@@ -30,6 +30,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/run.py $(ONLY)
+
+site: .venv/installed-site
+	$(BIN)/python docs/site/build.py build/site
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
