@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from decisionsim.results.comparison import compare as compare
     from decisionsim.results.loading import load as load
     from decisionsim.results.posterior import posterior as posterior
-    from decisionsim.results.searches import trials as trials
+    from decisionsim.results.searches import candidates as candidates
     from decisionsim.results.searches import winners as winners
     from decisionsim.results.sensitivity import sobol_indices as sobol_indices
     from decisionsim.results.summary import summarise as summarise
@@ -81,7 +81,7 @@ _HOMES = {
     "results.arrays": ("load_array",),
     "results.sweep_cell": ("SweepCell",),
     "results.best_cells": ("best",),
-    "results.searches": ("trials", "winners"),
+    "results.searches": ("candidates", "winners"),
     "results.loading": ("load",),
     "results.posterior": ("posterior",),
     "results.sensitivity": ("sobol_indices",),

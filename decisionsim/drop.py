@@ -16,7 +16,7 @@ from decisionsim.store.history import id_of
 
 
 def drop(out: str | Path, plan: str, *, undo: bool = False) -> str:
-    """``plan`` is the start of an id, or ``latest``. Returns the whole id."""
+    """Withdraw a plan, named by the start of its id or as ``latest``. Returns the whole id."""
     folder = Folder.open(out)
     source, target = ("dropped", "plans") if undo else ("plans", "dropped")
     paths = folder.files(source, ".zip")

@@ -24,7 +24,10 @@ def files(
     *,
     to: str | Path | None = None,
 ) -> list[Path]:
-    """Returns their paths, by default below ``files/`` in the folder. Nothing is overwritten."""
+    """Unpack the files that replicates left in their own folders, and return their paths.
+
+    By default they go below ``files/`` in the sweep folder. Nothing is overwritten.
+    """
     results = Results(folder)
     if "files" not in results.tables:
         raise InputError(f"no replicate in {folder} left a file")

@@ -8,20 +8,20 @@ account: null
 qos: null
 constraint: null
 
-# A task that reaches its limit stores its work and requeues itself, so a short limit loses
+# A job that reaches its limit stores its work and requeues itself, so a short limit loses
 # nothing and is scheduled sooner. Give a unit: 90m, 4h, 1d12h.
 time: 1h
 
 # One worker runs on each CPU. On a partition that gives whole nodes, ask for all of a node's.
 cpus_per_task: 1
-memory: null # of a task, such as 4G; null follows the dry run, or the cells run so far
+memory: null # of a job, such as 4G; null follows the dry run, or the cells run so far
 
-# The most tasks, which the site's limits may lower. null follows the dry run, or the cells run so
+# The most jobs, which the site's limits may lower. null follows the dry run, or the cells run so
 # far; without either it is 32.
 array_size: null
 throttle: null # how many of them may run at once
 
-# Shell lines that each task runs first. Tasks use the Python that submitted them.
+# Shell lines that each job runs first. Jobs use the Python that submitted them.
 setup: []
 #  - module load gcc
 #  - export DECISIONSIM_CACHE_DIR=$TMPDIR/decisionsim  # if nodes cannot write to your home

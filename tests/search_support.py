@@ -40,10 +40,10 @@ def switch(bits):
 
 def proposed(folder):
     plans = Folder(folder).plans() if Folder(folder).exists() else []
-    return len(plans[-1].search.trials) if plans else 0
+    return len(plans[-1].search.candidates) if plans else 0
 
 
 def outcome(folder):
     """All that a search found, but for the ids, which depend on the code's text."""
-    tables = decisionsim.trials(folder), decisionsim.winners(folder)
+    tables = decisionsim.candidates(folder), decisionsim.winners(folder)
     return [table.drop_columns("cell_id").to_pylist() for table in tables]

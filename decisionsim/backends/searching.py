@@ -17,10 +17,10 @@ from decisionsim.store import history, packing
 from decisionsim.store.folder import Folder
 from decisionsim.store.objective import Objective, check_objective
 from decisionsim.store.plan import Plan
-from decisionsim.store.search import Template, Trial
+from decisionsim.store.search import Candidate, Template
 
 STORE_SECONDS = 1.0
-"""Quick trials are stored in the plan this seldom. Those that it lacks are proposed again."""
+"""Quick candidates are stored in the plan this seldom. Those that it lacks are proposed again."""
 FAN_IN, SMALL_BYTES = 16, 200_000
 """Each batch leaves a shard. So many small ones are joined."""
 
@@ -73,15 +73,17 @@ class Searcher:
                 left = set(self._folder.files("shards", ".arrow")) - self._older
                 self._older |= {path for path in left if path.stat().st_size > SMALL_BYTES}
 
-    def _measure(self, plan: Plan, trials: Sequence[Trial]) -> list[float | None]:
-        return Objective(plan).values(trials, self._folder.shards(verify=True))
+    def _measure(self, plan: Plan, candidates: Sequence[Candidate]) -> list[float | None]:
+        return Objective(plan).values(candidates, self._folder.shards(verify=True))
 
     def _further(self, plan: Plan) -> Generator[Plan, None, None]:
         assert plan.search
         check_objective(plan)
-        trials = plan.search.trials
+        candidates = plan.search.candidates
         is_ended = plan.search.winners is not None
-        if is_ended and self._measure(plan, trials) == [trial.value for trial in trials]:
+        if is_ended and self._measure(plan, candidates) == [
+            candidate.value for candidate in candidates
+        ]:
             return
         with _frozen(plan) as (builder, fill):
             yield from further_plans(plan, builder, fill, self._measure)
@@ -89,7 +91,7 @@ class Searcher:
 
 @contextmanager
 def _frozen(plan: Plan) -> Iterator[tuple[PlanBuilder, Fill]]:
-    """A new builder, and what adds trials to it, from the plan's own copies of the code."""
+    """A new builder, and what adds candidates to it, from the plan's own copies of the code."""
     place = plan.places.get(WORKING_FOLDER, "")
 
     def at_home() -> Any:

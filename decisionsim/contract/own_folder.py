@@ -14,7 +14,7 @@ from decisionsim.contract.code.input_watch import the_watch
 OWN_FOLDER = "own_folder"
 """The name by which a function or a command asks for it."""
 FILES = "files"
-"""The further table that holds what a replicate left in it."""
+"""The nested table that holds what a replicate left in it."""
 MAX_FILE_BYTES = 1_000_000_000
 
 

@@ -51,7 +51,7 @@ class Output:
     left out, and is then stored as null. ``summary=False`` keeps a number out of summaries.
     ``weight`` names the output that weights this one there, for a mean over a varying number.
     ``min`` and ``max`` bound its values and its intervals, as -1 and 1 do for a correlation.
-    ``index=True`` marks a further table's step, by which its other columns are then summarised.
+    ``index=True`` marks a nested table's step, by which its other columns are then summarised.
     """
 
     type: OutputType
@@ -107,7 +107,7 @@ def check_outputs(outputs: Mapping[str, Output]) -> None:
                 f"its table: {suggest(output.weight, beside)}"
             )
         if output.index and (not table or indices.setdefault(table, name) != name):
-            raise InputError(f"the output {name} has index=True: only one per further table may")
+            raise InputError(f"the output {name} has index=True: only one per nested table may")
 
 
 class Input:
@@ -285,7 +285,7 @@ class Task(Params):
     """Likewise for environments."""
 
     outputs: ClassVar[Mapping[str, Output]] = {}
-    """Columns with one value per replicate. ``table.column`` declares a further table's column."""
+    """Columns with one value per replicate. ``table.column`` declares a nested table's column."""
 
     sampling_axes: ClassVar[Sequence[str]] = ()
     """Keys that sample a population, outermost first. Error bars are taken across them."""

@@ -82,7 +82,7 @@ def _secret_in(values: pa.Array) -> str | None:
 
 
 def _items(columns: list[Any]) -> tuple[list[Any], list[int]]:
-    """A further table's values, and each replicate's number of them."""
+    """A nested table's values, and each replicate's number of them."""
     items, sizes = [], []
     for column in columns:
         if isinstance(column, np.ndarray) and column.ndim == 2:  # no need to take it apart

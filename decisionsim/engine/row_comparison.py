@@ -9,7 +9,7 @@ import pyarrow as pa
 from decisionsim.common.contents import text_digest
 
 Row = dict[str, Any]
-"""By output, a value or a further table's list. Outputs that hold nothing are left out."""
+"""By output, a value or a nested table's list. Outputs that hold nothing are left out."""
 
 TOLERANCE = 1e-6, 0.0
 OTHER_CPU_TOLERANCE = 1e-4, 1e-10

@@ -84,7 +84,10 @@ class RowModel(CognitiveModel):
 
 
 class TrialModel(RowModel):
-    """``trial`` has the ``responses`` and ``columns`` as attributes, each a float."""
+    """A model of any responses, by their density, their simulator or both.
+
+    ``trial`` has the ``responses`` and ``columns`` as attributes, each a float.
+    """
 
     responses: ClassVar[tuple[str, ...]] = ()
     """What the participant did on a trial. ``env.columns`` maps these names too."""

@@ -11,7 +11,7 @@ import optuna
 
 from decisionsim.common.errors import InputError
 from decisionsim.contract.hydra_adapter import locate
-from decisionsim.store.search import Dimension, Search, Study, Trial
+from decisionsim.store.search import Candidate, Dimension, Search, Study
 
 DIGITS = 7
 """Of a proposal, within its range. More would show how a machine rounds."""
@@ -29,7 +29,7 @@ def _quietly() -> Iterator[None]:
 
 
 class Sampler:
-    """Proposes the trials of one study."""
+    """Proposes the candidates of one study."""
 
     def __init__(self, search: Search, study: Study) -> None:
         self._templates, self._sign = study.templates, 1 if search.direction == "minimise" else -1
@@ -46,7 +46,7 @@ class Sampler:
             self._study = optuna.create_study(sampler=sampler, direction=direction, study_name="")
 
     def ask(self, number: int) -> tuple[int, dict[str, Any]]:
-        """A trial's template and values. Config groups come first, as other keys depend on them."""
+        """A candidate's template and values. Config groups come first: other keys need them."""
         with _quietly():
             try:
                 return self._suggest(self._study.ask(), number)
@@ -60,31 +60,31 @@ class Sampler:
         space = self._templates[at].space
         return at, {key: _suggested(asked, key, each) for key, each in space.items()}
 
-    def insist(self, trial: Trial) -> None:
-        """Replace a proposal by a stored trial, which another release of Optuna may have made."""
-        space = self._templates[trial.template].space
+    def insist(self, candidate: Candidate) -> None:
+        """Replace a proposal by a stored one, which another release of Optuna may have made."""
+        space = self._templates[candidate.template].space
         values = {
             key: choices.index(value) if (choices := space[key].choices) else value
-            for key, value in trial.values.items()
+            for key, value in candidate.values.items()
         }
         with _quietly():
-            self._study.tell(self._asked[trial.number], state=optuna.trial.TrialState.FAIL)
-            self._study.enqueue_trial(values | {"": trial.template})
-            self._suggest(self._study.ask(), trial.number)
+            self._study.tell(self._asked[candidate.number], state=optuna.trial.TrialState.FAIL)
+            self._study.enqueue_trial(values | {"": candidate.template})
+            self._suggest(self._study.ask(), candidate.number)
 
-    def tell(self, trial: Trial) -> None:
-        """A trial without a value counts as the worst: if it were ignored, more would follow it."""
-        value = self._sign * math.inf if trial.value is None else trial.value
+    def tell(self, candidate: Candidate) -> None:
+        """One without a value counts as the worst: if it were ignored, more would follow it."""
+        value = self._sign * math.inf if candidate.value is None else candidate.value
         with _quietly():
-            self._study.tell(self._asked.pop(trial.number), value)
+            self._study.tell(self._asked.pop(candidate.number), value)
 
 
-def _suggested(trial: optuna.Trial, key: str, dimension: Dimension) -> Any:
+def _suggested(asked: optuna.Trial, key: str, dimension: Dimension) -> Any:
     low, high, log, step, choices = dimension
     if choices:
-        return choices[trial.suggest_categorical(key, range(len(choices)))]
+        return choices[asked.suggest_categorical(key, range(len(choices)))]
     if isinstance(step, int):
-        return trial.suggest_int(key, int(low), int(high), step=step, log=log)
-    value = trial.suggest_float(key, low, high, step=step, log=log)
+        return asked.suggest_int(key, int(low), int(high), step=step, log=log)
+    value = asked.suggest_float(key, low, high, step=step, log=log)
     scale = min(high - low, value) if log else high - low
     return min(max(round(value, DIGITS - math.ceil(math.log10(scale or 1))), low), high)

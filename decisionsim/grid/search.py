@@ -1,4 +1,4 @@
-"""``design=search``: a plan that grows by a batch of trials whenever its cells have all been run.
+"""``design=search``: a plan that grows by a batch of candidates whenever all its cells have run.
 
 A sampler's state is never stored. It is asked and told everything again, so the proposals follow
 from the seed and the rows alone.
@@ -19,24 +19,24 @@ from decisionsim.grid.builder import PlanBuilder
 from decisionsim.grid.settings import Settings
 from decisionsim.grid.versions import Versions
 from decisionsim.store.plan import Plan
-from decisionsim.store.search import Dimension, Search, Study, Template, Trial
+from decisionsim.store.search import Candidate, Dimension, Search, Study, Template
 
 SAMPLERS = {"tpe": "TPESampler", "cmaes": "CmaEsSampler", "gp": "GPSampler"}
 SAMPLERS["random"] = "RandomSampler"
 CONFIRMING_SHARE, FEWEST_CONFIRMING = 0.1, 3
 HOPELESS = 32
-"""A search stops after so many trials, if none has a value."""
+"""A search stops after so many candidates, if none has a value."""
 PROBES = 200
 _GATHERED = "inputs", "files", "people", "places"
 
 Fill = Callable[[Template, Mapping[str, Any], int], list[int]]
 """Adds a template's cells with these values and so many replicates. Returns their rows."""
-Measure = Callable[[Plan, Sequence[Trial]], list[float | None]]
-"""The objective's value in trials that have been run."""
+Measure = Callable[[Plan, Sequence[Candidate]], list[float | None]]
+"""The objective's value in candidates that have been run."""
 
 
 class Hopeless(RunError):
-    """None of a search's first trials has a value."""
+    """None of a search's first candidates has a value."""
 
 
 def dimension_of(key: str, span: Interval, *, is_whole: bool) -> Dimension:
@@ -97,12 +97,12 @@ def search_of(settings: Settings, studies: list[Study], **own: Any) -> Search:
     if (confirm := settings.search.confirm) is None:
         work = search.samples * max(template.replicates for template in templates)
         confirm = max(int(CONFIRMING_SHARE * work), FEWEST_CONFIRMING)
-    # Through JSON, so that the first trials are made from just what the later ones will be.
+    # Through JSON, so that the first candidates are made from just what the later ones will be.
     return Search.from_json(json.loads(json.dumps(search._replace(confirm=confirm))))
 
 
 def first_plan(search: Search, builder: PlanBuilder, fill: Fill, versions: Versions) -> Plan:
-    """The plan of the first batch or, if the folder has gone further, of the trials there.
+    """The plan of the first batch or, if the folder has gone further, of the candidates there.
 
     The ``basis`` has the ids of some cells that no sampler chose, and so covers code and inputs.
     """
@@ -116,15 +116,17 @@ def first_plan(search: Search, builder: PlanBuilder, fill: Fill, versions: Versi
     versions.describe(builder.plan)
     stored = [x.search for x in versions.plans if x.search and x.search.basis == search.basis]
     same = [x for x in stored if (x.samples, x.confirm) == (search.samples, search.confirm)]
-    if known := max(same or stored, key=lambda x: len(x.trials), default=None):
-        trials = [_filled(search, x, fill) for x in known.trials if x.number < search.samples]
-        if any(trial.cells for trial in trials):
-            search = search._replace(trials=trials, winners=known.winners if same else None)
+    if known := max(same or stored, key=lambda x: len(x.candidates), default=None):
+        candidates = [
+            _filled(search, x, fill) for x in known.candidates if x.number < search.samples
+        ]
+        if any(candidate.cells for candidate in candidates):
+            search = search._replace(candidates=candidates, winners=known.winners if same else None)
             _ask_winners(search, fill)
             return replace(builder.snapshot(), search=search)
     for grown in _steps(search, fill, None):
         return replace(builder.snapshot(), search=grown)
-    raise InputError("where= keeps none of the search's trials: raise samples")
+    raise InputError("where= keeps none of the search's candidates: raise samples")
 
 
 def _probe(template: Template, fill: Fill, refusals: list[InputError]) -> list[int]:
@@ -154,17 +156,17 @@ def further_plans(plan: Plan, builder: PlanBuilder, fill: Fill, measure: Measure
     ``builder`` is new, and ``plan`` has been run.
     """
     assert plan.search
-    ids, stored = plan.cells["id"], plan.search.trials
+    ids, stored = plan.cells["id"], plan.search.candidates
     values = dict(zip(map(_key, stored), measure(plan, stored), strict=True))
 
-    def checked(trial: Trial, was: Trial) -> None:
-        if sorted(builder.ids_of(trial.cells)) != sorted(ids[was.cells].tolist()):
+    def checked(candidate: Candidate, was: Candidate) -> None:
+        if sorted(builder.ids_of(candidate.cells)) != sorted(ids[was.cells].tolist()):
             raise RunError("an input of the search is missing, or has changed: repeat its command")
 
-    def told(batch: Sequence[Trial]) -> list[float | None]:
-        new = [trial for trial in batch if _key(trial) not in values]
+    def told(batch: Sequence[Candidate]) -> list[float | None]:
+        new = [candidate for candidate in batch if _key(candidate) not in values]
         values.update(zip(map(_key, new), measure(grown, new), strict=True))
-        return [values[_key(trial)] for trial in batch]
+        return [values[_key(candidate)] for candidate in batch]
 
     grown = plan
     for search in _steps(plan.search, fill, told, checked):
@@ -180,68 +182,74 @@ def further_plans(plan: Plan, builder: PlanBuilder, fill: Fill, measure: Measure
         yield grown
 
 
-def _key(trial: Trial) -> str:
-    return repr(trial[:4])
+def _key(candidate: Candidate) -> str:
+    return repr(candidate[:4])
 
 
 def _steps(
     search: Search,
     fill: Fill,
-    measure: Callable[[Sequence[Trial]], list[float | None]] | None,
-    check: Callable[[Trial, Trial], None] | None = None,
+    measure: Callable[[Sequence[Candidate]], list[float | None]] | None,
+    check: Callable[[Candidate, Candidate], None] | None = None,
 ) -> Iterator[Search]:
     """The search whenever it has new cells to run. Without ``measure``, only the first time.
 
-    Stored trials stand for as long as those before them have the values that they had.
+    Stored candidates stand for as long as those before them have the values that they had.
     """
     from decisionsim.grid.samplers import Sampler
 
     samplers = [Sampler(search, study) for study in search.studies]
-    stored, trials = {trial[:2]: trial for trial in search.trials}, list[Trial]()
+    stored, candidates = (
+        {candidate[:2]: candidate for candidate in search.candidates},
+        list[Candidate](),
+    )
     for first in range(0, search.samples, search.batch):
         batch, numbers = [], range(first, min(first + search.batch, search.samples))
         for (study, sampler), number in itertools.product(enumerate(samplers), numbers):
-            trial = Trial(study, number, *sampler.ask(number), [])
-            if (was := stored.get(trial[:2])) and _key(was) != _key(trial):
-                sampler.insist(trial := was)
-            batch.append(_filled(search, trial._replace(is_told=False, value=None), fill))
+            candidate = Candidate(study, number, *sampler.ask(number), [])
+            if (was := stored.get(candidate[:2])) and _key(was) != _key(candidate):
+                sampler.insist(candidate := was)
+            batch.append(_filled(search, candidate._replace(is_told=False, value=None), fill))
             if was and check:
                 check(batch[-1], was)
-        if any(trial.cells and trial[:2] not in stored for trial in batch):
-            yield search._replace(trials=trials + batch, winners=None)
+        if any(candidate.cells and candidate[:2] not in stored for candidate in batch):
+            yield search._replace(candidates=candidates + batch, winners=None)
         values = measure(batch) if measure else [None] * len(batch)
-        for trial, value in zip(batch, values, strict=True):
-            trials.append(trial._replace(is_told=True, value=value))
-            samplers[trial.study].tell(trials[-1])
-            if (was := stored.get(trial[:2])) and was.is_told and was.value != value:
-                stored = {k: x for k, x in stored.items() if k[0] != trial.study}
-        if all(x.value is None for x in trials) and sum(bool(x.cells) for x in trials) >= HOPELESS:
-            raise Hopeless(f"the search stopped, as no trial has a value of {search.objective}")
+        for candidate, value in zip(batch, values, strict=True):
+            candidates.append(candidate._replace(is_told=True, value=value))
+            samplers[candidate.study].tell(candidates[-1])
+            if (was := stored.get(candidate[:2])) and was.is_told and was.value != value:
+                stored = {k: x for k, x in stored.items() if k[0] != candidate.study}
+        if (
+            all(x.value is None for x in candidates)
+            and sum(bool(x.cells) for x in candidates) >= HOPELESS
+        ):
+            raise Hopeless(f"the search stopped, as no candidate has a value of {search.objective}")
     if measure:
-        search = search._replace(trials=trials, winners=_winners(search, trials))
+        search = search._replace(candidates=candidates, winners=_winners(search, candidates))
         _ask_winners(search, fill)
         yield search
 
 
-def _filled(search: Search, trial: Trial, fill: Fill) -> Trial:
+def _filled(search: Search, candidate: Candidate, fill: Fill) -> Candidate:
     """Each value has been checked by itself, but a model may refuse a combination."""
-    template = search.template_of(trial)
+    template = search.template_of(candidate)
     try:
-        return trial._replace(cells=fill(template, trial.values, template.replicates))
+        return candidate._replace(cells=fill(template, candidate.values, template.replicates))
     except InputError:
-        return trial._replace(cells=[])
+        return candidate._replace(cells=[])
 
 
-def _winners(search: Search, trials: list[Trial]) -> list[int]:
+def _winners(search: Search, candidates: list[Candidate]) -> list[int]:
     sign, best = 1 if search.direction == "minimise" else -1, dict[int, tuple[float, int]]()
-    for at, trial in enumerate(trials):
-        if trial.value is not None:
-            own = sign * trial.value, at
-            best[trial.study] = min(own, best.get(trial.study, own))
+    for at, candidate in enumerate(candidates):
+        if candidate.value is not None:
+            own = sign * candidate.value, at
+            best[candidate.study] = min(own, best.get(candidate.study, own))
     return [at for _, (_, at) in sorted(best.items())]
 
 
 def _ask_winners(search: Search, fill: Fill) -> None:
-    for trial in (search.trials[at] for at in search.winners or ()):
-        template = search.template_of(trial)
-        fill(template, trial.values, template.replicates + search.confirm)
+    for candidate in (search.candidates[at] for at in search.winners or ()):
+        template = search.template_of(candidate)
+        fill(template, candidate.values, template.replicates + search.confirm)

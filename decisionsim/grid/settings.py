@@ -41,7 +41,7 @@ class Searching(Params):
     """The ``search`` keys."""
 
     sampler: Literal["tpe", "cmaes", "gp", "random"] = param("which of Optuna's", default="tpe")
-    batch: int = param("trials that are proposed together, and run at once", default=4, min=1)
+    batch: int = param("candidates that are proposed together, and run at once", default=4, min=1)
     confirm: int | None = param(
         "fresh replicates of the winner; null is a tenth of the search's",
         default=None,
@@ -63,7 +63,7 @@ class Settings(Params):
     design: Literal["grid", "sobol", "lhs", "saltelli", "search"] = param(
         "how interval axes are sampled"
     )
-    samples: int = param("points of that design, or trials of a search", min=1, max=2**20)
+    samples: int = param("points of that design, or candidates of a search", min=1, max=2**20)
     minimise: str | None = param("a search's objective: an output, or a formula", default=None)
     maximise: str | None = param("likewise, where more is better", default=None)
     search: Searching

@@ -274,7 +274,7 @@ function showProgress() {
   const layout = {
     font: FONT, height: 300, margin: { l: 10, r: 10, t: 10, b: 10 },
     showlegend: search.studies.length > 1,
-    xaxis: { title: { text: "Trial" }, automargin: true, zeroline: false },
+    xaxis: { title: { text: "Candidate" }, automargin: true, zeroline: false },
     yaxis: { title: { text: short(search.objective, 40) }, automargin: true, zeroline: false },
   };
   if (isLog) Object.assign(layout.yaxis, { type: "log", exponentformat: "power" });

@@ -71,7 +71,7 @@ def explored(title: str, tally: Tally, rows: Ints, plan: Plan) -> dict[str, Any]
 def _thinned(means: Floats) -> Ints:
     """The groups to show, from their means as ``[output, group]``."""
     most, count = min(MOST_GROUPS, MOST_MEANS // len(means)), means.shape[1]
-    priority = np.random.default_rng(0).random(count)
+    priority = np.random.default_rng(0).random((count,))
     for values in means if count > most else ():
         order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
         priority[order[:EXTREMES]] = priority[order[-EXTREMES:]] = -1
@@ -94,15 +94,15 @@ def _axis(key: str, values: pa.Array) -> dict[str, Any]:
 
 
 def _progress(plan: Plan, lines: list[str]) -> dict[str, Any]:
-    """Each study's values of the objective, trial by trial."""
+    """Each study's values of the objective, candidate by candidate."""
     assert plan.search
     studies: dict[int, dict[str, Any]] = {}
-    for trial in plan.search.trials:
-        if trial.is_told and trial.study < MOST_STUDIES:
-            if trial.study not in studies:
-                words = (f"{key}={show(x)}" for key, x in settings_of(plan, trial)[0].items())
-                studies[trial.study] = {"name": without_paths(" ".join(words)), "values": []}
-            studies[trial.study]["values"].append(trial.value)
+    for candidate in plan.search.candidates:
+        if candidate.is_told and candidate.study < MOST_STUDIES:
+            if candidate.study not in studies:
+                words = (f"{key}={show(x)}" for key, x in settings_of(plan, candidate)[0].items())
+                studies[candidate.study] = {"name": without_paths(" ".join(words)), "values": []}
+            studies[candidate.study]["values"].append(candidate.value)
     if len(plan.search.studies) > MOST_STUDIES:
         lines.append(f"The figure shows the first {MOST_STUDIES} searches.")
     return {

@@ -29,7 +29,7 @@ _Coordinates = dict[str, tuple[str, Any]]
 def load_array(
     out: Folders, output: str, *, filter: Mapping[str, Any] | None = None, plan: Plans = None
 ) -> "xarray.DataArray":
-    """Its dimensions are the keys that vary, ``replicate``, and then the output's own.
+    """One output as an array over the keys that vary, ``replicate``, and its own dimensions.
 
     ``output`` is a single value, an array, a series, or ``table.column``. Places for which there
     is no value hold NaN, or ``None`` among text.

@@ -91,7 +91,7 @@ def load(
     filter: Mapping[str, Any] | pc.Expression | None = None,
     plan: Plans = None,
 ) -> pa.Table:
-    """One row per replicate, or per row of the further ``table``, in the order of the grid.
+    """One row per replicate, or per row of the nested ``table``, in the order of the grid.
 
     ``filter`` is a mapping such as ``{"agent": "planner", "env.entropy": [0.4, 0.5]}``, or a
     ``pyarrow.compute`` expression. An unfinished sweep gives its rows so far, with a warning.

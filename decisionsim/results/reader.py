@@ -81,7 +81,7 @@ class Results:
 
     @cached_property
     def tables(self) -> list[str]:
-        """The names of the further tables, beside the replicate table."""
+        """The names of the nested tables, beside the replicate table."""
         names = (name for task in self.tasks for name in self.outputs(task) if "." in name)
         return list(dict.fromkeys(name.partition(".")[0] for name in names))
 
@@ -109,7 +109,7 @@ class Results:
     def stream_table(
         self, task: str, cells: Ints, columns: list[str]
     ) -> Iterator[tuple[Ints, pa.Table]]:
-        """As ``stream``, for columns of one further table, with a row for each of its rows."""
+        """As ``stream``, for columns of one nested table, with a row for each of its rows."""
         for cell, chunk in self.stream(task, cells, columns):
             if all(chunk[name].null_count == len(chunk) for name in columns):
                 continue
@@ -149,7 +149,7 @@ class Results:
         columns: Sequence[str] | None = None,
         cells: ArrayLike | None = None,
     ) -> Iterator[tuple[str, Ints, pa.Table]]:
-        """Outputs and replicate numbers, a row per replicate or per row of a further table.
+        """Outputs and replicate numbers, a row per replicate or per row of a nested table.
 
         A chunk comes with its task and its places in the cell table, which ``cells`` picks.
         """

@@ -1,4 +1,4 @@
-"""Series: further tables with an index, summarised by step.
+"""Series: nested tables with an index, summarised by step.
 
 Each step of each cell is treated as a cell of its own, so the rules are those of any summary.
 Memory follows cells times steps, and never the number of replicates.
@@ -58,7 +58,7 @@ def series_of(results: Results, task: str, names: Collection[str] | None = None)
 
 
 class Series:
-    """The numeric ``outputs`` of one further table, whose column ``index`` counts the steps."""
+    """The numeric ``outputs`` of one nested table, whose column ``index`` counts the steps."""
 
     def __init__(
         self, results: Results, task: str, index: str, outputs: Mapping[str, Output]

@@ -38,7 +38,7 @@ class SweepCell(InputAxis):
         self._tables = stored["tables"]
 
     def rows(self, table: str | None = None) -> "pd.DataFrame":
-        """A row for each of its replicates, or the rows of a further ``table``."""
+        """A row for each of its replicates, or the rows of a nested ``table``."""
         import pandas as pd
 
         if (name := table or _ROWS) not in self._tables:

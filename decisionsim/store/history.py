@@ -72,7 +72,7 @@ def write(folder: Path, plan: Plan) -> None:
 
 
 def grow(folder: Path, plan: Plan) -> None:
-    """Store a search's further trials. The plan keeps its place, unless it has lost that."""
+    """Store a search's further candidates. The plan keeps its place, unless it has lost that."""
     if path_of(folder, plan).exists():
         write(folder, plan)
 

@@ -1,4 +1,4 @@
-"""A search's objective: a formula of the means of a trial's outputs, and of its parameters."""
+"""A search's objective: a formula of the means of a candidate's outputs, and of its parameters."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from decisionsim.stats.moments import floats
 from decisionsim.store import rows
 from decisionsim.store.coverage import Index
 from decisionsim.store.plan import Plan
-from decisionsim.store.search import Trial
+from decisionsim.store.search import Candidate
 from decisionsim.store.shards import Shard, integers
 
 BOX_POINTS = 2_000
@@ -38,7 +38,7 @@ def check_objective(plan: Plan) -> None:
     """Refuse a name that is neither a numeric output nor a key, as soon as outputs are known."""
     objective = Objective(plan)
     assert plan.search
-    keys = {key for trial in plan.search.trials for key in objective.parameters(trial)}
+    keys = {key for candidate in plan.search.candidates for key in objective.parameters(candidate)}
     is_unknown = any(x["learns"] and plan.code[k].columns is None for k, x in plan.tasks.items())
     for name in objective.formula.names:
         if name not in objective.outputs and name not in keys and not is_unknown:
@@ -63,36 +63,38 @@ class Objective:
         }
         self.names = [name for name in self.formula.names if name in self.outputs]
 
-    def parameters(self, trial: Trial) -> dict[str, Any]:
-        """The values of a trial's cell, by key."""
-        own = {key.lstrip("+"): value for key, value in trial.values.items()}
-        return own | dict(self._plan.values(trial.cells[0])) if trial.cells else own
+    def parameters(self, candidate: Candidate) -> dict[str, Any]:
+        """The values of a candidate's cell, by key."""
+        own = {key.lstrip("+"): value for key, value in candidate.values.items()}
+        return own | dict(self._plan.values(candidate.cells[0])) if candidate.cells else own
 
-    def values(self, trials: Sequence[Trial], found: list[Shard]) -> list[float | None]:
-        """``None`` for a trial that lacks a replicate: the mean of the rest would be biased."""
+    def values(self, candidates: Sequence[Candidate], found: list[Shard]) -> list[float | None]:
+        """``None`` for a candidate that lacks a replicate: the mean of the rest would be biased."""
         values: list[float | None] = []
-        for trial, columns in zip(trials, self._read(trials, found, is_fresh=False), strict=True):
+        for candidate, columns in zip(
+            candidates, self._read(candidates, found, is_fresh=False), strict=True
+        ):
             value = math.nan
             if columns is not None:
                 means = {name: self._mean(name, columns)[0] for name in self.names}
-                value = self._at(self.parameters(trial) | means)
+                value = self._at(self.parameters(candidate) | means)
             values.append(value if math.isfinite(value) else None)
         return values
 
-    def confirmed(self, trial: Trial, found: list[Shard]) -> Confirmed | None:
+    def confirmed(self, candidate: Candidate, found: list[Shard]) -> Confirmed | None:
         """``None`` if the winner lacks a fresh replicate, or is to have none.
 
         A formula's interval is its range while each output is within its own interval, which is
         widened for their number as Bonferroni's is.
         """
-        if (columns := self._read([trial], found, is_fresh=True)[0]) is None:
+        if (columns := self._read([candidate], found, is_fresh=True)[0]) is None:
             return None
         means, lows, highs = np.array([self._limits(name, columns) for name in self.names]).T
         points = [means]
         if is_bounded := bool(np.isfinite(highs - lows).all()):
             shares = np.random.default_rng(0).uniform(-0.5, 1.5, (BOX_POINTS, len(means)))
             points += list(lows + shares.clip(0, 1) * (highs - lows))
-        fixed = self.parameters(trial)
+        fixed = self.parameters(candidate)
         values = [self._at(fixed | dict(zip(self.names, x.tolist(), strict=True))) for x in points]
         low, high = (np.min(values), np.max(values)) if is_bounded else (math.nan, math.nan)
         return Confirmed(values[0], float(low), float(high), columns[self.names[0]].shape[1])
@@ -109,7 +111,7 @@ class Objective:
         return mean, max(mean - reach, least), min(mean + reach, most)
 
     def _mean(self, name: str, columns: _Columns) -> tuple[float, float, int]:
-        """Over a trial's cells and replicates; with its error, and the replicates behind that."""
+        """Over a candidate's cells and replicates; with its error, and the count behind that."""
         values, weight = columns[name], self.outputs[name].weight
         weights = np.nan_to_num(columns[weight] if weight else 1.0) * ~np.isnan(values)
         if not (n := int(weights.any(axis=0).sum())):
@@ -126,10 +128,10 @@ class Objective:
         return float(found) if isinstance(found, Decimal | bool) else math.nan
 
     def _read(
-        self, trials: Sequence[Trial], found: list[Shard], *, is_fresh: bool
+        self, candidates: Sequence[Candidate], found: list[Shard], *, is_fresh: bool
     ) -> list[_Columns | None]:
-        """Each trial's outputs as ``[cell, replicate]``, if it has all its rows."""
-        used = np.array(sorted({cell for trial in trials for cell in trial.cells}), int)
+        """Each candidate's outputs as ``[cell, replicate]``, if it has all its rows."""
+        used = np.array(sorted({cell for candidate in candidates for cell in candidate.cells}), int)
         ids, asked = self._plan.cells["id"][used], self._plan.cells["asked"][used]
         weights = [self.outputs[name].weight for name in self.names]
         names = list(dict.fromkeys(filter(None, [*self.names, *weights])))
@@ -142,9 +144,9 @@ class Objective:
             for name in set(names).intersection(table.column_names):
                 read[name][places] = floats(table[name])
 
-        def of(trial: Trial) -> _Columns | None:
-            cells = index.find(self._plan.cells["id"][trial.cells])
-            count = self._search.template_of(trial).replicates
+        def of(candidate: Candidate) -> _Columns | None:
+            cells = index.find(self._plan.cells["id"][candidate.cells])
+            count = self._search.template_of(candidate).replicates
             most = int(asked[cells].max(initial=0))
             numbers = np.arange(count, most) if is_fresh else np.arange(min(count, most))
             # A deterministic cell has one replicate, which stands for all.
@@ -153,4 +155,4 @@ class Objective:
                 return None
             return {name: values[places] for name, values in read.items()}
 
-        return list(map(of, trials))
+        return list(map(of, candidates))

@@ -1,6 +1,6 @@
-"""What a plan holds of a search: its objective, what may be tried, and the trials so far.
+"""What a plan holds of a search: its objective, what may be tried, and the candidates so far.
 
-A search's plan grows. All that a further trial needs is frozen in it, as for any other cell.
+A search's plan grows. All that a further candidate needs is frozen in it, as for any other cell.
 """
 
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ class Study(NamedTuple):
     templates: list[Template]
 
 
-class Trial(NamedTuple):
+class Candidate(NamedTuple):
     """One proposal. It has no cells if ``where`` or the model refused it."""
 
     study: int
@@ -46,7 +46,7 @@ class Trial(NamedTuple):
 
 
 class Search(NamedTuple):
-    """``trials`` are in the order of their proposal. ``winners`` index them, once all have run."""
+    """``candidates`` are in order of proposal. ``winners`` index them, once all have run."""
 
     objective: str
     direction: str  # minimise or maximise
@@ -56,7 +56,7 @@ class Search(NamedTuple):
     samples: int
     confirm: int  # fresh replicates of a winner
     basis: str = ""  # digest of all that the proposals follow from, which ``samples`` is not
-    trials: list[Trial] = []
+    candidates: list[Candidate] = []
     winners: list[int] | None = None
 
     @property
@@ -65,12 +65,12 @@ class Search(NamedTuple):
         if self.winners is not None:
             return 0
         each = max(x.replicates for study in self.studies for x in study.templates)
-        trials = len(self.studies) * self.samples - len(self.trials)
-        return max(trials * each + len(self.studies) * self.confirm, 1)
+        candidates = len(self.studies) * self.samples - len(self.candidates)
+        return max(candidates * each + len(self.studies) * self.confirm, 1)
 
-    def template_of(self, trial: Trial) -> Template:
-        """The template that a trial filled in."""
-        return self.studies[trial.study].templates[trial.template]
+    def template_of(self, candidate: Candidate) -> Template:
+        """The template that a candidate filled in."""
+        return self.studies[candidate.study].templates[candidate.template]
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Search":
@@ -80,7 +80,9 @@ class Search(NamedTuple):
             Study(setting, seed, [_template(*each) for each in templates])
             for setting, seed, templates in search.studies
         ]
-        return search._replace(studies=studies, trials=list(map(Trial._make, search.trials)))
+        return search._replace(
+            studies=studies, candidates=list(map(Candidate._make, search.candidates))
+        )
 
 
 def _template(chosen: Any, space: dict[str, Any], replicates: int, recipe: Any) -> Template:

@@ -26,7 +26,7 @@ def keep(folder: Path, plan: Plan) -> None:
     temporary = {k: Path(x) for k, x in plan.places.items() if frames.is_temporary(Path(x))}
     needed = unparsed_files(plan) if temporary else set()
     for label, path in temporary.items():
-        if label in needed or plan.search:  # whose further trials parse it again
+        if label in needed or plan.search:  # whose further candidates parse it again
             with publishing(folder / KIND / path.name) as draft:
                 shutil.copyfile(path, draft)
         del plan.places[label]

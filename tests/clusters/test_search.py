@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore:.*has changed
 
 @pytest.fixture
 def expected():
-    """An unbroken search's outcome. The model now waits in one of its later trials."""
+    """An unbroken search's outcome. The model now waits in one of its later candidates."""
     write_model()
     cli(f"{SEARCH} backend.workers=1 out=unbroken")
     write_model(held=outcome("unbroken")[0][14]["task.rate"])

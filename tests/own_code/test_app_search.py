@@ -55,7 +55,7 @@ def test_an_app_that_configures_the_optuna_sweeper_gets_optunas_trials():
     sampler = optuna.samplers.TPESampler(seed=7, n_startup_trials=5)
     (study := optuna.create_study(sampler=sampler)).optimize(objective, 20)
     assert "computed 4 replicates" in cli(f"{SWEEP} hydra.sweeper.n_trials=20 search.confirm=0")
-    ours = decisionsim.trials("out").to_pandas()
+    ours = decisionsim.candidates("out").to_pandas()
     assert list(ours.days) == [trial.params["days"] for trial in study.trials]
     np.testing.assert_allclose(ours.objective, [x.value for x in study.trials], atol=1e-5)
 

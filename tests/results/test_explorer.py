@@ -121,9 +121,9 @@ def test_finding_the_best_of_ten_thousand_cells(opened):
 def test_the_progress_of_a_search(opened):
     write_model()
     cli(f"{SEARCH} task.shift=0,0.2 backend.workers=1 out=out")
-    page, trials = opened(), decisionsim.trials("out").to_pandas()
+    page, candidates = opened(), decisionsim.candidates("out").to_pandas()
     traces = page.evaluate("document.getElementById('explore-progress').data.map(x => x.y)")
-    values = trials.objective[trials["task.shift"] == 0.2]
+    values = candidates.objective[candidates["task.shift"] == 0.2]
     assert traces[2:] == [list(values), list(values.cummin())]
     assert "fresh replicates" in page.inner_text("#explore-outcome")
     assert page.input_value("#explore-end") == "lowest"

@@ -52,17 +52,17 @@ def optunas(function, space, count, seed, batch=1):
     return study
 
 
-def test_the_trials_are_those_that_optuna_proposes():
+def test_the_candidates_are_those_that_optuna_proposes():
     write({"tests.py": TESTS})
     exec(TESTS, functions := {})
     space = "task.x=interval(-5,10) task.y=interval(0,15)"
     cli(f"sweep task=tests.branin {space} design=search minimise=value replicates=1 samples=40 "
         f"seed=3 {ONE} out=out")  # fmt: skip
     theirs = optunas(functions["branin"], {"x": (-5, 10), "y": (0, 15)}, 40, 3, batch=4)
-    ours = decisionsim.trials("out").to_pandas()
+    ours = decisionsim.candidates("out").to_pandas()
     points = [list(trial.params.values()) for trial in theirs.trials]
     np.testing.assert_allclose(ours[["task.x", "task.y"]], points, atol=1e-5)
-    assert decisionsim.winners("out")["trial"].to_pylist() == [theirs.best_trial.number]
+    assert decisionsim.winners("out")["candidate"].to_pylist() == [theirs.best_trial.number]
 
 
 @pytest.mark.full
@@ -70,7 +70,7 @@ def test_the_trials_are_those_that_optuna_proposes():
     ("name", "x", "y", "least"),
     [("branin", (-5, 10), (0, 15), 0.397887), ("camel", (-3, 3), (-2, 2), -1.031628)],
 )
-def test_it_finds_known_minima_as_well_as_optuna_does_one_trial_at_a_time(name, x, y, least):
+def test_it_finds_known_minima_as_well_as_optuna_does_one_candidate_at_a_time(name, x, y, least):
     write({"tests.py": TESTS})
     exec(TESTS, functions := {})
     space = f"task.x=interval({x[0]},{x[1]}) task.y=interval({y[0]},{y[1]})"
@@ -86,9 +86,9 @@ def test_it_finds_known_minima_as_well_as_optuna_does_one_trial_at_a_time(name, 
 
 def test_the_winner_is_measured_in_replicates_that_did_not_choose_it(unbroken):
     folder, printed = unbroken
-    frame, trials = rows(folder), decisionsim.trials(folder).to_pandas()
+    frame, candidates = rows(folder), decisionsim.candidates(folder).to_pandas()
     means = frame[frame.replicate < 4].groupby("cell_id").error.mean()
-    np.testing.assert_allclose(trials.objective, means[trials.cell_id])
+    np.testing.assert_allclose(candidates.objective, means[candidates.cell_id])
     (winner,) = decisionsim.winners(folder).to_pylist()
     fresh = frame[frame.replicate >= 4]
     assert set(fresh.cell_id) == {means.idxmin()} == {winner["cell_id"]}
@@ -100,7 +100,7 @@ def test_the_winner_is_measured_in_replicates_that_did_not_choose_it(unbroken):
     assert len(list(folder.glob("shards/*"))) == len(list(folder.glob("plans/*"))) == 1
 
 
-def test_more_samples_and_more_workers_extend_the_same_trials(unbroken):
+def test_more_samples_and_more_workers_extend_the_same_candidates(unbroken):
     write_model()
     cli(f"{SEARCH} samples=10 search.confirm=0 backend.workers=2 out=out")
     assert "computed 65 replicates" in cli(f"{SEARCH} {ONE} out=out")
@@ -108,7 +108,7 @@ def test_more_samples_and_more_workers_extend_the_same_trials(unbroken):
     assert "nothing was missing" in cli(f"{SEARCH} {ONE} out=out")
 
 
-def test_stored_trials_stand_when_a_sampler_changes(monkeypatch):
+def test_stored_candidates_stand_when_a_sampler_changes(monkeypatch):
     write_model()
     cli(f"{SEARCH} samples=16 search.confirm=0 {ONE} out=out")
     before, real = outcome("out")[0], samplers.Sampler.__init__
@@ -141,13 +141,13 @@ def test_a_killed_search_resumes_with_its_frozen_code_from_anywhere(unbroken, mo
     assert outcome("../copy") == outcome(unbroken[0])
 
 
-def test_failed_trials_are_the_worst_until_they_succeed(unbroken):
+def test_failed_candidates_are_the_worst_until_they_succeed(unbroken):
     write_model()
     switch(FAIL)
     assert "without a value" in cli(f"{SEARCH} {ONE} out=out", 1)
-    trials = decisionsim.trials("out").to_pandas()
-    assert list(trials.objective.isna()) == list(trials["task.rate"] > 0.6)
-    assert status("out")["failed"] == 4 * trials.objective.isna().sum() > 0
+    candidates = decisionsim.candidates("out").to_pandas()
+    assert list(candidates.objective.isna()) == list(candidates["task.rate"] > 0.6)
+    assert status("out")["failed"] == 4 * candidates.objective.isna().sum() > 0
     switch(0)
     cli(f"resume out {ONE}")
     assert outcome("out") == outcome(unbroken[0])
@@ -157,7 +157,7 @@ def test_a_search_in_which_everything_fails_stops():
     write_model()
     switch(FAIL)
     printed = cli(f"{SEARCH} task.rate=interval(0.7,1) samples=500 {ONE} out=out", 1)
-    assert "no trial has a value of error (MemoryError" in printed
+    assert "no candidate has a value of error (MemoryError" in printed
     assert status("out")["failed"] == 4 * 32
 
 
@@ -193,10 +193,10 @@ def test_agents_are_chosen_with_their_own_keys_and_cells_are_those_of_a_grid():
     space = "agent=choice(direct,planner) agent.simulations=tag(log,interval(1,8))"
     printed = cli(f"sweep {space} design=search maximise=survived samples=8 replicates=3 "
                   f"{ONE} out=out")  # fmt: skip
-    trials = decisionsim.trials("out").to_pandas()
-    assert list(trials["agent.simulations"].isna()) == list(trials.agent == "direct")
-    assert set(trials.agent) == {"direct", "planner"} and "Best: agent=" in printed
-    one = int(trials["agent.simulations"].max())
+    candidates = decisionsim.candidates("out").to_pandas()
+    assert list(candidates["agent.simulations"].isna()) == list(candidates.agent == "direct")
+    assert set(candidates.agent) == {"direct", "planner"} and "Best: agent=" in printed
+    one = int(candidates["agent.simulations"].max())
     grid = f"sweep -m agent=direct,planner agent.simulations={one} replicates=3 out=out"
     assert "nothing was missing" in cli(grid)
 

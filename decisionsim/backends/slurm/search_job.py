@@ -84,7 +84,7 @@ class SearchJob:
         if plan and self._is_slow(folder, plan):
             searcher.store()
             if queued := self.submit(folder, plan, earlier=index):
-                print(f"Submitted the next trials: {queued}.")
+                print(f"Submitted the next candidates: {queued}.")
                 return None
         if not plan:
             searcher.tidy()
