@@ -5,6 +5,7 @@ functions {
     vector[rows(z)] share = inv_logit(z);
     if (axis[3] == 1) share = expm1(axis[4] * share) / axis[5];
     if (axis[3] == 2) share = 0.5 + tanh(axis[4] * (share - 0.5)) / axis[5];
+    if (axis[3] == 3) return sinh(asinh(axis[1]) + axis[4] * share);
     return axis[1] + (axis[2] - axis[1]) * share;
   }
 

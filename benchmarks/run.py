@@ -25,6 +25,7 @@ SUITES = (
     "checks",
     "features",
     "fitting",
+    "posterior",
     "diffusion",
     "simulators",
     "foraging",

@@ -24,10 +24,10 @@ def plan(overrides):
     return make_plan(Request(shlex.split(overrides), Composer()), [])
 
 
-def cells(overrides):
+def cells(overrides, chosen=None):
     made = plan(overrides)
     classes = {name: load_model(name, code) for name, code in made.code.items()}
-    specs, built = Batcher(made, {}).specs(list(range(len(made.cells)))), {}
+    specs, built = Batcher(made, {}).specs(chosen or list(range(len(made.cells)))), {}
     return [build_cell(spec, classes, built) for spec in specs.listed]
 
 
