@@ -70,6 +70,8 @@ data {
   int people;
   int free;
   int trials;
+  int terms;
+  matrix[people, terms] predictors;  // the first is the intercept's
   array[free] vector[5] axes;
   array[people + 1] int starts;
   array[trials] int choice;
@@ -77,16 +79,19 @@ data {
   vector[trials] outcome;
 }
 parameters {
-  vector[free] intercept;
+  matrix[terms, free] coefficient;
   vector<lower=0>[free] spread;
   matrix[people, free] deviation;
 }
 transformed parameters {
   matrix[people, free] theta;
-  for (a in 1:free) theta[:, a] = value_at(intercept[a] + spread[a] * deviation[:, a], axes[a]);
+  for (a in 1:free) {
+    theta[:, a] = value_at(predictors * coefficient[:, a] + spread[a] * deviation[:, a], axes[a]);
+  }
 }
 model {
-  intercept ~ normal(0, 1.5);
+  coefficient[1] ~ normal(0, 1.5);
+  to_vector(coefficient[2:]) ~ std_normal();
   spread ~ std_normal();
   to_vector(deviation) ~ std_normal();
   for (i in 1:people) {

@@ -22,13 +22,15 @@ import pandas as pd
 from arviz_stats.base import array_stats
 from timing import cells, command, cpu
 
+import decisionsim
 from decisionsim.fitting.groups import convergence
 from decisionsim.tasks.choices import group_fits
 
 HERE = Path(__file__).absolute().parent
 DATA = Path(os.environ.get("DECISIONSIM_REFERENCE_DATA", ""), "choices").absolute()
 NUTS_PYTHON = os.environ.get("NUTS_PYTHON", sys.executable)
-STAN_SECONDS = 600
+FIT = "sweep task=fit task.pool=group backend.workers=1"
+STAN_SECONDS = int(os.environ.get("STAN_SECONDS", 600))
 """Each of Stan's chains is ended after so many CPU seconds, and what it has drawn counts."""
 
 
@@ -39,15 +41,16 @@ class Case(NamedTuple):
     target: int
 
 
+PATIENTS = "env.choice=deck task.effects=file"
 CASES = {
     "bandit": Case(1, "agent=q_learning env.data=bandit2arm_exampleData.txt", (4, 1000, 1000), 10),
-    "two-step": Case(2, "agent=two_step env.data=ts_exampleData.txt", (2, 500, 1000), 10),
-    "Iowa": Case(3, "agent=orl env.data=iowa env.choice=deck", (1, 200, 1000), 100),
+    "two-step": Case(2, "agent=two_step env.data=ts_exampleData.txt", (1, 300, 1000), 10),
+    "Iowa": Case(3, f"agent=orl env.data=iowa {PATIENTS}", (1, 150, 1000), 100),
 }
 
 
 class Sample(NamedTuple):
-    draws: np.ndarray  # [chain, draw, variable]: intercepts, SDs, then each person's parameters
+    draws: np.ndarray  # [chain, draw, variable]: coefficients, SDs, then each person's parameters
     seconds: float
 
     @property
@@ -83,9 +86,18 @@ def ours(likelihood, seed=0):
     return Sample(np.concatenate([found.group, people], axis=2), seconds)
 
 
+def whole_command(case):
+    """For a long fit, in which all that is not sampling counts for little."""
+    cost = command(f"{FIT} {keys_of(case)} task.folds=0 out=long")
+    found = decisionsim.posterior("long").posterior.dataset
+    people = found.drop_vars(["effects", "effect"]).to_array().transpose(..., "variable").to_numpy()
+    draws = found["effects"], people.reshape(*people.shape[:2], -1)
+    return Sample(np.concatenate(draws, axis=2), cost.cpu)
+
+
 def write_data(case, likelihood):
     """As hierarchy.stan declares it."""
-    sessions = likelihood.sessions
+    sessions, model = likelihood.sessions, likelihood.hierarchy.regression
     trials = pd.DataFrame(np.concatenate([each.trials for each in sessions]))
     if case.kind == 1:
         columns = np.concatenate([x.choices for x in sessions]), 0 * trials.index, trials["outcome"]
@@ -98,6 +110,8 @@ def write_data(case, likelihood):
         "people": len(sessions),
         "free": len(likelihood.agent.free),
         "trials": len(trials),
+        "terms": int((model.owner == 0).sum()),
+        "predictors": model.predictors[:, model.owner == 0].tolist(),
         "axes": likelihood.agent.axes.tolist(),
         "starts": np.cumsum([0, *map(len, sessions)]).tolist(),
         "choice": [int(x) + 1 for x in columns[0]],
@@ -118,8 +132,9 @@ def compile_stan():
 def stan(case, data):
     compile_stan()
     (count, warm_up, kept), chains, before = case.stan, [], os.times()
-    names = [f"{x}.{a + 1}" for x in ("intercept", "spread") for a in range(data["free"])]
-    names += [f"theta.{i + 1}.{a + 1}" for i in range(data["people"]) for a in range(data["free"])]
+    terms, free, people = (range(1, data[name] + 1) for name in ("terms", "free", "people"))
+    names = [f"coefficient.{k}.{a}" for a in free for k in terms] + [f"spread.{a}" for a in free]
+    names += [f"theta.{i}.{a}" for i in people for a in free]
     for chain in range(1, count + 1):
         line = f"sample num_warmup={warm_up} num_samples={kept} data file=data.json init=0.5"
         subprocess.run(
@@ -174,8 +189,9 @@ def comparison(name):
     case = CASES[name]
     likelihood = likelihood_of(case)
     convergence.run_chain(likelihood, 0, 0, 1000, 2000)  # to compile
-    own, data, speeds = ours(likelihood), write_data(case, likelihood), []
-    rhat, group = array_stats.rhat(own.draws, 0, 1).max(), 2 * data["free"]
+    data, speeds = write_data(case, likelihood), []
+    own = whole_command(case) if name == "Iowa" else ours(likelihood)
+    rhat, group = array_stats.rhat(own.draws, 0, 1).max(), (data["terms"] + 1) * data["free"]
     yield f"{name}: least ESS a second", str(own), f"R-hat up to {rhat:.3f}"
     for peer, theirs in peers(case, data):
         if isinstance(theirs, str):
@@ -204,13 +220,12 @@ def learners(people, trials):
 
 
 def commands():
-    fit = "sweep task=fit task.pool=group backend.workers=1"
     keys, env = keys_of(CASES["bandit"]), os.environ | {"DECISIONSIM_CACHE_DIR": f"{Path.cwd()}/c"}
     for state in "cold", "warm":
-        cost = command(f"{fit} {keys} out={state}", env=env)
+        cost = command(f"{FIT} {keys} out={state}", env=env)
         yield f"the bandit's whole command with 3 folds, {state}", str(cost), ""
     learners(1000, 100).to_csv("many.csv", index=False)
-    cost = command(f"{fit} agent=q_learning env.data=many.csv task.folds=0 out=many", env=env)
+    cost = command(f"{FIT} agent=q_learning env.data=many.csv task.folds=0 out=many", env=env)
     yield "1,000 people of 100 trials, warm, with task.folds=0", str(cost), ""
 
 

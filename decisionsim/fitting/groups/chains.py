@@ -1,7 +1,8 @@
 """Running a chain: a search for each person's modes, a warm-up, and then as long as it takes.
 
 A chain runs in windows. Each first tunes the moves on the draws of the window before, and then
-holds them fixed, so that its own draws are a Markov chain. Only the last window is kept.
+holds them fixed, so that its own draws are a Markov chain. Draws that have begun to mix are kept,
+and the next window adds to them. Otherwise they count as warm-up, and it takes their place.
 """
 
 import math
@@ -33,16 +34,21 @@ SEARCHES, SEARCHING_SHARE = 3, 0.1
 DEPTH = 8.0
 """A mode is kept in mind while its log density is no further below the person's typical draw's."""
 MOST_REPEATS = 48
+MIXING = 50
+"""Draws have begun to mix once their effective sample size is this."""
+PERSON_SHARE = 0.5
+"""A person needs this share of the group's effective sample size. Less rests on their tails, and
+the least of so many estimates is too low by chance."""
 
 
 class Run(NamedTuple):
     """What a chain has given."""
 
     draws: Draws
-    length: int  # the iterations of their window
+    length: int  # the iterations that they span
     iterations: int  # of all windows
     repeats: Ints  # as in ``Tuning``
-    effective: float  # the least effective sample size, by this chain alone
+    effective: float  # the least effective sample size by this chain alone; see PERSON_SHARE
 
 
 class Chain:
@@ -85,17 +91,28 @@ class Chain:
         self._move_to(run.draws)
         self._learn(known, 0)
 
-    def sample(self, effective: float, cap: int, length: int = DRAWS) -> Run:
-        """Run windows until each variable has so many ``effective`` draws, or up to the cap."""
-        while True:
-            draws = self._run(self.tuning, length // 20 + 100, length)
-            least = effective_sizes(np.c_[draws.group, flat(draws.people)]).min()
-            longer = next_length(length, 1.3 * effective / least, cap - self.iterations)
-            if least >= effective or not longer:
-                return Run(draws, length, self.iterations, self.tuning.repeats, least)
-            searches = SEARCHING_SHARE * longer / (2 * SEARCH * self.hierarchy.shape[1])
-            self._learn(draws, int(searches))
-            length = longer
+    def sample(self, effective: float, cap: int) -> Run:
+        """Run windows until there are so many ``effective`` draws, or up to the cap."""
+        run = self.window(DRAWS, None)
+        while run.effective < effective:
+            keeps, factor = run.effective >= MIXING, 1.15 * effective / run.effective
+            if not (length := next_length(run.length, factor, cap - self.iterations, keeps)):
+                break
+            searches = SEARCHING_SHARE * length / (2 * SEARCH * self.hierarchy.shape[1])
+            self._learn(run.draws, int(searches))
+            run = self.window(length, run if keeps else None)
+        return run
+
+    def window(self, length: int, kept: Run | None) -> Run:
+        """Run one, and add it to any that are ``kept``."""
+        draws = self._run(self.tuning, length // 20 + 100, length)
+        if kept:
+            length += kept.length
+            earlier = round(DRAWS * kept.length / length)
+            draws = joined([thinned(kept.draws, earlier), thinned(draws, DRAWS - earlier)])
+        people = effective_sizes(flat(draws.people)).min() / PERSON_SHARE
+        least = min(effective_sizes(draws.group).min(), people)
+        return Run(draws, length, self.iterations, self.tuning.repeats, least)
 
     def _move_to(self, draws: Draws) -> None:
         self.state.group[:], self.state.people[:] = draws.group[-1], draws.people[-1]
@@ -171,9 +188,13 @@ class Chain:
         return draws
 
 
-def next_length(length: int, factor: float, left: int) -> int:
-    """Of a window that should be ``factor`` times the last; 0 if too few iterations are left."""
-    wanted, most = length * min(max(factor, 1.5), 4), (left - 100) / (1.05 + SEARCHING_SHARE)
+def next_length(length: int, factor: float, left: int, keeps: bool) -> int:
+    """Of a window after which the draws span ``factor`` times their ``length``, whether or not it
+    ``keeps`` them. It is 0 if too few iterations are left."""
+    wanted = length * (min(max(factor, 1.4), 4) - keeps)
+    most = (left - 100) / (1.05 + SEARCHING_SHARE)
+    if keeps:
+        return DRAWS * min(math.ceil(wanted / DRAWS), max(int(most // DRAWS), 0))
     if most < 2.5 * wanted:  # no window may leave the next too little to be of use
         return DRAWS * int(most // DRAWS) if most >= length + DRAWS else 0
     return DRAWS * math.ceil(wanted / DRAWS)

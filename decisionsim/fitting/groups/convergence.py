@@ -12,6 +12,8 @@ from decisionsim.fitting.groups.hierarchy import values_of
 from decisionsim.fitting.groups.likelihood import GroupLikelihood
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
+NEAR_RHAT = 1.05
+"""Chains that agree so well keep their draws when they go on."""
 AIM = 1000
 """The effective draws at which chains stop, all together. At 400, R-hat is about 1.01 by chance."""
 
@@ -42,14 +44,15 @@ def converge(likelihood: GroupLikelihood, runs: Sequence[Run], key: int, cap: in
     """Judge the chains. While they disagree, each goes on, with proposals for all their modes."""
     while not (found := _judge(likelihood, runs)).mixed.all():
         factor = max(2 * (found.rhat.max() - 1) / (MOST_RHAT - 1), AIM / found.ess.min())
-        lengths = [next_length(run.length, factor, cap - run.iterations) for run in runs]
+        keeps = bool(found.rhat.max() < NEAR_RHAT)
+        lengths = [next_length(run.length, factor, cap - run.iterations, keeps) for run in runs]
         if not all(lengths):
             break
         known, longer = joined([run.draws for run in runs]), []
         for number, (run, length) in enumerate(zip(runs, lengths, strict=True)):
             chain = Chain(likelihood, (key, number, run.iterations))
             chain.go_on(run, known)
-            longer.append(chain.sample(0, cap, length))
+            longer.append(chain.window(length, run if keeps else None))
         runs = longer
     return found
 
