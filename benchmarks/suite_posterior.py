@@ -1,10 +1,10 @@
 """A group's posterior beside Stan, NumPyro and nutpie, under the same priors, and as a command.
 
 The tables are in choices/ of DECISIONSIM_REFERENCE_DATA: hBayesDM's examples, and the files of Ahn
-et al. (2014) in iowa/. CMDSTAN names CmdStan's folder, and NUTS_PYTHON may name the Python of an
-environment that has NumPyro, or nutpie and PyMC. A sampler's speed is the least bulk effective
-sample size, over the group's and the people's parameters, for each CPU second. Warm-up counts, and
-compiling does not.
+et al. (2014) in iowa/. CMDSTAN names CmdStan's folder; if that is conda's, activate its environment
+for the compiler. NUTS_PYTHON may name the Python of an environment that has NumPyro, or nutpie and
+PyMC. A sampler's speed is the least bulk effective sample size, over the group's and the people's
+parameters, for each CPU second. Warm-up counts, and compiling does not.
 """
 
 import io
@@ -126,7 +126,7 @@ def compile_stan():
     if not Path("hierarchy").exists():
         shutil.copy(HERE / "hierarchy.stan", ".")
         words = ["make", "-C", os.environ["CMDSTAN"], "STAN_NO_RANGE_CHECKS=true"]
-        subprocess.run([*words, str(Path("hierarchy").absolute())], check=True, capture_output=True)
+        subprocess.run([*words, Path("hierarchy").absolute()], check=True, stdout=subprocess.PIPE)
 
 
 def stan(case, data):

@@ -209,6 +209,8 @@ def study():
         odd=np.tile([0, 1], 90),
         rt=np.arange(180),
         twice=2 * frame["age"],
+        coded=frame["age"].where(frame["subjID"] != 2, -999),
+        nearly=frame["age"] + frame["subjID"] / 100,
         score=frame["age"].where(frame["subjID"] != 4),
     )
 
@@ -228,6 +230,10 @@ def test_formulas(study):
         "alpha": ["group[a - b]", "group[c - b]"],
         "beta": [],
     }
+    study["bdi.total"] = study["age"]
+    for term in "bdi.total", "scale(age)", "I(age ** 2)", "np.log(`bdi.total`)", "I(coded)":
+        assert terms_of(study, term)["beta"] == [term]
+    assert len(terms_of(study, "poly(age, 2)")["beta"]) == 2
     assert terms_of(study, None, env__by="odd")["beta"] == ["odd[1 - 0]"]
     assert terms_of(study, "half", env__by="odd")["beta"] == ["half[1 - 0]", "odd[1 - 0]"]
     assert terms_of(study, "alpha ~ odd", env__by="odd")["beta"] == []
@@ -249,6 +255,8 @@ def test_formulas(study):
         ("outcome", "the same for all"),
         ("np.log(age - 20)", "not a finite number"),
         ("score", "participant 4 has no score"),
+        ("coded", "participant 2's coded of -999 looks like a code"),
+        ("age + age^2", r"written I\(age\*\*2\)"),
         ("rt", "takes 30 values within one participant"),
         ("odd", "alternate.*env.by=odd"),
     ],
@@ -268,6 +276,8 @@ def test_the_prior_is_named_where_it_decides(study):
     assert not table["prior_decides"][:2].any()
     table, _ = posterior_of(Coin, study, task__effects="age", task__prior_effect=0.05)
     assert list(table["prior_decides"][:2]) == [False, True] and table["sd"][1] < 0.055
+    table, _ = posterior_of(Coin, study, task__effects="age + nearly + I(age + subjID**2 / 200)")
+    assert list(table["prior_decides"][:4]) == [False, True, True, True]
 
 
 class Needles(Coin):

@@ -101,3 +101,17 @@ def test_a_stored_script_and_app_still_run_from_the_folder_alone(old):
     for task in ("die", "app"):
         then, now = (x[x["task"] == task].reset_index(drop=True) for x in (old, rows("again")))
         assert len(then) and then.dropna(axis=1).equals(now.dropna(axis=1))
+
+
+@pytest.mark.long
+def test_a_group_fit_by_empirical_bayes_opens_and_gives_way_to_a_posterior():
+    """Release 0.2.0 wrote it: a fit, its check and its recovery, with these keys."""
+    keys = "agent=wsls env.data=choices.csv task.pool=group env.by=drug replicates=2"
+    shutil.copytree(HERE / "empirical_bayes", "old")
+    shutil.copy(HERE / "drugs.csv", "choices.csv")
+    assert "8.33 [8.26, 8.40]" in cli("aggregate old")
+    assert "integrated BIC" in Path(decisionsim.report("old")).read_text()
+    with pytest.raises(decisionsim.InputError, match="holds no posterior"):
+        decisionsim.posterior("old")
+    assert "drug[on - off] on lapse" in cli(f"sweep task=fit {keys} backend.workers=1 out=old")
+    assert status("old")["superseded"] == 74 and rows("old")["loo"].notna().all()

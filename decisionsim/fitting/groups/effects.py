@@ -21,6 +21,9 @@ def effects_table(agent: SearchSpace, hierarchy: Hierarchy, found: Posterior) ->
     # A normal prior gives this share of the precision, and pulls the mean by so many SDs.
     widths, centres = np.r_[model.width, model.scale], np.r_[model.centre, 0 * model.scale]
     share, pull = (sd / widths) ** 2, abs(mean - centres) * sd / widths**2
+    # The priors of other terms count too, as where two nearly coincide.
+    covariance = np.cov(draws.T / widths[:, None])[:count, :count]
+    share[:count] = (covariance**2).sum(axis=0) / covariance.diagonal()
     share[count:] /= 1 - 2 / np.pi  # the variance of a half-normal
     return {
         "parameter": [agent.free[axis] for axis in hierarchy.axis],

@@ -8,10 +8,11 @@ any factor that it interacts with. A factor's effects are differences from its f
 count in their own SDs, unless they have only two values, which makes them a factor.
 """
 
+import ast
 import itertools
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,13 +62,16 @@ def read_effects(text: str | None, parameters: Sequence[str]) -> Effects:
         try:
             formula: Any = Formula(right)
             terms = [tuple(factor.expr for factor in term.factors) for term in formula]
-            variables = sorted(map(str, formula.required_variables))
+            variables = sorted({x for term in formula for f in term.factors for x in _read_by(f)})
         except (FormulaicError, SyntaxError, AttributeError) as error:
             reason = str(error).splitlines()[0].rstrip(".")
             raise found.error(f"{reason}; write a formula such as group + age") from None
         if ("1",) not in terms:
             raise found.error("each parameter has an intercept, which cannot be removed")
         terms.remove(("1",))
+        for name in re.findall(r"([\w.]+)\s*(?:\^|\*\*)\s*\d", right):
+            if (name,) in terms and not any("**" in x for term in terms for x in term):
+                raise found.error(f"in a formula, a square is written I({name}**2)")
         for term in terms:
             for rest in itertools.combinations(term, len(term) - 1):
                 if rest and set(rest) not in map(set, terms):
@@ -81,6 +85,19 @@ def read_effects(text: str | None, parameters: Sequence[str]) -> Effects:
             found.terms[name] = terms
         found.variables.extend(name for name in variables if name not in found.variables)
     return found
+
+
+def _read_by(factor: Any) -> Iterator[str]:
+    """The columns that a factor names. formulaic's own list cuts ``bdi.total`` at its dot, and
+    lacks the arguments of ``scale`` and its like."""
+    if factor.eval_method.value == "lookup":
+        yield factor.expr
+    elif factor.eval_method.value == "python":
+        yield from re.findall("`(.*?)`", factor.expr)
+        nodes = list(ast.walk(ast.parse(re.sub("`.*?`", "()", factor.expr))))
+        called = [node.func for node in nodes if isinstance(node, ast.Call)]
+        names = (x.id for x in nodes if isinstance(x, ast.Name) and x not in called)
+        yield from (name for name in names if name not in ("np", "contr"))
 
 
 def design_of(

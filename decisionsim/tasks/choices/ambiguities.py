@@ -124,6 +124,11 @@ def _never_paid(options: Sequence[str], choices: Ints, outcomes: Floats) -> list
     return [options[fixed[0]]] if is_nothing else []
 
 
+def stands_apart(code: float, others: Floats) -> bool:
+    """Whether one of the ``CODES`` is too unlike the rest of its column to be a value."""
+    return bool(len(others) and (abs(code) > 5 * abs(others).max() or code < 0 <= others.min()))
+
+
 def refuse_code_as_number(
     source: Source, form: Format, values: Mapping[str, Floats], answered: Bools
 ) -> None:
@@ -140,8 +145,7 @@ def refuse_code_as_number(
                 continue
             value = numbers[row := int(is_code.argmax())]
             code, name = f"{value:g}", _written(column)
-            stands_apart = abs(value) > 5 * abs(others).max() or value < 0 <= others.min()
-            if stands_apart and code not in f"{form.rows} {text}":
+            if stands_apart(value, others) and code not in f"{form.rows} {text}":
                 remedy = (
                     f"env.missed=[{code}]" if own in responses else f"env.rows={name} != {code}"
                 )

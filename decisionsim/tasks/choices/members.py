@@ -13,6 +13,7 @@ from decisionsim.fitting.groups.hierarchy import prior_of
 from decisionsim.inputs.people import People, typed_column
 from decisionsim.inputs.sheets import Sheet, natural_order, numbered
 from decisionsim.tasks.choices import participants
+from decisionsim.tasks.choices.ambiguities import CODES, stands_apart
 from decisionsim.tasks.choices.source import AND, Source, crossed
 from decisionsim.tasks.choices.table import Key
 
@@ -138,6 +139,13 @@ def _predictor(
         raise effects.error(
             f"participant {who} has no {name}: fill it in, or leave them out with where or env.rows"
         )
+    others = np.array([x for x in values if not isinstance(x, str) and x not in CODES], float)
+    for (who, _), value in zip(rows, values, strict=True):
+        if value in CODES and stands_apart(value, others) and f"I({name})" not in effects.text:
+            raise effects.error(
+                f"participant {who}'s {name} of {value:g} looks like a code for a missing value: "
+                f"leave them out with where or env.rows or, if it is a value, write I({name})"
+            )
     return values
 
 
