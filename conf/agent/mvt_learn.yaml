@@ -2,4 +2,4 @@ name: mvt_learn
 alpha: 0.01
 beta: 1
 c: 0
-initial_rate: 7
+initial_rate: null

@@ -4,4 +4,4 @@ beta: 1
 gamma: 0.9
 c: 0
 update: published
-initial_rate: 7
+initial_rate: null

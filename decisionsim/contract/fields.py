@@ -16,7 +16,7 @@ from decisionsim.common.errors import InputError
 from decisionsim.contract.hints import ANY, Hint, declared, default_of, hint_of
 from decisionsim.contract.values import YES_OR_NO, Frozen, Text, show
 
-Scale = Literal["linear", "log", "logit"]
+Scale = Literal["linear", "log", "logit", "asinh"]
 LONGEST_SHOWN = 200
 
 

@@ -106,9 +106,16 @@ def starting_points(space: SearchSpace, count: int, shift: Floats | float = 0.0)
 
 
 def minimise(
-    simulate: Simulator, starts: Floats, folds: int | Bools, simulations: int, effort: float = 1.0
+    simulate: Simulator,
+    starts: Floats,
+    folds: int | Bools,
+    simulations: int,
+    effort: float = 1.0,
+    audit: int = 1,
 ) -> Found:
     """Search from ``starts[point, axis]``. ``effort`` scales the number of points near them.
+
+    ``audit`` scales the simulations of the audit.
 
     Each of some ``folds`` is left out in turn. An array ``[fit, fold]`` says instead which of them
     each fit trains on; the first is the fit to all the data.
@@ -131,7 +138,7 @@ def minimise(
         # Former leaders run again: one may have lost by bad luck on few simulations.
         leaders = _race(candidates, list(map(_joined, leaders, new, former)), step, widths)
         former = list(map(_joined, former, leaders))
-    winners = _audit(candidates, [own[0] for own in leaders + finished], simulations)
+    winners = _audit(candidates, [own[0] for own in leaders + finished], audit * simulations)
     seen = np.concatenate(tried)
     place = int((seen == winners[0]).argmax())
     positions = candidates.positions

@@ -6,6 +6,7 @@ maps a position u on its axis to the share of its range that lies below its valu
     linear  u
     log     (r^u - 1) / (r - 1), with r = high / low, so that the value is low * r^u
     logit   the logistic curve from odds of 1 : r to odds of r : 1, stretched to reach both ends
+    asinh   even in asinh(value): linear between about -1 and 1, and logarithmic beyond
 
 Where the range gives no ratio r, as when a log scale starts at 0, r is ``RATIO``.
 """
@@ -29,7 +30,7 @@ from decisionsim.kernels.records import record
 RATIO = 1e4
 MAX_DIMENSIONS = 20
 """The most free parameters that Newton's method has room for."""
-LINEAR, LOG, LOGIT = range(3)
+LINEAR, LOG, LOGIT, ASINH = range(4)
 Along = Any
 """A number, or an array of them."""
 ScaledRange = Any
@@ -39,7 +40,7 @@ AXIS = record(
         ("low", np.float64),
         ("high", np.float64),
         ("scale", np.int64),
-        ("bend", np.float64),  # the logarithm of r
+        ("bend", np.float64),  # the logarithm of r, or the range's width in asinh(value)
         ("whole", np.float64),  # what the curve rises by from u = 0 to u = 1
     ]
 )
@@ -53,6 +54,8 @@ def axis_of(low: float, high: float, scale: Scale) -> tuple[float, float, int, f
     if scale == "logit":
         bend = math.log(RATIO)
         return low, high, LOGIT, bend, 2 * math.tanh(bend / 2)
+    if scale == "asinh":
+        return low, high, ASINH, math.asinh(high) - math.asinh(low), high - low
     return low, high, LINEAR, 0.0, 1.0
 
 
@@ -62,6 +65,8 @@ def value_at(axis: ScaledRange, position: Along) -> Along:
         share = np.expm1(axis.bend * position) / axis.whole
     elif axis.scale == LOGIT:
         share = 0.5 + np.tanh(axis.bend * (position - 0.5)) / axis.whole
+    elif axis.scale == ASINH:
+        share = (np.sinh(np.arcsinh(axis.low) + axis.bend * position) - axis.low) / axis.whole
     else:
         share = position
     return np.minimum(np.maximum(axis.low + share * (axis.high - axis.low), axis.low), axis.high)
@@ -74,6 +79,8 @@ def position_of(axis: ScaledRange, value: Along) -> Along:
         return np.log1p(share * axis.whole) / axis.bend
     if axis.scale == LOGIT:
         return 0.5 + np.arctanh((share - 0.5) * axis.whole) / axis.bend
+    if axis.scale == ASINH:
+        return (np.arcsinh(value) - np.arcsinh(axis.low)) / axis.bend
     return share
 
 
@@ -90,7 +97,8 @@ class SearchSpace(Viewed):
         self.model = model
         self.ranges: dict[str, tuple[float, float]] = {}
         for key in self.model.fitted():
-            (low, high), fixed = flat[f"box.{key}"], flat[f"fix.{key}"]
+            field = self.model.fields()[key]
+            (low, high), fixed = flat[f"box.{key}"] or field.fit, flat[f"fix.{key}"]
             if low > high:
                 raise InputError(
                     f"agent.box.{key}=[{low},{high}] is not allowed: put the lower end first"

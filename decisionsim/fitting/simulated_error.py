@@ -13,6 +13,8 @@ from decisionsim.fitting.workflow import FitResult
 
 EDGE = 0.02
 """A fit is at the edge within this share of its range from an end. Noise keeps it from the end."""
+AUDIT = 10
+"""A forager that never leaves, once in 300 sessions, can have twice the loss of one beside it."""
 
 
 class Totals(NamedTuple):
@@ -121,7 +123,7 @@ class SimulatedError:
 
         starts = noisy.starting_points(agent, task.candidates, self.shift[: len(agent.free)])
         share = task.candidates / noisy.USUAL_CANDIDATES
-        found = noisy.minimise(errors, starts, self.folds, task.simulations, share)
+        found = noisy.minimise(errors, starts, self.folds, task.simulations, share, AUDIT)
         # The winner's own simulations flatter it, so its loss is measured again.
         (loss,) = losses(found.best[None], 4 * task.simulations)
         return Outcome(

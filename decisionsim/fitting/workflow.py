@@ -166,6 +166,10 @@ class RecoveryStep(FittingTask):
         """The numbers of the sessions that each participant and generator give."""
         return (self.dataset,)
 
+    def label(self, cell: Cell) -> str:
+        """What ``generator`` calls the cell's agent."""
+        return str(cell.agent.label)
+
     def source(self, cell: Cell, read: Reader) -> Cell | None:
         """The check whose sessions ``cell`` fits; ``None`` if the generator cannot make them."""
         agent = read.once(generators, self.name, read)[self.generator][0].agent
@@ -195,7 +199,7 @@ class RecoveryStep(FittingTask):
         truth, sessions = needed
         simulated = {name: column[-1] for name, column in sessions.items()}
         rows = self._fitted(cell, self.objective(cell, simulated).fit())
-        if self.generator == cell.agent.label:
+        if self.generator == self.label(cell):
             return {**rows, "parameters.true": truth[self.estimate_column][:1]}
         return rows
 
@@ -204,5 +208,5 @@ def generators(task: str, read: Reader) -> dict[str, list[Cell]]:
     """The cells that the command chose for a recovery, by their agent's label."""
     cells: dict[str, list[Cell]] = {}
     for cell in read.chosen(task):
-        cells.setdefault(cell.agent.label, []).append(cell)
+        cells.setdefault(cell.task.label(cell), []).append(cell)
     return cells

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_mean, cli, compute, plan, status, sweep
+from support import assert_mean, cell_of, cli, compute, plan, status, sweep
 
 import decisionsim
 from decisionsim.common.errors import InputError
@@ -81,6 +81,24 @@ def test_the_benchmark_on_linear_depletion_worked_by_hand():
     rows = compute(f"task=foraging agent=mvt {kane(frame)}")
     # 52 < 60 / 1. After 112 in 2 + 3: 112 > 232 / 6, until 64 < 784 / 12 at the seventh dig.
     assert list(rows["planets.mvt_prt"][0]) == [1, 7]
+
+
+@pytest.mark.parametrize("agent", ["mvt_learn", "td"])
+def test_the_unit_of_reward_changes_no_fit(agent):
+    fit = f"task=foraging_fit agent={agent} env.participant=2 {SMALL} {kane(rats())}"
+    cells = [cell_of(fit), cell_of(f"{fit} env.first_reward=[0.6,0.9,1.2] env.rate=[0.08]")]
+    drops, cents = (cell.agent for cell in cells)
+    # A forager takes the n richest rewards of the three patches, and travels 2 s to each.
+    rewards = [x for first in FIRST.values() for x in range(first, 0, -8)]
+    best = max(sum(sorted(rewards)[-n:]) / (n + 6) for n in range(3, len(rewards)))
+    assert drops.flat["initial_rate"] == pytest.approx(best, rel=1e-5)
+    assert cents.flat["initial_rate"] == pytest.approx(best / 100, rel=1e-5)
+    assert cents.ranges["beta"][1] == pytest.approx(100 * drops.ranges["beta"][1])
+    for cell in cells:
+        cell.__dict__["agent_stream"] = lambda: 0
+    first, second = (cell.task.run(cell, range(1), ()) for cell in cells)
+    assert first["loss"] == pytest.approx(second["loss"], rel=0.02)
+    assert first["c"] == pytest.approx(second["c"])
 
 
 def test_a_learner_meets_each_conditions_travel_time():

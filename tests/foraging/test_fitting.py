@@ -195,3 +195,19 @@ def test_a_model_with_every_parameter_fixed_is_only_scored(search):
     fixed = "agent.fix.alpha=0.01 agent.fix.beta=1 agent.fix.c=2"
     row = compute(f"task=foraging_fit task.search={search} agent=mvt_learn {ONE} {SMALL} {fixed}")
     assert list(row["parameters.value"][0]) == [0.01, 1, 2] and row["cv"][0] > 0
+
+
+def test_the_papers_ranges_are_searched_only_by_its_search_or_on_request():
+    def box(options):
+        return cell_of(f"task=foraging_fit agent=mvt_learn {ONE} {options}").agent.ranges
+
+    assert box("") == {"alpha": (0, 1), "beta": (0, 200), "c": (-30, 30)}
+    assert box("task.search=published") == {"alpha": (0, 1), "beta": (0, 20), "c": (-3, 3)}
+    assert box("agent.box.c=[-3,3]")["c"] == (-3, 3)
+    assert box("task.search=published agent.box.c=[-30,30]")["c"] == (-30, 30)
+
+
+def test_a_fit_avoids_values_at_which_the_forager_now_and_then_never_leaves():
+    losses = [fitted_loss("mvt_learn", "simulated_adaptive_1", f"seed={n}") for n in range(1, 4)]
+    assert max(losses) < 1.9  # such values give 1.9 to 3.3
+    assert np.median(losses) == pytest.approx(1.08, abs=0.02)

@@ -1,13 +1,15 @@
 """Whether a sweep's data and settings are the paper's. Only then are its claims scored."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 
 import pandas as pd
 
 from decisionsim.contract.params import show
 from decisionsim.contract.task import digest
 from decisionsim.reporting import Sweep, at_setting
-from decisionsim.tasks.foraging.task import FITTED
+from decisionsim.tasks.foraging.agents import FITTED
+from decisionsim.tasks.foraging.defaults import default_range
 
 Design = Mapping[str, int | Iterable[object]]
 
@@ -47,15 +49,17 @@ EFFORT = {"task.candidates": 1000, "task.simulations": 50, "task.cv_simulations"
 
 
 def as_published(cells: pd.DataFrame) -> pd.DataFrame:
-    """The cells with the paper's task and model, and with its ranges if they are fits."""
+    """The cells with the paper's task and model, and if they are fits, the default ranges."""
     cells = at_setting(cells, SETTING)
     kept = [cells[cells["agent"] == "mvt"]]
-    for model in FITTED:
+    is_converged = cells.reindex(columns=["task.search"])["task.search"].isin(["converged"])
+    for model, converged in product(FITTED, (False, True)):
         ranges: dict[str, str | None] = {}
         for name in model.fitted():
-            ranges[f"agent.box.{name}"] = show(list(map(float, model.fields()[name].fit or ())))
+            ranges[f"agent.box.{name}"] = show(default_range(model.fields()[name], converged))
             ranges[f"agent.fix.{name}"] = None
-        kept.append(at_setting(cells[cells["agent"] == model.name], ranges))
+        own = cells[(cells["agent"] == model.name) & (is_converged == converged)]
+        kept.append(at_setting(own, ranges))
     return pd.concat(kept)
 
 

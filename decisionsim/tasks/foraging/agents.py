@@ -13,6 +13,7 @@ from decisionsim.kernels.records import record
 from decisionsim.tasks.foraging.model import Dig, ForagingModel, Rng
 
 Update = Literal["published", "printed"]
+BY_TASK = "; null follows the task's rewards"
 
 
 class Mvt(ForagingModel):
@@ -28,9 +29,11 @@ class Adaptive(ForagingModel):
 
     _required = ()
     alpha: float = param("prior weight of a new cluster", min=0, max=1e9, fit=(0, 10), scale="log")
-    gamma_base: float = param("logit of the discount factor when certain", fit=(-2, 10))
+    gamma_base: float = param(
+        "logit of the discount factor when certain", fit=(-2, 10), scale="asinh"
+    )
     gamma_coef: float = param(
-        "fall of the discount factor's logit per nat of uncertainty", fit=(-1, 3)
+        "fall of the discount factor's logit per nat of uncertainty", fit=(-1, 3), scale="asinh"
     )
     n_particles: int = param("hypotheses about the clusters", default=1, min=1, max=1000)
     update: Update = param(
@@ -57,8 +60,10 @@ class MvtLearn(ForagingModel):
     name = "mvt_learn"
     alpha: float = param("learning rate, per second", min=0, max=1, fit=(0, 1), scale="log")
     beta: float = param("inverse temperature", min=0, fit=(0, 20), scale="log")
-    c: float = param("bias toward staying", fit=(-3, 3))
-    initial_rate: float = param("reward per second expected at first", default=7.0)
+    c: float = param("bias toward staying", fit=(-3, 3), scale="asinh")
+    initial_rate: float | None = param(
+        f"reward per second expected at first{BY_TASK}", default=None
+    )
 
     def memory(self, planets: int) -> Records:
         return np.zeros(
@@ -86,14 +91,16 @@ class Td(ForagingModel):
     alpha: float = param("learning rate", min=0, max=1, fit=(0, 1))
     beta: float = param("inverse temperature", min=0, fit=(0, 20), scale="log")
     gamma: float = param("discount factor, per second", min=0, below=1, fit=(0, 1), scale="logit")
-    c: float = param("bias toward staying", fit=(-3, 3))
+    c: float = param("bias toward staying", fit=(-3, 3), scale="asinh")
     update: Update = param(
         "which value learns: the authors' code, or their equation", default="published"
     )
-    initial_rate: float = param("values start at this rate over 1 - gamma", default=7.0)
-    bin_unit: float = param(
-        "states are rewards from 1, 2, 3, 5, 9, 17, 34 and 68 times this",
-        default=1.0,
+    initial_rate: float | None = param(
+        f"values start at this rate over 1 - gamma{BY_TASK}", default=None
+    )
+    bin_unit: float | None = param(
+        f"states are rewards from 1, 2, 3, 5, 9, 17, 34 and 68 times this{BY_TASK}",
+        default=None,
         above=0,
         neutral=1.0,
     )
@@ -107,3 +114,6 @@ class Td(ForagingModel):
         from decisionsim.tasks.foraging import learners
 
         return {"start": learners.td_start, "stay": learners.td_stay}
+
+
+FITTED = (Adaptive, MvtLearn, Td)

@@ -5,9 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from decisionsim.contract.compiled_model import check_declarations
 from decisionsim.contract.params import param
-from decisionsim.contract.task import Cell, Output, Reader, Rows, Task
+from decisionsim.contract.task import Cell, Input, Output, Reader, Rows, Task
 from decisionsim.contract.views import Kind
-from decisionsim.fitting.ranges import searchable
 from decisionsim.fitting.workflow import (
     TRUTH,
     WIDER,
@@ -17,8 +16,8 @@ from decisionsim.fitting.workflow import (
     Objective,
     RecoveryStep,
 )
-from decisionsim.tasks.foraging import participants, patches, tables
-from decisionsim.tasks.foraging.agents import Adaptive, Mvt, MvtLearn, Td
+from decisionsim.tasks.foraging import defaults, participants, patches, tables
+from decisionsim.tasks.foraging.agents import FITTED, Adaptive, Mvt, MvtLearn, Td
 from decisionsim.tasks.foraging.design import Patches, PatchesInFolds
 from decisionsim.tasks.foraging.model import ForagingModel
 from decisionsim.tasks.foraging.params import (
@@ -29,7 +28,6 @@ from decisionsim.tasks.foraging.params import (
     SinglePatch,
 )
 
-FITTED = (Adaptive, MvtLearn, Td)
 PARAMETERS = tuple(dict.fromkeys(name for model in FITTED for name in model.fitted()))
 BELIEFS = "also store the adaptive model's clusters, uncertainty and discount on each planet"
 SURFACE = "also store each candidate's loss"
@@ -84,6 +82,7 @@ FIT_OUTPUTS = {
 
 
 def _each_participant(cell: Cell, read: Reader, *, times: bool = False) -> Iterable[Cell]:
+    cell = defaults.with_defaults(cell)
     if isinstance(cell.env, Patches):
         return patches.cells(cell, read)
     return participants.cells(cell, read, times=times)
@@ -118,7 +117,8 @@ class Foraging(Task):
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         check_declarations(cell.agent.__class__)
         if not isinstance(cell.env, Participants | Patches):
-            return (cell.reading(**participants.order_input(cell.env, read)),)
+            order = participants.order_input(cell.env, read)
+            return (defaults.with_defaults(cell).reading(**order),)
         own = _each_participant(cell, read, times=self.deterministic(cell))
         return (_with_benchmark(each, read) for each in own)
 
@@ -155,12 +155,14 @@ class _ForagingFitting(FittingTask):
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
         check_declarations(agent)
-        return searchable(agent), env
+        return defaults.search_view(agent), env
 
     def prepared_count(self, cell: Cell, read: Reader) -> int:
         return _count(cell, read)
 
     def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        if self.search == "converged":  # the paper's search keeps its stored cells
+            cell = cell.reading(search_version=Input(2))
         return (participants.with_folds(each, read) for each in _each_participant(cell, read))
 
     def session_columns(self, check: Cell) -> tuple[str, ...]:
@@ -214,3 +216,6 @@ class ForagingRecovery(RecoveryStep, _ForagingFitting):
     outputs = FIT_OUTPUTS | TRUTH
 
     surface: bool = param(SURFACE, default=False, output_switch=True)
+
+    def label(self, cell: Cell) -> str:
+        return defaults.label(cell)
