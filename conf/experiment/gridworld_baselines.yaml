@@ -1,5 +1,5 @@
 # @package _global_
-# Yardsticks that the paper lacks, in the worlds of mugan_terrestrial.
+# Baselines that the paper lacks, in the worlds of mugan_terrestrial.
 defaults:
   - override /task: gridworld
   - override /env: terrestrial

@@ -13,6 +13,7 @@ from decisionsim.reporting.estimate import Estimate
 REPRODUCED, SAME_SIGN, ALSO_NO_EFFECT = "reproduced", "same sign", "also no effect"
 DIRECTION_ONLY, NOT_REPRODUCED = "direction only", "not reproduced"
 SIZE_UNSETTLED, TOO_LITTLE_DATA = "size unsettled", "too little data"
+EXCLUDES_PUBLISHED = "excludes published"
 UPHELD, REJECTED = {REPRODUCED, SAME_SIGN, ALSO_NO_EFFECT}, {DIRECTION_ONLY, NOT_REPRODUCED}
 FEWEST_UNITS = 10
 """With fewer, skewed or discrete values often give an interval that is narrow by luck."""
@@ -166,7 +167,11 @@ class Claim:
                 return ALSO_NO_EFFECT
             if nearest > 0:
                 return REPRODUCED if self._effect else SAME_SIGN
-        return SIZE_UNSETTLED if has_direction else TOO_LITTLE_DATA
+        if has_direction:
+            return SIZE_UNSETTLED
+        is_a_value = self.published is not None or not self.side  # and not only a sign
+        excludes = is_a_value and not low - slack <= self.null + self._effect <= high + slack
+        return EXCLUDES_PUBLISHED if excludes else TOO_LITTLE_DATA
 
 
 Finding = Figure | Table | Note | Claim

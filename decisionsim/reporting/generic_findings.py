@@ -18,18 +18,16 @@ from decisionsim.results.sensitivity import sobol_table
 from decisionsim.results.series import series_of
 from decisionsim.results.summary import Tally
 
-BRIEF_FIGURES = 2
-
 
 class GenericFindings:
     """The findings of a task's cells ``rows``. ``stem`` starts their files' names.
 
-    If ``brief``, only the first outputs are plotted.
+    Only the first ``most`` outputs are plotted, unless that is ``None``.
     """
 
-    def __init__(self, tally: Tally, rows: Ints, stem: str, *, brief: bool) -> None:
+    def __init__(self, tally: Tally, rows: Ints, stem: str, most: int | None) -> None:
         self._tally, self._rows, self._stem = tally, rows, stem
-        self._most = BRIEF_FIGURES if brief else None
+        self._most = most
 
     def findings(
         self, design: Mapping[str, Any] | None, compared: Sequence[str] | None

@@ -3,6 +3,7 @@
 import math
 import shlex
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -33,6 +34,7 @@ from decisionsim.store.shards import merge_origins
 
 MOST_PLANS = 8
 SIMPLE_AXES = 4
+BRIEF_FIGURES = 2
 
 
 @dataclass
@@ -73,6 +75,12 @@ class Section:
             where = f"{Path(place.filename).name}, line {place.lineno}"
             self.problems.append(without_paths(f"{place.name} ({where}): {cause}"))
             warn(f"part of the report could not be made: {self.problems[-1]}")
+
+    @property
+    def summary(self) -> str:
+        """How many claims have each verdict."""
+        counts = Counter(claim.verdict for claim in self.claims).most_common()
+        return f"Verdicts: {', '.join(f'{verdict} {count}' for verdict, count in counts)}."
 
     @property
     def is_empty(self) -> bool:
@@ -133,9 +141,12 @@ def _sections(
     """The user's ``labels`` win over a study's, and an earlier study's over a later one's."""
     of_studies = {key: text for study in studies[::-1] for key, text in study.labels.items()}
     look.palette = Palette(lambda name: _levels(sweep, look.names, name), look.own_colours)
+    most_figures = BRIEF_FIGURES  # for each of several plans
     for study in studies:
         look.names = Glossary({**of_studies, **study.labels, **labels}, sweep.names)
-        yield study_section(sweep, files, study)
+        yield (section := study_section(sweep, files, study))
+        if section.claims and not any(claim.withheld for claim in section.claims):
+            most_figures = 0  # the study's whole design has run, and it has drawn those plans
     look.names = Glossary({**of_studies, **labels}, sweep.names)
     for task, tally in sweep.tallies.items():
         parts, doc = _parts(tally), sweep.plan_of(task).tasks[task]["doc"]
@@ -144,7 +155,7 @@ def _sections(
             if len(parts) > 1:
                 section.title, stem = f"{task}: {' '.join(plan.command)[:80]}", f"{task}_{plan.id}"
                 section.text += f" For every output of this plan, report with --plan {plan.id}."
-            generic = GenericFindings(tally, rows, stem, brief=len(parts) > 1)
+            generic = GenericFindings(tally, rows, stem, most_figures if len(parts) > 1 else None)
             section.add(files, partial(generic.findings, plan.design, compared))
             section.explored = explorer.explored(section.title, tally, rows, plan)
             yield section
@@ -165,6 +176,7 @@ def write_report(
     """Write the page and all its files into ``folder``."""
     with look.applied():
         sections = list(_sections(sweep, Files(folder, is_free), studies, compared, look, labels))
+    titles = [section.title for section in sections[: len(studies)] if not section.is_empty]
     catalog = sweep.catalog
     name = catalog.folders[0].path.resolve().name
     origins = merge_origins([origin for shard in catalog.shards for origin in shard.origins])
@@ -174,6 +186,7 @@ def write_report(
     explored = [section.explored for section in sections if section.explored]
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     html = environment.from_string(template).render(
+        title="; ".join(titles or sweep.tasks) or name,
         name=name,
         estimate=estimate,
         out=shlex.quote(f"out={name}"),

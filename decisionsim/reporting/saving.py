@@ -16,11 +16,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from decisionsim.reporting import legends, look
 from decisionsim.reporting.findings import Claim, Figure, Note, Table
 from decisionsim.reporting.finishing import finish
-from decisionsim.results.formatting import entry, number
+from decisionsim.results.formatting import entry, estimate, number
 from decisionsim.results.output_files import write_csv
 
 PAGE = "index.html"
 SHOWN_ROWS = 40
+LEAST_P = 0.0001
 PAGE_DPI = 300  # at most
 PAGE_PIXELS = 135  # for each inch of a figure
 NO_LAYOUT: Any = {"figure.autolayout": False, "figure.constrained_layout.use": False}
@@ -123,9 +124,10 @@ class Files:
         """Save a table as CSV, and return its first rows for the page."""
         name, data = self._name(finding.name), _flat(finding.data)
         write_csv(data, self._folder / f"{name}.csv")
-        rows = [list(map(_shown, row)) for row in data[:SHOWN_ROWS].itertuples(index=False)]
+        shown = _readable(data[:SHOWN_ROWS])
+        rows = [list(map(_shown, row)) for row in shown.itertuples(index=False)]
         more = len(data) - len(rows)
-        return ShownTable(name, finding.title, finding.caption, list(data), rows, more)
+        return ShownTable(name, finding.title, finding.caption, list(shown), rows, more)
 
     def scorecard(self, title: str, claims: list[Claim]) -> str:
         """Save a study's claims and verdicts as CSV, and return the file's stem."""
@@ -145,6 +147,18 @@ def _flat(data: pd.DataFrame) -> pd.DataFrame:
     frame = pd.DataFrame(data)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return frame.reset_index(named) if named else frame
+
+
+def _readable(data: pd.DataFrame) -> pd.DataFrame:
+    """With each interval in its value's column, and a bound for the smallest p-values."""
+    numbers, data = data.select_dtypes(float), data.copy()
+    for name in numbers.columns.drop_duplicates(keep=False):
+        if {*(ends := [f"{name}_low", f"{name}_high"])} <= {*numbers}:
+            data[name] = [estimate(*row) for row in numbers[[name, *ends]].to_numpy()]
+            data = data.drop(columns=ends)
+        elif name in ("p", "p_holm") and ("t" in data or "F" in data or "statistic" in data):
+            data[name] = [f"< {LEAST_P}" if p < LEAST_P else p for p in numbers[name]]
+    return data
 
 
 def _shown(value: object) -> str:

@@ -81,6 +81,17 @@ def test_the_answer_about_mid_clutter(over_low, over_high, answer):
     assert answer in baselines._answer({"low": Estimate(*over_low), "high": Estimate(*over_high)})
 
 
+@pytest.mark.long
+def test_the_papers_planner_is_set_against_the_blind_walk_on_the_same_spawns():
+    grid = "env.size=15 env.entropy=0.2,0.5 env.map=0,1 replicates=4"
+    sweep(f"{grid} agent=planner agent.simulations=10 env.spawn=0,1")
+    rows = sweep(f"{grid} agent=direct env.spawn=0,1,2")
+    means = 100 * rows[rows["env.spawn"] < 2].pivot_table("survived", "env.entropy", "agent")
+    (table,) = baselines.against_blind_walk(GridworldData(Sweep("out")))
+    assert list(table.data["clutter"]) == ["low", "mid"]
+    np.testing.assert_allclose(table.data["lead"], means["planner"] - means["direct"], atol=1e-9)
+
+
 @pytest.mark.full
 def test_a_strong_planners_lead_is_taken_on_the_spawns_that_both_agents_met():
     grid = "env.size=15 env.entropy=0.2,0.5,0.8 env.map=0,1 replicates=4"

@@ -230,7 +230,7 @@ def test_the_worked_examples():
         "escape_routes": "north_first",
         "simulate_participants": "12 cells",
     }
-    in_the_manual = {"simulate_choices"}  # which the page on fitting runs
+    in_the_manual = {"simulate_choices", "simulate_jspsych"}  # which its pages run
     assert {path.stem for path in (ROOT / "analysis").glob("*.py")} == {*expected, *in_the_manual}
     for name, word in expected.items():
         arguments = {

@@ -40,6 +40,15 @@ NONE = {"direction": 0, "tolerance": 2}
         ((0, -1, 1), {"published": 0.5, "margin": 1, **NONE}, "also no effect"),
         ((2.3, 2.2, 2.4), {"published": 0.5, "margin": 1, **NONE}, "not reproduced"),
         ((0, -9, 9), NONE, "too little data"),
+        ((3, -1, 7), {}, "too little data"),
+        ((3.8, -2.6, 10.2), {"published": 17.4, "margin": 4.4}, "excludes published"),
+        (
+            (0.6, 0.58, 0.63),
+            {"published": 0.8, "direction": 0, "tolerance": 0.2},
+            "excludes published",
+        ),
+        ((-7.8, -12.1, -3.5), {"direction": 0, "tolerance": 5}, "excludes published"),
+        ((-7.8, -12.1, -3.5), {"direction": 0, "tolerance": 5, "lacks": "maps"}, "too little data"),
         ((4, 3, 5), {"published": 3, "margin": 1, **NONE}, "reproduced"),
         ((5, 5, 5), {"published": 5}, "too little data"),
         ((5,), {"published": 5}, "too little data"),
@@ -95,8 +104,9 @@ def test_a_wider_interval_can_only_unsettle_a_verdict():
         seen.add(claim.verdict)
         assert wider.verdict not in UPHELD or wider.verdict == claim.verdict
         assert wider.verdict not in REJECTED or claim.verdict in REJECTED
+        assert wider.verdict != "excludes published" or claim.verdict != "too little data"
         assert claim.verdict != "reproduced" or claim.published * value > 0
-    assert len(seen) == 7
+    assert len(seen) == 8
 
 
 @pytest.mark.parametrize("kind", ["normal", "skewed", "mostly zero", "share"])

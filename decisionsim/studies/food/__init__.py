@@ -5,6 +5,8 @@ from decisionsim.studies.food import courses, learning, sweeps
 
 TITLE = "Food-reward learning (Hammond et al. 2012)"
 CREDIT = (
+    "Agents learn what foods are worth by eating them. The source finds that early menus shape "
+    "what they value and choose later. "
     "After the NetLogo Food Reward Learning model of Sedlak, Kasman and Wilensky (2023). Its page "
     "gives no numbers, so only directions are scored. The gap is the top half's final value of the "
     "best food minus the bottom half's."

@@ -36,7 +36,7 @@ def halves(sweep: Sweep, cells: pd.DataFrame) -> Iterator[Finding]:
         caption = "Final value of the best food at the default setting, paired by replicate."
         yield Table("food_halves", "Top against bottom", caption, table)
     gradient, random = (cells[cells["env"] == world] for world in ("gradient", "random"))
-    text = "gradient: early menus leave a lasting difference in values (gap)"
+    text = "gradient: early menus leave a difference in the final values (gap)"
     yield Claim(text, _top_minus_bottom(sweep, gradient, "v_high"), source=NOTICE)
     text = "gradient: given the same menu, the halves end up choosing differently (share locked in)"
     locked_in = _top_minus_bottom(sweep, gradient, "locked_in").times(-1).within(-1, 1)

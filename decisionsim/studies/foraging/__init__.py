@@ -22,6 +22,8 @@ from decisionsim.studies.foraging.data import (
 
 TITLE = "Patch foraging (Harhen and Bornstein 2023)"
 CREDIT = (
+    "Foragers choose when to leave a patch that pays ever less. The paper proposes that people "
+    "stay too long because they are still learning what kinds of patch there are. "
     "After Nora C. Harhen and Aaron M. Bornstein, PNAS 120 (13). Their claims about people are "
     "scored only on their own 116 participants. Overharvest is the number of digs beyond what the "
     "marginal value theorem (MVT) prescribes. Where there are participants, values are averaged "

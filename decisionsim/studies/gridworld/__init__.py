@@ -16,11 +16,13 @@ from decisionsim.studies.gridworld.data import BUDGET, ENTROPY, RANGE, Gridworld
 
 TITLE = "Predator and prey (Mugan and MacIver 2020)"
 CREDIT = (
+    "A prey must cross a grid past a faster predator. It can plan each move, or follow a habit. "
+    "The paper finds that planning pays most among moderately many obstacles, and little in water. "
     "After Ugurcan Mugan and Malcolm A. MacIver, Nature Communications 11, 3057. Published values "
     "are group means of the authors' figure data, with their 95 % margins. Only cells at the "
     "paper's settings enter its figures. Low, mid and high clutter are entropy 0 to 0.3, 0.4 to "
     "0.6 and 0.7 to 0.9. Intervals are across maps on land, and across spawns in water. Rows "
-    "marked 'as released' take the rules of the authors' code; the others take ours."
+    "marked 'as released' take the rules of the released code; the others take ours."
 )
 LABELS = {
     **dict.fromkeys(("agent.simulations", "budget"), BUDGET),
@@ -59,6 +61,7 @@ def findings(sweep: Sweep) -> Findings:
         released.rule_by_rule,
         variants.as_written,
         baselines.survival,
+        baselines.against_blind_walk,
         baselines.strong_planner,
         routes.by_agent,
     ]

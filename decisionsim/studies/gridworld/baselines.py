@@ -47,7 +47,24 @@ def survival(data: GridworldData) -> Iterator[Finding]:
     for agent in ("pomcp", "planner"):
         if len(cells := series[agent]):
             caption += f" agent={agent} has {curves.simulations(cells['budget'].max())}."
-    yield Figure("baselines", "Yardsticks", caption, figure, table)
+    yield Figure("baselines", "Baselines", caption, figure, table)
+
+
+def against_blind_walk(data: GridworldData) -> Iterator[Finding]:
+    """The paper's planner at each budget, less ``direct``, on the spawns that both met."""
+    blind, rows = data.land("direct").groupby(SPAWN)["of_all"].mean(), []
+    for budget, cells in data.land("planner").groupby("budget"):
+        both = pd.DataFrame({"planner": cells.groupby(SPAWN)["of_all"].mean(), "direct": blind})
+        if len(both := both.dropna()):
+            maps = with_clutter((100 * both.groupby(MAP).mean()).reset_index())
+            for level, own in maps.groupby("clutter", observed=True):
+                lead = Estimate.mean(own["planner"] - own["direct"]).within(*POINTS)
+                rows.append((int(budget), level, *own[["planner", "direct"]].mean(), *lead))
+    columns = ["budget", "clutter", "planner", "direct", "lead", "lead_low", "lead_high"]
+    if rows:
+        title = "The paper's planner against a blind walk"
+        caption = "Survival in per cent of all episodes, and the planner's lead in points."
+        yield Table("planner_by_clutter", title, caption, pd.DataFrame(rows, columns=columns))
 
 
 def strong_planner(data: GridworldData) -> Iterator[Finding]:

@@ -103,7 +103,7 @@ def habit_against_planning(data: GridworldData) -> Iterator[Finding]:
     table = curves.with_published(table, "entropy", data.budgets[-1])
     figure = curves.figure(table, "entropy", MEASURES["survived"])
     caption = (
-        f"Fig. 3j, at {curves.simulations(data.budgets[-1])}. In the authors' code the habit "
+        f"Fig. 3j, at {curves.simulations(data.budgets[-1])}. In the released code the habit "
         "faces an omniscient predator and the planner does not. Here both face the same one, "
         "unless the legend says otherwise. Means with 95 % intervals across maps."
     )

@@ -66,7 +66,7 @@ LEAD = {
     "high": _data("3j", 0.75, 3.6),
 }
 
-CLUSTERING = Published(0.614, 0.09, "Results; it is Spearman's ρ in the authors' figure data")
+CLUSTERING = Published(0.614, 0.09, "the figure data; the text calls its 0.61 Pearson's")
 PREY_CENTRALITY = Published(-0.55, 0, "Results, on Fig. 4b")
 PREDATOR_CENTRALITY = Published(None, 0, "Results, on Fig. 4b")
 MORE_PLANNED = _data("4f", 17.4, 4.4)

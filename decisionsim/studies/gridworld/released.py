@@ -70,7 +70,7 @@ def in_water(data: GridworldData) -> Iterator[Finding]:
     figure = curves.figure(table := aquatic.against_habit(planner, habit), "range")
     caption = (
         f"Fig. 2d, at {curves.simulations(planner['budget'].max())}, under the rules of the "
-        "authors' code, which takes the best of the habit's three runs. "
+        "released code, which takes the best of the habit's three runs. "
         "Means with 95 % intervals across spawns."
     )
     yield Figure("released_water", "The released rules in water", caption, figure, table)
@@ -97,7 +97,7 @@ def on_land(data: GridworldData) -> Iterator[Finding]:
     axes[0].set(ylabel="Survival, timeouts left out (%)", ylim=(0, None))
     plots.legend(figure)
     caption = (
-        "Fig. 3j under the rules of the authors' code. Our habit replays the planner beside it, "
+        "Fig. 3j under the rules of the released code. Our habit replays the planner beside it, "
         "and the published one that of 5,000 simulations. Means with 95 % intervals across maps."
     )
     shown = pd.concat(t.assign(budget=b) for t, b in zip(tables, budgets, strict=True))

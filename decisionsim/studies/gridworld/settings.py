@@ -84,7 +84,7 @@ RELEASED_HABIT = {
 
 
 def released_in_water(agent: str, reach: int) -> Setting:
-    """The settings of the authors' code for one agent at one visual range."""
+    """The settings of the released code for one agent at one visual range."""
     search = {"tree_observation": "cell", "max_depth": {4: 100, 5: 200}.get(reach, 50)}
     world = {"predator.chase": 0.7, "predator.no_return": "chase", "safe_goal": False}
     setting: Setting = {"env.predator.ties": "fixed", "env.visual_range": reach}

@@ -15,6 +15,8 @@ from decisionsim.studies.impulsivity.data import ImpulsivityData
 
 TITLE = "Impulsivity (Burk and Averbeck 2023)"
 CREDIT = (
+    "Agents plan with one belief about the world, and act in a world that may differ. The paper "
+    "finds that steep discounting earns more when the world is less certain than believed. "
     "After Diana C. Burk and Bruno B. Averbeck, PLOS Computational Biology 19 (1), e1010873. The "
     "models are reconstructed from the paper's text. I is the impulsive agent and NI the "
     "non-impulsive one, whose discount factor is 0.99. Every difference is I's value minus NI's."

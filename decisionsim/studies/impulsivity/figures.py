@@ -17,8 +17,8 @@ GAP = "Impulsive minus non-impulsive"
 REWARD_GAP = f"{GAP}\n(reward per trial)"
 INTERVALS = "Means with 95 % intervals across replicates."
 MAP_COLOURS = (
-    "The impulsive agent, whose discount factor is γ, earns more in red cells, and the "
-    "non-impulsive one in blue cells. In white cells they earn the same."
+    "The impulsive agent, whose discount factor is γ, earns more in blue cells, and the "
+    "non-impulsive one in red cells. In white cells they earn the same."
 )
 OUTPUTS = {
     "mean_reward": "Reward per trial",
@@ -110,7 +110,7 @@ def difference_maps(
         return None
     figure, axes = plots.panels(len(parts), columns, size=(3.1, 2.7))
     differences = np.concatenate([part["difference"] for _, part in parts])
-    colours = plots.diverging(differences, compress=compress)
+    colours = {**plots.diverging(differences, compress=compress), "cmap": "RdBu"}  # as the bars
     for number, (axis, (key, part)) in enumerate(zip(axes, parts, strict=True)):
         image = plots.heat_map(axis, part, x, y, "difference", **colours)
         _round_ticks(axis.xaxis, part[x])
