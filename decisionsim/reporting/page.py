@@ -86,7 +86,7 @@ class Section:
     def is_empty(self) -> bool:
         """Whether the section has nothing to show."""
         has_numbers = any(not math.isnan(claim.ours.value) for claim in self.claims)
-        return not (self.items or self.problems or has_numbers)
+        return not (self.items or self.problems or self.explored or has_numbers)
 
 
 def _parts(tally: Tally) -> list[tuple[Ints, Plan]]:
@@ -187,6 +187,7 @@ def write_report(
     template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     html = environment.from_string(template).render(
         title="; ".join(titles or sweep.tasks) or name,
+        studies=len(titles),  # their sections come first, and then the explorer
         name=name,
         estimate=estimate,
         out=shlex.quote(f"out={name}"),
