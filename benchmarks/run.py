@@ -26,6 +26,7 @@ SUITES = (
     "features",
     "fitting",
     "posterior",
+    "calibration",
     "diffusion",
     "simulators",
     "foraging",
