@@ -281,7 +281,7 @@ class Task(Params):
     agent_base: ClassVar[type[Params] | tuple[type[Params], ...] | None] = None
     """Any subclass of this works as an agent. Unless it is set, any subclass of ``agents`` does."""
 
-    env_base: ClassVar[type[Params] | None] = None
+    env_base: ClassVar[type[Params] | tuple[type[Params], ...] | None] = None
     """Likewise for environments."""
 
     outputs: ClassVar[Mapping[str, Output]] = {}

@@ -88,7 +88,8 @@ class SearchSpace(Viewed):
     """A model's fixed values, and the range that is searched for each of the others.
 
     ``ranges`` has every parameter that can be fitted; one that is fixed has a range of one value.
-    ``free`` names the others, in the order of the unit cube's axes.
+    ``free`` names the others, in the order of the unit cube's axes. A parameter that may be null is
+    so unless it is given a range or a value.
     """
 
     def __init__(self, view: View, flat: dict[str, Any]) -> None:
@@ -97,8 +98,10 @@ class SearchSpace(Viewed):
         self.model = model
         self.ranges: dict[str, tuple[float, float]] = {}
         for key in self.model.fitted():
-            field = self.model.fields()[key]
-            (low, high), fixed = flat[f"box.{key}"] or field.fit, flat[f"fix.{key}"]
+            box, fixed = flat[f"box.{key}"] or self.model.fields()[key].fit, flat[f"fix.{key}"]
+            if box is None and fixed is None:
+                continue
+            low, high = box or (fixed, fixed)
             if low > high:
                 raise InputError(
                     f"agent.box.{key}=[{low},{high}] is not allowed: put the lower end first"
@@ -168,7 +171,8 @@ class SearchSpace(Viewed):
 
     def at(self, free: Mapping[str, float]) -> Any:
         """An instance of the model, given the values of the free parameters."""
-        return self.original(**{key: free.get(key, low) for key, (low, _) in self.ranges.items()})
+        values = {key: free.get(key, low) for key, (low, _) in self.ranges.items()}
+        return self.original(**dict.fromkeys(self.model.fitted()) | values)
 
     @cached_property
     def example(self) -> Any:
@@ -193,7 +197,7 @@ def _range_field(field: Field) -> Field:
     """A search stays inside its box, so the box may touch an open limit."""
     return Field(
         tuple[float, float],
-        optional=False,
+        optional=field.optional,
         default=field.fit,
         doc=f"range searched: {field.doc}",
         min=field.min if field.above is None else field.above,
@@ -210,9 +214,9 @@ def _fixing_field(field: Field, default: float | None) -> Field:
 @cache
 def searchable(model: type[CognitiveModel], *, may_be_empty: bool = False) -> View:
     """The view of a model that has ``box.NAME`` and ``fix.NAME`` for each fitted parameter."""
-    given, box, fix = {}, {}, {}
+    given, box, fix, fitted = {}, {}, {}, model.fitted()
     for key, field in model.fields().items():
-        if not field.fit:
+        if key not in fitted:
             given[key] = field
         elif field.type is float:
             box[f"box.{key}"] = _range_field(field)

@@ -72,6 +72,11 @@ class RowModel(CognitiveModel):
         return tuple(cls.columns)
 
     @classmethod
+    def table_columns(cls) -> tuple[str, ...]:
+        """What is read of a table, to give the ``columns``."""
+        return tuple(cls.columns)
+
+    @classmethod
     def has_likelihood(cls) -> bool:
         """Whether it can be computed. Otherwise it is estimated by simulation."""
         return True

@@ -168,7 +168,7 @@ def follow(model: TrialModel, session: Session, watch: int = 0) -> Followed:
 
 def fault_in(walk: Walk, model: TrialModel, session: Session, problem: str) -> FitError:
     """``fault``, on the trial that was reached."""
-    values = {key: model.flat[key] for key in model.fitted()}
+    values = {key: model.flat[key] for key in model.fitted() if model.flat[key] is not None}
     return fault(session, walk.buffers.reached[0], model.name, values, problem)
 
 

@@ -42,6 +42,7 @@ class BeliefGraph(NamedTuple):
     edges: Ints  # [node * actions + action] where its children and chances start
     children: Ints
     chances: Floats
+    signals: Ints
     expanded: int
     is_whole: bool  # whether it has every belief within the steps asked for
 
@@ -93,6 +94,7 @@ def reachable(tables: Tables, belief: Floats, steps: int, most: int) -> BeliefGr
         np.zeros(most * actions + 1, np.int64),
         np.empty(room, np.int64),
         np.empty(room),
+        np.empty(room, np.int64),
         0,
         False,
     )
@@ -111,12 +113,13 @@ def reachable(tables: Tables, belief: Floats, steps: int, most: int) -> BeliefGr
                 states, weights = successor(out, at)
                 graph.children[edge] = _add(graph, states, weights)
                 has_room &= graph.children[edge] != ABSENT
-                graph.chances[edge], edge = out.chance[at], edge + 1
+                graph.chances[edge], graph.signals[edge] = out.chance[at], out.signal[at]
+                edge += 1
             graph.edges[node * actions + action + 1] = edge
         node += has_room
         if node == level_end:
             depth, level_end = depth + 1, graph.nodes.size[0]
-    return BeliefGraph(*graph[:8], node, has_room)
+    return BeliefGraph(*graph[:9], node, has_room)
 
 
 @helper

@@ -12,7 +12,7 @@ from decisionsim.fitting.groups.formulas import Effects, design_of, read_effects
 from decisionsim.fitting.groups.hierarchy import prior_of
 from decisionsim.inputs.people import People, typed_column
 from decisionsim.inputs.sheets import Sheet, natural_order, numbered
-from decisionsim.tasks.choices import participants
+from decisionsim.tasks.choices import participants, problems
 from decisionsim.tasks.choices.ambiguities import CODES, stands_apart
 from decisionsim.tasks.choices.source import AND, Source, crossed
 from decisionsim.tasks.choices.table import Key
@@ -91,7 +91,7 @@ def group_of(cell: Cell, task: Task, read: Reader) -> Cell:
 def _group(
     task: Any, agent: Any, env: Any, seed: int, keeps: Callable[[Cell], bool], read: Reader
 ) -> Cell:
-    whole = Cell(task, agent, env, seed)
+    whole = problems.bound(Cell(task, agent, env, seed), read)
     table = participants.table_of(whole, read)
     if isinstance(table, InputError):
         raise table

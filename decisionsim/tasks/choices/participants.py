@@ -11,7 +11,7 @@ from decisionsim.fitting.ranges import SearchSpace
 from decisionsim.fitting.trial_model import RowModel, TrialModel
 from decisionsim.fitting.workflow import selected
 from decisionsim.inputs.people import Covariates, People
-from decisionsim.tasks.choices import source
+from decisionsim.tasks.choices import problems, source
 from decisionsim.tasks.choices.ambiguities import AmbiguityError, refuse_all_wins
 from decisionsim.tasks.choices.ids import ID_NAMES
 from decisionsim.tasks.choices.responses import responses_of
@@ -36,7 +36,7 @@ def _source(cell: Cell) -> tuple[Path, Format, Path | None]:
         )
     is_example = env["data"] == Path("example") and not env["data"].exists()
     own = {
-        "columns": tuple((name, env[f"columns.{name}"]) for name in model.columns),
+        "columns": tuple((name, env[f"columns.{name}"]) for name in model.table_columns()),
         "wanted": tuple(model.options) if isinstance(model.options, list) else model.options,
         "learns": model.defines("learn"),
         "responses": (),
@@ -102,7 +102,7 @@ def _register(read: Reader, parts: Mapping[Any, Input], path: Path, *how: object
 
 def table_of(cell: Cell, read: Reader) -> Parsed | InputError:
     """All that the cell's table holds, or why the cell's model cannot read it."""
-    found: Parsed | InputError = read.once(_read, *_source(cell), read)
+    found: Parsed | InputError = read.once(_read, *_source(problems.bound(cell, read)), read)
     return found
 
 
@@ -127,6 +127,7 @@ def count(cell: Cell, read: Reader) -> int:
 
 def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
     """If only some of the chosen models cannot read the table, each has one cell that fails."""
+    cell = problems.bound(cell, read)
     table = table_of(cell, read)
     if isinstance(table, InputError):
         rivals = [x for x in read.chosen(cell.task.name) if "data" in x.env.flat]
@@ -145,13 +146,14 @@ def cells(cell: Cell, read: Reader) -> Iterator[Cell]:
         read.once(
             _join_people, *_source(cell), cell.env.flat["data"], cell.env.flat["covariates"], read
         )
-    parts = {"session": table.sessions, **table.stamps}
     for key in _selected(cell, table.sessions):
         # Covariates only label the results, so they stay out of the cell.
         own = {"participant": key[0], "condition": key[1], "covariates": None}
-        if problem := table.sessions[key].value.get("problem"):
+        session = problems.as_episodes(cell, table.sessions[key], read)
+        if problem := session.value.get("problem"):
             read.note(_heading(path), f"not fitted: {problem}")
-        inputs = {name: each[key] for name, each in parts.items() if key in each}
+        stamps = {name: each[key] for name, each in table.stamps.items() if key in each}
+        inputs = {**problems.files_of(cell), "session": session, **stamps}
         yield replace(cell, env=type(cell.env)(cell.env.view, cell.env.flat | own), inputs=inputs)
 
 

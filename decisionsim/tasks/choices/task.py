@@ -22,15 +22,18 @@ from decisionsim.fitting.workflow import (
     RecoveryStep,
     generators,
 )
-from decisionsim.tasks.choices import outputs, participants
+from decisionsim.tasks.choices import outputs, participants, problems
 from decisionsim.tasks.choices.diffusion import Diffusion, LearningDiffusion
 from decisionsim.tasks.choices.impulsive import SoftBeadCounter, SoftDiscounter, SoftExplorer
 from decisionsim.tasks.choices.iowa import Orl, PvlDelta
 from decisionsim.tasks.choices.models import Exponential, Hyperbolic, QLearning, QTwoRates, Wsls
 from decisionsim.tasks.choices.params import BernoulliBandit, ChoiceTable, table_for
 from decisionsim.tasks.choices.participants import is_sound, model_of
+from decisionsim.tasks.choices.problems import PLANNERS, PROBLEMS, bound
 from decisionsim.tasks.choices.prospect import Prospect
 from decisionsim.tasks.choices.two_step import TwoStep
+from decisionsim.tasks.pomdp.fitted import FittedPlanner, believer
+from decisionsim.tasks.pomdp.model import Pomdp
 
 MODELS = (
     *(QLearning, QTwoRates, Wsls, Hyperbolic, Exponential),
@@ -41,12 +44,14 @@ RECOVERED_SESSIONS, MOST_DATASETS = 100, 10
 _SEARCH_VERSION = Input(2)
 
 
-def env_kind(agent: type[ChoiceModel] | type[TrialModel], env: Kind) -> Kind:
+def env_kind(agent: type[ChoiceModel] | type[TrialModel], env: Any) -> Kind:
     """The environment as a model sees it, once the model's declarations are checked."""
-    if issubclass(agent, TrialModel):
-        check_trial_model(agent)
-    else:
+    if issubclass(agent, ChoiceModel):
         check_choice_model(agent)
+    elif not issubclass(agent, FittedPlanner):
+        check_trial_model(agent)
+    if issubclass(env, Pomdp):
+        return problems.table_in(env, agent)
     return table_for(agent.trial_fields()) if env is ChoiceTable else env
 
 
@@ -61,7 +66,8 @@ def examined(cell: Cell, read: Reader, *, simulates: bool) -> list[Cell]:
 
     read.once(examining.require_compilable, cell.agent)
     cells = list(participants.cells(cell, read)) if has_table else [cell]
-    examining.examine(cell.agent, cells if has_table else (), read, simulates=simulates)
+    if not problems.is_planner(cell.agent):
+        examining.examine(cell.agent, cells if has_table else (), read, simulates=simulates)
     return cells
 
 
@@ -170,8 +176,8 @@ class Sampling(Task):
 
 
 class _ChoiceFitting(Sampling, FittingTask):
-    agents, agent_base = MODELS, (ChoiceModel, TrialModel)
-    envs = (ChoiceTable,)
+    agents, agent_base = (*MODELS, *PLANNERS), (ChoiceModel, TrialModel)
+    envs, env_base = (ChoiceTable, *PROBLEMS), (ChoiceTable, Pomdp)
 
     pool: Literal["none", "group"] = param(
         "fit each participant alone, or all together for a hierarchical posterior", default="none"
@@ -198,13 +204,16 @@ class _ChoiceFitting(Sampling, FittingTask):
 
     @classmethod
     def kinds(cls, agent: Any, env: Any) -> tuple[Kind, Kind]:
-        env = env_kind(agent, env)
-        return searchable(agent, may_be_empty=True), env
+        table = env_kind(agent, env)
+        if issubclass(agent, FittedPlanner):
+            agent = believer(agent, env if issubclass(env, Pomdp) else Pomdp)
+        return searchable(agent, may_be_empty=True), table
 
     def prepared_count(self, cell: Cell, read: Reader) -> int:
         return participants.count(cell, read)
 
     def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        cell = bound(cell, read)
         if len(cell.agent.free) > MAX_DIMENSIONS:
             raise InputError(
                 f"{cell.agent.name} has over {MAX_DIMENSIONS} free parameters: fix some"
@@ -263,6 +272,7 @@ class Fit(FitStep, _ChoiceFitting):
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import fits
 
+        cell = bound(cell)
         found = fits.in_group(cell, *needed) if needed else self.objective(cell, None).fit()
         rows = self._fitted(cell, found)
         return {**rows, **fits.regressors(cell, self.estimates_in(rows))} if self.trials else rows
@@ -309,7 +319,7 @@ class FitChains(_OfGroup):
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import group_fits
 
-        return group_fits.chain_rows(cell, replicates, needed)
+        return group_fits.chain_rows(bound(cell), replicates, needed)
 
 
 class FitGroup(_OfGroup):
@@ -338,7 +348,7 @@ class FitGroup(_OfGroup):
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import group_fits
 
-        return group_fits.group_rows(cell, needed)
+        return group_fits.group_rows(bound(cell), needed)
 
 
 class FitSessions(_OfGroup):
@@ -356,7 +366,7 @@ class FitSessions(_OfGroup):
     def run(self, cell: Cell, replicates: range, needed: Sequence[Rows]) -> Rows:
         from decisionsim.tasks.choices import fits
 
-        columns = self.session_columns(cell)
+        cell, columns = bound(cell), self.session_columns(cell)
         return {"sessions": [fits.simulated_group(cell, x, needed[0], columns) for x in replicates]}
 
 
@@ -375,8 +385,8 @@ class FitCheck(CheckStep, _ChoiceFitting):
         from decisionsim.tasks.choices import fits
 
         if self.pool == "none":
-            return super().run(cell, replicates, needed)
-        return fits.posterior_checks(cell, replicates, needed[0])
+            return super().run(bound(cell), replicates, needed)
+        return fits.posterior_checks(bound(cell), replicates, needed[0])
 
 
 class FitRecovery(RecoveryStep, _ChoiceFitting):
@@ -410,7 +420,7 @@ class FitRecovery(RecoveryStep, _ChoiceFitting):
         from decisionsim.tasks.choices import fits
 
         if self.pool == "none":
-            return super().run(cell, replicates, needed)
+            return super().run(bound(cell), replicates, needed)
         rows = self._fitted(cell, fits.in_group(cell, needed[0]))
         is_own = self.generator == cell.agent.label
         return {**rows, "parameters.true": [fits.truth_of(cell, needed[1])]} if is_own else rows
@@ -431,14 +441,16 @@ class FitRecovery(RecoveryStep, _ChoiceFitting):
         if isinstance(table, InputError):
             return None
         session = table.sessions.get((cell.env.flat["participant"], cell.env.flat["condition"]))
+        session = session and problems.as_episodes(made, session, read)
         return made if session and "problem" not in session.value else None
 
 
 def _generating(label: str | None, cell: Cell, read: Reader) -> Cell:
     """``cell`` with the agent of that label, which reads columns of its own."""
     source = read.once(_generator, label, cell.env.but(participant=None, condition=None), read)
-    shared = {key: cell.env.flat[key] for key in ChoiceTable.fields()}
-    return Cell(cell.task, source.agent, source.env.but(**shared), cell.seed)
+    keys = cell.env.flat.keys() & source.env.flat.keys()
+    shared = {key: cell.env.flat[key] for key in keys if not key.startswith("columns.")}
+    return bound(Cell(cell.task, source.agent, source.env.but(**shared), cell.seed), read)
 
 
 def _generator(label: str, env: Viewed, read: Reader) -> Cell:

@@ -246,8 +246,8 @@ def pomcp_settings(agent: PomdpPlanner, imagined: Pomdp) -> SearchSettings:
     return search_settings(agent, imagined)._replace(observed_numbers=width)
 
 
-@shared_setup
-def _by_sampling(agent: PomdpPlanner, world: Pomdp, imagined: Pomdp) -> Prepared:
+def by_sampling(agent: PomdpPlanner, world: Pomdp, imagined: Pomdp) -> Prepared:
+    """A planner with a belief of particles, in arrays of its own."""
     problem, like, seen = compiled_of(world), state_like(world), observation_like(world)
     problem, settings = (
         problem.at_random() if agent.rollout else problem,
@@ -276,6 +276,9 @@ def _by_sampling(agent: PomdpPlanner, world: Pomdp, imagined: Pomdp) -> Prepared
     mind = planners.SamplingMind(new_particles(agent.belief_size, like, seen), search)
     shown = np.zeros((agent.belief_size, len(numbers(like))), np.int64)
     return Prepared(planner, mind, shown, named, used)
+
+
+_by_sampling = shared_setup(by_sampling)
 
 
 def _setup(agent: PomdpAgent, world: Pomdp, imagined: Pomdp, keys: tuple[int, int]) -> Setup:

@@ -85,8 +85,8 @@ class Planning(GpuTask):
     def prepare(self, cell: Cell, read: Reader) -> Iterable[Cell]:
         cell = preparation.with_files(cell, read)
         world, imagined = preparation.problems_of(cell)
-        _check_problem(world)
-        _check_problem(imagined)
+        check_problem(world)
+        check_problem(imagined)
         for count in MOST:
             if getattr(imagined, count) != getattr(world, count):
                 raise InputError(
@@ -117,7 +117,8 @@ class Planning(GpuTask):
         return gpu.run_together(work, seconds)
 
 
-def _check_problem(problem: Pomdp) -> None:
+def check_problem(problem: Pomdp) -> None:
+    """``InputError`` for a slip in its declarations."""
     name = type(problem).__name__
     check_declarations(type(problem))
     for count, most in MOST.items():
