@@ -16,10 +16,10 @@ from sphinx.cmd.build import build_main
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 MENU = {
-    "Start": "tutorials/sweep tutorials/patients tutorials/cluster when faq",
+    "Start": "tutorials/sweep tutorials/patients tutorials/planner tutorials/cluster when faq",
     "Sweep": "sweeps own-tasks programs hydra-apps designs search edits debugging clusters",
     "Fit": "fitting groups trial-models packaged-models inputs",
-    "Plan": "planning own-animals gpu",
+    "Plan": "planning fitting-planners own-animals gpu",
     "Analyse": "results reports",
     "Studies": "predator-prey foraging impulsivity food",
     "Reference": "reference/commands reference/keys reference/python reference/models",
