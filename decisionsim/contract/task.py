@@ -156,12 +156,14 @@ class Cell:
 
     def world_stream(self, *, without: Iterable[str] = ()) -> int:
         """A 63-bit key that leaves the agent out, so that agents meet the same trials."""
-        return _key("world", self.seed, self.env and _model_values(self.env, without))
+        if without or not self.env:
+            return _key("world", self.seed, self.env and _model_values(self.env, without))
+        return _key_of_json(f'["world",{self.seed},{_model_json(self.env)}]')
 
     def agent_stream(self) -> int:
         """A 63-bit key for the agent's own randomness."""
-        parts = [_model_values(part) for part in (self.task, self.agent, self.env) if part]
-        return _key("agent", self.seed, parts)
+        parts = ",".join([_model_json(part) for part in (self.task, self.agent, self.env) if part])
+        return _key_of_json(f'["agent",{self.seed},[{parts}]]')
 
     @cached_property
     def own_stream(self) -> int:
@@ -192,6 +194,19 @@ def _model_values(part: Params, without: Iterable[str] = ()) -> list[Any]:
     return [part.name, values]
 
 
+_recent_json: dict[int, tuple[Params, str]] = {}
+"""By ``id``, since equal parts may differ as JSON: 1 and 1.0. Keeping a part keeps its id."""
+
+
+def _model_json(part: Params) -> str:
+    """Both streams of a cell need its environment's, and many cells share their other parts."""
+    if (known := _recent_json.get(id(part))) is None:
+        if len(_recent_json) >= 64:
+            _recent_json.clear()
+        known = _recent_json[id(part)] = part, _canonical(_model_values(part))
+    return known[1]
+
+
 @lru_cache(maxsize=1000)
 def _beside_the_model(kind: Kind) -> tuple[set[str], dict[str, Any]]:
     """The keys that never enter a stream, and the values at which others do not."""
@@ -201,7 +216,11 @@ def _beside_the_model(kind: Kind) -> tuple[set[str], dict[str, Any]]:
 
 
 def _key(*parts: Any) -> int:
-    return int(digest(parts), 16) >> 1
+    return _key_of_json(_canonical(parts))
+
+
+def _key_of_json(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1
 
 
 class Need(NamedTuple):

@@ -22,6 +22,8 @@ from decisionsim.tasks.gridworld.world import build_world
 
 OUTCOMES = {TIMEOUT: "timeout", CAUGHT: "caught", SURVIVED: "survived"}
 TRAPPED_WITHIN = 2
+FEW_EPISODES = 16
+"""Up to so many are returned as lists, which the worker joins more cheaply than small arrays."""
 LOG_TURNS = 10_000_000
 """Longer logs are avoided by playing fewer replicates at once."""
 
@@ -55,7 +57,10 @@ def play(cell: Cell, replicates: range, needed: Sequence[Rows], *, beliefs: bool
     with explained(own[0] if own else type(prey)):
         loop = episode_loop(policy_of(prey, env), predator.turn_of(type(env)), bool(own))
         animals = _animals(prey, setting)
-        with unchanged(prey, animals.prey_theta), unchanged(env, animals.predator_theta):
+        if own:
+            with unchanged(prey, animals.prey_theta), unchanged(env, animals.predator_theta):
+                loop(worlds, trial, animals)
+        else:
             loop(worlds, trial, animals)
     return trial
 
@@ -118,7 +123,10 @@ def episode_rows(cell: Cell, episodes: Records, prey_moves: Ints, predator_moves
     prey, hunter = paths(episodes, prey_moves, predator_moves)
     outcome = [OUTCOMES[code] for code in episodes["outcome"].tolist()]
     texts = {"outcome": outcome, "prey_path": prey, "predator_path": hunter}
-    return _spawn_columns(cell, len(episodes)) | _measured(episodes) | texts
+    measured = _measured(episodes)
+    if len(episodes) <= FEW_EPISODES:
+        measured = {name: values.tolist() for name, values in measured.items()}
+    return _spawn_columns(cell, len(episodes)) | measured | texts
 
 
 def _spawn_columns(cell: Cell, count: int) -> dict[str, Any]:
