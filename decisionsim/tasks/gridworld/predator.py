@@ -37,12 +37,12 @@ STAY = 4
 NO_THETA = np.zeros(1, record([("unused", np.int64)]))
 
 
-@lru_cache(maxsize=64)
+_kept_theta = lru_cache(maxsize=64)(theta_of)
+
+
 def theta_for(part: Params) -> Records:
     """The parameters that a user's functions get. Packaged ones have theirs in their memory."""
-    if is_ours(type(part).__module__):
-        return NO_THETA
-    return theta_of(part)
+    return NO_THETA if is_ours(type(part).__module__) else _kept_theta(part)
 
 
 def turn_of(env: type[Arena]) -> Callable[..., Any]:
