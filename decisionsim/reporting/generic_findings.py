@@ -1,6 +1,6 @@
 """Findings that fit any sweep: each output against the axes that vary, and agents compared."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from decisionsim.common.arrays import Ints
 from decisionsim.reporting import plots, series_figures, significance_tests, summary_figures
 from decisionsim.reporting.findings import Figure, Finding, Note, Table
 from decisionsim.reporting.look import labels
+from decisionsim.reporting.saving import LongTable
 from decisionsim.reporting.study import Findings
 from decisionsim.results.formatting import UNEVEN
 from decisionsim.results.group_means import Grouping
@@ -43,26 +44,42 @@ class GenericFindings:
         yield significance_tests.agents_compared(tally, grouping, compared, stem)
         yield significance_tests.analysis_of_variance(tally, grouping, stem)
 
-    def _outputs(self, grouping: Grouping) -> Iterator[Finding]:
+    def _outputs(self, grouping: Grouping) -> Iterator[Any]:
         if not self._tally.outputs:
+            return
+        if len(grouping) > summary_figures.MANY_GROUPS:
+            yield from self._outputs_of_many(grouping)
             return
         frame = self._tally.frame(grouping)
         if not grouping.by and grouping.averaged_over:  # only maps or participants vary: show them
             yield self._table("overall", frame)
             grouping = self._tally.grouping(grouping.averaged_over[:1], self._rows)
             frame = self._tally.frame(grouping)
-        yield from islice(self._figures(frame, list(grouping.keys)), self._most)
+        frames = (frame[frame["output"] == name] for name in self._tally.outputs)
+        yield from islice(self._figures(frames, list(grouping.keys)), self._most)
         yield self._table("summary", frame)
 
-    def _table(self, name: str, frame: pd.DataFrame) -> Table:
+    def _outputs_of_many(self, grouping: Grouping) -> Iterator[Figure | LongTable]:
+        """The summary is never whole in memory, and only its own file has the figures' numbers."""
+        tally = self._tally
+        frames = (tally.frame(grouping, [name]) for name in tally.outputs)
+        for figure in islice(self._figures(frames, list(grouping.keys)), self._most):
+            caption = f"{figure.caption} The numbers are in the summary's CSV file."
+            yield figure._replace(caption=caption, data=None)
+        filled = (each.n[grouping.rows] > 0 for each in tally.moments.values())
+        is_uneven = any(grouping.uneven(cells).any() for cells in filled)
+        pieces = (piece.frame() for piece in tally.pieces(grouping))
+        yield LongTable(self._table("summary", next(pieces), is_uneven=is_uneven), pieces)
+
+    def _table(self, name: str, frame: pd.DataFrame, *, is_uneven: bool = False) -> Table:
         caption = "Means with 95 % intervals."
-        if frame["uneven"].any():
+        if is_uneven or frame["uneven"].any():
             caption += f" Uneven: {UNEVEN}"
         return Table(f"{self._stem}_{name}", name.capitalize(), caption, frame)
 
-    def _figures(self, summary: pd.DataFrame, axes: list[str]) -> Iterator[Figure]:
-        for name, output in self._tally.outputs.items():
-            frame = summary[summary["output"] == name]
+    def _figures(self, frames: Iterable[pd.DataFrame], axes: list[str]) -> Iterator[Figure]:
+        """``frames`` has the summary's rows for each output in turn."""
+        for (name, output), frame in zip(self._tally.outputs.items(), frames, strict=True):
             drawn, label = (
                 frame[np.isfinite(frame["mean"])],
                 summary_figures.axis_label(name, output),

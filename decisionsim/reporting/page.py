@@ -24,7 +24,7 @@ from decisionsim.reporting.glossary import Glossary
 from decisionsim.reporting.look import Look
 from decisionsim.reporting.palette import Palette
 from decisionsim.reporting.privacy import held_data, without_paths
-from decisionsim.reporting.saving import PAGE, Files, ShownFigure, ShownTable
+from decisionsim.reporting.saving import PAGE, Files, LongTable, ShownFigure, ShownTable
 from decisionsim.reporting.study import Findings, Study, Sweep
 from decisionsim.results.formatting import estimate, number
 from decisionsim.results.run_status import failure_groups, plan_rows
@@ -61,6 +61,8 @@ class Section:
                     self.items.append(files.figure(found))
                 elif isinstance(found, Table):
                     self.items.append(files.table(found))
+                elif isinstance(found, LongTable):
+                    self.items.append(files.long_table(found))
                 elif isinstance(found, Iterator | list):
                     self.add(files, found.__iter__)
                 else:
@@ -93,7 +95,7 @@ def _parts(tally: Tally) -> list[tuple[Ints, Plan]]:
     """The cells of each section, and their latest plan: all, or by plan if too many axes vary."""
     results, parts = tally.results, list[tuple[Ints, Plan]]()
     for plan in reversed(results.catalog.plans):
-        rows = np.intersect1d(results.cells_of(plan), tally.rows)
+        rows = np.intersect1d(results.cells_of(plan), tally.rows, assume_unique=True)
         if len(rows) and not any(np.isin(rows, later).all() for later, _ in parts):
             parts.append((rows, plan))
     axes = set(results.cells.varying(tally.rows)) - set(results.sampling_axes(tally.task))

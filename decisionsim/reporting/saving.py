@@ -4,7 +4,7 @@ import base64
 import html
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -75,6 +75,13 @@ class ShownTable(NamedTuple):
     more: int
 
 
+class LongTable(NamedTuple):
+    """A table that need not fit into memory: its first rows, and then frames of the others."""
+
+    first: Table
+    rest: Iterator[pd.DataFrame]
+
+
 class Files:
     """Writes findings into ``folder``, under names that ``is_free`` allows."""
 
@@ -128,6 +135,14 @@ class Files:
         rows = [list(map(_shown, row)) for row in shown.itertuples(index=False)]
         more = len(data) - len(rows)
         return ShownTable(name, finding.title, finding.caption, list(shown), rows, more)
+
+    def long_table(self, finding: LongTable) -> ShownTable:
+        """As ``table``."""
+        shown = self.table(finding.first)
+        for frame in finding.rest:
+            write_csv(frame, self._folder / f"{shown.name}.csv", append=True)
+            shown = shown._replace(more=shown.more + len(frame))
+        return shown
 
     def scorecard(self, title: str, claims: list[Claim]) -> str:
         """Save a study's claims and verdicts as CSV, and return the file's stem."""

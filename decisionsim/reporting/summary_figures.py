@@ -26,6 +26,7 @@ MOST_BARS = 24
 MOST_RANKED = 60
 MOST_MARGINALS = 9
 MOST_DOTS = 20_000
+MANY_GROUPS = 100_000
 HEAT_MAP_LEVELS = 7
 MARGINAL_BINS = 12
 
@@ -82,6 +83,8 @@ def caption_of(output: Output, frame: pd.DataFrame, shown: str = "") -> str:
 
 def combinations(frame: pd.DataFrame, keys: Sequence[str]) -> int:
     """How many combinations of ``keys`` a frame has."""
+    if len(keys) == 1:
+        return max(int(frame[keys[0]].nunique(dropna=False)), 1)
     return int(group_numbers(frame, keys).max(initial=0)) + 1
 
 
@@ -130,7 +133,7 @@ def _settings(rows: pd.DataFrame, keys: Sequence[str]) -> list[str]:
 def _facets(
     frame: pd.DataFrame, keys: list[str], label: str, *, sharey: bool = True
 ) -> tuple[Figure, dict[Axes, pd.DataFrame]]:
-    parts = [part for _, part in frame.groupby(group_numbers(frame, keys))]
+    parts = [part for _, part in frame.groupby(group_numbers(frame, keys))] if keys else [frame]
     across = combinations(frame, keys[-1:])  # a column for each value of the last key
     fits = across in (2, 3, 4) and 1 < len(parts) / across <= 4 and len(parts) % across == 0
     figure, axes = panel_grid(len(parts), label, sharey=sharey, columns=across if fits else 3)
@@ -243,8 +246,10 @@ def grids(frame: pd.DataFrame, keys: Sequence[str]) -> list[pd.DataFrame]:
         return [frame]
     x = _by_levels(frame, by)[0]
     panel = group_numbers(frame, roles(frame, [key for key in by if key != x]).panels)
+    if panel.max() >= MOST_PANELS:
+        return [frame]
     is_flat = (frame[x].groupby(panel).transform("nunique") < 2).to_numpy()
-    if panel.max() >= MOST_PANELS or is_flat.all() or len(set(panel[is_flat])) < 2:
+    if is_flat.all() or len(set(panel[is_flat])) < 2:
         return [frame]
     return [frame[~is_flat], *grids(frame[is_flat], keys)]
 

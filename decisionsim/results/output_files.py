@@ -38,7 +38,7 @@ PLACES = {"aggregate": "results", "report": "report"}
 
 
 def rows_file(table: str | None) -> str:
-    """The file name of the replicate table, or of a further one."""
+    """The file name of the replicate table, or of a nested one."""
     if table is None:
         return "replicates.parquet"
     is_taken = table.lower() in ("replicates", "summary")
@@ -57,13 +57,15 @@ def _inert(rows: pa.Table) -> pa.Table:
     return pa.table(columns, marked(pa.array(rows.column_names, pa.string())).to_pylist())
 
 
-def write_csv(frame: "pd.DataFrame", path: Path) -> None:
+def write_csv(frame: "pd.DataFrame", path: Path, *, append: bool = False) -> None:
     """Write a frame as CSV, in which no text runs as a spreadsheet's formula."""
     from pandas.api.types import is_numeric_dtype
 
     texts = [name for name in frame if not is_numeric_dtype(frame[name])]
     frame = frame.astype(dict.fromkeys(texts, "string")).rename(columns=str)
-    pyarrow.csv.write_csv(_inert(pa.Table.from_pandas(frame, preserve_index=False)), path)
+    rows = _inert(pa.Table.from_pandas(frame, preserve_index=False))
+    with path.open("ab" if append else "wb") as file:
+        pyarrow.csv.write_csv(rows, file, pyarrow.csv.WriteOptions(include_header=not append))
 
 
 def write_summary(pieces: Iterable[pa.Table], schema: pa.Schema, folder: Path) -> None:
