@@ -186,8 +186,9 @@ def write_report(
     environment.filters["without_paths"] = without_paths
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     explored = [section.explored for section in sections if section.explored]
-    template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
-    html = environment.from_string(template).render(
+    source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    template = environment.from_string(source)
+    html = template.render(
         title="; ".join(titles or sweep.tasks) or name,
         studies=len(titles),  # their sections come first, and then the explorer
         name=name,

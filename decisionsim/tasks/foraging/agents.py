@@ -116,4 +116,4 @@ class Td(ForagingModel):
         return {"start": learners.td_start, "stay": learners.td_stay}
 
 
-FITTED = (Adaptive, MvtLearn, Td)
+FITTED: tuple[type[ForagingModel], ...] = (Adaptive, MvtLearn, Td)
