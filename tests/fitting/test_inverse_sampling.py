@@ -16,7 +16,7 @@ from decisionsim.tasks.choices.task import FitRecovery
 def test_the_estimate_is_unbiased_and_knows_its_variance(alpha, beta):
     frame = learners([0.4], [4], 60)
     (cell,) = prepared(Simulated, frame)[0]
-    objective = cell.task.objective(cell, None, ())
+    objective = cell.task.objective(cell, None)
     point = cell.agent.positions({"alpha": alpha, "beta": beta})[None]
     found = [objective.estimates(point, range(n, n + 1), SCORE) for n in range(4000)]
     losses, variances = np.array([(x.losses.sum(), x.variances.sum()) for x in found]).T
