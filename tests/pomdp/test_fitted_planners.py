@@ -133,6 +133,9 @@ def test_a_simulation_acts_as_the_agent_of_a_sweep_does(agent, settings):
         ("observation", 2, "row 2: the observation is 2, and not 0 to 1"),
         ("action", 0, "row 2: in env=tiger, no episode goes on after the action 0 with the obs"),
         ("episode", 0, "row 21: the episode goes on after env.max_steps=20"),
+        ("episode", 2, "row 42, column episode: '2' comes back after another episode"),
+        ("action", None, "row 2, column action: '' is no action, yet the episode goes on"),
+        ("observation", None, "row 2, column observation: '' is not a number"),
     ],
 )
 def test_a_step_that_cannot_be_is_named(column, value, message):
@@ -142,6 +145,38 @@ def test_a_step_that_cannot_be_is_named(column, value, message):
     frame.to_csv("people.csv", index=False)
     with pytest.raises(ValueError, match=message):
         fitted(TIGER)
+
+
+def test_gaps_that_hide_no_step_leave_the_likelihood_as_it_is():
+    """A missed last step, a missed step that was repeated, and a last one without observation."""
+    frame = people(f"{TIGER} agent.temperature=5", 3).assign(trial=range(60))
+    messy = frame.assign(episode=frame["episode"].map("round {}".format))
+    messy.loc[19, "observation"] = messy.loc[39, "action"] = None
+    messy = pd.concat([messy[:5], messy[5:6].assign(action=None), messy[5:]])
+    messy.to_csv("people.csv", index=False)
+    found = fitted(f"{TIGER} agent.fix.temperature=4")
+    assert found["nll"] == pytest.approx(naive_nll(frame.drop(39), 4, 20))
+
+
+def test_named_actions_are_not_taken_in_the_order_of_the_alphabet():
+    frame, names = people(f"{TIGER} agent.temperature=5", 3), ["left", "right", "listen"]
+    frame.assign(action=np.array(names)[frame["action"]]).to_csv("people.csv", index=False)
+    keys = "agent.fix.temperature=4 agent.fix.max_depth=2"
+    with pytest.raises(InputError, match="in the problem's order"):
+        fitted(f"{TIGER} {keys}")
+    found = fitted(f"{TIGER} {keys} env.options=[left,right,listen]")
+    assert found["nll"] == pytest.approx(naive_nll(frame, 4, 2))
+    Path("named.pomdp").write_text(RESTLESS.replace("actions: 3", "actions: left right listen"))
+    found = fitted(f"env=pomdp_file env.path=named.pomdp env.max_steps=20 agent=optimal {keys}")
+    assert found["nll"] == pytest.approx(naive_nll(frame, 4, 2, hazard=0.03))
+
+
+def test_an_episode_that_particles_cannot_follow_is_named():
+    """Without tables, nothing else knows that a move shows nothing of a rock."""
+    steps = {"participant": 1, "episode": [0, 0, 1, 1], "action": 0, "observation": [0, 0, 1, 0]}
+    pd.DataFrame(steps).to_csv("people.csv", index=False)
+    with pytest.raises(ValueError, match="row 4: the belief is lost"):
+        fitted(f"env=rocksample agent=pomcp env.options=[{','.join(map(str, range(13)))}]")
 
 
 @pytest.mark.parametrize(

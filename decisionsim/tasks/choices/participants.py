@@ -40,6 +40,7 @@ def _source(cell: Cell) -> tuple[Path, Format, Path | None]:
         "wanted": tuple(model.options) if isinstance(model.options, list) else model.options,
         "learns": model.defines("learn"),
         "responses": (),
+        "episodes": problems.is_planner(cell.agent),
     }
     if issubclass(model, TrialModel):
         responses = responses_of(model, env)

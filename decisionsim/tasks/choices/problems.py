@@ -66,12 +66,13 @@ def as_episodes(cell: Cell, session: Input, read: Reader) -> Input:
     """A participant's input, as the cell's model takes it."""
     if not is_planner(cell.agent) or "problem" in session.value:
         return session
-    made: Input = read.once(_as_episodes, cell.agent.model.world, session)
+    world, particles = cell.agent.model.world, cell.agent.flat.get("particles")
+    made: Input = read.once(_as_episodes, world, particles, session)
     return made
 
 
-def _as_episodes(world: Pomdp, session: Input) -> Input:
-    from decisionsim.tasks.pomdp.fitted_steps import check_episodes
+def _as_episodes(world: Pomdp, particles: int | None, session: Input) -> Input:
+    from decisionsim.tasks.pomdp.fitted_steps import check_beliefs, check_episodes
 
     stored, numbers = dict(session.value), unpacked(session.value).astype(float)
     numbers[-1, :-1] = numbers[-1, :-1] != numbers[-1, 1:]
@@ -79,6 +80,8 @@ def _as_episodes(world: Pomdp, session: Input) -> Input:
     stored |= {"columns": FittedPlanner.trial_fields(), **packed(numbers)}
     try:
         check_episodes(world, Session.of(stored))
+        if particles:
+            check_beliefs(world, particles, Session.of(stored))
     except FitError as error:
         return Input({"problem": str(error)})
     made = Input(stored)

@@ -16,7 +16,7 @@ from decisionsim.fitting.sessions import packed
 from decisionsim.fitting.trial_model import OUTCOME
 from decisionsim.inputs.numerals import TRUTH
 from decisionsim.inputs.sheets import Sheet, natural_order, numbered
-from decisionsim.tasks.choices import ambiguities, coding
+from decisionsim.tasks.choices import ambiguities, coding, steps
 from decisionsim.tasks.choices.bad_rows import BadRows
 from decisionsim.tasks.choices.coding import MISSED, UNKNOWN
 from decisionsim.tasks.choices.ordering import Order, as_met, changes, order_of
@@ -51,8 +51,9 @@ def sessions_in(source: Source, form: Format) -> Parsed:
     bad_rows, notes = BadRows(sheet), list(source.notes)
     responses = _responses(sheet, form, people, bad_rows, notes)
     (options, choices, _), answered = responses.lead, responses.answered
+    needed = answered & (not form.episodes)  # ``read_steps`` knows which rows need a number
     values = responses.values | {
-        own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), answered, bad_rows)
+        own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), needed, bad_rows)
         for own, theirs in form.columns
     }
     conditions, condition, _ = _labels(sheet, form.by, "env.by", answered, bad_rows)
@@ -70,6 +71,12 @@ def sessions_in(source: Source, form: Format) -> Parsed:
     if form.learns and trials is not None:
         _report_order(sheet, form, order, bad_rows, notes)
     recurs = order.repeats | order.restarts
+    if form.episodes:
+        steps.refuse_unordered_actions(sheet, form, options)
+        unit = session * len(blocks) + block
+        values |= steps.read_steps(
+            sheet, form, order, unit, answered, values["observation"], bad_rows
+        )
 
     sessions, places, lines = {}, {}, np.array(sheet.lines)
     stamped = {f"column {sheet.find(theirs)}": values[own] for own, theirs in form.columns}
@@ -179,7 +186,7 @@ def _report_order(
     column = sheet.find(form.trial or "trial")
     remedy = "name the column that tells the two apart with env.block or env.by"
     bad_rows.add(column, order.repeats, f"comes twice: {remedy}, or {AS_THEY_STAND}")
-    if order.restarts.any() and form.block != NO_BLOCKS:
+    if order.restarts.any() and form.block != NO_BLOCKS and not form.episodes:
         notes.append(
             f"{column} starts anew within {order.restarts.sum():,} sessions, and the memory runs "
             "on; to restart it too, name the column of blocks with env.block"

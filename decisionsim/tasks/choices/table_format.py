@@ -24,6 +24,7 @@ class Format(NamedTuple):
     learns: bool
     responses: tuple[Response, ...] = ()  # of a TrialModel, which has no use for ``choice``
     rows: str | None = None
+    episodes: bool = False  # whether the rows are steps in a problem
 
     def __repr__(self) -> str:
         """Stored plans know a reading by this text, so a field at its default stays out of it."""

@@ -28,6 +28,7 @@ from decisionsim.tasks.pomdp.agent import BELIEVES, PomdpPlanner
 from decisionsim.tasks.pomdp.episodes import EPISODE, choose, step_type
 from decisionsim.tasks.pomdp.file_problem import FileProblem
 from decisionsim.tasks.pomdp.fitted import MAX_SIMULATIONS, FittedPlanner, derived
+from decisionsim.tasks.pomdp.histories import decision_after
 from decisionsim.tasks.pomdp.model import Pomdp
 from decisionsim.tasks.pomdp.planners import Mind, by_pomcp
 from decisionsim.tasks.pomdp.task import check_problem
@@ -326,7 +327,8 @@ def _model_in(kind: type[FittedPlanner], world: Pomdp, at_random: bool) -> type[
     written = () if isinstance(world, FileProblem) else tuple(keys)
     methods = _methods(problem.at_random() if at_random else problem, written, is_exact)
     own = {name: staticmethod(method) for name, method in methods.items()}
-    options = {"choice": int(world.actions)}
+    names = world.contents.names["actions"] if isinstance(world, FileProblem) else ["0"]
+    options = {"choice": int(world.actions) if names[0].isdecimal() else tuple(names)}
     made: type[FittedPlanner] = derived(kind, world=world, options=options, memory=_memory, **own)
     return made
 
@@ -375,3 +377,17 @@ def check_episodes(world: Pomdp, session: Session) -> None:
                 f"{where}: in env={world.name}, no episode goes on after the action "
                 f"{session.options[action]} with the observation {shown:g}"
             )
+
+
+def check_beliefs(world: Pomdp, particles: int, session: Session) -> None:
+    """``FitError`` for an episode that a belief of particles cannot follow in the true problem."""
+    agent = PomdpPlanner(method="pomcp", particles=particles, simulations=1, exploration=1.0)
+    setup, first = preparation.setup_for(agent, world, world, (0, 1)), 0
+    for last in np.flatnonzero(session.values[:, 2]).tolist():
+        if decision_after(setup, session.values[first:last, :2].tolist()).belief_lost:
+            raise FitError(
+                f"{session.where(first)}: the belief is lost in the episode that begins here. If "
+                f"its steps can happen in env={world.name}, give the planner more agent.particles, "
+                "or the problem a likelihood"
+            )
+        first = last + 1

@@ -180,7 +180,7 @@ def _default_method(world: Pomdp) -> tuple[str, str | None]:
         entrants.insert(0, ("lookahead", None))
     trial = world.but(max_steps=min(world.max_steps, MOST_TRIAL_STEPS))
     agents = [PomdpPlanner(method=method, backup=backup) for method, backup in entrants]
-    return entrants[race.winner([_setup(each, trial, trial, (0, 1)) for each in agents])]
+    return entrants[race.winner([setup_for(each, trial, trial, (0, 1)) for each in agents])]
 
 
 def _name_of(problem: Pomdp, words: Ints) -> State:
@@ -281,7 +281,8 @@ def by_sampling(agent: PomdpPlanner, world: Pomdp, imagined: Pomdp) -> Prepared:
 _by_sampling = shared_setup(by_sampling)
 
 
-def _setup(agent: PomdpAgent, world: Pomdp, imagined: Pomdp, keys: tuple[int, int]) -> Setup:
+def setup_for(agent: PomdpAgent, world: Pomdp, imagined: Pomdp, keys: tuple[int, int]) -> Setup:
+    """For an agent whose method has been chosen. ``keys`` seed the world and the agent."""
     cold = agent.but(temperature=0.0)  # cells that differ only in that share their planner
     if isinstance(cold, PomdpPlanner) and cold.method != "tables":
         made = _by_sampling(cold, world, imagined)
@@ -308,4 +309,4 @@ def setup_of(cell: Cell) -> Setup:
             is_pomcp = agent.pomcp_settings or cell.task.uses_gpu(cell)
             method, backup = ("pomcp", agent.backup) if is_pomcp else _default_method(world)
             agent = agent.but(method=method, backup=backup)
-        return _setup(agent, world, imagined, (cell.world_stream(), cell.agent_stream()))
+        return setup_for(agent, world, imagined, (cell.world_stream(), cell.agent_stream()))
