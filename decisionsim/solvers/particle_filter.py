@@ -2,7 +2,7 @@
 
 Particles are stepped, weighed by the observation and resampled. A hidden quantity that no step
 draws anew then rests on ever fewer first draws, so each particle carries the number of its
-*ancestor*, and the belief's health is their effective count, 1 / sum(share^2). Where every number
+*ancestor*, and the belief's health is their effective count, 1 / sum(share^2). Where every bit
 of the state has been drawn anew or is agreed on, lineage no longer matters, and each particle
 starts a new one.
 
@@ -54,7 +54,7 @@ class Particles(NamedTuple):
     rows: Ints  # [particle, word] packed states, each followed by its ancestor
     weights: Floats  # [proposed particle]
     families: Ints  # [hash of an ancestor, 2] its first particle, and how many it has
-    inherited: Ints  # [BELIEF or ISLAND, word] whether the ancestor alone decides it
+    inherited: Ints  # [BELIEF or ISLAND, word] the bits that the ancestor alone decides
     health: Records  # [BELIEF or ISLAND] HEALTH
 
 
@@ -126,14 +126,19 @@ def _copy(rows: Ints, source: int, target: int) -> None:
 
 
 @helper
+def _varying_bits(rows: Ints, first: int, count: int, word: int) -> int:
+    bits = 0
+    for at in range(first, first + count):
+        bits |= rows[at, word] ^ rows[first, word]
+    return bits
+
+
+@helper
 def _start_lineages(particles: Particles, part: int) -> None:
     count, rows, status = size(particles), particles.rows, particles.health[BELIEF]
     first, words = part * count, rows.shape[1] - 1
     for word in range(words):
-        varies = False
-        for at in range(first, first + count):
-            varies |= rows[at, word] != rows[first, word]
-        particles.inherited[part, word] = varies
+        particles.inherited[part, word] = _varying_bits(rows, first, count, word)
     for at in range(count):
         rows[first + at, words] = status.lineages + at
     status.lineages += count
@@ -148,7 +153,7 @@ def _few(particles: Particles) -> float:
 
 @helper
 def _inspect(particles: Particles, part: int) -> None:
-    """Count the ancestors, and note which words no longer depend on them."""
+    """Count the ancestors, and note which bits no longer depend on them."""
     count, rows, families = size(particles), particles.rows, particles.families
     first, words, squares = part * count, rows.shape[1] - 1, 0
     for slot in range(len(families)):
@@ -159,15 +164,13 @@ def _inspect(particles: Particles, part: int) -> None:
         families[slot, 0] = eldest
         if rows[eldest, words] == rows[at, words]:
             for word in range(words):
-                particles.inherited[part, word] &= rows[at, word] == rows[eldest, word]
+                particles.inherited[part, word] &= ~(rows[at, word] ^ rows[eldest, word])
         squares += 2 * families[slot, 1] + 1
         families[slot, 1] += 1
     particles.health[part].ancestors = count * count / squares
     for word in range(words if count * count / squares >= _few(particles) else 0):
-        at = first
-        while at < first + count and rows[at, word] == rows[first, word]:
-            at += 1
-        particles.inherited[part, word] &= at < first + count
+        if particles.inherited[part, word]:
+            particles.inherited[part, word] &= _varying_bits(rows, first, count, word)
 
 
 @helper

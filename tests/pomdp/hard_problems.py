@@ -35,6 +35,21 @@ class Bits(Pomdp):
         return Showing(state.bits, state.shown + 1), seen, 0.0, False
 
 
+class PackedBits(Bits):
+    """The same in one number, whose last digit is drawn anew at each step."""
+
+    @staticmethod
+    def initial(theta, rng):
+        return 1000 * random.below(rng, 2**theta.count)
+
+    @staticmethod
+    def step(theta, state, action, rng):
+        bits, shown = state // 1000, state // 10 % 100
+        if shown == theta.count:
+            return state, 0, 1.0 * (action == bits >> theta.count - 1), True
+        return 1000 * bits + 10 * (shown + 1) + random.below(rng, 10), bits >> shown & 1, 0.0, False
+
+
 class BinnedDrift(Pomdp):
     """Name the sign of a drift (action 0 or 1), or pay for a noisy sample of it."""
 

@@ -48,6 +48,13 @@ def test_a_belief_is_mended_while_it_can_be_and_else_reported():
         assert "lost in 10 of 20 episodes" in text
 
 
+def test_a_hidden_number_is_watched_where_it_shares_a_field_with_noise(hard):
+    """Unmended, eleven sights leave hardly one of a thousand first draws."""
+    history = [(0, 1)] * 11
+    found = decisionsim.plan(hard.PackedBits(), history, method="pomcp", simulations=1)
+    assert len({state // 1000 for state in found.belief}) > 10 and not found.belief_lost
+
+
 @pytest.mark.full
 def test_a_mended_belief_is_the_posterior(hard):
     found = decisionsim.plan(hard.Bits(count=12), [(0, 1)] * 11, method="pomcp", particles=2000)
