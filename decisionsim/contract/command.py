@@ -21,7 +21,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from decisionsim.common.cache import USERS_PYTHONPATH
-from decisionsim.contract.code.program_files import named_paths
+from decisionsim.contract.code.input_watch import the_watch
 from decisionsim.contract.function import RowByRow
 from decisionsim.contract.input_axis import InputAxis, PlaceField
 from decisionsim.contract.own_folder import OWN_FOLDER, files_in, folder_maker, temporary_folder
@@ -30,6 +30,7 @@ from decisionsim.contract.returned import ColumnLearner
 from decisionsim.contract.seeding import seed_of
 from decisionsim.contract.task import BARE, Cell
 from decisionsim.contract.values import show
+from decisionsim.contract.working_copy import working_copy
 
 SUPPLIED = "seed", "replicate", OWN_FOLDER
 _NAME = r"[^\W\d]\w*(?:\.\w+)*(?::[^\W\d]\w*)?"
@@ -144,26 +145,10 @@ def _text(value: Any) -> str:
 
 
 def _run_in(folder: Path, words: list[str], results: str | None) -> bytes:
-    """Meanwhile ``folder`` has links to the files that the program's scripts name."""
-    named = (os.path.relpath(path) for path, _ in named_paths(words, "", os.devnull))
-    names = [x for x in named if os.path.isfile(x) and x != results and not x.startswith("../")]
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(os.path.abspath(name))
-    last = _run(_anchored(words), folder)
-    for link in filter(Path.is_symlink, map(folder.joinpath, names)):
-        link.unlink()
-    return last
-
-
-def _anchored(words: list[str]) -> list[str]:
-    """With the paths of files made absolute, for a program that runs in another folder."""
-    anchored = []
-    for word in words:
-        before, equals, path = ("", "", word) if os.path.exists(word) else word.rpartition("=")
-        is_path = ("/" in path or "." in path) and os.path.exists(path)
-        anchored.append(before + equals + os.path.abspath(path) if is_path else word)
-    return anchored
+    """Run it in a copy of the working folder, and move what it writes there to ``folder``."""
+    the_watch().note_program(words)
+    with the_watch().paused(), working_copy(Path.cwd()).writing_to(folder, results or "") as copy:
+        return _run(words, copy)
 
 
 def _run(words: list[str], folder: Path | None) -> bytes:

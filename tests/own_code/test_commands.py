@@ -13,6 +13,7 @@ from support import ROOT, assert_mean, cli, edit, failed, rows, status, write
 
 import decisionsim
 from decisionsim import InputError, RunError
+from decisionsim.contract import working_copy
 from decisionsim.reporting.privacy import make_public
 from decisionsim.results.reader import Results
 
@@ -61,6 +62,66 @@ def test_rs_errors_its_tables_and_the_files_that_it_sources():
     edit("size.R", "3", "4")
     swept("Rscript sim.R {rate}", "--results row.csv rate=1")
     assert list(rows("out")["size"]) == [4] and not Path("row.csv").exists()
+
+
+SCALING = """
+import json, os, sys
+from tools import offset
+
+def setting(*parts):
+    path = os.path.join(*parts)
+    return int(open(path).read()) if os.path.exists(path) else 1
+
+x = int(sys.argv[1])
+y = x * setting("settings", "scale") * setting("..", "factor") + offset.BY
+for name in ("trace.txt", os.path.join("plots", "last")):
+    with open(name, "a") as file:
+        file.write(str(x))
+os.remove("spare")
+assert x, "no x"
+json.dump({"y": y}, open(sys.argv[2], "w"))
+"""
+
+
+@pytest.mark.parametrize("results", ["row.json", "plots/row.json"])
+def test_with_a_results_file_it_reads_as_by_hand_and_overwrites_nothing(results, monkeypatch):
+    own = {"trace.txt": "t", "plots/last": "p", "spare": "", results: '{"y": -1}'}
+    own |= {"sim.py": SCALING, "settings/scale": "10", "tools/offset.py": "BY = 1"}
+    write({"factor": "3"} | {f"lab/{name}": text for name, text in own.items()})
+    monkeypatch.chdir("lab")
+    before = {name: Path(name).read_text() for name in own}
+    said = swept(f"{PYTHON} sim.py {{x}} {results}", f"--results {results} x=1,0,2", 1)
+    assert "no x" in said and "overwrite" not in said
+    assert list(rows("out")["y"]) == [31, 61]
+    assert {name: Path(name).read_text() for name in own} == before
+    kept = {path.name: path.read_text() for path in decisionsim.files("out", "x=2", to="got")}
+    assert kept == {"trace.txt": before["trace.txt"] + "2", "last": before["plots/last"] + "2"}
+
+
+def test_with_a_results_file_an_edit_to_a_value_s_file_is_noticed():
+    write({"sim.sh": 'cat "$1" > row.json', "data/one.txt": "1"})
+    os.utime("data/one.txt", (1, 1))
+    line = "sh sim.sh {data}", "--results row.json data=data/one.txt"
+    swept(*line)
+    assert "nothing was missing" in swept(*line)
+    Path("data/one.txt").write_text("7")
+    swept(*line)
+    assert list(rows("out")["value"]) == [7]
+
+
+def test_a_working_copy_follows_its_folder_and_links_what_is_large(monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(working_copy, "MOST_BYTES", 10)
+    monkeypatch.setattr(working_copy, "MOST_ENTRIES", 8)
+    write({"small": "1", "large": "x" * 20, "few/a": "2"} | {f"many/{n}": "" for n in range(9)})
+    copy, folder = working_copy.WorkingCopy(Path.cwd()), tmp_path_factory.mktemp("own")
+    with copy.writing_to(folder, "row.json") as root:
+        assert {x.name for x in root.iterdir() if x.is_symlink()} == {"large", "many"}
+    Path("small").write_text("333")
+    Path("few").rename("moved")
+    with copy.writing_to(folder, "many/0") as root:
+        assert [int((root / x).read_text()) for x in ("small", "moved/a")] == [333, 2]
+        assert not (root / "few").exists() and len(os.listdir(root / "many")) == 8
+    assert not os.listdir(folder)
 
 
 @needs("gcc")

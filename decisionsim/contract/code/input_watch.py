@@ -227,6 +227,10 @@ class Watch:
             self._databases |= {path} if event != "open" and not self._only_files else set()
             self._may_write(path)
 
+    def note_program(self, words: list[str]) -> None:
+        """As if it were started in the working folder, for a program that runs in a copy."""
+        self._hear("subprocess.Popen", (words[0], words, None, None))
+
     def _note_program(self, event: str, arguments: tuple[Any, ...], reads: dict[str, str]) -> None:
         """The program, and the files and folders among its arguments."""
         is_popen = event == "subprocess.Popen"
