@@ -38,6 +38,9 @@ _NAME = r"[^\W\d]\w*(?:\.\w+)*(?::[^\W\d]\w*)?"
 _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|(?<!\$)\{{({_NAME})\}}")
 """The first group is a name in doubled braces, which stands for itself in single ones."""
 _LIKE_A_ROW = re.compile(rb"\s*(\{|\[(?!\d+\] )|-?[\d.][\d.eE+-]*\s*$)")  # R prints "[1] ..."
+_TEXT_OR_WORD = re.compile(rb'"(?:\\.|[^"\\])*"|-?[A-Za-z]+')
+_AS_JSON = dict.fromkeys((b"nan", b"-nan", b"na"), b"NaN")
+_AS_JSON |= {b"inf": b"Infinity", b"-inf": b"-Infinity"}
 _ERROR_BYTES = 20_000
 
 
@@ -185,7 +188,7 @@ def _relay(process: "subprocess.Popen[bytes]") -> tuple[bytes, bytes]:
                     start, length = 0, len(line)
                     line += data
                     if visible := len(data.rstrip()):
-                        start = line.rfind(b"\n", end, length + visible) + 1
+                        start = max(line.rfind(x, end, length + visible) for x in b"\n\r") + 1
                         end = length + visible - start
                     until = start if _LIKE_A_ROW.match(line, start) else len(line)
                     if until > shown:
@@ -202,9 +205,17 @@ def _cause(text: bytes) -> str:
     return f": {' '.join(lines[first:])}" if lines else ""
 
 
+def _from_json(text: bytes) -> Any:
+    """C and R print a missing or infinite number in words that JSON lacks."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return json.loads(_TEXT_OR_WORD.sub(lambda x: _AS_JSON.get(x[0].lower(), x[0]), text))
+
+
 def _from_line(line: bytes) -> Any:
     try:
-        return json.loads(line)
+        return _from_json(line)
     except ValueError:
         said = line.decode(errors="replace").strip()
         raise ValueError(
@@ -218,7 +229,7 @@ def _from_file(path: Path) -> Any:
     if not path.is_file():
         raise FileNotFoundError(f"it wrote no results file {path.name} in its own folder")
     if path.suffix.lower() == ".json":
-        result = json.loads(path.read_bytes())
+        result = _from_json(path.read_bytes())
     else:
         import pyarrow as pa
         from pyarrow import csv

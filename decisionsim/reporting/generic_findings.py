@@ -9,26 +9,35 @@ import pandas as pd
 
 from decisionsim.common.arrays import Ints
 from decisionsim.reporting import plots, series_figures, significance_tests, summary_figures
+from decisionsim.reporting.explorer import MOST_STUDIES
 from decisionsim.reporting.findings import Figure, Finding, Note, Table
 from decisionsim.reporting.look import labels
 from decisionsim.reporting.saving import LongTable
 from decisionsim.reporting.study import Findings
+from decisionsim.results.cell_parameters import column_of, group_numbers
 from decisionsim.results.formatting import UNEVEN
 from decisionsim.results.group_means import Grouping
 from decisionsim.results.sensitivity import sobol_table
 from decisionsim.results.series import series_of
 from decisionsim.results.summary import Tally
+from decisionsim.store.search import Search
 
 
 class GenericFindings:
     """The findings of a task's cells ``rows``. ``stem`` starts their files' names.
 
-    Only the first ``most`` outputs are plotted, unless that is ``None``.
+    Only the first ``most`` outputs are plotted, unless that is ``None``. If they are the cells of a
+    ``search``, each setting gets its own figures: a trend through several would mostly show where
+    each had looked.
     """
 
-    def __init__(self, tally: Tally, rows: Ints, stem: str, most: int | None) -> None:
+    def __init__(
+        self, tally: Tally, rows: Ints, stem: str, most: int | None, search: Search | None
+    ) -> None:
         self._tally, self._rows, self._stem = tally, rows, stem
         self._most = most
+        settings = (study.setting for study in search.studies) if search else ()
+        self._apart = {column_of(key.lstrip("+")) for each in settings for key in each} - {"seed"}
 
     def findings(
         self, design: Mapping[str, Any] | None, compared: Sequence[str] | None
@@ -86,7 +95,12 @@ class GenericFindings:
             )
             if not (keys := summary_figures.varying(drawn, axes)) or drawn["mean"].nunique() == 1:
                 continue
-            for number, part in enumerate(summary_figures.grids(drawn, keys), 1):
+            if apart := [key for key in keys if key in self._apart]:
+                searches = [part for _, part in drawn.groupby(group_numbers(drawn, apart))]
+                parts = [x for x in searches if summary_figures.varying(x, keys)][:MOST_STUDIES]
+            else:
+                parts = summary_figures.grids(drawn, keys)
+            for number, part in enumerate(parts, 1):
                 by = summary_figures.needed_keys(
                     part, varying := summary_figures.varying(part, keys)
                 )
@@ -101,7 +115,7 @@ class GenericFindings:
                 if tied := ", ".join(key for key in varying if key not in by):
                     caption += f" These vary along with what is shown, as in the CSV file: {tied}."
                 file = f"{self._stem}_{name}" + (f"_{number}" if number > 1 else "")
-                yield Figure(file, plots.label(name), caption, figure, frame)
+                yield Figure(file, plots.label(name), caption, figure, part if apart else frame)
 
     def _sensitivity(self, design: Mapping[str, Any]) -> Iterator[Finding]:
         for output, moments in self._tally.moments.items():

@@ -157,7 +157,8 @@ def _sections(
             if len(parts) > 1:
                 section.title, stem = f"{task}: {' '.join(plan.command)[:80]}", f"{task}_{plan.id}"
                 section.text += f" For every output of this plan, report with --plan {plan.id}."
-            generic = GenericFindings(tally, rows, stem, most_figures if len(parts) > 1 else None)
+            most = most_figures if len(parts) > 1 else None
+            generic = GenericFindings(tally, rows, stem, most, plan.search)
             section.add(files, partial(generic.findings, plan.design, compared))
             section.explored = explorer.explored(section.title, tally, rows, plan)
             yield section

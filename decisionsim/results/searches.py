@@ -124,10 +124,13 @@ def _word(pair: tuple[str, Any]) -> str:
 def _measured(plan: Plan, candidate: Candidate, shards: list[Shard]) -> str:
     assert candidate.value is not None
     won = f"{number(candidate.value)} in candidate {candidate.number}"
-    if fresh := Objective(plan).confirmed(candidate, shards):
-        text = estimate(fresh.mean, fresh.low, fresh.high)
-        return f"{text} in {counted(fresh.n, 'fresh replicate')}; it won with {won}"
     search = _search(plan)
+    if fresh := Objective(plan).confirmed(candidate, shards):
+        text = estimate(fresh.mean, fresh.low, fresh.high) if fresh.n else "no value"
+        count = counted(search.confirm, "fresh replicate")
+        if 0 < fresh.n < search.confirm:
+            count = f"{fresh.n:,} of {count}, as the others have a missing value"
+        return f"{text} in {count}; it won with {won}"
     if not search.confirm:
         return f"{won}, which luck has flattered if the model is random"
     if plan.cells["asked"][candidate.cells].max() <= search.template_of(candidate).replicates:

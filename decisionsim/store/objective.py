@@ -26,7 +26,7 @@ _Columns = dict[str, Floats]
 
 
 class Confirmed(NamedTuple):
-    """A winner's value in ``n`` replicates that played no part in its winning."""
+    """A winner's value in ``n`` replicates that have one, and played no part in its winning."""
 
     mean: float
     low: float
@@ -97,7 +97,8 @@ class Objective:
         fixed = self.parameters(candidate)
         values = [self._at(fixed | dict(zip(self.names, x.tolist(), strict=True))) for x in points]
         low, high = (np.min(values), np.max(values)) if is_bounded else (math.nan, math.nan)
-        return Confirmed(values[0], float(low), float(high), columns[self.names[0]].shape[1])
+        n = min(self._mean(name, columns)[2] for name in self.names)
+        return Confirmed(values[0], float(low), float(high), n)
 
     def _limits(self, name: str, columns: _Columns) -> tuple[float, float, float]:
         mean, sem, n = self._mean(name, columns)

@@ -175,6 +175,13 @@ def test_its_keys_work_in_conditions_designs_and_summaries():
     assert "sobol" in cli("status out") and "--command=echo" in str(status("out")["plans"])
 
 
+def test_a_row_after_a_progress_bar_with_the_missing_values_of_c_and_r():
+    write({"sim.sh": r"""printf '50%%\r100%%\r{"y": %s, "said": "nan, NA"}\r\n' ${1#_}"""})
+    assert "1 replicate in" in swept("sh sim.sh {x}", "x=_1.5,_-nan,_NA,_Inf", 1)
+    found = rows("out")
+    assert set(found["said"]) == {"nan, NA"} and list(found["y"].fillna(0)) == [1.5, 0, 0]
+
+
 def test_a_table_of_cells():
     write({"cells.csv": "x,note\n1,2\n3,4"})
     swept("echo {x}{note}", "cells=cells.csv")

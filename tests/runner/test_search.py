@@ -100,6 +100,30 @@ def test_the_winner_is_measured_in_replicates_that_did_not_choose_it(unbroken):
     assert len(list(folder.glob("shards/*"))) == len(list(folder.glob("plans/*"))) == 1
 
 
+def test_a_winner_counts_only_its_replicates_that_have_a_value():
+    def wait(rng, rate: float = 0.5):
+        return {"time": rate + rng.random() if rng.random() < 0.5 else None}
+
+    keys = f"task.rate=interval(0,1) search.confirm=30 {ONE}"
+    decisionsim.run(wait, keys, design="search", minimise="time", samples=4, out="out")
+    fresh = rows("out").query("replicate >= 10")["time"]
+    (winner,) = decisionsim.winners("out").to_pylist()
+    assert winner["n"] == fresh.count() < 30 and winner["mean"] == pytest.approx(fresh.mean())
+    assert f"in {fresh.count()} of 30 fresh replicates" in cli("aggregate out")
+
+
+@pytest.mark.long
+def test_each_search_has_its_own_figure():
+    write_model()
+    cli(f"{SEARCH} task.shift=0,0.5 samples=12 {ONE} out=out")
+    cli("report out")
+    page = Path("out/report/index.html").read_text()
+    for number, shift in (("", 0), ("_2", 0.5)):
+        drawn = pd.read_csv(f"out/report/model_simulate_error{number}.csv")
+        assert set(drawn["task.shift"]) == {shift} and len(drawn) == 12
+    assert page.count("At Shift") + page.count("At shift") == 4
+
+
 def test_more_samples_and_more_workers_extend_the_same_candidates(unbroken):
     write_model()
     cli(f"{SEARCH} samples=10 search.confirm=0 backend.workers=2 out=out")
