@@ -226,6 +226,17 @@ def test_an_edit_to_what_it_names_is_noticed_without_a_check(command, edited):
     assert list(rows("out")["value"]) == [7]
 
 
+@pytest.mark.parametrize("inner", ["./inner", "$(dirname $0)/inner", "$PWD/inner"])
+def test_an_edit_to_what_a_shell_script_names_without_quotes_is_noticed(inner):
+    write({"go.sh": f"sh {inner} > scratch\ncat scratch", "inner": "echo 1", "scratch": "0"})
+    os.utime("inner", (1, 1))
+    swept("sh go.sh")
+    assert "nothing was missing" in swept("sh go.sh")
+    edit("inner", "1", "7")
+    swept("sh go.sh")
+    assert list(rows("out")["value"]) == [7]
+
+
 @pytest.mark.long
 def test_failures_logs_timeouts_and_debug(capfd, monkeypatch):
     script = """echo "began $2 with $LAB_TOKEN"

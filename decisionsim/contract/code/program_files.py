@@ -72,6 +72,9 @@ def _names_in(script: str, changed: int) -> list[str]:
         return []
     text = _COMMENT.sub("", Path(script).read_text(errors="replace"))
     names = _FILE_NAME.findall(text)
+    if script.endswith(".sh"):  # a shell needs no quotes, and a name may follow $HERE/
+        names += [word.lstrip("/") for word in re.findall(r"(?<=[)}])/[\w./-]+", text)]
+        names += re.findall(r"(?:\$\w+/)?([\w./-]+)", text)
     for package, listed in _IMPORT.findall(text) if script.endswith(".py") else ():
         for name in re.findall(r"(?:^|[(,])\s*([\w.]+)", listed):
             names += _module_files(f"{package}.{name}")
