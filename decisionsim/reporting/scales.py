@@ -116,7 +116,12 @@ def log_scale(axis: Axes, values: Sequence[float] | Floats) -> None:
     sizes = np.array([len(plain(value)) for value in positive])
     if (np.diff(places) * letters < (sizes[1:] + sizes[:-1]) / 2 + 1).any():
         decades = np.arange(math.ceil(places[0] - 0.01), math.floor(places[-1] + 0.01) + 1)
-        positive = 10.0 ** decades[:: math.ceil(6 / letters)] if len(decades) > 1 else positive
+        halves = np.outer(10.0 ** np.arange(places[0] // 1, places[-1] + 1), (1, 3)).ravel()
+        halves = halves[(positive[0] <= halves) & (halves <= positive[-1])]
+        if len(decades) > 1:
+            positive = 10.0 ** decades[:: math.ceil(6 / letters)]
+        elif len(halves) > 1:
+            positive = halves
     axis.set_xticks([0] * has_zero + list(positive))
     axis.xaxis.set_major_formatter(FuncFormatter(plain))
     axis.xaxis.set_minor_locator(NullLocator())

@@ -161,6 +161,12 @@ def test_numbers_on_ticks():
     assert level_names([1 / 3, 1000.1, 1000.2]) == ["0.33333", "1000.1", "1000.2"]
 
 
+def test_crowded_ticks_of_a_logarithmic_axis_that_holds_one_power_of_ten():
+    frame = grid(x=np.geomspace(1.27, 38.2, 12))
+    (axis,) = summary_figures.grid_plot(frame, ["x"], "").axes
+    assert axis.get_xscale() == "log" and list(axis.get_xticks()) == [3, 10, 30]
+
+
 def test_groups_that_form_no_grid():
     frame = grid(agent=["a", "b"], x=[1, 2])
     frame["agent.box"] = frame["agent"].map({"a": "[0,1]", "b": "[0,9]"})

@@ -121,7 +121,7 @@ def test_each_search_has_its_own_figure():
     for number, shift in (("", 0), ("_2", 0.5)):
         drawn = pd.read_csv(f"out/report/model_simulate_error{number}.csv")
         assert set(drawn["task.shift"]) == {shift} and len(drawn) == 12
-    assert page.count("At Shift") + page.count("At shift") == 4
+    assert page.count("At Shift = 0.5.") == 2
 
 
 def test_more_samples_and_more_workers_extend_the_same_candidates(unbroken):
