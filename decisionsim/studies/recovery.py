@@ -100,6 +100,10 @@ def _panel(axis: Axes, part: pd.DataFrame, name: str, colour: str) -> str:
         top = math.floor(math.log10(most) + 0.01)
         knee = 10.0 ** (top - 3)
         ticks = [tick for tick in (0, 10.0 ** (top - 2), 10.0**top) if tick >= least - knee]
+        if least > 10 * knee:  # far from 0, so that these ticks would leave only one in view
+            decades = 10.0 ** np.arange(top - 2, top + 2)
+            steps = np.outer(decades, (1, 3)).ravel()
+            ticks = steps[(steps >= least / 2) & (steps <= 2 * most)].tolist()
         axis.set_xscale("symlog", linthresh=knee)
         axis.set_yscale("symlog", linthresh=knee)
         for side in (axis.xaxis, axis.yaxis):

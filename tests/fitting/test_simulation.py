@@ -136,3 +136,13 @@ def test_the_explorer_is_recovered():
     assert fit["parameters.se"][0] < 0.1
     free = results(SoftExplorer, frame, task__folds=0).iloc[0]
     assert fit["nll"] - 4 < free["nll"] <= fit["nll"] + 1e-6 and free["converged"]
+
+
+def test_a_logarithmic_recovery_panel_has_several_ticks():
+    from matplotlib.figure import Figure
+
+    from decisionsim.studies.recovery import _panel
+
+    axis, values = Figure().subplots(), np.geomspace(2, 50, 30)
+    _panel(axis, pd.DataFrame({"true": values, "estimate": values, "scale": "log"}), "beta", "k")
+    assert [x for x in axis.get_xticks() if 2 <= x <= 50] == [3, 10, 30]
