@@ -247,7 +247,8 @@ def test_formulas(study):
         ("people.age", "set env.people"),
         ("gamma ~ age", "gamma is not a fitted parameter"),
         ("age +", "write a formula"),
-        ("age + (1 | subjID)", "write a formula"),
+        ("age + (1 | subjID)", "own effects are implied"),
+        ("BDI score", "backticks"),
         ("age - 1", "cannot be removed"),
         ("group:age", r"write group \* age"),
         ("age; group", "two formulas"),
@@ -264,6 +265,38 @@ def test_formulas(study):
 def test_bad_formulas(study, effects, message):
     with pytest.raises(InputError, match=message):
         terms_of(study, effects)
+
+
+def test_people_who_share_an_id_are_not_taken_for_one(study):
+    reused = study.assign(subjID=study["subjID"] % 2, arm=study["group"])
+    with pytest.raises(InputError, match=r"within 2 of 2 participants.*env\.id=group:subjID"):
+        terms_of(reused, "group")
+    one = study.assign(subjID=study["subjID"].replace(5, 0), arm=study["group"])
+    with pytest.raises(InputError, match=r"within 1 of 5 participants, such as 0.*env\.by=arm"):
+        terms_of(one, "arm")
+
+    def persons(frame, effects, **values):
+        (cell,), _ = prepared(QLearning, frame, FitGroup, task__effects=effects, **values)
+        return cell.inputs["design"].value["person"]
+
+    assert persons(reused, "group", env__id="group:subjID") == [0, 1, 2, 3, 4, 5]
+    assert persons(reused, "group", env__by="group") == [0, 0, 0, 1, 1, 1]
+    assert persons(reused, "arm") == [0, 0, 0, 1, 1, 1]
+    Path("data").mkdir()
+    for name, rows in reused.groupby("group"):
+        rows.to_csv(f"data/{name}.csv", index=False)
+    with pytest.raises(InputError, match=r"env\.id=file:subjID"):
+        terms_of("data", "file")
+    assert persons("data", "file", env__id="file:subjID") == [0, 1, 2, 3, 4, 5]
+
+
+def test_two_tables_must_agree_on_a_predictor(study):
+    people = study.groupby("subjID")[["group", "age"]].first()
+    people.assign(group=list("aaabbb")).to_csv("people.csv")
+    with pytest.raises(InputError, match="participant 2's group is b in the trials, but a in"):
+        terms_of(study, "group", env__people="people.csv")
+    terms = terms_of(study, "people.group + age", env__people="people.csv")
+    assert terms["beta"] == ["group[b - a]", "age"]
 
 
 def test_effects_need_a_group_fit(study):
@@ -310,7 +343,8 @@ def test_from_a_table_to_a_report(study, capsys):
     pd.concat([study, odd_one]).to_csv("all.csv", index=False)
     decisionsim.fit(Coin, "all.csv", **keys)
     fits = decisionsim.fit(Coin, "all.csv", where="env.participant != '9'", **keys)
-    assert "The effect of group[b - a] on share is" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "The effect of group[b - a] on share is" in printed and "decisionsim logs" not in printed
     with pytest.warns(UserWarning, match="left out"):
         effects, draws = decisionsim.load("out", "effects"), decisionsim.posterior("out").posterior
     assert draws["share"].dims == ("chain", "draw", "participant", "condition")

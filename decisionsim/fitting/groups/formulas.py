@@ -65,7 +65,10 @@ def read_effects(text: str | None, parameters: Sequence[str]) -> Effects:
             variables = sorted({x for term in formula for f in term.factors for x in _read_by(f)})
         except (FormulaicError, SyntaxError, AttributeError) as error:
             reason = str(error).splitlines()[0].rstrip(".")
-            raise found.error(f"{reason}; write a formula such as group + age") from None
+            remedy = "write a formula such as group + age, with any odd name in backticks"
+            if "|" in right:
+                remedy = "write a formula without (... | ...), as people's own effects are implied"
+            raise found.error(f"{reason}; {remedy}") from None
         if ("1",) not in terms:
             raise found.error("each parameter has an intercept, which cannot be removed")
         terms.remove(("1",))

@@ -1,5 +1,6 @@
 """Who makes up a group, and what is known of each: the inputs of a group fit."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from decisionsim.contract.task import PEOPLE, Cell, Input, Reader, Task, digest
 from decisionsim.fitting.groups.formulas import Effects, design_of, read_effects
 from decisionsim.fitting.groups.hierarchy import prior_of
 from decisionsim.inputs.people import People, typed_column
-from decisionsim.inputs.sheets import Sheet, natural_order, numbered
+from decisionsim.inputs.sheets import Sheet, folded, natural_order, numbered
 from decisionsim.tasks.choices import participants, problems
 from decisionsim.tasks.choices.ambiguities import CODES, stands_apart
 from decisionsim.tasks.choices.source import AND, Source, crossed
@@ -19,6 +20,8 @@ from decisionsim.tasks.choices.table import Key
 
 MOST_CONDITIONS = 24
 """Of one person."""
+_BETWEEN = re.compile(r"file|.*group|grp|diagnosis|dx|patient|sex|gender|site|cohort")
+"""Columns that usually tell people apart, so that two values suggest two people with one id."""
 HEADING = "The group's model:"
 
 
@@ -50,7 +53,7 @@ def _conditions(task: Any, agent: Any, env: Any, read: Reader) -> str | None:
     if isinstance(table, InputError):
         return by  # which the participants' cells report
     sheet, given = table.sheet, crossed(table.sheet, by) if by else []
-    person = numbered(sheet.ids(table.id_column))[1]
+    ids, person = numbered(sheet.ids(table.id_column))
     session = person * len(sheet) + (numbered(sheet.texts(by))[1] if by else 0)
     added = []
     for name in (x for x in effects.variables if x in sheet and x not in effects.of_people):
@@ -60,7 +63,8 @@ def _conditions(task: Any, agent: Any, env: Any, read: Reader) -> str | None:
             1
         ]
         pairs = np.unique(np.c_[session[rows], values], axis=0)
-        most = np.unique(pairs[:, 0], return_counts=True)[1].max(initial=0)
+        sessions, counts = np.unique(pairs[:, 0], return_counts=True)
+        most, split = counts.max(initial=0), np.unique(sessions[counts > 1] // len(sheet))
         if most > MOST_CONDITIONS:
             raise effects.error(
                 f"{name} takes {most:,} values within one participant, and a condition may have "
@@ -73,11 +77,20 @@ def _conditions(task: Any, agent: Any, env: Any, read: Reader) -> str | None:
                 f"the others. If that is right, set env.by={AND.join([*given, name])}; otherwise "
                 f"let the model read {name} as a column"
             )
+        if most > 1 and (2 * len(split) < len(ids) or _BETWEEN.fullmatch(folded(name))):
+            raise effects.error(
+                f"{name} varies within {len(split):,} of {len(ids):,} participants, such as "
+                f"{ids[split[0]]}. If different people share an id, set "
+                f"'env.id={name}{AND}{table.id_column}'; if it is a condition, set "
+                f"'env.by={AND.join([*given, name])}'; if it is a slip, correct the table"
+            )
         added += [name] * int(most > 1)
     if added and any(name in table.operands or name.startswith(PEOPLE) for name in given):
         raise effects.error(f"{added[0]} is to be crossed with env.by, which must then be a column")
-    for name in added if agent.model.defines("learn") else ():
-        read.note(HEADING, f"{agent.name}'s memory starts anew with each value of {name}")
+    for name in added:
+        read.note(HEADING, f"{name} varies within participants, and so is a condition")
+        if agent.model.defines("learn"):
+            read.note(HEADING, f"{agent.name}'s memory starts anew with each value of {name}")
     return AND.join([*given, *added]) or None
 
 
@@ -120,18 +133,25 @@ def _predictor(
     name: str, effects: Effects, sheet: Sheet, rows: Mapping[Key, Ints], people: People | None
 ) -> list[Any]:
     """Each session's value."""
-    values: list[Any]
+    values: list[Any] = []
+    if people and name in people.sheet:
+        column, row_of = people.column(name), people.rows_of({who: None for who, _ in rows})
+        values = [column[row_of[who]] for who, _ in rows]
     if name in sheet and name not in effects.of_people:
-        column = typed_column(sheet, name)
+        column, theirs = typed_column(sheet, name), values
         values = [
             next((column[x] for x in own if column[x] is not None), None) for own in rows.values()
         ]
-    elif people and name in people.sheet:
-        column, row_of = people.column(name), people.rows_of({who: None for who, _ in rows})
-        values = [column[row_of[who]] for who, _ in rows]
+        for (who, _), value, other in zip(rows, values, theirs, strict=False):
+            if other is not None and value != other:
+                raise effects.error(
+                    f"participant {who}'s {name} is {'missing' if value is None else value} in "
+                    f"the trials, but {other} in env.people: write {PEOPLE}{name} for the latter, "
+                    "or rename that column"
+                )
     elif name in effects.of_people and not people:
         raise effects.error(f"{PEOPLE}{name} needs a table of participants: set env.people")
-    else:
+    elif not values:
         known = [*sheet.columns, *(people.sheet.columns if people else ())]
         raise effects.error(f"no table has the column {name}: {suggest(name, known)}")
     if None in values:

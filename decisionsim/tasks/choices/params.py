@@ -22,8 +22,8 @@ class ChoiceTable(Params):
     participant: str | None = param("an id in the table; null takes them all", default=None)
     condition: str | None = param("a value of the column env.by; null takes them all", default=None)
     id: str | None = param(
-        "column of the participant's id; null looks for the usual names, and file takes the "
-        "file's name",
+        "column of the participant's id, or several as in group:subjID; null looks for the usual "
+        "names, and file takes the file's name",
         default=None,
         output_switch=True,
     )

@@ -22,7 +22,7 @@ from decisionsim.tasks.choices.table_format import Format
 NEXT = "next."
 """Before a column's name, it takes the entry in the row below."""
 AND = ":"
-"""Between columns in ``env.by``, and between their values in a condition."""
+"""Between columns in ``env.by`` or ``env.id``, and between their values."""
 MOST_SHOWN = 6
 
 
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
 
 def crossed(sheet: Sheet, by: str) -> list[str]:
-    """The columns that ``env.by`` joins, as in ``drug:day``; or else that setting alone."""
+    """The columns that a setting joins, as in ``drug:day``; or else that setting alone."""
     parts = [part.strip() for part in by.split(AND)]
     return parts if all(part in sheet for part in parts) else [by]
 
@@ -66,7 +66,11 @@ def _read_file(key: str, response: str, id_column: str | None, path: Path) -> Sh
 
 def source_of(joined: folders.Joined, form: Format, people: People | None) -> Source:
     """Apply ``env.id``, ``env.rows`` and the formulas."""
-    sheet, id_column = with_ids(joined.sheet, form)
+    sheet = joined.sheet
+    if form.id and form.id not in sheet and len(parts := crossed(sheet, form.id)) > 1:
+        ids = zip(*map(sheet.ids, parts), strict=True)
+        sheet = sheet.with_column(form.id, list(map(AND.join, ids)))
+    sheet, id_column = with_ids(sheet, form)
     notes = _about_files(joined, id_column)
     if form.by and form.by not in sheet and len(parts := crossed(sheet, form.by)) > 1:
         rows = zip(*(typed_column(sheet, part) for part in parts), strict=True)
