@@ -93,20 +93,20 @@ def _sampler(model: type[TrialModel]) -> Callable[..., bool]:
     def add_up(
         walk: Walk, memory: Memory, job: _Job, found: Estimates, point: int, rng: random.Rng
     ) -> bool:
-        buffers, part, total, is_given_up = walk.buffers, 0, 0.0, False
+        buffers, part, count, total, is_given_up = walk.buffers, 0, 0, 0.0, False
         first = job.first + point // BLOCK * job.stride
         random.seed_globals(random.substream(job.key, len(walk.trials) + first))
         for index in range(job.stops[-1]):
             part += index == job.stops[part]
             if is_given_up:
-                found.losses[point, part] += 2 * job.bar * job.repeats
+                found.losses[point, part] += 2 * job.bar * job.repeats * walk.answered[index]
                 continue
             buffers.reached[0] = index
             if walk.opens[index]:
                 begin(buffers, memory)
             # Each trial and repeat has a stream, so that points differ by little but their merit.
             key, losses, variances = random.substream(job.key, index), 0.0, 0.0
-            for repeat in range(job.repeats):
+            for repeat in range(job.repeats * walk.answered[index]):
                 random.seed(rng, key, first + repeat)
                 failed, loss, variance = until_match(walk, memory, job, index, rng)
                 if rarely(failed < 0):
@@ -121,7 +121,8 @@ def _sampler(model: type[TrialModel]) -> Callable[..., bool]:
             found.losses[point, part] += losses
             found.variances[point, part] += variances
             total += losses / job.repeats
-            is_given_up = total > MARGIN + (job.bar + MARGIN_PER_TRIAL) * (index + 1)
+            count += walk.answered[index]
+            is_given_up = total > MARGIN + (job.bar + MARGIN_PER_TRIAL) * max(count, 1)
             buffers.trial[0] = walk.trials[index]
             learn(buffers.theta[0], memory, buffers.trial[0])
         return True
@@ -151,10 +152,10 @@ class InverseSampling:
         missed: int,
     ) -> None:
         self.agent, self.session, self.stops, self.key = agent, session, stops, key
-        self.effort, self.missed = effort, missed
+        self.effort, self.missed, self._counts = effort, missed, session.counted(stops)
         self._walk, self._memory = walk_of(agent.example, session)
         self._possible = math.prod(
-            len(options) or max(2, len(np.unique(session.values[:, at])))
+            len(options) or max(2, len(np.unique(session.values[session.answered, at])))
             for at, options in enumerate(session.responses.values())
         )
 
@@ -200,7 +201,7 @@ class InverseSampling:
         return found.losses[0] / repeats, se, int(found.unmatched[0])
 
     def _search(self) -> noisy.Found:
-        lengths, folds = np.diff([0, *self.stops]), len(self.stops) - 1
+        lengths, folds = np.diff([0, *self._counts]), len(self.stops) - 1
 
         def errors(positions: Floats, repeats: range) -> noisy.Errors:
             losses = self.estimates(positions, repeats, RACE).losses
@@ -244,11 +245,11 @@ class InverseSampling:
         by_fold = [
             self._score(self._refined(x, at), 3 * ERROR)[0] for at, x in enumerate(found.by_fold)
         ]
-        outputs = scores(agent, np.cumsum([*by_fold, parts], axis=1), self.stops) | {
+        outputs = scores(agent, np.cumsum([*by_fold, parts], axis=1), self._counts) | {
             "nll_se": se,
             "missed": self.missed,
             # Points that do worse than chance are given up, so the search cannot rank them.
-            "converged": parts.sum() < MARGIN + math.log(self._possible) * len(self.session),
+            "converged": parts.sum() < MARGIN + math.log(self._possible) * self._counts[-1],
             "parameters.se": np.full(len(agent.free), np.nan),
         }
         at_edge = (abs(best - 0.5) > 0.5 - EDGE).tolist()

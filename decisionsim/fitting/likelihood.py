@@ -22,6 +22,7 @@ from decisionsim.fitting.trial_steps import (
     TrialBuffers,
     block_starter,
     fault,
+    if_learnt_nan,
     no_distribution,
     predictor,
     raised,
@@ -91,11 +92,12 @@ def _density_sum(model: type[TrialModel]) -> Callable[..., bool]:
                 buffers.reached[0], buffers.trial[0] = index, fixed.trials[index]
                 if rarely(fixed.opens[index]):
                     begin(buffers, memory)
-                value = density(theta, memory, trial)
-                if rarely(not value < np.inf):
-                    fixed.p[0] = value
-                    return False
-                total, least = total - max(value, LOG_LEAST), min(least, value)
+                if fixed.choices[index] >= 0:
+                    value = density(theta, memory, trial)
+                    if rarely(not value < np.inf):
+                        fixed.p[0] = value
+                        return False
+                    total, least = total - max(value, LOG_LEAST), min(least, value)
                 learn(theta, memory, trial)
             first, losses[point, passed] = fixed.stops[passed], total
         fixed.p[1] = least
@@ -186,14 +188,14 @@ class DensityLikelihood(_SessionLikelihood):
     """The ``Likelihood`` of a model with a ``log_density``."""
 
     def _problem(self) -> str:
-        return f"gives a log density of {self._fixed.p[0]}"
+        return f"gives a log density of {self._fixed.p[0]}{if_learnt_nan(self.session)}"
 
     def check(self, values: Mapping[str, float], nll: float) -> None:
         """``FitError`` if even the best ``values`` rule out one of the responses."""
         point = self.agent.positions(values).reshape(1, -1)
         self(np.ascontiguousarray(point, float), np.array([len(self.stops) - 1]))
         if self._fixed.p[1] <= LOG_LEAST:
-            worst = int(follow(self.agent.at(values), self.session).log_densities.argmin())
+            worst = int(np.nanargmin(follow(self.agent.at(values), self.session).log_densities))
             problem = (
                 "gives these responses a density of 0, and no other values do better; give the "
                 "model a share of stray responses"

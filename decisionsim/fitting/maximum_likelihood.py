@@ -40,7 +40,7 @@ class MaximumLikelihood(NamedTuple):
         if not found.settled[-1]:
             errors[:] = np.nan
         likelihood.check(dict(zip(agent.free, values.tolist(), strict=True)), nll)
-        outputs = scores(agent, losses, stops) | {
+        outputs = scores(agent, losses, likelihood.session.counted(stops)) | {
             "missed": self.missed,
             "converged": bool(found.converged.all()),
             "parameters.se": errors,
@@ -49,7 +49,10 @@ class MaximumLikelihood(NamedTuple):
 
 
 def scores(agent: SearchSpace, losses: Floats, stops: Ints) -> dict[str, Any]:
-    """The outputs that follow from ``losses[fold, stop]``: each fold's winner, up to each stop."""
+    """The outputs that follow from ``losses[fold, stop]``: each fold's winner, up to each stop.
+
+    Here ``stops`` count only the trials that have their responses.
+    """
     nll, free, trials = float(losses[-1, -1]), len(agent.free), int(stops[-1])
     training = losses.diagonal()[:-1]
     test = losses.diagonal(1) - training

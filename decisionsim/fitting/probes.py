@@ -102,7 +102,7 @@ def probe_respond(model: TrialModel, session: Session, written: Sequence[str]) -
         other = session.copy()
         values = other.values[:, session.columns.index(column)]
         values[:] = np.where(values == values.max(), values.min(), values.max())
-        if not np.array_equal(simulate(model, other, 0, range(2)), usual):
+        if not np.array_equal(simulate(model, other, 0, range(2)), usual, equal_nan=True):
             raise InputError(
                 f"{type(model).__name__} uses the participant's own {column} in a simulation: "
                 f"respond must write trial.{column} on every trial, before it reads it"

@@ -22,6 +22,7 @@ from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.contract.setup_cache import shared_setup
 from decisionsim.fitting.newton import EXHAUSTED, HIGH, LOW, SETTLED, Loss, descend
 from decisionsim.fitting.ranges import SearchSpace, value_at
+from decisionsim.fitting.sessions import Session
 from decisionsim.fitting.sobol import sobol_neighbours, sobol_points
 from decisionsim.kernels.jit import helper, kernel
 
@@ -43,6 +44,7 @@ class Likelihood(Protocol):
     """One participant's negative log-likelihood, as a ``Loss`` over the model's unit cube."""
 
     agent: SearchSpace
+    session: Session
     stops: Ints  # [fold] the trials that it trains on, and last the number of all trials
 
     def __call__(self, points: Floats, folds: Ints) -> Floats:

@@ -19,10 +19,11 @@ class FitError(ValueError):
 
 @dataclass(frozen=True)
 class Session:
-    """One participant's trials that have their responses, in order.
+    """One participant's trials, in order.
 
     For a ``TrialModel``, the ``columns`` begin with its responses, and ``choices`` repeats the
-    first of them that has options.
+    first of them that has options. A trial that is only learnt from has a negative choice, and NaN
+    as its responses.
     """
 
     who: str  # for messages, such as "participant 7"
@@ -71,15 +72,26 @@ class Session:
         return opens
 
     @property
+    def answered(self) -> Bools:
+        """``[trial]``: whether it has its responses."""
+        return self.choices >= 0
+
+    def counted(self, stops: Ints | int) -> Any:
+        """How many trials before each stop have their responses."""
+        return np.flatnonzero(self.answered).searchsorted(stops)
+
+    @property
     def outcomes(self) -> Floats | None:
         """``[trial]``: a view of the column ``outcome``, if the model reads one."""
         return self.values[:, self.columns.index(OUTCOME)] if OUTCOME in self.columns else None
 
     def arrays(self) -> Trials:
-        """Copies of the columns by name, as a model's ``statistics`` gets them."""
-        named = {"first": self.opens} | ({} if self.responses else {"choice": self.choices.copy()})
+        """Copies of the answered trials' columns, as a model's ``statistics`` gets them."""
+        own = self.answered
+        named = {"first": np.diff(self.opens.cumsum()[own], prepend=0) > 0}
+        named |= {} if self.responses else {"choice": self.choices[own]}
         return SimpleNamespace(
-            **named | dict(zip(self.columns, self.values.T.copy(), strict=False))
+            **named | dict(zip(self.columns, self.values[own].T.copy(), strict=False))
         )
 
     def copy(self, **changes: Any) -> "Session":
@@ -97,7 +109,9 @@ class Session:
         A fold is tested on the trials from its stop to the next, so it never trains on the future.
         The later half of the blocks is tested or, in a single block, the later half of the trials.
         """
-        units = self.starts if len(self.starts) > 1 else range(len(self))
+        rows, starts = np.flatnonzero(self.answered), np.array(self.starts, np.int64)
+        units = starts[np.diff(rows.searchsorted([*starts, len(self)])) > 0]
+        units = units if len(units) > 1 else rows
         tested = len(units) // 2
         folds = min(folds, tested)
         firsts = (len(units) - tested + fold * tested // folds for fold in range(folds))
@@ -109,7 +123,7 @@ def packed(numbers: Floats) -> dict[str, str]:
 
     As lists, they cost a sixth of a quick fit to write, send and read.
     """
-    small = numbers.clip(-(2**15), 2**15 - 1).astype("<i2")
+    small = np.nan_to_num(numbers).clip(-(2**15), 2**15 - 1).astype("<i2")
     exact = small if (small == numbers).all() else numbers.astype("<f8")
     return {"type": exact.dtype.str, "numbers": base64.b64encode(exact.tobytes()).decode()}
 

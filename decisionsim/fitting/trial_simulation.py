@@ -17,6 +17,7 @@ from decisionsim.fitting.trial_steps import (
     TrialBuffers,
     block_starter,
     fault,
+    if_learnt_nan,
     memory_slots,
     raised,
     trial_buffers,
@@ -29,7 +30,7 @@ from decisionsim.kernels.jit import helper, kernel
 class Followed(NamedTuple):
     """What a model made of a person's trials."""
 
-    log_densities: Floats  # [trial]; NaN if the model has none
+    log_densities: Floats  # [trial]; NaN if the model has none, or the trial no response
     memory: Floats  # [trial, slot] as the responses were made
 
 
@@ -38,6 +39,7 @@ class Walk(NamedTuple):
 
     trials: Records
     opens: Bools
+    answered: Bools
     buffers: TrialBuffers
     row: Floats  # the buffers' trial, by position; the responses come first
     counts: Ints  # [response] its options, or 0 for a number
@@ -48,7 +50,7 @@ def walk_of(model: TrialModel, session: Session) -> tuple[Walk, Memory]:
     buffers, memory = trial_buffers(model, theta_of(model), session.trials)
     counts = np.array([len(options) for options in session.responses.values()], np.int64)
     row = buffers.trial.view(np.float64)
-    return Walk(session.trials, session.opens, buffers, row, counts), memory
+    return Walk(session.trials, session.opens, session.answered, buffers, row, counts), memory
 
 
 @cache
@@ -78,7 +80,8 @@ def no_response(walk: Walk, session: Session) -> str:
     for name, value in zip(session.columns, walk.row.tolist(), strict=True):
         count = len(session.responses.get(name, ()))
         if not math.isfinite(value):
-            return f"leaves trial.{name} as {value}; respond must write a finite number there"
+            rule = "respond must write a finite number there"
+            return f"leaves trial.{name} as {value}; {rule}{if_learnt_nan(session)}"
         if count and value not in range(count):
             return (
                 f"responds with trial.{name} = {value:g}, but options count from 0 to {count - 1}"
@@ -99,6 +102,8 @@ def _simulator(model: type[TrialModel]) -> Callable[..., bool]:
                 begin(buffers, memory)
             if not draw(walk, memory, rng):
                 return False
+            if not walk.answered[index]:
+                walk.row[: len(walk.counts)] = np.nan
             for at in range(len(walk.row)):
                 values[index, at] = walk.row[at]
             learn(buffers.theta[0], memory, buffers.trial[0])
@@ -133,7 +138,8 @@ def _follower(model: type[TrialModel]) -> Callable[..., None]:
                 begin(buffers, memory)
             draw(walk, memory, rng)
             buffers.trial[0] = walk.trials[index]
-            followed.log_densities[index] = density(buffers.theta[0], memory, buffers.trial[0])
+            if walk.answered[index]:
+                followed.log_densities[index] = density(buffers.theta[0], memory, buffers.trial[0])
             for slot in range(len(watched)):
                 followed.memory[index, slot] = watched[slot]
             learn(buffers.theta[0], memory, buffers.trial[0])
@@ -158,7 +164,7 @@ def follow(model: TrialModel, session: Session, watch: int = 0) -> Followed:
     """Go through the session's own responses. ``watch`` slots of memory are kept."""
     walk, memory = walk_of(model, session)
     watched = memory_slots(memory)[:watch]
-    followed = Followed(np.zeros(len(session)), np.zeros((len(session), len(watched))))
+    followed = Followed(np.full(len(session), np.nan), np.zeros((len(session), len(watched))))
     try:
         _follower(type(model))(walk, memory, watched, followed)
     except MODEL_ERRORS as error:

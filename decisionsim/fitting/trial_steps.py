@@ -93,6 +93,16 @@ def no_distribution(p: Floats) -> str:
     return f"gives probabilities that {flaw} ({shown})"
 
 
+def if_learnt_nan(session: Session) -> str:
+    """A likely cause of a NaN, for ``fault``; or nothing."""
+    if session.answered.all():
+        return ""
+    return (
+        f"; learn gets NaN as trial.{session.columns[0]} where that is missing, so test it with "
+        "math.isnan, or drop those rows with env.rows"
+    )
+
+
 def raised(error: Exception) -> str:
     """What a model's exception means, for ``fault``."""
     if isinstance(error, IndexError):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choice_support import learners, prepared, results
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 from trial_models import Chooser, Rater, Timed, ratings
 
 import decisionsim
@@ -30,6 +30,65 @@ def test_ratings_against_a_plain_likelihood():
     assert fit["nll"] == pytest.approx(best.fun, abs=1e-4) and fit["nll"] < 0
     assert fit["parameters.estimate"] == pytest.approx(best.x, rel=1e-3)
     assert -fit["trials.log_density"].sum() == pytest.approx(fit["nll"])
+
+
+class Rounded(TrialModel):
+    """Has no density, and one time in five rates 0 or 1 at random."""
+
+    responses, columns = ("rating",), ("outcome",)
+
+    @staticmethod
+    def respond(theta, memory, trial, rng):
+        trial.rating = memory[0] if np.random.random() < 0.8 else np.random.random() < 0.5
+
+    @staticmethod
+    def learn(theta, memory, trial):
+        memory[0] = trial.outcome
+
+
+class Anchored(Rater):
+    @staticmethod
+    def learn(theta, memory, trial):
+        memory[0] += theta.alpha * (trial.rating - memory[0])
+
+
+def test_unrated_trials_are_learnt_from():
+    frame = ratings([0.35], 0.05)
+    frame.loc[frame.index % 3 != 2, "rating"] = np.nan
+    seen = frame.copy()
+    frame.loc[0, "rating"], frame.loc[3.5] = -999, (1, np.nan, np.nan)  # and a row that is no trial
+    frame = frame.sort_index()
+
+    def means(alpha):
+        return signal.lfilter([0, alpha], [1, alpha - 1], seen["outcome"])
+
+    def nll(point):
+        return -np.nansum(stats.norm.logpdf(seen["rating"], means(point[0]), point[1]))
+
+    best = optimize.minimize(nll, [0.35, 0.05], method="Nelder-Mead", tol=1e-9)
+    keys = {"env__missed": ("-999",)}
+    fit = results(Rater, frame, task__trials=True, **keys).iloc[0]
+    assert fit["nll"] == pytest.approx(best.fun, abs=1e-4)
+    assert fit["bic"] == pytest.approx(2 * fit["nll"] + 2 * np.log(40))
+    assert (fit["trials"], sum(fit["folds.tested"])) == (40, 20)
+    assert -np.nansum(fit["trials.log_density"]) == pytest.approx(fit["nll"])
+
+    keys |= {"agent__fix__alpha": 0.35, "agent__fix__noise": 0.01}
+    check = results(Rater, frame, FitCheck, **keys).iloc[0]
+    wanted = np.where(seen["rating"].isna(), np.nan, means(0.35))
+    assert check["values.value"] == pytest.approx(wanted, abs=0.05, nan_ok=True)
+    at = check["statistics.name"].index("rating: mean")
+    assert check["statistics.real"][at] == pytest.approx(seen["rating"].mean())
+    assert check["statistics.simulated"][at] == pytest.approx(np.nanmean(wanted), abs=0.01)
+    assert "learn gets NaN" in results(Anchored, seen).iloc[0]["error"]
+
+
+def test_a_simulator_learns_from_unrated_trials():
+    outcomes = np.random.default_rng(0).integers(2, size=60)
+    rated = np.where(np.arange(60) % 2, np.roll(outcomes, 1), np.nan)
+    fit = results(Rounded, pd.DataFrame({"subjID": 1, "rating": rated, "outcome": outcomes}))
+    assert fit["trials"].item() == 30
+    assert fit["nll"].item() == pytest.approx(-30 * np.log(0.9), abs=4 * fit["nll_se"].item())
 
 
 def test_two_responses_against_the_closed_form():

@@ -50,7 +50,8 @@ def evidence(likelihood: GroupLikelihood, found: Posterior, key: int) -> Evidenc
     elpd, pareto_k, _ = array_stats.loo(integrals[None], 0, 1)
     typical = thinned(draws, 1)._replace(group=draws.group.mean(axis=0, keepdims=True))
     at_mean = logsumexp(weights(typical, GROUPS + 1)[0, 1:], axis=0) - math.log(GROUPS)
-    penalty = draws.group.shape[1] * math.log(likelihood.lengths.sum()) / people
+    trials = sum(session.answered.sum() for session in likelihood.sessions)
+    penalty = draws.group.shape[1] * math.log(trials) / people
     return Evidence(-2 * elpd, pareto_k.clip(-99, 99), penalty - 2 * at_mean)
 
 

@@ -130,17 +130,18 @@ def stands_apart(code: float, others: Floats) -> bool:
 
 
 def refuse_code_as_number(
-    source: Source, form: Format, values: Mapping[str, Floats], answered: Bools
+    source: Source, form: Format, values: Mapping[str, Floats], answered: Bools, used: Bools
 ) -> None:
     """Stop if a number such as -999 stands apart in a column that a model or its formula reads."""
     sheet, operands = source.sheet, source.operands
     responses = {each.name: each.column for each in form.responses if not each.options}
     for own, text in (responses | dict(form.columns)).items():
         columns = {name: sheet.numbers_or_nan(name) for name in operands.get(text, ())}
+        rows = answered if own in responses else used
         for column, numbers in (columns or {text: values[own]}).items():
-            is_code = np.isin(numbers, CODES) & answered
+            is_code = np.isin(numbers, CODES) & rows
             if not is_code.any() or not len(
-                others := numbers[answered & ~is_code & ~np.isnan(numbers)]
+                others := numbers[rows & ~is_code & ~np.isnan(numbers)]
             ):
                 continue
             value = numbers[row := int(is_code.argmax())]

@@ -25,10 +25,10 @@ _parsed = lru_cache(maxsize=4)(json.loads)
 def session_of(cell: Cell, stored: Mapping[str, Any], simulated: Rows | None) -> Session:
     """A participant's responses, or ``simulated`` ones on their trials."""
     agent, session = cell.agent, Session.of(stored)
-    if len(session) < least_trials(agent):
+    if (count := session.answered.sum()) < least_trials(agent):
         raise FitError(
             f"{session.where(0)}: {agent.name} needs at least {least_trials(agent)} trials with a "
-            f"choice, and has {len(session)}"
+            f"choice, and has {count}"
         )
     return _as_simulated(cell, session, simulated) if simulated else session
 

@@ -203,7 +203,7 @@ def _sessions(
         losses[folds, folds], losses[folds, folds + 1] = tests[folds, at].cumsum(axis=1).T
         whole = likelihood_of(agent, session, stops[-1:])
         losses[-1, -1] = whole(points[at : at + 1].copy(), np.zeros(1, np.int64))[0, 0]
-        outputs = scores_of(agent, losses, stops) | {
+        outputs = scores_of(agent, losses, session.counted(stops)) | {
             "converged": bool(found.mixed.all()),
             "ibic": evidence.ibic[person] / counts[person],
             "loo": evidence.loo[person] / counts[person],

@@ -24,7 +24,7 @@ FIT = {
     "pareto_k": Output("float", "loo is unreliable above 0.7", optional=True, summary=False),
     "cv": Output("float", "negative log-likelihood of the held-out trials", "nats", optional=True),
     "trials": Output("int", "trials with a choice", summary=False),
-    "missed": Output("int", "trials without a choice, which are skipped", summary=False),
+    "missed": Output("int", "trials without a choice, which add nothing to nll", summary=False),
     "free": Output("int", "parameters that were fitted", summary=False),
     "at_edge": Output("bool", "an estimate lies at an end of its range"),
     "converged": Output("bool", "the search settled and no rival beat it; or the chains mixed"),

@@ -56,18 +56,22 @@ def sessions_in(source: Source, form: Format) -> Parsed:
         own: _column(sheet, sheet.find(theirs, f" (env.columns.{own})"), needed, bad_rows)
         for own, theirs in form.columns
     }
-    conditions, condition, _ = _labels(sheet, form.by, "env.by", answered, bad_rows)
+    used = _used(form, values, answered, notes)
+    if (used != answered).any():
+        choices = np.where(answered, choices, MISSED)
+        values |= {name: np.where(answered, x, np.nan) for name, x in responses.values.items()}
+    conditions, condition, _ = _labels(sheet, form.by, "env.by", used, bad_rows)
     session = people * len(conditions) + condition
-    ambiguities.refuse_practice(source, form, session, answered)
-    ambiguities.refuse_blocks(sheet, form, session, answered)
+    ambiguities.refuse_practice(source, form, session, used)
+    ambiguities.refuse_blocks(sheet, form, session, used)
     ambiguities.refuse_code_as_option(sheet, form, options, choices, values.get(OUTCOME))
-    ambiguities.refuse_code_as_number(source, form, values, answered)
+    ambiguities.refuse_code_as_number(source, form, values, answered, used)
     block_column = None if form.block == NO_BLOCKS else form.block
-    blocks, block, are_numbers = _labels(sheet, block_column, "env.block", answered, bad_rows)
-    trials = _trials(sheet, form, answered, bad_rows)
+    blocks, block, are_numbers = _labels(sheet, block_column, "env.block", used, bad_rows)
+    trials = _trials(sheet, form, used, bad_rows)
     counts = trials if form.order == "trial" else None
     rank = block if are_numbers else as_met(session, block, counts)
-    order = order_of(session, rank, trials, answered, by_number=form.order == "trial")
+    order = order_of(session, rank, trials, used, by_number=form.order == "trial")
     if form.learns and trials is not None:
         _report_order(sheet, form, order, bad_rows, notes)
     recurs = order.repeats | order.restarts
@@ -87,7 +91,8 @@ def sessions_in(source: Source, form: Format) -> Parsed:
     for rows in np.split(order.rows, np.flatnonzero(changes(session[order.rows]))[1:]):
         name, label = names[people[rows[0]]], conditions[condition[rows[0]]]
         who = f"participant {name}" + (f" with {form.by} {label}" if label else "")
-        kept, problem = rows[answered[rows]], bad_rows.first_of(rows)
+        kept, problem = rows[used[rows]], bad_rows.first_of(rows)
+        count = int(answered[rows].sum())
         if form.by and label is None and not len(kept):
             continue  # trials without a choice need no condition
         in_file = np.sort(rows)
@@ -102,10 +107,8 @@ def sessions_in(source: Source, form: Format) -> Parsed:
                 )
                 or problem
             )
-        if not problem and len(kept) < 2:
-            problem = (
-                f"row {lines[rows[0]]}: {'only one' if len(kept) else 'no'} trial has a choice"
-            )
+        if not problem and count < 2:
+            problem = f"row {lines[rows[0]]}: {'only one' if count else 'no'} trial has a choice"
         if problem:
             sessions[name, label] = Input({"problem": f"{who}, {problem}"})
             continue
@@ -115,14 +118,14 @@ def sessions_in(source: Source, form: Format) -> Parsed:
             "options": options,
             "starts": starts.tolist(),
             "blocks": [blocks[at] for at in block[kept[starts]]],
-            "missed": len(rows) - len(kept),
+            "missed": len(rows) - count,
             "columns": list(values),
             **({"responses": responses.options} if form.responses else {}),
             **packed(numbers[:, kept]),
         }
         sessions[name, label], places[name, label] = _input(stored, lines[kept].tolist()), kept
     ranked = sorted(sessions, key=lambda key: (natural_order(key[0]), natural_order(key[1] or "")))
-    outcomes = np.append(values[OUTCOME][answered] if OUTCOME in values else [], np.nan)
+    outcomes = np.append(values[OUTCOME][used] if OUTCOME in values else [], np.nan)
     extremes = float(np.fmin.reduce(outcomes)), float(np.fmax.reduce(outcomes))
     return Parsed({key: sessions[key] for key in ranked}, stamps, places, notes, extremes)
 
@@ -140,15 +143,24 @@ def _responses(
         return _column(sheet, column, answered, bad_rows)
 
     if form.responses:
-        found = read_responses(sheet, form.responses, form.missed, code, numbers)
-    else:
-        coded = _choices(sheet, form, people, bad_rows, notes)
-        stamped = {f"choices in {sheet.find(form.choice)}": coded.entries.astype(float)}
-        found = Responses(coded, coded.choices != MISSED, {}, {}, stamped)
-    if missed := (~found.answered).sum():
-        lack = "lack a response" if form.responses else "have no choice"
-        notes.append(f"{missed:,} of {len(sheet):,} trials {lack}, and are skipped")
-    return found
+        return read_responses(sheet, form.responses, form.missed, code, numbers)
+    coded = _choices(sheet, form, people, bad_rows, notes)
+    stamped = {f"choices in {sheet.find(form.choice)}": coded.entries.astype(float)}
+    return Responses(coded, coded.choices != MISSED, {}, {}, stamped)
+
+
+def _used(form: Format, values: Mapping[str, Floats], answered: Bools, notes: list[str]) -> Bools:
+    """The rows that a model sees. Ratings are often asked on only some trials, so a learner that
+    makes no choices also sees those without a response, if they have all its columns.
+    """
+    used, rates = answered, form.responses and not any(x.options for x in form.responses)
+    if rates and form.learns and form.columns:
+        used = answered | np.isfinite([values[own] for own, _ in form.columns]).all(axis=0)
+    lack = "lack a response" if form.responses else "have no choice"
+    for rows, fate in (used & ~answered, "are only learnt from"), (~used, "are skipped"):
+        if rows.any():
+            notes.append(f"{rows.sum():,} of {len(rows):,} trials {lack}, and {fate}")
+    return used
 
 
 def _choices(
