@@ -88,7 +88,7 @@ class Session:
     def arrays(self) -> Trials:
         """Copies of the answered trials' columns, as a model's ``statistics`` gets them."""
         own = self.answered
-        named = {"first": np.diff(self.opens.cumsum()[own], prepend=0) > 0}
+        named: dict[str, Any] = {"first": np.diff(self.opens.cumsum()[own], prepend=0) > 0}
         named |= {} if self.responses else {"choice": self.choices[own]}
         return SimpleNamespace(
             **named | dict(zip(self.columns, self.values[own].T.copy(), strict=False))
