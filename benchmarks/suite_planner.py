@@ -7,6 +7,7 @@ DECISIONSIM_BASELINE names a checkout of the release to compare the grid with.
 
 import os
 import subprocess
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +31,15 @@ GRID = "cells=maps.csv env.spawn=range(5) agent.simulations=100,1000,5000 agent.
 SMALL = "env.entropy=0.2,0.5 env.spawn=range(5) agent.prior_visits=1"
 
 
-def gridworld_rate(searches):
+def gridworld_rate(searches, calls=1):
+    """Every call has new replicates, so that the processor cannot learn their branches."""
     (case,) = cells(
         "env.entropy=0 env.predator_start=[2,10] env.max_steps=1 agent.prior_visits=10 "
         f"agent.simulations={SIMULATIONS}"
     )
-    return searches * SIMULATIONS / best(lambda: case.task.run(case, range(searches), ()))
+    replicates = (range(first, first + searches) for first in count(0, searches))
+    seconds = best(lambda: case.task.run(case, next(replicates), ()), 8, calls)
+    return searches * SIMULATIONS / seconds
 
 
 def pomdp_rate(env, depth, exploration, searches=10):
@@ -44,12 +48,12 @@ def pomdp_rate(env, depth, exploration, searches=10):
     search, initial = pomcp.search_for(problem.model), problem.initial
 
     @kernel
-    def repeat(thetas, planner, generators, count):
+    def repeat(thetas, planner, generators, times):
         rng = generators[0].rng
         belief.clear(planner)
         for _ in range(256):
             belief.add(planner, initial(thetas[0], rng))
-        for _ in range(count):
+        for _ in range(times):
             pomcp.forget(planner)
             search(thetas[0], planner, planner.status[0].max_depth, rng)
 
@@ -70,7 +74,7 @@ def searches():
     in_lanes = gridworld_rate(256)
     for what, case, ours, target in (
         ("the empty gridworld, many searches", "gridworld", in_lanes, 8),
-        ("  one search", "gridworld", gridworld_rate(1), None),
+        ("  one search", "gridworld", gridworld_rate(1, calls=10), 2),
         ("RockSample, a user's", "rocksample", pomdp_rate(own_pomdps.RockSample(), 90, 20), 2),
         ("  packaged", "rocksample", pomdp_rate(packaged.env, 90, 20), 4),
         ("Tiger, a user's", "tiger", pomdp_rate(own_pomdps.Tiger(), 20, 110), 4),
@@ -78,7 +82,7 @@ def searches():
         beside = "AI-Toolbox: set DECISIONSIM_AITOOLBOX"
         if case in peer:
             beside = f"AI-Toolbox: {peer[case]:,.0f}, so {ours / peer[case]:.1f} times"
-            beside += f"; target: {target}" if target else ""
+            beside += f"; target: {target}"
         yield f"{what}: simulations a second", f"{ours:,.0f}", beside
     theirs = SIMULATIONS / min(cpu(lambda: pomdp_peer.search(SIMULATIONS))[0] for _ in range(3))
     yield "the empty gridworld: times pomdp-py", f"{in_lanes / theirs:.0f}", f"it has {theirs:,.0f}"
