@@ -370,7 +370,9 @@ def test_responses_are_filtered_derived_and_checked_too():
     keys = {"env__rows": "phase == 'main'", "env__columns__rating": "said / 100"}
     with pytest.raises(InputError, match=r"row 5, column said: -9999 looks like a code"):
         essence("data", Rater, **keys)
-    assert essence("data", Rater, env__missed=(-9999,), **keys) == essence(frame.drop(3), Rater)
+    frame.loc[3, "rating"] = np.nan
+    coded = essence("data", Rater, env__missed=(-9999,), **keys)
+    np.testing.assert_equal(coded, essence(frame, Rater))
     timed = pd.DataFrame({"subjID": 1, "key": ["left", "right"] * 9, "rt": [-999, *[0.4] * 17]})
     with pytest.raises(InputError, match=r"env.missed=\[-999\]"):
         essence(timed, Timed)
