@@ -88,7 +88,10 @@ def test_without_a_gpu_there_is_a_clear_error():
     assert not Path("out").exists()
 
 
-GRIDS = [TINY, "task=pomdp env.max_steps=2 agent.simulations=3 agent.particles=5"]
+GRIDS = [
+    TINY,
+    "task=pomdp env.max_steps=2 agent.method=pomcp agent.simulations=3 agent.particles=5",
+]
 
 
 def with_driver(script):
