@@ -68,7 +68,8 @@ def parameters(section: RecoverySection, found: pd.DataFrame) -> Iterator[Findin
     for axis, ((model, name), part), r in zip(axes, parts, table["spearman"], strict=False):
         shown = _panel(axis, part, str(name), colours[model])
         agreement = f", ρ = {r:.2f}".replace("-", "−") if np.isfinite(r) else ""
-        axis.set_title(f"{section.model_name(str(model))}\n{shown}{agreement}")
+        whose = f"{section.model_name(str(model))}\n" if len(colours) > 1 else ""
+        axis.set_title(f"{whose}{shown}{agreement}")
     caption = (
         f"A dot is a participant's session, simulated {section.simulated_at} and fitted again. "
         "The line marks equality, and ρ is Spearman's correlation. Axes are logarithmic where the "
