@@ -44,7 +44,7 @@ def param(
     ``logit`` at both ends.
     """
     if scale not in typing.get_args(Scale):
-        raise InputError(f"scale={scale!r} is not allowed: use linear, log or logit")
+        raise InputError(f"scale={scale!r} is not allowed: use linear, log, logit or asinh")
     limits = {"min": min, "max": max, "above": above, "below": below, "fit": fit, "scale": scale}
     return dataclasses.field(
         default=default,

@@ -195,11 +195,12 @@ def _limits(field: Field, low: float, high: float) -> tuple[float, float]:
 
 def _range_field(field: Field) -> Field:
     """A search stays inside its box, so the box may touch an open limit."""
+    scale = "" if field.scale == "linear" else f", on the {field.scale} scale"
     return Field(
         tuple[float, float],
         optional=field.optional,
         default=field.fit,
-        doc=f"range searched: {field.doc}",
+        doc=f"range searched{scale}: {field.doc}",
         min=field.min if field.above is None else field.above,
         max=field.max if field.below is None else field.below,
     )

@@ -53,7 +53,9 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {"abs": abs, "min": min, "max": max, "len": len}
 _FUNCTIONS["sum"] = sum
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
-_QUOTED_OR_NAME = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|(?<![\w.])([^\W\d]\w*(?:\.\w+)+)""")
+_QUOTED_OR_NAME = re.compile(
+    r"""'[^']*'|"[^"]*"|((?:\b\w+\.)?`[^`]+`)|(?<![\w.])([^\W\d]\w*(?:\.\w+)+)"""
+)
 _ERRORS = (TypeError, ValueError, ArithmeticError, LookupError)
 
 
@@ -109,7 +111,7 @@ class Expression:
         def stand_in(match: re.Match[str]) -> str:  # even agent.lambda becomes one name
             if not (name := match[1] or match[2]):
                 return match[0]
-            self._stand_ins[own := f"_name_{len(self._stand_ins)}_"] = name
+            self._stand_ins[own := f"_name_{len(self._stand_ins)}_"] = name.replace("`", "")
             return own
 
         if len(text) > MAX_LENGTH:

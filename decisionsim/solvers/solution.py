@@ -14,6 +14,7 @@ from decisionsim.solvers.point_based import Vectors
 from decisionsim.solvers.row_index import ABSENT
 from decisionsim.solvers.tables import Tables, new_successors, offers_in, support
 
+SAMPLE_INSTEAD = "give agent=pomcp, and compare agent.method=lookahead,pomcp"
 MAX_NODES, MAX_NODE_VALUES = 100_000, 20_000_000
 USUAL_VECTORS, MIN_VECTORS, MAX_VECTOR_VALUES = 500, 40, 40_000_000
 NEGLIGIBLE_WEIGHT, SETTLED = 0.01, 1e-9
@@ -88,7 +89,7 @@ def solve(
     if not fits(tables, discount, horizon):
         raise ModelError(
             f"its {len(tables.start):,} states are too many to solve for {horizon:,} steps: lower "
-            "agent.max_depth, or sample with agent=pomcp agent.method=pomcp"
+            f"agent.max_depth, or {SAMPLE_INSTEAD}"
         )
     stages, sweeps = _stages(discount, horizon), steps_until(SETTLED, discount, 10**7)
     vectors = point_based.new_vectors(tables, discount, stages, _room(tables, stages), sweeps)

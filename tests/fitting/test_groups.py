@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from choice_support import prepared, results
 from scipy import special, stats
+from support import plan
 
 import decisionsim
 from decisionsim import ChoiceModel, InputError, TrialModel, param
@@ -297,6 +298,23 @@ def test_two_tables_must_agree_on_a_predictor(study):
         terms_of(study, "group", env__people="people.csv")
     terms = terms_of(study, "people.group + age", env__people="people.csv")
     assert terms["beta"] == ["group[b - a]", "age"]
+
+
+@pytest.mark.parametrize("name", ["`BDI score`", "people.`BDI score`", "`people.BDI score`"])
+def test_a_code_under_an_odd_name_can_be_confirmed(study, name):
+    study.groupby("subjID")["coded"].first().rename("BDI score").to_csv("people.csv")
+    if "people" in name:
+        study["BDI score"] = study["age"]
+    with pytest.raises(InputError, match=r"write I\(`BDI score`\)"):
+        terms_of(study, name, env__people="people.csv")
+    assert terms_of(study, f"I({name})", env__people="people.csv")["beta"] == ["I(`BDI score`)"]
+
+
+def test_a_table_is_read_only_with_the_formulas_conditions(study):
+    study.assign(trial=study["rt"] % 15).to_csv("study.csv", index=False)
+    line = "task=fit agent=q_learning env.data=study.csv task.pool=group task.effects=half"
+    said = str(plan(line).notes)
+    assert "memory starts anew with each value of half" in said and "memory runs on" not in said
 
 
 def test_effects_need_a_group_fit(study):

@@ -393,7 +393,8 @@ def test_people_choose_cells_rows_and_columns(study):
     line = f"{FIT} env.data=data env.people=data/people.tsv"
     ids = plan(f"{FIT} env.data=data/?.csv").cells["id"]
     assert list(plan(f"{line} \"where=people.group == 'A'\"").cells["id"]) == list(ids[::2])
-    assert list(plan(f"{line} 'where=people.age == null'").cells["id"]) == [ids[1]]
+    for age in "people.age", "people.`age`", "`people.age`":
+        assert list(plan(f"{line} 'where={age} == null'").cells["id"]) == [ids[1]]
     keys = {"env__rows": "people.group == 'A'", "env__columns__outcome": "outcome * people.age"}
     scaled = study.assign(outcome=study["outcome"] * study["subjID"].map({1: 30, 3: 41})).dropna()
     assert essence("data", env__people="data/people.tsv", **keys) == essence(scaled)

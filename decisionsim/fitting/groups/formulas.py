@@ -55,7 +55,8 @@ def read_effects(text: str | None, parameters: Sequence[str]) -> Effects:
     from formulaic.errors import FormulaicError
 
     prefix = rf"(?<![\w.]){re.escape(PEOPLE)}"
-    found.of_people.update(re.findall(rf"{prefix}(\w+)", text))
+    named = re.findall(rf"{prefix}`([^`]+)`|`{prefix}([^`]+)`|{prefix}(\w+)", text)
+    found.of_people.update(map("".join, named))
     given: set[str | None] = set()
     for part in filter(str.strip, re.sub(prefix, "", text).split(";")):
         left, _, right = part.rpartition("~")

@@ -160,11 +160,13 @@ def _predictor(
             f"participant {who} has no {name}: fill it in, or leave them out with where or env.rows"
         )
     others = np.array([x for x in values if not isinstance(x, str) and x not in CODES], float)
+    as_is = f"I({name})" if name.isidentifier() else f"I(`{name}`)"
+    factors = {factor for own in effects.terms.values() for term in own for factor in term}
     for (who, _), value in zip(rows, values, strict=True):
-        if value in CODES and stands_apart(value, others) and f"I({name})" not in effects.text:
+        if value in CODES and stands_apart(value, others) and as_is not in factors:
             raise effects.error(
                 f"participant {who}'s {name} of {value:g} looks like a code for a missing value: "
-                f"leave them out with where or env.rows or, if it is a value, write I({name})"
+                f"leave them out with where or env.rows or, if it is a value, write {as_is}"
             )
     return values
 

@@ -210,9 +210,15 @@ class _ChoiceFitting(Sampling, FittingTask):
         return searchable(agent, may_be_empty=True), table
 
     def prepared_count(self, cell: Cell, read: Reader) -> int:
-        return participants.count(cell, read)
+        return participants.count(self._resolved(cell, read), read)
 
     def participants(self, cell: Cell, read: Reader) -> Iterable[Cell]:
+        simulates = not isinstance(self, FitStep | FitGroup)
+        cells = map(_marked, examined(self._resolved(cell, read), read, simulates=simulates))
+        return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
+
+    def _resolved(self, cell: Cell, read: Reader) -> Cell:
+        """``cell`` as it reads its table: with its problem, and its formula's conditions."""
         cell = bound(cell, read)
         if len(cell.agent.free) > MAX_DIMENSIONS:
             raise InputError(
@@ -222,12 +228,10 @@ class _ChoiceFitting(Sampling, FittingTask):
             from decisionsim.tasks.choices.members import with_conditions
 
             require_likelihood(cell)
-            cell = with_conditions(cell, read)
-        elif self.effects:
+            return with_conditions(cell, read)
+        if self.effects:
             raise InputError(f"task.effects={self.effects} needs task.pool=group")
-        simulates = not isinstance(self, FitStep | FitGroup)
-        cells = map(_marked, examined(cell, read, simulates=simulates))
-        return filter(is_sound, cells) if simulates else cells  # a fit fails, to name the fault
+        return cell
 
     def session_columns(self, check: Cell) -> tuple[str, ...]:
         has_values = issubclass(check.agent.model, TrialModel)

@@ -199,12 +199,12 @@ def _hashable(part: Any) -> Any:
 
 @shared_setup
 def _by_tables(agent: PomdpAgent, imagined: Pomdp) -> Prepared:
+    is_ideal, horizon = isinstance(agent, IdealObserver), agent.horizon_in(imagined)
     if not (found := tables_for(imagined)):
         raise InputError(
             f"env={imagined.name}, as the agent believes it to be, has too many states or outcomes "
-            "for tables: use agent=pomcp agent.method=pomcp"
+            f"for tables: {'use agent=pomcp' if is_ideal else solution.SAMPLE_INSTEAD}"
         )
-    is_ideal, horizon = isinstance(agent, IdealObserver), agent.horizon_in(imagined)
     solved = solution.solve(
         found.tables,
         imagined.discount,
