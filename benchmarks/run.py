@@ -55,6 +55,7 @@ if __name__ == "__main__":
     if baseline := os.environ.get("DECISIONSIM_BASELINE"):
         os.environ["DECISIONSIM_BASELINE"] = os.path.abspath(baseline)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in a worker; idle threads spin
     print(f"{processor()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for suite in chosen:
         print(f"\n{suite}")

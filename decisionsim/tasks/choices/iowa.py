@@ -121,7 +121,8 @@ class Orl(Iowa):
 
     @staticmethod
     def learn(theta: Theta, memory: Floats, trial: Trial) -> None:
-        chosen, outcome, kept = int(trial.choice), outcome_of(theta, trial), 3**-theta.decay
+        chosen, outcome = int(trial.choice), outcome_of(theta, trial)
+        kept = math.exp(-theta.decay * math.log(3))  # far quicker than a power
         own = theta.alpha_gain if outcome >= 0 else theta.alpha_loss
         others = theta.alpha_loss if outcome >= 0 else theta.alpha_gain
         memory[VALUE, chosen] += own * (outcome - memory[VALUE, chosen])

@@ -56,7 +56,9 @@ class TwoStep(TrialModel):
         """Of both choices, given the transition."""
         first = (2 * trial.level1_choice - 1) * first_odds(theta, memory)
         second = second_odds(theta, memory, int(trial.level2_choice))
-        return log_logistic(first) + log_logistic(second)
+        # One logarithm serves both, as two would take most of a fit's time.
+        sums = (1 + math.exp(-abs(first))) * (1 + math.exp(-abs(second)))
+        return float(min(first, 0.0) + min(second, 0.0) - math.log(sums))
 
     @staticmethod
     def respond(theta: Theta, memory: Floats, trial: Trial, rng: Rng) -> None:
