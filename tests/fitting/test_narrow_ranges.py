@@ -73,10 +73,10 @@ def test_foraging_fits_name_such_a_range_too(capsys):
         "task.simulations": 5,
         "agent.fix.alpha": 2,
         "agent.fix.gamma_coef": 1,
-        "agent.box.gamma_base": (-300, 3),
+        "agent.box.gamma_base": (-3, 0),  # the best value is near 3
     }
     decisionsim.run(settings, out="out")
-    expected = [("adaptive", "gamma_base", "1 of 1", "agent.box.gamma_base=[-300,306]")]
+    expected = [("adaptive", "gamma_base", "1 of 1", "agent.box.gamma_base=[-3,3]")]
     assert said(capsys.readouterr().out) == expected
     decisionsim.report("out")
     with open("out/report/index.html", encoding="utf-8") as page:

@@ -70,7 +70,7 @@ def test_a_format_1_task_keeps_its_rows_under_one_name_until_its_data_change():
     write("model.py", OPENS_BY_NAME)
     write("data/a", "1")
     command = "--config-dir conf task=mine replicates=1 backend.workers=1"
-    with mock.patch.object(versions, "meaning", repr):  # that release had its own digests
+    with mock.patch.object(versions, "source_digest", repr):  # that release had its own digests
         sweep(f"{command} seed=0,1")
     as_format_1("out", "simulate")
     assert "nothing was missing" in cli(f"sweep {command} out=out")
