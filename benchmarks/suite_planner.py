@@ -117,7 +117,7 @@ def sweeps():
 def step_cost(size):
     grid = cells(f"env.size={size} env.entropy=0.5 env.spawn=range(8) env.max_steps=10")
     work, run = [(cell, range(8)) for cell in grid], grid[0].task.run_together
-    steps = sum(rows["simulated_steps"].sum() for rows in run(work, 1e9, [{} for _ in work]))
+    steps = sum(np.sum(rows["simulated_steps"]) for rows in run(work, 1e9, [{} for _ in work]))
     return 1e9 * best(lambda: run(work, 1e9, [{} for _ in work]), 3) / steps
 
 

@@ -1,7 +1,7 @@
 """A search of a quick Hydra app, beside Hydra's Optuna sweeper.
 
 That sweeper needs an older Optuna, and so an environment of its own. DECISIONSIM_OPTUNA_SWEEPER
-names the Python of one that has hydra-optuna-sweeper.
+names the Python of one that has hydra-optuna-sweeper, with hydra-core 1.3.
 """
 
 import os

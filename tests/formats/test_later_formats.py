@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from formats.write_format import GRIDS, PROJECT, WALK
 from support import cli, edit, failed, rows, status
@@ -69,6 +70,24 @@ def test_its_derived_files_and_its_dropped_plan_are_known(old, number):
     assert "summary.csv" in cli("aggregate old --summary-only", code=2)
     shutil.copy(HERE / f"format_{number}/results/summary.csv", "old/results")
     cli("aggregate old --summary-only")
+
+
+@pytest.mark.parametrize("number", range(3, FORMAT + 1))
+def test_a_search_a_program_and_a_posterior_open_whole(number):
+    shutil.copytree(HERE / f"format_{number}_added", "old")
+    found = rows("old")
+    assert found["task"].value_counts().to_dict() == {"bowl.depth": 11, "fit": 3, "echo": 2}
+    assert sorted(found["value"].dropna()) == [3, 4]
+    tried = found["task.x"].dropna()
+    (winner,) = decisionsim.winners("old").to_pylist()
+    assert winner["task.x"] == min(tried, key=lambda x: abs(x - 0.3)) and winner["n"] == 3
+    assert sorted(float(x.read_text()) for x in decisionsim.files("old")) == sorted(tried)
+    grids = decisionsim.load_array("old", "grid", filter={"task.x": winner["task.x"]})
+    assert (grids.to_numpy() == winner["task.x"] * np.arange(6).reshape(2, 3)).all()
+    draws = decisionsim.posterior("old").posterior
+    assert draws["lapse"].shape == (2, 1000, 3)
+    means = decisionsim.load("old", "effects")["mean"].to_pylist()
+    assert list(draws["effects"].mean(("chain", "draw"))) == pytest.approx(means)
 
 
 @pytest.mark.long

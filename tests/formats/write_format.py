@@ -1,6 +1,8 @@
 """Write a folder of the present format. The fixtures of released formats stay as they are.
 
 python tests/formats/write_format.py NEW_FOLDER
+
+What format 3 added goes into a second folder, NEW_FOLDER_added.
 """
 
 import os
@@ -29,15 +31,35 @@ GRIDS = {
     ),
     "fit_check": "task=fit_check agent=wsls env.data=choices.csv replicates=2",
 }
+ADDED = (
+    "task=bowl.depth 'task.x=interval(0,1)' design=search minimise=depth samples=8 replicates=1",
+    "--command 'echo {n}' n=3,4 replicates=1",
+    "task=fit agent=wsls env.data=drugs.csv task.pool=group task.chains=2 task.folds=0",
+)
+
+
+def python(line, code=0):
+    assert subprocess.run([sys.executable, *shlex.split(line)]).returncode == code
+
+
+def sweep(grid, code=0):
+    python(f"-m decisionsim.sweep -m {grid} out=out", code)
+
+
+def move_to(target):
+    shutil.copytree("out", target, ignore=shutil.ignore_patterns("places", "opened", "running"))
+    shutil.rmtree("out")
+
+
+def write_added(target):
+    for name in "bowl.py", "drugs.csv":
+        shutil.copy(PROJECT.with_name(name), ".")
+    for grid in ADDED:
+        sweep(grid)
+    move_to(target)
 
 
 def write(target):
-    def python(line, code=0):
-        assert subprocess.run([sys.executable, *shlex.split(line)]).returncode == code
-
-    def sweep(grid, code=0):
-        python(f"-m decisionsim.sweep -m {grid} out=out", code)
-
     Path("stride.txt").write_text("1")
     sweep(GRIDS["walks.walk"])  # the next edit supersedes it
     shutil.copy(PROJECT / "stride.txt", ".")
@@ -59,7 +81,7 @@ def write(target):
     python("-m decisionsim.drop out latest")
     python("-m decisionsim.aggregate out --summary-only")
     records.add(Folder("out"), "decisionsim-0a1b2c3d", "campus", ["backend=slurm"], remote=False)
-    shutil.copytree("out", target, ignore=shutil.ignore_patterns("places", "opened", "running"))
+    move_to(target)
 
 
 if __name__ == "__main__":
@@ -71,3 +93,4 @@ if __name__ == "__main__":
         os.environ["PYTHONPATH"] = f"{scratch}:{Path(__file__).absolute().parents[2]}"
         os.chdir(shutil.copytree(PROJECT, Path(scratch, "project")))
         write(new)
+        write_added(f"{new}_added")
