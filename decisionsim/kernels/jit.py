@@ -1,4 +1,4 @@
-"""The project's two numba decorators, and hints about branches."""
+"""The project's numba decorators, and hints about branches."""
 
 from collections.abc import Callable
 from functools import partial
@@ -33,6 +33,14 @@ def helper(function: _F) -> _F:
     made a rollout four times slower.
     """
     return cast(_F, inlined(function, allocates=False, link_only=is_ours(function.__module__)))
+
+
+def allocating(function: _F) -> _F:
+    """Compile a ``helper`` that may allocate. Its indices are checked.
+
+    A step that calls a kernel needs this too, or the kernel would inherit the ban on new arrays.
+    """
+    return cast(_F, inlined(function, allocates=True, link_only=True))
 
 
 def select(condition: object, if_true: _T, if_false: _T) -> _T:

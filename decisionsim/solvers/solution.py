@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decisionsim.common.arrays import Floats, Ints
-from decisionsim.kernels.jit import kernel
+from decisionsim.kernels.jit import allocating, kernel
 from decisionsim.solvers import belief_graph, point_based
 from decisionsim.solvers.belief_graph import BeliefGraph
 from decisionsim.solvers.model import ModelError
@@ -122,7 +122,7 @@ def bounds(solution: Solution) -> tuple[float, float]:
     return float(min(lower, upper)), float(upper)
 
 
-@kernel
+@allocating
 def _sparse_values(solution: Solution, belief: tuple[Ints, Floats], steps: int) -> Floats:
     tables, graph, later, vectors, _ = solution
     found = np.empty(tables.legal.shape[1])
@@ -150,7 +150,7 @@ def _sparse_values(solution: Solution, belief: tuple[Ints, Floats], steps: int) 
     return found
 
 
-@kernel
+@allocating
 def action_values(solution: Solution, belief: Floats, steps_left: int, values: Floats) -> None:
     """Write each action's expected return, given that it is legal. -inf if it cannot be."""
     tables, chances = solution.tables, np.zeros(len(values))

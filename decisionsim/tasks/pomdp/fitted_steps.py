@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,7 @@ from decisionsim.fitting.sessions import FitError, Session
 from decisionsim.fitting.trial_model import Trial, check_options
 from decisionsim.kernels import random
 from decisionsim.kernels.compiling import explained
-from decisionsim.kernels.jit import helper, rarely
-from decisionsim.kernels.numba_internals import inlined
+from decisionsim.kernels.jit import allocating, helper, rarely
 from decisionsim.kernels.records import record
 from decisionsim.kernels.states import State, conform, numbers, pack, unpack
 from decisionsim.solvers import policy_graph, tables
@@ -33,7 +32,6 @@ from decisionsim.tasks.pomdp.model import Pomdp
 from decisionsim.tasks.pomdp.planners import Mind, by_pomcp
 from decisionsim.tasks.pomdp.task import check_problem
 
-_allocating = partial(inlined, allocates=True)
 COLDEST = 1e-9
 """A temperature that leaves ties as they are, whatever their rounding."""
 PLACE = record(
@@ -118,13 +116,13 @@ def _as_they_are(theta: Theta, memory: Memory) -> None:
     return
 
 
-@_allocating
+@allocating
 def _tables_of_file(memory: Memory) -> tables.Tables:
     found: tables.Tables = memory.beliefs[0].tables
     return found
 
 
-@_allocating
+@allocating
 def _tables_of_draft(memory: Memory) -> tables.Tables:
     return tabulation.finished(memory.mind.draft).tables
 
@@ -134,12 +132,12 @@ def _exactly(problem: CompiledPomdp) -> Method:
     if problem.transitions:
         tables_in, fill = _tables_of_draft, tabulation.fill_for(problem, listed=True)
 
-        @_allocating
+        @allocating
         def begin(theta: Theta, memory: Memory) -> None:
             if not fill(memory.beliefs, memory.mind.draft, 0):
                 raise ModelError("the believed problem has far more outcomes than the true one")
 
-    @_allocating
+    @allocating
     def solve(memory: Memory) -> None:
         place = memory.place[0]
         history, depth = memory.history[: place.step], math.ceil(place.depth)

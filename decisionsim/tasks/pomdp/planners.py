@@ -1,15 +1,14 @@
 """Each method of planning, as the compiled steps that an episode takes."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from decisionsim.common.arrays import Bools, Floats, Ints, Records
 from decisionsim.kernels import random
-from decisionsim.kernels.jit import helper
-from decisionsim.kernels.numba_internals import inlined
+from decisionsim.kernels.jit import allocating, helper
 from decisionsim.kernels.records import Record
 from decisionsim.kernels.states import State, unpack
 from decisionsim.solvers import belief, lookahead, particle_filter, pomcp, solution, tables, tree
@@ -17,9 +16,6 @@ from decisionsim.solvers.model import ModelError, Theta
 from decisionsim.solvers.particle_filter import Particles
 from decisionsim.tasks.pomdp.adapter import CompiledPomdp
 from decisionsim.tasks.pomdp.tabulation import bin_of
-
-_allocating = partial(inlined, allocates=True)
-"""The kernels that a ``helper`` calls would inherit its ban on new arrays."""
 
 Mind = Any
 """The arrays in which a planner keeps its belief and does its thinking."""
@@ -60,17 +56,17 @@ class SamplingMind(NamedTuple):
     search: Any
 
 
-@_allocating
+@allocating
 def _begin_exact(theta: Theta, mind: TableMind, rng: random.Rng) -> None:
     tables.rescale(mind.belief, mind.solution.tables.start)
 
 
-@_allocating
+@allocating
 def _see_exact(theta: Theta, mind: TableMind, legal: Bools) -> None:
     tables.see_offer(mind.solution.tables, mind.belief, legal)
 
 
-@_allocating
+@allocating
 def _look_up(
     theta: Theta, mind: TableMind, steps_left: int, values: Floats, rng: random.Rng
 ) -> int:
@@ -78,7 +74,7 @@ def _look_up(
     return 0
 
 
-@_allocating
+@allocating
 def _observe_exact(
     theta: Theta, mind: TableMind, episode: Record, history: Records, rng: random.Rng
 ) -> None:
@@ -105,7 +101,7 @@ BY_TABLES = Planner(_begin_exact, _see_exact, _look_up, _observe_exact, _show_ex
 def by_weighed_tables(likelihood: Callable[..., float], like: State, seen: State) -> Planner:
     """It plans with bins, and believes by the observations themselves."""
 
-    @_allocating
+    @allocating
     def observe(
         theta: Theta, mind: TableMind, episode: Record, history: Records, rng: random.Rng
     ) -> None:
@@ -198,7 +194,7 @@ def by_lookahead(problem: CompiledPomdp) -> Planner:
     """One step of lookahead from a belief of particles."""
     search = lookahead.search_for(problem.model)
 
-    @_allocating
+    @allocating
     def evaluate(
         theta: Theta, mind: SamplingMind, steps_left: int, values: Floats, rng: random.Rng
     ) -> int:
