@@ -4,6 +4,10 @@ from pathlib import Path
 from timing import against_release, command, cpu, files, measure, plan
 
 MANY = "task=beads task.exact=true env.q=range(0.5,1,0.0005) env.c_draw=range(0,1,0.01)"
+WORLDS = (
+    "agent.simulations=1 env.size=7 env.spawn_exclusion=1 env.max_steps=1 env.entropy=0.3 "
+    "env.map=range(1000) env.spawn=range(100) replicates=1"
+)
 SMALL = {
     "gridworld": "agent.simulations=10,100 env.map=0,1",
     "beads": "task=beads task.exact=true,false env.q=0.6,0.7",
@@ -33,6 +37,8 @@ def figures():
     yield "  files", str(files("ours")), "goal: under 100"
     yield against_release("  repeat the finished command", line, "5 s")
     yield against_release("  aggregate", "aggregate FOLDER")
+    line = f"sweep -m {WORLDS} backend.workers=1 out=worlds/FOLDER"
+    yield against_release("100,000 gridworld cells, each its own environment", line, "as 0.1.0")
     one, two = (command(f"sweep -m {BUSY} backend.workers={n} out=busy{n}").wall for n in (1, 2))
     yield (
         "two workers against one",
