@@ -42,10 +42,13 @@ class Case(NamedTuple):
 
 
 PATIENTS = "env.choice=deck task.effects=file"
+FIFTH = "'env.rows=subjID % 5 == 0'"
 CASES = {
     "bandit": Case(1, "agent=q_learning env.data=bandit2arm_exampleData.txt", (4, 1000, 1000), 10),
     "two-step": Case(2, "agent=two_step env.data=ts_exampleData.txt", (1, 300, 1000), 10),
     "Iowa": Case(3, f"agent=orl env.data=iowa {PATIENTS}", (1, 150, 1000), 100),
+    # Stan hardly gets through its warm-up on all 91 people.
+    "a fifth of Iowa": Case(3, f"agent=orl env.data=iowa {PATIENTS} {FIFTH}", (1, 150, 1000), 10),
 }
 
 

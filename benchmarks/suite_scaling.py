@@ -66,7 +66,7 @@ def figures():
         seconds, rows = cpu(lambda cell=cell, count=count: cell.task.run(cell, range(count), ()))
         yield (
             f"planner, {world.split()[0]}",
-            f"{1e9 * seconds / rows['simulated_steps'].sum():.1f} ns a step",
+            f"{1e9 * seconds / np.sum(rows['simulated_steps']):.1f} ns a step",
             "",
         )
 
