@@ -20,6 +20,8 @@ from decisionsim.engine.code_loading import build_cell, load_model
 from decisionsim.store.plan import Plan
 from decisionsim.sweep import planned
 
+pytestmark = pytest.mark.long
+
 SCRIPT = """
 import os
 from dataclasses import dataclass, field

@@ -7,6 +7,8 @@ from support import cli, edit, rows, status, write
 
 import decisionsim
 
+pytestmark = pytest.mark.long
+
 APP = """
 import hydra
 

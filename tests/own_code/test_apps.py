@@ -15,6 +15,8 @@ import decisionsim
 from decisionsim.store.folder import Folder
 from decisionsim.sweep import planned
 
+pytestmark = pytest.mark.long
+
 TRAIN = {
     "app/train.py": """
 import json, logging, os, time
@@ -147,7 +149,6 @@ def test_a_structured_app_that_returns_nothing_keeps_its_files():
     assert decisionsim.run("task=beads", dry_run=True, cells=None) == Path("runs/beads")
 
 
-@pytest.mark.long
 @pytest.mark.cluster
 @pytest.mark.parametrize("backend", ["ray", "slurm"])
 def test_an_app_is_killed_and_resumed(backend):
@@ -235,7 +236,6 @@ main()
 """
 
 
-@pytest.mark.long
 def test_a_killed_app_leaves_no_temporary_folder(tmp_path):
     write({"app.py": HANGS})
     (scratch := tmp_path / "scratch").mkdir()

@@ -17,6 +17,8 @@ from decisionsim.contract import working_copy
 from decisionsim.reporting.privacy import make_public
 from decisionsim.results.reader import Results
 
+pytestmark = pytest.mark.long
+
 EXAMPLES = ROOT / "examples" / "programs"
 PYTHON = f"{shlex.quote(sys.executable)} -S"
 ONE = "backend.workers=1 check=none"
@@ -46,7 +48,6 @@ def test_an_r_script():
     assert list(rows("out")["value"][:2]) == [0.25, 0.25]
 
 
-@pytest.mark.long
 @needs("Rscript")
 def test_rs_errors_its_tables_and_the_files_that_it_sources():
     write(
@@ -201,7 +202,6 @@ def test_another_command_line_supersedes_the_rows():
     assert list(rows("out")["value"]) == [10]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     "command, edited",
     [
@@ -237,7 +237,6 @@ def test_an_edit_to_what_a_shell_script_names_without_quotes_is_noticed(inner):
     assert list(rows("out")["value"]) == [7]
 
 
-@pytest.mark.long
 def test_failures_logs_timeouts_and_debug(capfd, monkeypatch):
     script = """echo "began $2 with $LAB_TOKEN"
 case $1$2 in
@@ -262,7 +261,6 @@ printf '{"x": %s}\\n\\n' $2"""
         decisionsim.resume("out", f"{ONE} timeout=200ms")
 
 
-@pytest.mark.long
 def test_resume_merge_pack_and_publish(tmp_path):
     write({"sim.sh": 'test -e ready && echo "$1" > "$2/x.txt" && echo "$1"'})
     command = f"sh {tmp_path}/sim.sh {{x}} {{own_folder}} {{place}}"

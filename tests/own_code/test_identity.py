@@ -12,6 +12,8 @@ import decisionsim
 from decisionsim.contract.code.source_digest import reachable, source_digest
 from decisionsim.store import history
 
+pytestmark = pytest.mark.long
+
 SCORE = """
 from pathlib import Path
 

@@ -16,6 +16,8 @@ from decisionsim.grid import versions
 from decisionsim.store import shards
 from decisionsim.store.folder import Folder
 
+pytestmark = pytest.mark.long
+
 HIDDEN = """
 import os
 
@@ -148,7 +150,6 @@ CLOCKS = {
 }
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("was_tried", [True, False], ids=["new", "older"])
 @pytest.mark.parametrize("output", CLOCKS)

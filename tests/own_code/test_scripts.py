@@ -16,6 +16,8 @@ import decisionsim
 from decisionsim import sweep
 from decisionsim.store.folder import Folder
 
+pytestmark = pytest.mark.long
+
 CONFIG = "NOISE = 1\nSOFT, HARD = object(), object()\nRULE = SOFT\nEXTRA = {}"
 MODEL = """
 import functools, itertools, logging, sqlite3, threading, time

@@ -21,7 +21,7 @@ import decisionsim
 from decisionsim.reporting.anonymiser import Anonymiser
 from decisionsim.store.folder import Folder
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(Unfinished|older code)")
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore:.*(Unfinished|older code)")]
 FORMATS = ROOT / "tests" / "formats"
 
 

@@ -14,6 +14,8 @@ from support import ROOT, cli, sweep, write
 from decisionsim.kernels import compile_lock, distributions, random
 from decisionsim.kernels.jit import kernel
 
+pytestmark = pytest.mark.long
+
 CALLER = """
 from callee import scale
 from decisionsim.kernels.jit import kernel
@@ -102,7 +104,6 @@ def test_a_kernel_that_holds_an_opaque_object_is_compiled_anew():
     assert [answer(call(1, FACTOR=factor))[0] for factor in "35"] == ["6", "10"]
 
 
-@pytest.mark.long
 def test_a_task_that_asks_for_numbas_cache_gets_no_old_code():
     task = "def task():\n    return {'y': scale(2)}"
     write({"own.py": CALLEES["numba's cache"] + task})
@@ -111,7 +112,6 @@ def test_a_task_that_asks_for_numbas_cache_gets_no_old_code():
         assert rows["y"].tolist() == [2 * factor]
 
 
-@pytest.mark.long
 def test_a_cached_kernel_runs_without_the_rest_of_numba():
     Path("rich_kernel.py").write_text(
         "import numpy as np\nfrom decisionsim.kernels.jit import kernel\n@kernel\n"
@@ -180,7 +180,6 @@ def test_record_layouts_compiled_by_different_processes_stay_apart():
     assert answer(python(use + "".join(layouts))) == ["2", "8"]
 
 
-@pytest.mark.long
 def test_no_shipped_kernel_is_compiled_by_a_second_process():
     script = (
         f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
@@ -228,7 +227,6 @@ def test_kernels_give_the_same_rows_as_plain_python_and_with_bounds_checks(grid)
     pd.testing.assert_frame_equal(compiled, plain, rtol=1e-9)
 
 
-@pytest.mark.long
 def test_an_unwritable_cache_only_costs_time():
     Path("file").touch()
     assert "computed 10" in cli(
