@@ -31,6 +31,8 @@ from decisionsim.solvers.tables import (
 
 GUIDED, AT_RANDOM = 0.3, 0.1
 """The share of paths that follow the fully observed solution, and of steps that follow nothing."""
+TRIES_TO_GO_ON = 3
+"""For each action, at finding one that does not end the episode."""
 LEAST_GAIN = 1e-5
 """For a new vector to be kept, in ranges of the rewards."""
 PRUNE_EVERY, REMEMBERED = 10, 0.3
@@ -221,6 +223,14 @@ def _is_absorbing(tables: Tables, state: int) -> bool:
     return True
 
 
+@helper
+def _must_end(tables: Tables, state: int, action: int) -> bool:
+    outcomes, ending = outcomes_of(tables, state, action), 0
+    for each in outcomes:
+        ending += each.after == END
+    return 0 < ending == len(outcomes)
+
+
 @kernel
 def improve(
     tables: Tables, vectors: Vectors, guide: Ints, steps: int, spread: float, first: int, stop: int
@@ -250,6 +260,11 @@ def improve(
                 action = guide[stage, state]
             else:
                 action = vectors.actions[stage, best(vectors, stage, states, weights)[0]]
+            # Every other path puts off the end, or none would see what more evidence is worth.
+            for _ in range(TRIES_TO_GO_ON * actions * (path % 2)):
+                if not _must_end(tables, state, action):
+                    break
+                action = random.below(rng, actions)
             outcomes = outcomes_of(tables, state, action)
             if not len(outcomes) or (len(states) == 1 and _is_absorbing(tables, state)):
                 break

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT, assert_mean, compute
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(autouse=True)
