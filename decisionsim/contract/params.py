@@ -40,8 +40,8 @@ def param(
     they apply to each item. ``neutral`` is for a parameter added after results were stored: at
     that value it stays out of identities and random streams. An ``output_switch`` only chooses
     what is recorded, so it stays out of the streams. ``fit`` is the range that fitting searches,
-    and ``scale`` how it spreads its points there: ``log`` crowds them at the lower end, and
-    ``logit`` at both ends.
+    and ``scale`` how it spreads its points there: ``log`` crowds them at the lower end,
+    ``logit`` at both ends, and ``asinh`` around 0.
     """
     if scale not in typing.get_args(Scale):
         raise InputError(f"scale={scale!r} is not allowed: use linear, log, logit or asinh")
